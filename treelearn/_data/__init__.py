@@ -1,0 +1,1 @@
+"""Turn any input into typed columns, remember the schema, rank and bin."""

@@ -1,0 +1,64 @@
+"""A table as kernels read it: numbers and category codes, with no copy where none is needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True)
+class DenseTable:
+    """Columns of float32 or float64 (NaN is missing), or of int32 level codes (-1 is missing).
+
+    Column ``j`` is ``columns[j]`` if that exists, and ``matrix[:, j]`` if not. Arrays are
+    aligned and in native byte order, and may be strided and read-only.
+    """
+
+    n_rows: int
+    n_columns: int
+    matrix: NDArray[np.floating] | None = None
+    columns: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+
+    @property
+    def n_cells(self) -> int:
+        return self.n_rows * self.n_columns
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        return replace(
+            self,
+            n_rows=len(rows),
+            matrix=None if self.matrix is None else self.matrix.take(rows, axis=0),
+            columns={index: column[rows] for index, column in self.columns.items()},
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class SparseTable:
+    """A CSR or CSC array of float32 or float64, with valid, sorted and distinct indices.
+
+    An absent entry of column ``j`` stands for ``fill[j]``. That is 0 unless the column is
+    recoded: then entries hold level codes as floats (NaN is missing), and it is the code of 0.
+    """
+
+    matrix: Any
+    fill: NDArray[np.float64]
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def n_cells(self) -> int:
+        return self.matrix.nnz + self.n_rows
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        return replace(self, matrix=self.matrix.tocsr()[rows])
+
+
+Table = DenseTable | SparseTable

@@ -1,0 +1,1 @@
+"""Threads and vector dispatch, shared by every kernel."""
