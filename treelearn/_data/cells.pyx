@@ -1,0 +1,133 @@
+"""Loops over the cells of one column: Python objects, or codes into a dictionary."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_CheckExact
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+
+from datetime import datetime
+
+import numpy as np
+
+ctypedef fused code_t:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+
+cdef long long LARGEST_EXACT_INTEGER = 1LL << 53
+
+
+@cython.final
+cdef class _Cells:
+    """A 1-D object array that may be read-only, which a typed memoryview cannot be."""
+
+    cdef Py_buffer view
+    cdef Py_ssize_t length
+
+    def __cinit__(self, array):
+        PyObject_GetBuffer(array, &self.view, PyBUF_RECORDS_RO)
+        if self.view.ndim != 1 or array.dtype != object:
+            raise TypeError("Expected a 1-D array of objects.")
+        self.length = self.view.shape[0]
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    cdef inline object at(self, Py_ssize_t row):
+        cdef PyObject* cell = (<PyObject**>(<char*>self.view.buf + row * self.view.strides[0]))[0]
+        return None if cell == NULL else <object>cell
+
+
+def read_floats(array, missing):
+    """Cells as float64 and whether all are booleans, or None if some cell needs more care."""
+    cdef _Cells cells = _Cells(array)
+    cdef Py_ssize_t row
+    cdef long long integer
+    cdef int overflow
+    cdef bint has_number = False
+    result = np.empty(cells.length)
+    cdef double[::1] values = result
+    for row in range(cells.length):
+        cell = cells.at(row)
+        if PyFloat_Check(cell):
+            values[row] = PyFloat_AS_DOUBLE(cell)
+            has_number |= not isnan(values[row])
+        elif PyLong_CheckExact(cell):
+            integer = PyLong_AsLongLongAndOverflow(cell, &overflow)
+            if overflow or not -LARGEST_EXACT_INTEGER <= integer <= LARGEST_EXACT_INTEGER:
+                return None
+            values[row] = <double>integer
+            has_number = True
+        elif cell is None or cell is missing:
+            values[row] = NAN
+        elif cell is True or cell is False:
+            values[row] = cell is True
+        else:
+            return None
+    return result, not has_number
+
+
+cdef bint _can_merge(object cell) except -1:
+    # The two readings of a clock on the night it goes back compare equal.
+    if isinstance(cell, datetime) and cell.fold == 1:
+        return False
+    try:
+        hash(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def factorize(array):
+    """A code for each cell (-1 for None and NaN), and the list of cells that codes refer to."""
+    cdef _Cells cells = _Cells(array)
+    cdef Py_ssize_t row
+    cdef PyObject* known
+    cdef dict code_of = {}
+    cdef list distinct = []
+    result = np.empty(cells.length, dtype=np.int32)
+    cdef int32_t[::1] codes = result
+    for row in range(cells.length):
+        cell = cells.at(row)
+        if cell is None or (PyFloat_Check(cell) and isnan(PyFloat_AS_DOUBLE(cell))):
+            codes[row] = -1
+            continue
+        if PyUnicode_CheckExact(cell) or _can_merge(cell):
+            known = PyDict_GetItemWithError(code_of, cell)
+            if known != NULL:
+                codes[row] = <object>known
+                continue
+            code_of[cell] = len(distinct)
+        codes[row] = <int32_t>len(distinct)
+        distinct.append(cell)
+    return result, distinct
+
+
+def used_codes(const code_t[:] codes, Py_ssize_t n_codes):
+    """The codes from 0 to ``n_codes - 1`` that occur, in order."""
+    cdef Py_ssize_t row
+    result = np.zeros(n_codes + 1, dtype=np.uint8)
+    cdef uint8_t[::1] is_used = result
+    with nogil:
+        for row in range(codes.shape[0]):
+            is_used[min(<size_t>codes[row], <size_t>n_codes)] = 1
+    return result[:n_codes].nonzero()[0]
+
+
+def recode(const code_t[:] codes, const int32_t[::1] new_codes):
+    """``new_codes[codes]``, with -1 for any code that lies outside ``new_codes``."""
+    cdef Py_ssize_t row
+    cdef size_t code, n_codes = new_codes.shape[0]
+    result = np.empty(codes.shape[0], dtype=np.int32)
+    cdef int32_t[::1] recoded = result
+    with nogil:
+        for row in range(codes.shape[0]):
+            code = <size_t>codes[row]
+            recoded[row] = new_codes[code] if code < n_codes else -1
+    return result

@@ -1,0 +1,231 @@
+"""What the schema remembers of one column, and how it turns cells into what kernels read."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.columns import Kind, Numbers
+from treelearn._data.errors import InputError, show
+from treelearn._data.limits import MAX_LEVELS, check_limit
+from treelearn._data.scalars import DESCRIPTIONS, Entries
+
+Cells = Numbers | Entries
+
+
+def _no_pairs() -> NDArray[np.complex128]:
+    return np.empty(0, dtype=np.complex128)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """A column that is split by thresholds.
+
+    If float64 would merge some of its training values, ``pairs`` lists them all in order (as
+    ``Numbers.pairs`` does), and a cell is encoded as its position in that list.
+    """
+
+    kind: Kind = "number"
+    time_zone: str | None = None
+    pairs: NDArray[np.complex128] = field(default_factory=_no_pairs)
+
+    @classmethod
+    def learn(cls, column: Numbers) -> "Ordered":
+        if column.is_empty():
+            return cls("empty")
+        if _has_collision(column):
+            return cls(column.kind, column.time_zone, _distinct_pairs(column))
+        return PLAIN if column.kind == "number" else cls(column.kind, column.time_zone)
+
+    def encode(self, cells: Cells) -> NDArray[np.floating]:
+        if self.kind == "empty" or cells.is_empty():
+            return np.full(_n_rows(cells), np.nan, dtype=np.float32)
+        _check_comparable(cells, self.kind, has_text=False)
+        column = cells if isinstance(cells, Numbers) else cells.as_numbers()
+        return self._positions(column) if len(self.pairs) else column.values
+
+    def _positions(self, column: Numbers) -> NDArray[np.float64]:
+        known, pairs = self.pairs, column.pairs()
+        above = np.searchsorted(known, pairs).clip(max=len(known) - 1)
+        below = (above - 1).clip(min=0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            up, down = known[above] - pairs, pairs - known[below]
+            is_nearer_below = down.real + down.imag <= up.real + up.imag
+        # A new value goes with its nearer neighbour, as it would under a midpoint threshold.
+        nearest = np.where(is_nearer_below & (known[above] != pairs), below, above)
+        nearest[pairs.real == -np.inf] = 0
+        return np.where(np.isnan(column.values), np.nan, nearest)
+
+    def to_state(self) -> dict[str, Any]:
+        return {"type": "ordered", **_number_state(self)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(*_number_fields(state))
+
+
+PLAIN = Ordered()
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A categorical column. Codes count the sorted numbers (``pairs``), then the sorted texts.
+
+    ``declared_order`` lists the codes as an ordered categorical type had them.
+    """
+
+    kind: Kind
+    time_zone: str | None
+    pairs: NDArray[np.complex128]
+    texts: tuple[str, ...] = ()
+    declared_order: NDArray[np.int32] | None = None
+
+    def __len__(self) -> int:
+        return len(self.pairs) + len(self.texts)
+
+    @classmethod
+    def learn(cls, cells: Cells) -> Self:
+        column = cells if isinstance(cells, Numbers) else cells.numbers
+        texts = () if isinstance(cells, Numbers) else tuple(sorted(set(cells.texts)))
+        pairs = _distinct_pairs(column)
+        check_limit(len(pairs) + len(texts), MAX_LEVELS, "It", "levels")
+        levels = cls(column.kind if len(pairs) else "empty", column.time_zone, pairs, texts)
+        if isinstance(cells, Numbers) or not cells.column.is_ordered:
+            return levels
+        codes = np.concatenate(levels._match_entries(cells))
+        codes = codes[np.argsort(np.concatenate([cells.text_slots, cells.number_slots]))]
+        order = np.array(list(dict.fromkeys(codes.tolist())), dtype=np.int32)
+        return cls(levels.kind, levels.time_zone, pairs, texts, order)
+
+    @cached_property
+    def _text_codes(self) -> dict[str, int]:
+        return dict(zip(self.texts, range(len(self.pairs), len(self)), strict=True))
+
+    def encode(self, cells: Cells) -> NDArray[np.int32]:
+        if len(self) == 0 or cells.is_empty():
+            return np.full(_n_rows(cells), -1, dtype=np.int32)
+        _check_comparable(cells, self.kind, has_text=bool(self.texts))
+        if isinstance(cells, Numbers):
+            return self._match_numbers(cells)
+        return cells.spread(*self._match_entries(cells))
+
+    def _match_entries(self, entries: Entries) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        code_of = self._text_codes.get
+        text_codes = np.array([code_of(text, -1) for text in entries.texts], dtype=np.int32)
+        return text_codes, self._match_numbers(entries.numbers)
+
+    def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
+        if len(column.values) == 0:
+            return np.empty(0, dtype=np.int32)
+        known: NDArray[Any]
+        keys: NDArray[Any]
+        if column.residuals is None and not self.pairs.imag.any():
+            known, keys = self.pairs.real, column.values
+        else:
+            known, keys = self.pairs, column.pairs()
+        codes = np.searchsorted(known, keys).astype(np.int32)
+        codes[known.take(codes, mode="clip") != keys] = -1
+        return codes
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "type": "levels",
+            **_number_state(self),
+            "texts": list(self.texts),
+            "declared_order": self.declared_order,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(*_number_fields(state), tuple(state["texts"]), state["declared_order"])
+
+
+Encoding = Ordered | Levels
+
+
+def learn_encoding(cells: Cells, *, is_categorical: bool) -> Encoding:
+    if isinstance(cells, Numbers):
+        return Levels.learn(cells) if is_categorical else Ordered.learn(cells)
+    if not (is_categorical or cells.column.is_declared or cells.numbers.is_empty()):
+        raise InputError(
+            f"It mixes {DESCRIPTIONS[cells.numbers.kind]}, such as {_example(cells)}, with text, "
+            f"such as {show(cells.texts[0])}. Convert it to one type, or list it in "
+            "categorical_features to make each value a level."
+        )
+    return Levels.learn(cells)
+
+
+def encoding_from_state(state: dict[str, Any]) -> Encoding:
+    return Levels.from_state(state) if state["type"] == "levels" else Ordered.from_state(state)
+
+
+def _number_state(encoding: Encoding) -> dict[str, Any]:
+    return {
+        "kind": encoding.kind,
+        "time_zone": encoding.time_zone,
+        "values": encoding.pairs.real.copy(),
+        "residuals": encoding.pairs.imag.copy(),
+    }
+
+
+def _number_fields(state: dict[str, Any]) -> tuple[Kind, str | None, NDArray[np.complex128]]:
+    pairs = Numbers(state["values"], residuals=state["residuals"]).pairs()
+    return state["kind"], state["time_zone"], pairs
+
+
+def _n_rows(cells: Cells) -> int:
+    return len(cells.values if isinstance(cells, Numbers) else cells.column.codes)
+
+
+def _has_collision(column: Numbers) -> bool:
+    if column.residuals is None:
+        return False
+    order = np.argsort(column.values)
+    values, residuals = column.values[order], column.residuals[order]
+    return bool(((values[1:] == values[:-1]) & (residuals[1:] != residuals[:-1])).any())
+
+
+def _distinct_pairs(column: Numbers) -> NDArray[np.complex128]:
+    if len(column.values) == 0:
+        return _no_pairs()
+    keys: NDArray[Any] = column.values if column.residuals is None else column.pairs()
+    # Adding 0 turns -0.0 into 0.0, so that the order of rows cannot decide which is kept.
+    return np.unique(keys[~np.isnan(column.values)]).astype(np.complex128) + 0
+
+
+def _check_comparable(cells: Cells, kind: Kind, *, has_text: bool) -> None:
+    """Refuse cells of another type than training had: they could only be misread."""
+    column = cells if isinstance(cells, Numbers) else cells.numbers
+    if isinstance(cells, Entries) and cells.texts and not has_text:
+        found = f"text, such as {show(_least_like_a_number(cells.texts))}"
+    elif column.is_empty() or DESCRIPTIONS[column.kind] == DESCRIPTIONS.get(kind):
+        return
+    else:
+        found = f"{DESCRIPTIONS[column.kind]}, such as {_example(cells)}"
+    raise InputError(
+        f"It held {DESCRIPTIONS.get(kind, 'text')} at fit, but now holds {found}. "
+        "Give it the type that it had at fit."
+    )
+
+
+def _least_like_a_number(texts: list[str]) -> str:
+    """One stray word makes a CSV reader take a whole column as text, so show that word."""
+    for text in texts:
+        try:
+            float(text)
+        except ValueError:
+            return text
+    return texts[0]
+
+
+def _example(cells: Cells) -> str:
+    if isinstance(cells, Entries):
+        return show(cells.column.dictionary[cells.number_slots[0]])
+    value = float(cells.values[~np.isnan(cells.values)][0])
+    if cells.kind in ("date", "datetime", "instant"):
+        return str(np.datetime64(int(value), "s"))
+    if cells.kind in ("duration", "time"):
+        return f"{value:g} seconds"
+    return str(bool(value)) if cells.kind == "boolean" else f"{value:.15g}"

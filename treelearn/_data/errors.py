@@ -1,0 +1,19 @@
+"""The error for input and parameters that cannot be used."""
+
+import reprlib
+
+import numpy as np
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 80
+
+
+class InputError(ValueError, TypeError):
+    """A wrong value or a wrong type. Callers of scikit-learn estimators catch either."""
+
+
+def show(value: object) -> str:
+    """A value as a message quotes it: short, and without NumPy's wrapper around scalars."""
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    return _SHORT.repr(value)

@@ -1,0 +1,40 @@
+"""Keep ``n_features_in_`` and ``feature_names_in_`` as scikit-learn does."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import validate_data
+
+from treelearn._data.containers import as_array, as_frame, frame_names
+from treelearn._data.limits import check_shape
+
+
+def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record the width and the column names of X, or compare them with those recorded."""
+    frame = None
+    if type(X) is not np.ndarray and not scipy.sparse.issparse(X):
+        frame = as_frame(X)
+        X = frame if frame is not None else _enough_to_measure(X)
+    check_shape(X.shape)
+    names = None if frame is None else frame_names(frame)
+    if reset:
+        estimator.n_features_in_ = X.shape[1]
+        if names is not None:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(estimator, "feature_names_in_"):
+            del estimator.feature_names_in_
+        return
+    fitted = getattr(estimator, "feature_names_in_", None)
+    fitted_names = None if fitted is None else tuple(fitted)
+    # scikit-learn is slow to find that all is well, so it is only asked to word what is not.
+    if names != fitted_names or X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+
+
+def _enough_to_measure(X: Any) -> Any:
+    if isinstance(X, list | tuple):
+        first_row = as_array(X[:1], "X")
+        if first_row.ndim == 2 and first_row.size:
+            return first_row
+    return as_array(X, "X")

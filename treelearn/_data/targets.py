@@ -1,0 +1,87 @@
+"""Open y and sample weights, which pair with the rows of X by position."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+
+from treelearn._data import containers
+from treelearn._data.columns import Numbers
+from treelearn._data.errors import InputError, show
+from treelearn._data.scalars import DESCRIPTIONS, interpret
+
+
+def open_vectors(values: Any, name: str, n_rows: int) -> tuple[list[Any], int]:
+    """The columns of a vector or a table, and its number of dimensions."""
+    if containers.is_library_vector(values):
+        vectors, shape = [values], (len(values),)
+    elif scipy.sparse.issparse(values):
+        raise InputError(f"{name} must be dense. Convert it with {name}.toarray().")
+    elif (frame := containers.as_frame(values)) is not None:
+        vectors, shape = containers.frame_vectors(frame), frame.shape
+    else:
+        array = containers.as_array(values, name)
+        vectors, shape = list(array.T) if array.ndim == 2 else [array], array.shape
+    if len(shape) not in (1, 2) or not vectors:
+        raise ValueError(f"{name} should be a 1d array, but its shape is {shape}.")
+    if shape[0] != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
+            f"but {name} has {shape[0]}."
+        )
+    return vectors, len(shape)
+
+
+def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
+    """One vector for each output."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    outputs, n_dimensions = open_vectors(y, "y", n_rows)
+    if n_dimensions == 2 and not multi_output:
+        if len(outputs) > 1:
+            raise ValueError(
+                f"y should be a 1d array, but it has {len(outputs)} columns. "
+                "This estimator predicts one output."
+            )
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+    return outputs
+
+
+def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
+    try:
+        cells = interpret(containers.read_vector(vector))
+    except InputError as error:
+        raise InputError(f"Cannot read {name}. {error}") from None
+    if not isinstance(cells, Numbers):
+        if cells.texts:
+            raise InputError(f"{name} must be numbers, but has the text {show(cells.texts[0])}.")
+        cells = cells.as_numbers()
+    check_finite(cells.values, name)
+    if cells.kind not in ("number", "boolean"):
+        raise InputError(f"{name} must be numbers, but holds {DESCRIPTIONS[cells.kind]}.")
+    return np.ascontiguousarray(cells.values, dtype=np.float64)
+
+
+def check_finite(values: NDArray[Any], name: str) -> None:
+    if not np.isfinite(values).all():
+        check_none_missing(np.isnan(values), name)
+        raise ValueError(f"Input {name} contains infinity {_how_often(np.isinf(values))}.")
+
+
+def check_none_missing(is_missing: NDArray[np.bool_], name: str) -> None:
+    if is_missing.any():
+        raise ValueError(
+            f"Input {name} contains NaN or another missing value {_how_often(is_missing)}."
+        )
+
+
+def _how_often(is_bad: NDArray[np.bool_]) -> str:
+    return f"in {np.count_nonzero(is_bad):,} of {len(is_bad):,} rows"

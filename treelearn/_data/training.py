@@ -1,0 +1,108 @@
+"""Read the arguments of ``fit`` together: the table, the targets and the weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.containers import take_rows
+from treelearn._data.labels import Labels, as_columns
+from treelearn._data.schema import Schema
+from treelearn._data.sources import open_source
+from treelearn._data.table import Table
+from treelearn._data.targets import open_outputs, read_finite_numbers
+from treelearn._data.weights import (
+    Weights,
+    as_sizes,
+    check_total,
+    class_factors,
+    read_sample_weights,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingData:
+    """The rows of positive weight. Arrays may be the caller's own, so they are never written."""
+
+    table: Table
+    schema: Schema
+    #: Class codes (int32) or numbers (float64), C-contiguous, of shape (n_rows, n_outputs).
+    targets: NDArray[Any]
+    labels: Labels | None
+    #: What each row counts toward the size of a leaf. None if all are 1.
+    sizes: Weights | None
+    #: Sizes times class weights. The same object as ``sizes`` if there are no class weights.
+    weights: Weights | None
+    #: The position of each row in the input. None if these are all the rows, in order.
+    kept_rows: NDArray[np.integer] | None
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        sizes = _select(self.sizes, rows)
+        return replace(
+            self,
+            table=self.table.take(rows),
+            targets=self.targets.take(rows, axis=0),
+            sizes=sizes,
+            weights=sizes if self.weights is self.sizes else _select(self.weights, rows),
+            kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
+        )
+
+
+def read_training_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    categorical_features: Any,
+    is_classifier: bool,
+    class_weight: Any = None,
+    multi_output: bool = False,
+    schema: Schema | None = None,
+    labels: Labels | None = None,
+) -> TrainingData:
+    """Learn a schema and labels from the data, or encode the data by those given.
+
+    Rows of zero weight are dropped first, so that nothing in them reaches the model.
+    """
+    source = open_source(X)
+    n_rows = source.shape[0]
+    outputs = open_outputs(y, n_rows, multi_output=multi_output)
+    sizes = None if sample_weight is None else read_sample_weights(sample_weight, n_rows)
+    kept_rows = None
+    if sizes is not None and not sizes.all():
+        kept_rows = np.flatnonzero(sizes)
+        sizes = sizes[kept_rows]
+        outputs = [take_rows(output, kept_rows) for output in outputs]
+
+    targets: NDArray[Any]
+    if not is_classifier:
+        labels, targets = None, as_columns([read_finite_numbers(out, "y") for out in outputs])
+    elif labels is None:
+        labels, targets = Labels.learn(outputs)
+    else:
+        targets = labels.encode(outputs)
+
+    factors = None
+    if labels is not None and class_weight is not None:
+        factors = class_factors(class_weight, labels, targets, sizes)
+        if not factors.all():
+            rows = np.flatnonzero(factors)
+            targets, sizes, factors = targets[rows], _select(sizes, rows), factors[rows]
+            kept_rows = rows if kept_rows is None else kept_rows[rows]
+    sizes = weights = as_sizes(sizes)
+    if factors is not None:
+        weights = factors if sizes is None else factors * sizes
+        check_total(weights)
+
+    if kept_rows is not None:
+        source = source.take(kept_rows)
+    if schema is None:
+        schema, table = Schema.learn(source, categorical_features)
+    else:
+        table = schema.encode(source)
+    return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows)
+
+
+def _select(weights: Weights | None, rows: NDArray[np.integer]) -> Weights | None:
+    return None if weights is None else weights[rows]

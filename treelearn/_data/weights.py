@@ -1,0 +1,99 @@
+"""Sample weights and class weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.errors import InputError, show
+from treelearn._data.labels import Labels
+from treelearn._data.parameters import Real
+from treelearn._data.targets import open_vectors, read_finite_numbers
+
+Weights = NDArray[np.float64]
+
+_CLASS_WEIGHT = Real(0.0)
+
+
+def read_sample_weights(sample_weight: Any, n_rows: int) -> Weights:
+    if isinstance(sample_weight, int | float | np.number):
+        sample_weight = np.full(n_rows, sample_weight)
+    vectors, n_dimensions = open_vectors(sample_weight, "sample_weight", n_rows)
+    if n_dimensions != 1:
+        raise ValueError("sample_weight must be a 1D array or a scalar, but it has 2 dimensions.")
+    weights = read_finite_numbers(vectors[0], "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values are not allowed in sample_weight, but row {weights.argmin()} "
+            f"has {weights.min():g}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one must be positive.")
+    check_total(weights)
+    return weights
+
+
+def check_total(weights: Weights) -> None:
+    with np.errstate(over="ignore"):
+        if not np.isfinite(weights.sum()):
+            raise ValueError("The weights add up to more than float64 holds. Scale them down.")
+
+
+def as_sizes(weights: Weights | None) -> Weights | None:
+    """Scale positive weights up to a mean of at least 1. None stands for all ones."""
+    if weights is None:
+        return None
+    if weights.mean() < 1:
+        # Dividing by the largest first makes equal weights exactly 1.
+        weights = weights / weights.max()
+        weights /= weights.mean()
+    return None if (weights == 1).all() else weights
+
+
+def class_factors(
+    class_weight: Any, labels: Labels, codes: NDArray[np.int32], weights: Weights | None
+) -> Weights:
+    """For each row, the product of the weights of its classes."""
+    n_outputs = len(labels.classes)
+    if not isinstance(class_weight, str):
+        class_weight = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+        if len(class_weight) != n_outputs:
+            raise InputError(
+                "For multi-output, class_weight should be a list of dicts, one for each output, "
+                f"or 'balanced'. Got {len(class_weight)} for {n_outputs} outputs."
+            )
+    factors = np.ones(len(codes))
+    for output, classes in enumerate(labels.classes):
+        if isinstance(class_weight, str):
+            by_class = _balance(np.bincount(codes[:, output], weights, len(classes)))
+        else:
+            by_class = _look_up(class_weight[output], classes)
+        factors *= by_class[codes[:, output]]
+    if not factors.any():
+        raise ValueError("class_weight is zero for every row. At least one must be positive.")
+    return factors
+
+
+def _balance(totals: NDArray[Any]) -> Weights:
+    share = totals.sum() / np.count_nonzero(totals)
+    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+
+
+def _look_up(weight_of: Any, classes: NDArray[Any]) -> Weights:
+    if not isinstance(weight_of, Mapping) or not all(
+        map(_CLASS_WEIGHT.accepts, weight_of.values())
+    ):
+        raise InputError(
+            f"The 'class_weight' parameter must map each class to {_CLASS_WEIGHT}. "
+            f"Got {show(weight_of)} instead."
+        )
+    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    unweighted = [label for label in labels if label not in weight_of]
+    # A spare key alone may be a class that this fold lacks. With a class left out, it is a typo.
+    if unweighted and len(labels) - len(unweighted) < len(weight_of):
+        raise ValueError(
+            f"The classes, {show(unweighted)}, are not in class_weight, which has "
+            f"{show(list(weight_of))}."
+        )
+    return np.array([weight_of.get(label, 1.0) for label in labels], dtype=np.float64)
