@@ -8,7 +8,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_CheckExact
 from libc.math cimport NAN, isnan
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from datetime import datetime
 
@@ -109,15 +109,21 @@ def factorize(array):
     return result, distinct
 
 
-def used_codes(const code_t[:] codes, Py_ssize_t n_codes):
-    """The codes from 0 to ``n_codes - 1`` that occur, in order."""
+def last_rows(const code_t[:] codes, Py_ssize_t n_codes):
+    """For each code from 0 to ``n_codes - 1``, the last row that has it, or -1."""
     cdef Py_ssize_t row
-    result = np.zeros(n_codes + 1, dtype=np.uint8)
-    cdef uint8_t[::1] is_used = result
+    # The spare slot takes every code that is out of range.
+    result = np.full(n_codes + 1, -1, dtype=np.int32)
+    cdef int32_t[::1] rows = result
     with nogil:
         for row in range(codes.shape[0]):
-            is_used[min(<size_t>codes[row], <size_t>n_codes)] = 1
-    return result[:n_codes].nonzero()[0]
+            rows[min(<size_t>codes[row], <size_t>n_codes)] = <int32_t>row
+    return result[:n_codes]
+
+
+def used_codes(codes, n_codes):
+    """The codes from 0 to ``n_codes - 1`` that occur, in order."""
+    return (last_rows(codes, n_codes) >= 0).nonzero()[0]
 
 
 def recode(const code_t[:] codes, const int32_t[::1] new_codes):

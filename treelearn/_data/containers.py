@@ -75,14 +75,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        dtypes = {row.dtype if type(row) is np.ndarray else type(row) for row in value}
-        if len(dtypes) == 1 and isinstance(value[0], np.ndarray):
-            _check_row_lengths(value, name)
-            return np.ma.stack(value) if np.ma.isMaskedArray(value[0]) else np.asarray(value)
-        array = np.array(value, dtype=object)
-        if array.ndim == 1 and dtypes and dtypes <= {list, tuple}:
-            _check_row_lengths(value, name)
-        return array
+        return _read_sequence(value, name)
     if isinstance(value, Mapping) or not (hasattr(value, "__array__") or np.isscalar(value)):
         raise InputError(
             f"{name} must be an array, a list or a data frame. Got {show(value)} instead."
@@ -90,8 +83,17 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     return np.asarray(value)
 
 
+def _read_sequence(rows: Sequence[Any], name: str) -> NDArray[Any]:
+    types = set(map(type, rows))
+    if all(issubclass(row_type, list | tuple | np.ndarray) for row_type in types):
+        _check_row_lengths(rows, name)
+    if types in ({np.ndarray}, {np.ma.MaskedArray}) and len({row.dtype for row in rows}) == 1:
+        return np.asarray(rows) if types == {np.ndarray} else np.ma.stack(rows)
+    return np.array(rows, dtype=object)
+
+
 def _check_row_lengths(rows: Sequence[Any], name: str) -> None:
-    lengths = [len(row) if getattr(row, "ndim", 1) else 1 for row in rows]
+    lengths = [row.size if isinstance(row, np.ndarray) else len(row) for row in rows]
     for position, length in enumerate(lengths):
         if length != lengths[0]:
             raise ValueError(

@@ -24,6 +24,8 @@ def read_arrow(array: Any) -> Column:
     dtype, types = array.type, arrow.types
     if types.is_dictionary(dtype):
         return Coded(*_join_chunks(array), is_declared=True, is_ordered=dtype.ordered)
+    if str(dtype) == "string_view":
+        return read_arrow(array.cast("large_string"))
     if _is_text(dtype):
         return Coded(*_join_chunks(array.dictionary_encode()))
     if types.is_decimal(dtype):

@@ -6,6 +6,7 @@ import numpy as np
 from narwhals.dependencies import get_polars
 from numpy.typing import NDArray
 
+from treelearn._data.cells import last_rows
 from treelearn._data.columns import (
     EXACT_DECIMAL_DIGITS,
     Coded,
@@ -15,6 +16,8 @@ from treelearn._data.columns import (
     read_times,
 )
 
+_SMALL_POOL = 10_000
+
 
 def read_polars(series: Any) -> Column:
     polars = get_polars()
@@ -22,12 +25,12 @@ def read_polars(series: Any) -> Column:
     if dtype.is_float():
         return read_array(series.to_numpy())
     if dtype == polars.Enum:
-        return Coded(*_codes_and_levels(series), is_declared=True, is_ordered=True)
-    if dtype in (polars.String, polars.Categorical):
-        # The codes of a Categorical refer to a pool that other columns share.
-        levels = polars.Enum(series.unique().drop_nulls().cast(polars.String))
-        coded = series.cast(polars.String).cast(levels)
-        return Coded(*_codes_and_levels(coded), is_declared=dtype == polars.Categorical)
+        levels = object_array(dtype.categories.to_list())
+        return Coded(_codes(series), levels, is_declared=True, is_ordered=True)
+    if dtype == polars.Categorical:
+        return Coded(*_read_pooled(series), is_declared=True)
+    if dtype == polars.String:
+        return Coded(*_read_text(series))
     if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         # NumPy would get floats or objects from a column with nulls.
         if series.null_count():
@@ -48,6 +51,24 @@ def read_polars(series: Any) -> Column:
     return read_array(object_array(series.to_list()))
 
 
-def _codes_and_levels(series: Any) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
-    codes = series.to_physical().cast(get_polars().Int32).fill_null(-1)
-    return codes.to_numpy(), object_array(series.dtype.categories.to_list())
+def _codes(series: Any) -> NDArray[np.int32]:
+    codes = series.to_physical().cast(get_polars().Int32)
+    return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy()
+
+
+def _read_text(series: Any) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
+    levels = series.unique().drop_nulls()
+    return _codes(series.cast(get_polars().Enum(levels))), object_array(levels.to_list())
+
+
+def _read_pooled(series: Any) -> tuple[NDArray[np.int32], NDArray[np.object_]]:
+    """The codes of a Categorical refer to a pool, of any size, that other columns share."""
+    codes = _codes(series)
+    n_codes = int(codes.max()) + 1
+    if n_codes > len(codes) + _SMALL_POOL:
+        return _read_text(series.cast(get_polars().String))
+    rows = last_rows(codes, n_codes)
+    is_used = rows >= 0
+    levels = np.empty(n_codes, dtype=object)
+    levels[is_used] = series.gather(rows[is_used]).to_list()
+    return codes, levels

@@ -76,7 +76,8 @@ class Labels:
         if len(self.classes) == 1:
             return self.classes[0].take(codes[:, 0])
         kinds = {classes.dtype.kind for classes in self.classes}
-        dtype = np.result_type(*self.classes) if len(kinds) == 1 else np.dtype(object)
+        is_uniform = len(kinds) == 1 or kinds <= set("iuf")
+        dtype = np.result_type(*self.classes) if is_uniform else np.dtype(object)
         labels = np.empty(codes.shape, dtype=dtype)
         for output, classes in enumerate(self.classes):
             labels[:, output] = classes.take(codes[:, output])

@@ -3,7 +3,7 @@
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -157,6 +157,17 @@ class _NonZeroInteger(Rule):
         return "an integer other than 0"
 
 
+class _Splitter(Rule):
+    def accepts(self, value: Any) -> bool:
+        return not isinstance(value, str | bytes) and (
+            hasattr(value, "split") or isinstance(value, Iterable)
+        )
+
+    def __str__(self) -> str:
+        return "a cross-validation splitter or a list of (train, test) indices"
+
+
+SPLITTER: Rule = _Splitter()
 ARRAY_LIKE: Rule = _ArrayLike("an array-like")
 RANDOM_STATE = (
     OneOf(None) | Integer(0, 2**32 - 1) | Instance(np.random.RandomState, "a RandomState")

@@ -36,6 +36,16 @@ class TrainingData:
     weights: Weights | None
     #: The position of each row in the input. None if these are all the rows, in order.
     kept_rows: NDArray[np.integer] | None
+    n_input_rows: int
+
+    def positions_of(self, input_rows: Any) -> NDArray[np.intp]:
+        """Where the rows that some indices or a mask pick from the input are here, if kept."""
+        is_chosen = np.zeros(self.n_input_rows, bool)
+        try:
+            is_chosen[np.asarray(input_rows) if len(input_rows) else []] = True
+        except IndexError as error:
+            raise ValueError(f"A split in cv does not fit the rows of X: {error}") from None
+        return np.flatnonzero(is_chosen if self.kept_rows is None else is_chosen[self.kept_rows])
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         sizes = _select(self.sizes, rows)
@@ -101,7 +111,7 @@ def read_training_data(
         schema, table = Schema.learn(source, categorical_features)
     else:
         table = schema.encode(source)
-    return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows)
+    return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows, n_rows)
 
 
 def _select(weights: Weights | None, rows: NDArray[np.integer]) -> Weights | None:

@@ -16,12 +16,15 @@ enum { TL_BASELINE, TL_AVX2, TL_AVX512 };
 #if defined(__GNUC__)
 #define TL_INLINE static inline __attribute__((always_inline))
 #define TL_PREFETCH(address) __builtin_prefetch(address)
+/* In a short loop whose body is one vector already, stops the compiler from widening it more. */
+#define TL_KEEP_LOOP() __asm__ volatile("")
 TL_INLINE int tl_lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(word) : 0; }
 #else
 #include <intrin.h>
 #define TL_INLINE static __forceinline
 #define TL_PREFETCH(address) ((void)0)
+#define TL_KEEP_LOOP() ((void)0)
 #define restrict __restrict
 TL_INLINE int tl_lowest_bit(uint64_t word) {
     unsigned long bit;

@@ -29,6 +29,9 @@ cdef class Team:
     cdef Worker* workers
 
     cdef void run(self, Py_ssize_t n_tasks, Task task, void* context) noexcept nogil
+    cdef int run_interruptibly(
+        self, Py_ssize_t n_tasks, Task task, void* context, Py_ssize_t cells_per_task
+    ) except -1
     cdef void start(self, Py_ssize_t n_wanted) noexcept nogil
     cdef void wake(self) noexcept nogil
     cdef void stop(self) noexcept nogil

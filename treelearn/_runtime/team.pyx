@@ -1,5 +1,6 @@
 """A team of threads that lives for one call, so that a forked child inherits none."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
     WAIT_LOCK,
     PyThread_acquire_lock,
@@ -8,6 +9,8 @@ from cpython.pythread cimport (
     PyThread_release_lock,
 )
 from libc.stdlib cimport calloc, free
+
+from treelearn._runtime.interrupts cimport CELLS_BETWEEN_POLLS
 
 
 cdef extern from "pythread.h" nogil:
@@ -80,6 +83,17 @@ cdef void serve(void* argument) noexcept nogil:
     PyThread_release_lock(worker.alive)
 
 
+cdef struct Batch:
+    Task task
+    void* context
+    Py_ssize_t first
+
+
+cdef void run_in_batch(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>context
+    batch.task(batch.context, batch.first + task, thread)
+
+
 cdef PyThread_type_lock held_lock() except NULL:
     cdef PyThread_type_lock lock = PyThread_allocate_lock()
     if lock == NULL:
@@ -138,6 +152,19 @@ cdef class Team:
         while tl_load(&self.board.n_done) < n_tasks:
             idle(spins)
             spins += spins < SPINS_BEFORE_YIELD
+
+    cdef int run_interruptibly(
+        self, Py_ssize_t n_tasks, Task task, void* context, Py_ssize_t cells_per_task
+    ) except -1:
+        """As `run`, for a long job: release the GIL, and let Ctrl-C in between batches."""
+        cdef Batch batch = Batch(task, context, 0)
+        cdef Py_ssize_t per_batch = self.size * (1 + CELLS_BETWEEN_POLLS // (1 + cells_per_task))
+        while batch.first < n_tasks:
+            with nogil:
+                self.run(min(per_batch, n_tasks - batch.first), run_in_batch, &batch)
+            PyErr_CheckSignals()
+            batch.first += per_batch
+        return 0
 
     cdef void start(self, Py_ssize_t n_wanted) noexcept nogil:
         while self.n_started < n_wanted:

@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks import Ranks
+from treelearn._data.table import Table
+from treelearn._runtime.team import Team
+
+def fill_ranks(
+    ranks: Ranks, table: Table, weights: NDArray[np.float64] | None, max_bins: int, team: Team
+) -> None: ...

@@ -1,0 +1,92 @@
+"""Columns as small integers that order as their values do. A split needs nothing more."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from treelearn._data.ranking import fill_ranks
+from treelearn._data.table import SparseTable, Table
+from treelearn._runtime.team import Team
+
+
+@dataclass(frozen=True, slots=True)
+class Ranks:
+    """Column ``j`` has ranks from 0, and ``n_ranks[j]`` for missing. A level's rank is its code.
+
+    Attributes
+    ----------
+    codes, code_start, code_width
+        A dense column's ranks, as integers of ``code_width[j]`` bytes at ``code_start[j]``.
+    by_row
+        For a sparse table, its ranks as a CSR array. Otherwise None.
+    common
+        The rank of absent entries; in a dense column, that of most rows. -1 if there is none.
+    lowest, highest, value_start
+        Rank ``r`` of a numeric column covers the values from ``lowest[value_start[j] + r]`` to
+        the same element of ``highest``. Without bins the two are one array.
+    """
+
+    n_rows: int
+    n_levels: NDArray[np.int32]
+    n_ranks: NDArray[np.int32]
+    common: NDArray[np.int32]
+    codes: NDArray[np.uint8]
+    code_start: NDArray[np.int64]
+    code_width: NDArray[np.uint8]
+    value_start: NDArray[np.int64]
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
+    by_row: Any = None
+
+
+def starts_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where each of several consecutive runs starts, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    return starts
+
+
+def rank_table(
+    table: Table,
+    n_levels: NDArray[np.int32],
+    team: Team,
+    max_bins: int | None = None,
+    weights: NDArray[np.float64] | None = None,
+) -> Ranks:
+    """Rank every column. With `max_bins`, numeric ranks merge into bins of about equal weight."""
+    n_columns = table.n_columns
+    max_ranks = min(max_bins or table.n_rows, table.n_rows)
+    if isinstance(table, SparseTable):
+        table = replace(table, matrix=table.matrix.tocsc())
+        n_stored = np.diff(table.matrix.indptr).astype(np.int64)
+        n_bytes, n_values = 4 * n_stored, np.minimum(n_stored + 1, max_ranks)
+    else:
+        # Room for the widest codes that can occur; pages that stay untouched cost nothing.
+        width = np.min_scalar_type(max(max_ranks, n_levels.max())).itemsize
+        n_bytes = np.full(n_columns, (table.n_rows * width + 3) // 4 * 4)
+        n_values = np.full(n_columns, max_ranks)
+    code_start, value_start = starts_of(n_bytes), starts_of(n_values * (n_levels < 0))
+    lowest = np.empty(value_start[-1])
+    ranks = Ranks(
+        n_rows=table.n_rows,
+        n_levels=n_levels,
+        n_ranks=np.empty(n_columns, np.int32),
+        common=np.empty(n_columns, np.int32),
+        codes=np.empty(code_start[-1], np.uint8),
+        code_start=code_start,
+        code_width=np.empty(n_columns, np.uint8),
+        value_start=value_start,
+        lowest=lowest,
+        highest=lowest if max_bins is None else np.empty_like(lowest),
+    )
+    fill_ranks(ranks, table, weights, max_ranks, team)
+    if not isinstance(table, SparseTable):
+        return ranks
+    pattern = table.matrix
+    by_column = csc_array(
+        (ranks.codes.view(np.uint32), pattern.indices, pattern.indptr), shape=pattern.shape
+    )
+    return replace(ranks, by_row=by_column.tocsr(), codes=np.empty(0, np.uint8))

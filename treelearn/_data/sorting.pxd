@@ -1,0 +1,37 @@
+from libc.math cimport isfinite
+from libc.stdint cimport uint32_t, uint64_t
+
+
+cdef extern from "treelearn/_data/sorting.h" nogil:
+    uint64_t* sort_keys "tl_sort_keys"(
+        uint64_t* keys, uint64_t* spare, Py_ssize_t n, uint32_t lowest, uint32_t highest
+    )
+    void sort_by_value "tl_sort_by_value"(
+        const double* values, uint64_t* keys, uint64_t* spare, Py_ssize_t n
+    )
+    void count_edges_below "tl_count_edges_below"(
+        const double* edges, int depth, const double* values, Py_ssize_t n, uint32_t missing,
+        uint32_t* counts
+    )
+    uint64_t ordered_bits "tl_ordered_bits"(double value)
+    int bit_length "tl_bit_length"(uint64_t word)
+
+
+cdef inline uint64_t make_key(uint32_t rank, uint32_t row) noexcept nogil:
+    return <uint64_t>rank << 32 | row
+
+
+cdef inline uint32_t rank_of(uint64_t key) noexcept nogil:
+    return key >> 32
+
+
+cdef inline uint32_t row_of(uint64_t key) noexcept nogil:
+    return <uint32_t>key
+
+
+cdef inline double midpoint(double below, double above) noexcept nogil:
+    """A threshold t with below <= t < above. Halving first cannot overflow."""
+    cdef double middle = below / 2 + above / 2
+    if isfinite(middle) and below <= middle < above:
+        return middle
+    return below
