@@ -1,0 +1,1 @@
+"""The fitted thing, and prediction. Knows nothing of training."""

@@ -1,0 +1,34 @@
+/* Send a tile of rows down one small binary tree, with a byte per row. */
+#ifndef TL_BYTEWISE_H
+#define TL_BYTEWISE_H
+
+#include "treelearn/_runtime/simd.h"
+
+#define TL_TILE_ROWS 256
+
+/* A row at `node` goes right if ((its byte in `lane` + shift) & mask) > cut. */
+typedef struct {
+    int32_t lane;
+    uint8_t node, first_child, shift, mask, cut;
+} TlByteTest;
+
+/* Parents come before their children, so one pass over the tests brings every row to a leaf. */
+TL_INLINE void tl_route_body(const TlByteTest *tests, ptrdiff_t n_tests,
+                             const uint8_t *restrict lanes, uint8_t *restrict leaves) {
+    uint8_t at[TL_TILE_ROWS] = {0};
+    for (ptrdiff_t i = 0; i < n_tests; i++) {
+        const TlByteTest test = tests[i];
+        const uint8_t *lane = lanes + (ptrdiff_t)test.lane * TL_TILE_ROWS;
+        for (int row = 0; row < TL_TILE_ROWS; row++) {
+            uint8_t goes_right = (uint8_t)((lane[row] + test.shift) & test.mask) > test.cut;
+            at[row] = at[row] == test.node ? (uint8_t)(test.first_child + goes_right) : at[row];
+        }
+    }
+    memcpy(leaves, at, TL_TILE_ROWS);
+}
+TL_KERNEL(tl_route,
+          (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict lanes,
+           uint8_t *restrict leaves),
+          (tests, n_tests, lanes, leaves))
+
+#endif

@@ -1,0 +1,142 @@
+"""The one tree record: any number of trees as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks import starts_of
+
+# In place of a child: the row goes to every child, in proportion to the children's weights.
+SHARES = -1
+
+
+class NodeKind(IntEnum):
+    """How a node picks a child for a value that is not missing."""
+
+    LEAF = 0
+    THRESHOLD = 1  # child 0 if the value is at most `threshold`, else child 1
+    LEVELS = 2  # the child listed for the level in the node's table, else `default_child`
+    CUTS = 3  # the child listed for the first key that is at least the value, else the default
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Trees one after another, each with its root first and every parent before its children.
+
+    Attributes
+    ----------
+    n_nodes, first_output
+        Per tree: its size, and the output to which the first element of its values is added.
+    first_child, n_children
+        Siblings are adjacent. `first_child` counts from the tree's root.
+    missing_child, default_child
+        A position among the node's children, or `SHARES`.
+    n_keys, key, key_child
+        Each node's table, in order of node and then of key.
+    weight, impurity, gain
+        The training weight that reached the node, its impurity per unit of weight (NaN where the
+        learner has none), and the fall in total impurity or loss that its split brought.
+    value
+        Of shape (nodes, values): what the node would predict as a leaf.
+    """
+
+    n_nodes: NDArray[np.int64]
+    first_output: NDArray[np.int32]
+    kind: NDArray[np.uint8]
+    column: NDArray[np.int32]
+    threshold: NDArray[np.float64]
+    first_child: NDArray[np.int32]
+    n_children: NDArray[np.int32]
+    missing_child: NDArray[np.int32]
+    default_child: NDArray[np.int32]
+    n_keys: NDArray[np.int32]
+    key: NDArray[np.float64]
+    key_child: NDArray[np.int32]
+    weight: NDArray[np.float64]
+    impurity: NDArray[np.float64]
+    gain: NDArray[np.float64]
+    value: NDArray[np.float64]
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.n_nodes)
+
+    @property
+    def is_leaf(self) -> NDArray[np.bool_]:
+        return self.kind == NodeKind.LEAF
+
+    def roots(self) -> NDArray[np.int64]:
+        """Where each tree starts, and where the last one ends."""
+        return starts_of(self.n_nodes)
+
+    def parents(self) -> NDArray[np.int64]:
+        """Each node's parent, or -1 for a root."""
+        nodes = np.arange(len(self.kind))
+        owner = nodes.repeat(self.n_children)
+        position = np.arange(len(owner)) - starts_of(self.n_children)[owner]
+        parents = np.full(len(nodes), -1)
+        parents[(self._root_of_node() + self.first_child)[owner] + position] = owner
+        return parents
+
+    def depths(self) -> NDArray[np.int64]:
+        return self.fold_ancestors(np.ones(len(self.kind), np.int64), np.add, 0)
+
+    def fold_ancestors(self, amounts: NDArray[Any], combine: np.ufunc, empty: Any) -> NDArray[Any]:
+        """For each node, combine the amounts of all those above it.
+
+        Each pass doubles the reach, so a very deep tree takes few.
+        """
+        ancestor = np.append(self.parents(), -1)  # the roots' parent is a spare last element
+        totals = np.append(amounts, empty)[ancestor]
+        while (ancestor >= 0).any():
+            totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
+        return totals[:-1]
+
+    def select(self, start: int, stop: int) -> Self:
+        """The trees from `start` up to `stop`, as views."""
+        first, last = self.roots()[[start, stop]]
+        keys = slice(self.n_keys[:first].sum(), self.n_keys[:last].sum())
+        return self._take(slice(start, stop), slice(first, last), keys)
+
+    def collapse(self, becomes_leaf: NDArray[np.bool_]) -> Self:
+        """Make leaves of the marked nodes, and drop all that lies below them."""
+        is_kept = ~self.fold_ancestors(becomes_leaf, np.logical_or, False)
+        is_inner = is_kept & ~becomes_leaf & ~self.is_leaf
+        new_index, root = starts_of(is_kept), self._root_of_node()
+        pruned = replace(
+            self,
+            n_nodes=np.diff(new_index[self.roots()]),
+            column=np.where(is_inner, self.column, np.int32(-1)),
+            threshold=np.where(is_inner, self.threshold, np.nan),
+            first_child=is_inner
+            * (new_index[root + self.first_child] - new_index[root]).astype(np.int32),
+            **{name: getattr(self, name) * is_inner for name in _ZERO_AT_LEAVES},
+        )
+        return pruned._take(slice(None), is_kept, is_inner.repeat(self.n_keys))
+
+    @classmethod
+    def concatenate(cls, forests: Sequence[Self]) -> Self:
+        states = [forest.to_state() for forest in forests]
+        return cls(**{name: np.concatenate([each[name] for each in states]) for name in states[0]})
+
+    def to_state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
+        index = {"n_nodes": trees, "first_output": trees, "key": keys, "key_child": keys}
+        arrays = self.to_state()
+        return type(self)(**{name: arrays[name][index.get(name, nodes)] for name in arrays})
+
+    def _root_of_node(self) -> NDArray[np.int64]:
+        return self.roots()[:-1].repeat(self.n_nodes)
+
+
+_ZERO_AT_LEAVES = ("kind", "n_children", "missing_child", "default_child", "n_keys", "gain")

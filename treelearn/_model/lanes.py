@@ -1,0 +1,138 @@
+"""Lay out small binary trees for the byte-wise predictor.
+
+A lane holds one byte per row. In a threshold lane that is the number of the lane's thresholds
+below the row's value. In a level lane it is eight nodes' decisions for the row's level.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks import starts_of
+from treelearn._model.forest import SHARES, Forest, NodeKind
+
+_MAX_NODES = 255
+# Counts run from 0 to 254, which leaves 255 for missing.
+_THRESHOLDS_PER_LANE = 254
+_NODES_PER_LEVEL_LANE = 8
+_MAX_LOOKUP_BYTES = 1 << 26
+
+# As TlByteTest in bytewise.h.
+_TEST = np.dtype(
+    [("lane", np.int32)] + [(name, np.uint8) for name in ("node", "child", "shift", "mask", "cut")],
+    align=True,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Lanes:
+    """Threshold lanes first, then level lanes.
+
+    Attributes
+    ----------
+    columns, slot
+        The columns that are read, and the position among them of each lane's.
+    edges, depth
+        Per threshold lane: 255 sorted edges, of which ``2**depth - 1`` need searching.
+    lookup, lookup_start
+        Per level lane: a byte for missing, one for each level up to the last that is listed, and
+        one for all the others.
+    tests, test_start
+        Per tree: its inner nodes, in order.
+    """
+
+    columns: NDArray[np.int32]
+    slot: NDArray[np.int32]
+    edges: NDArray[np.float64]
+    depth: NDArray[np.int32]
+    lookup: NDArray[np.uint8]
+    lookup_start: NDArray[np.int64]
+    tests: NDArray[np.void]
+    test_start: NDArray[np.int64]
+
+
+def lay_out_lanes(forest: Forest) -> Lanes | None:
+    """The layout, or None if these trees do not fit one."""
+    inner = np.flatnonzero(~forest.is_leaf)
+    if not len(inner) or forest.n_nodes.max() > _MAX_NODES or not _is_binary(forest, inner):
+        return None
+    roots = forest.roots()
+    tests = np.zeros(len(inner), _TEST)
+    tests["node"] = inner - roots[np.searchsorted(roots, inner, side="right") - 1]
+    tests["child"] = forest.first_child[inner]
+
+    is_numeric = forest.kind[inner] == NodeKind.THRESHOLD
+    numeric_tests, level_tests = tests[is_numeric], tests[~is_numeric]
+    numeric_columns, edges, depth = _place_thresholds(forest, inner[is_numeric], numeric_tests)
+    level_columns, lookup_start = _place_levels(forest, inner[~is_numeric], level_tests)
+    if lookup_start[-1] > _MAX_LOOKUP_BYTES:
+        return None
+    lookup = _fill_lookups(forest, inner[~is_numeric], level_tests, lookup_start)
+    level_tests["lane"] += len(edges)
+    tests[is_numeric], tests[~is_numeric] = numeric_tests, level_tests
+
+    columns, slot = np.unique(np.r_[numeric_columns, level_columns], return_inverse=True)
+    test_start = np.searchsorted(inner, roots).astype(np.int64)
+    return Lanes(
+        columns, slot.astype(np.int32), edges, depth, lookup, lookup_start, tests, test_start
+    )
+
+
+def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
+    return bool(
+        (forest.n_children[inner] == 2).all()
+        and (forest.kind != NodeKind.CUTS).all()
+        and (forest.missing_child != SHARES).all()
+        and (forest.default_child != SHARES).all()
+    )
+
+
+def _deal(
+    columns: NDArray[np.int32], per_lane: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int32]]:
+    """Deal items, sorted by column, into lanes: their lanes and places, and each lane's column."""
+    place = (np.arange(len(columns)) - np.searchsorted(columns, columns)) % per_lane
+    return np.cumsum(place == 0) - 1, place, columns[place == 0]
+
+
+def _place_thresholds(
+    forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void]
+) -> tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.int32]]:
+    values, value_of_node = np.unique(forest.threshold[nodes], return_inverse=True)
+    pairs, pair_of_node = np.unique(
+        forest.column[nodes].astype(np.int64) << 32 | value_of_node, return_inverse=True
+    )
+    lane, place, lane_columns = _deal((pairs >> 32).astype(np.int32), _THRESHOLDS_PER_LANE)
+    edges = np.full((len(lane_columns), _THRESHOLDS_PER_LANE + 1), np.inf)
+    edges[lane, place] = values[pairs & 0xFFFFFFFF]
+    # Adding 1 wraps missing, 255, round to 0, which is left of every cut.
+    tests["shift"] = forest.missing_child[nodes] == 0
+    tests["lane"], tests["mask"] = lane[pair_of_node], 0xFF
+    tests["cut"] = place[pair_of_node] + tests["shift"]
+    return lane_columns, edges, np.frexp(np.bincount(lane))[1].astype(np.int32)
+
+
+def _place_levels(
+    forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void]
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    order = np.argsort(forest.column[nodes], kind="stable")
+    lane, place, lane_columns = _deal(forest.column[nodes[order]], _NODES_PER_LEVEL_LANE)
+    tests["lane"][order], tests["mask"][order] = lane, 1 << place
+    # The lanes of a column have one length, so that a row's position is found once for all.
+    last_level = np.full(forest.column.max() + 1, -1)
+    np.maximum.at(last_level, forest.column.repeat(forest.n_keys), forest.key.astype(np.int64))
+    return lane_columns, starts_of(last_level[lane_columns] + 3)
+
+
+def _fill_lookups(
+    forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void], start: NDArray[np.int64]
+) -> NDArray[np.uint8]:
+    lane, bit, default = tests["lane"], tests["mask"], forest.default_child[nodes]
+    unlisted = np.bincount(lane, bit * default).astype(np.uint8)
+    lookup = unlisted.repeat(np.diff(start))
+    lookup[start[:-1]] = np.bincount(lane, bit * forest.missing_child[nodes])
+    owner = np.arange(len(nodes)).repeat(forest.n_keys[nodes])
+    flips = bit[owner] * (forest.key_child != default[owner])
+    np.bitwise_xor.at(lookup, start[lane[owner]] + 1 + forest.key.astype(np.int64), flips)
+    return lookup

@@ -1,0 +1,113 @@
+"""A fitted model: how to read a table, the trees, and how their values become a prediction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from scipy.special import expit, softmax
+
+from treelearn._data.ranks import starts_of
+from treelearn._data.schema import Schema
+from treelearn._data.table import SparseTable, Table
+from treelearn._model.bytewise import BytewisePredictor
+from treelearn._model.forest import Forest
+from treelearn._model.lanes import lay_out_lanes
+from treelearn._model.walker import Walker
+from treelearn._runtime.threads import team_for
+
+Link = Literal["identity", "logistic", "softmax"]
+
+# The byte-wise predictor pays for a whole tile of rows, and codes every column that it uses.
+_MIN_BYTEWISE_ROWS = 48
+_MIN_BYTEWISE_TREES = 4
+_MAX_SPARSE_COLUMNS_PER_TREE = 4
+
+
+@dataclass(frozen=True)
+class Model:
+    """The prediction is ``link(base + the sum of the trees' values)``.
+
+    Layouts for prediction are derived on first use, and never stored.
+    """
+
+    schema: Schema
+    forest: Forest
+    base: NDArray[np.float64]
+    link: Link = "identity"
+
+    def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
+        """The sums before the link, of shape (rows, outputs)."""
+        sums = np.empty((table.n_rows, len(self.base)))
+        sums[:] = self.base
+        with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
+            self._predictor_for(table).add_values(table, sums, team)
+        return sums
+
+    def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self.link == "logistic":
+            return expit(sums * [-1.0, 1.0])
+        return softmax(sums, axis=1) if self.link == "softmax" else sums
+
+    def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:
+        """Each row's leaf in each tree, numbered within the tree."""
+        with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
+            return self._walker.find_leaves(table, team)
+
+    def trace_paths(self, table: Table, n_jobs: int | None) -> csr_matrix:
+        """A matrix of rows by nodes, with a 1 wherever the row passes through the node."""
+        forest, parents = self.forest, self.forest.parents()
+        nodes = (self.find_leaves(table, n_jobs) + forest.roots()[:-1]).ravel()
+        starts = starts_of(forest.depths()[nodes] + 1)
+        path, at = np.empty(starts[-1], np.int64), starts[1:]
+        while len(nodes):
+            at = at - 1
+            path[at] = nodes
+            nodes = parents[nodes]
+            nodes, at = nodes[nodes >= 0], at[nodes >= 0]
+        return csr_matrix(
+            (np.ones_like(path), path, starts[:: forest.n_trees]),
+            shape=(table.n_rows, len(parents)),
+        )
+
+    def importances(self) -> NDArray[np.float64]:
+        """Each input column's share of the gain of all splits."""
+        inner = ~self.forest.is_leaf
+        gains = np.zeros(self.schema.n_columns)
+        np.add.at(gains, self.forest.column[inner], self.forest.gain[inner])
+        return gains / gains.sum() if gains.any() else gains
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "schema": self.schema.to_state(),
+            "forest": self.forest.to_state(),
+            "base": self.base,
+            "link": self.link,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
+        return cls(schema, forest, state["base"], state["link"])
+
+    def _predictor_for(self, table: Table) -> Walker | BytewisePredictor:
+        n_trees = self.forest.n_trees
+        if table.n_rows < _MIN_BYTEWISE_ROWS or n_trees < _MIN_BYTEWISE_TREES:
+            return self._walker
+        if self._bytewise is None or (
+            isinstance(table, SparseTable)
+            and len(self._bytewise.columns) > _MAX_SPARSE_COLUMNS_PER_TREE * n_trees
+        ):
+            return self._walker
+        return self._bytewise
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self.forest, self.schema.n_columns)
+
+    @cached_property
+    def _bytewise(self) -> BytewisePredictor | None:
+        lanes = lay_out_lanes(self.forest)
+        return None if lanes is None else BytewisePredictor(self.forest, lanes)

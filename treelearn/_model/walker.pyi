@@ -1,0 +1,11 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.table import Table
+from treelearn._model.forest import Forest
+from treelearn._runtime.team import Team
+
+class Walker:
+    def __init__(self, forest: Forest, n_columns: int) -> None: ...
+    def add_values(self, table: Table, sums: NDArray[np.float64], team: Team) -> None: ...
+    def find_leaves(self, table: Table, team: Team) -> NDArray[np.int64]: ...

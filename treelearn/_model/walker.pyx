@@ -1,0 +1,275 @@
+"""Send rows down trees of any shape.
+
+The rows of a tile advance in step, one level at a time, so that their loads overlap and a
+binary test needs no branch.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from treelearn._data.views cimport TileReader
+from treelearn._model.nodes cimport LEAF, LEVELS, SHARES, THRESHOLD, ForestView, view_forest
+from treelearn._runtime.memory cimport Arena
+from treelearn._runtime.team cimport Team
+
+import numpy as np
+
+cdef enum:
+    MIN_TILE_ROWS = 16
+    MAX_TILE_ROWS = 256
+    # The low bits of `Step.code`; the slot of the column is above them.
+    MISSING_GOES_RIGHT = 1
+    HAS_LEVEL_MASK = 2
+    IS_GENERAL = 4
+    N_FLAGS = 3
+
+
+cdef union Test:
+    double threshold
+    uint64_t goes_right  # one bit per level; the last stands for all from 63 up
+
+
+# A node in 16 bytes. A leaf leads to itself.
+cdef struct Step:
+    Test test
+    uint32_t code
+    int32_t first_child
+
+
+cdef struct Share:
+    int32_t node
+    double fraction
+
+
+cdef struct Walk:
+    ForestView* forest
+    const Step* steps
+    void* reader
+    int64_t* leaves  # (rows, trees)
+    double* sums  # (rows, outputs)
+    Py_ssize_t n_outputs
+    Share* stacks
+    Py_ssize_t stack_size
+
+
+cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
+    """The position of the child that a value goes to, or SHARES."""
+    if isnan(value):
+        return forest.missing_child[node]
+    if forest.kind[node] == THRESHOLD:
+        return value > forest.threshold[node]
+    cdef Py_ssize_t at = forest.key_start[node], stop = forest.key_start[node + 1]
+    cdef Py_ssize_t half, count = stop - at
+    if count == 0:
+        return forest.default_child[node]
+    while count > 1:
+        half = count // 2
+        at += half * (forest.key[at + half - 1] < value)
+        count -= half
+    if forest.key[at] < value or (forest.kind[node] == LEVELS and forest.key[at] != value):
+        return forest.default_child[node]
+    return forest.key_child[at]
+
+
+cdef Step make_step(
+    const ForestView* forest, Py_ssize_t node, Py_ssize_t root, const int32_t* slot_of
+) noexcept nogil:
+    cdef Step step
+    step.test.threshold, step.code, step.first_child = INFINITY, 0, node - root
+    if forest.kind[node] == LEAF:
+        return step
+    step.first_child = forest.first_child[node]
+    step.code = slot_of[forest.column[node]] << N_FLAGS | (forest.missing_child[node] == 1)
+    cdef Py_ssize_t at, start = forest.key_start[node], stop = forest.key_start[node + 1]
+    cdef bint is_binary = forest.n_children[node] == 2 and forest.missing_child[node] != SHARES
+    if is_binary and forest.kind[node] == THRESHOLD:
+        step.test.threshold = forest.threshold[node]
+    elif (
+        is_binary and forest.kind[node] == LEVELS and forest.default_child[node] != SHARES
+        and (start == stop or forest.key[stop - 1] < 63)
+    ):
+        step.code |= HAS_LEVEL_MASK
+        step.test.goes_right = 0 - <uint64_t>forest.default_child[node]
+        for at in range(start, stop):
+            if forest.key_child[at] != forest.default_child[node]:
+                step.test.goes_right ^= <uint64_t>1 << <int>forest.key[at]
+    else:
+        step.code |= IS_GENERAL
+    return step
+
+
+cdef void descend(
+    const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows,
+    int32_t* nodes
+) noexcept nogil:
+    """Move each row to its leaf, or to the first node that shares it among its children."""
+    cdef Py_ssize_t root = walk.forest.roots[tree], at, row, n_moving = n_rows, n_moved
+    cdef const Step* steps = walk.steps + root
+    cdef const Step* step
+    cdef uint8_t moving[MAX_TILE_ROWS]
+    cdef int32_t node, child
+    cdef double value
+    for row in range(n_rows):
+        nodes[row], moving[row] = 0, row
+    while n_moving:
+        n_moved = 0
+        for at in range(n_moving):
+            row = moving[at]
+            node = nodes[row]
+            step = &steps[node]
+            value = tile[(step.code >> N_FLAGS) * stride + row]
+            if not step.code & (HAS_LEVEL_MASK | IS_GENERAL):
+                child = (value > step.test.threshold) | ((value != value) & step.code)
+            elif step.code & HAS_LEVEL_MASK and value == value:
+                child = (step.test.goes_right >> min(<int>value, 63)) & 1
+            else:
+                child = choose_child(walk.forest, root + node, value)
+                if child == SHARES:
+                    continue
+            nodes[row] = step.first_child + child
+            moving[n_moved] = row
+            n_moved += step.first_child != node
+        n_moving = n_moved
+
+
+cdef inline int child_for_row(
+    const Walk* walk, Py_ssize_t node, const double* row, Py_ssize_t stride
+) noexcept nogil:
+    return choose_child(walk.forest, node, row[(walk.steps[node].code >> N_FLAGS) * stride])
+
+
+cdef void add_shares(
+    const Walk* walk, Py_ssize_t root, int32_t start, const double* row, Py_ssize_t stride,
+    Share* stack, double* sums
+) noexcept nogil:
+    """Add the values of all the leaves that a row reaches, each by the fraction that does."""
+    cdef const ForestView* forest = walk.forest
+    cdef Py_ssize_t node, child, first, output, depth = 1
+    cdef double fraction, total
+    stack[0] = Share(start, 1)
+    while depth:
+        depth -= 1
+        node, fraction = root + stack[depth].node, stack[depth].fraction
+        if forest.kind[node] == LEAF:
+            for output in range(forest.n_values):
+                sums[output] += fraction * forest.value[node * forest.n_values + output]
+            continue
+        first, child = forest.first_child[node], child_for_row(walk, node, row, stride)
+        if child != SHARES:
+            stack[depth] = Share(first + child, fraction)
+            depth += 1
+            continue
+        total = 0
+        for child in range(first, first + forest.n_children[node]):
+            total += forest.weight[root + child]
+        for child in range(first, first + forest.n_children[node]):
+            stack[depth] = Share(child, fraction * forest.weight[root + child] / total)
+            depth += stack[depth].fraction > 0
+
+
+cdef int32_t follow_heaviest(
+    const Walk* walk, Py_ssize_t root, int32_t node, const double* row, Py_ssize_t stride
+) noexcept nogil:
+    cdef const ForestView* forest = walk.forest
+    cdef const double* weights
+    cdef int child, other
+    while forest.kind[root + node] != LEAF:
+        child = child_for_row(walk, root + node, row, stride)
+        if child == SHARES:
+            child, weights = 0, forest.weight + root + forest.first_child[root + node]
+            for other in range(1, forest.n_children[root + node]):
+                if weights[other] > weights[child]:
+                    child = other
+        node = forest.first_child[root + node] + child
+    return node
+
+
+cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Walk* walk = <Walk*>context
+    cdef const ForestView* forest = walk.forest
+    cdef const double* tile = (<TileReader>walk.reader).load(index, thread)
+    cdef Py_ssize_t stride = (<TileReader>walk.reader).stride
+    cdef Py_ssize_t n_rows = (<TileReader>walk.reader).rows_in(index)
+    cdef Py_ssize_t start = index * (<TileReader>walk.reader).tile_rows
+    cdef Py_ssize_t tree, root, row, output, n_values = forest.n_values
+    cdef int32_t nodes[MAX_TILE_ROWS]
+    cdef double* sums
+    for tree in range(forest.n_trees):
+        descend(walk, tree, tile, stride, n_rows, nodes)
+        root = forest.roots[tree]
+        if walk.leaves:
+            for row in range(n_rows):
+                walk.leaves[(start + row) * forest.n_trees + tree] = follow_heaviest(
+                    walk, root, nodes[row], tile + row, stride
+                )
+            continue
+        for row in range(n_rows):
+            sums = walk.sums + (start + row) * walk.n_outputs + forest.first_output[tree]
+            if walk.steps[root + nodes[row]].code:
+                add_shares(
+                    walk, root, nodes[row], tile + row, stride,
+                    walk.stacks + thread * walk.stack_size, sums
+                )
+            else:
+                for output in range(n_values):
+                    sums[output] += forest.value[(root + nodes[row]) * n_values + output]
+
+
+@cython.final
+cdef class Walker:
+    """A forest laid out for walking."""
+
+    cdef Arena arena
+    cdef ForestView forest
+    cdef Step* steps
+    cdef Py_ssize_t stack_size
+    cdef object columns
+
+    def __init__(self, forest, Py_ssize_t n_columns):
+        self.arena = Arena()
+        self.forest = view_forest(forest, self.arena)
+        self.steps = <Step*>self.arena.empty(self.forest.n_nodes, sizeof(Step))
+        cdef Py_ssize_t tree, node, root, n_slots = 0
+        cdef int32_t[::1] slot_of = np.zeros(n_columns, np.int32)
+        # A leaf reads slot 0 too, so there is always one.
+        cdef int32_t[::1] columns = np.zeros(n_columns, np.int32)
+        for node in range(self.forest.n_nodes):
+            if self.forest.kind[node] != LEAF:
+                slot_of[self.forest.column[node]] = 1
+        for node in range(n_columns):
+            if slot_of[node]:
+                slot_of[node], columns[n_slots] = n_slots, node
+                n_slots += 1
+        self.columns = columns[:max(n_slots, 1)]
+        for tree in range(self.forest.n_trees):
+            root = self.forest.roots[tree]
+            for node in range(root, self.forest.roots[tree + 1]):
+                self.steps[node] = make_step(&self.forest, node, root, &slot_of[0])
+                if self.steps[node].code & IS_GENERAL:
+                    self.stack_size = max(self.stack_size, self.forest.roots[tree + 1] - root)
+
+    def add_values(self, table, double[:, ::1] sums, Team team):
+        """Add every tree's values to `sums`, tree by tree."""
+        self.run(table, NULL, &sums[0, 0], sums.shape[1], team)
+
+    def find_leaves(self, table, Team team):
+        """Each row's leaf in each tree. A row that is shared follows the heaviest child."""
+        leaves = np.empty((table.n_rows, self.forest.n_trees), np.int64)
+        cdef int64_t[:, ::1] view = leaves
+        self.run(table, &view[0, 0], NULL, 0, team)
+        return leaves
+
+    cdef run(self, table, int64_t* leaves, double* sums, Py_ssize_t n_outputs, Team team):
+        cdef TileReader reader = TileReader(
+            table, self.columns, team.size, MIN_TILE_ROWS, MAX_TILE_ROWS
+        )
+        cdef Share* stacks = <Share*>reader.arena.empty(team.size * self.stack_size, sizeof(Share))
+        cdef Walk walk = Walk(
+            &self.forest, self.steps, <void*>reader, leaves, sums, n_outputs, stacks,
+            self.stack_size
+        )
+        team.run_interruptibly(
+            reader.count_tiles(), walk_tile, &walk,
+            reader.tile_rows * (reader.n_slots + self.forest.n_trees)
+        )
