@@ -9,3 +9,11 @@ except ImportError as error:
         "treelearn's compiled modules are not built. In the root of the checkout, run: "
         "python -m pip install -e ."
     ) from error
+
+from treelearn.tree._cart import CARTClassifier, CARTRegressor
+
+__all__ = ["CARTClassifier", "CARTRegressor"]
+
+# Pickles name a class by its module. This one is public, and so will never move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

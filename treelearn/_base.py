@@ -1,0 +1,124 @@
+"""What every estimator shares: a fit that is all or nothing, reading tables, and stored state."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from treelearn._data.labels import Labels
+from treelearn._data.names import check_input_names
+from treelearn._data.parameters import Rule, check_parameters
+from treelearn._data.table import Table
+from treelearn._data.training import TrainingData, read_training_data
+from treelearn._model.model import Model
+
+STATE_VERSION = 1
+
+
+class TreeEstimator(BaseEstimator):
+    """The base of the estimators that fit a `Model`."""
+
+    _rules: ClassVar[Mapping[str, Rule]]
+    _model: Model
+    _labels: Labels
+    categorical_features: Any
+    random_state: Any
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each input column's share of the gain of all splits."""
+        return self._fitted_model().importances()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values and arrays only, so that no private class is ever named in a pickle."""
+        attributes = dict(vars(self))
+        model, labels = attributes.pop("_model", None), attributes.pop("_labels", None)
+        if labels is not None:
+            del attributes["classes_"]
+        return {
+            "version": STATE_VERSION,
+            "attributes": attributes,
+            "model": None if model is None else model.to_state(),
+            "labels": None if labels is None else labels.to_state(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > STATE_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {state['version']}, but this "
+                f"treelearn reads formats up to {STATE_VERSION}. Upgrade treelearn."
+            )
+        # A parameter that is newer than the stored model takes its default.
+        for name, default in _public_class(self).__init__.__kwdefaults__.items():
+            vars(self).setdefault(name, default)
+        vars(self).update(state["attributes"])
+        if state["model"] is not None:
+            self._model = Model.from_state(state["model"])
+        if state["labels"] is not None:
+            self._set_labels(Labels.from_state(state["labels"]))
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters, and undo whatever a failed or interrupted fit has set."""
+        check_parameters(self, self._rules)
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _read_training_data(
+        self, X: Any, y: Any, sample_weight: Any, *, multi_output: bool = False
+    ) -> TrainingData:
+        """Learn the columns and the classes anew."""
+        data = read_training_data(
+            X,
+            y,
+            sample_weight,
+            categorical_features=self.categorical_features,
+            is_classifier=is_classifier(self),
+            class_weight=getattr(self, "class_weight", None),
+            multi_output=multi_output,
+        )
+        check_input_names(self, X, reset=True)
+        if data.labels is not None:
+            self._set_labels(data.labels)
+        return data
+
+    def _set_labels(self, labels: Labels) -> None:
+        self._labels = labels
+        self.classes_ = labels.classes[0] if len(labels.classes) == 1 else labels.classes
+
+    def _fitted_model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    def _read_table(self, X: Any) -> Table:
+        schema = self._fitted_model().schema
+        check_input_names(self, X, reset=False)
+        return schema.read(X)
+
+    def _draw_seed(self) -> int:
+        # Seeding a RandomState takes as long as fitting a small tree.
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+
+
+def _public_class(estimator: TreeEstimator) -> Any:
+    return next(cls for cls in type(estimator).__mro__ if cls.__module__ == "treelearn")

@@ -1,0 +1,1 @@
+"""Growers, criteria, losses and pruning. Nothing here knows of estimators."""

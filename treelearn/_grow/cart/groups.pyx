@@ -1,0 +1,129 @@
+"""Group a column's rows by counting them into a table with one cell for each rank."""
+
+cimport cython
+from libc.float cimport DBL_MIN
+from libc.stdint cimport UINT32_MAX
+from libc.string cimport memset
+
+from treelearn._data.sorting cimport make_key, rank_of, row_of, sort_keys
+from treelearn._grow.cart.summary cimport PAIR, Terms, add_row
+from treelearn._grow.numerics cimport score_key
+
+cdef enum:
+    # A larger table would miss the cache more than a sort does.
+    MAX_COUNTED_SIZE = 1 << 16
+    # Passing over an empty slot costs about this much less than sorting a key.
+    SLOTS_PER_KEY = 4
+
+
+@cython.final
+cdef class GroupTable:
+    def __init__(self, NodeSummary node, Py_ssize_t max_ranks, Py_ssize_t min_size):
+        cdef Arena arena = Arena()
+        self.arena, self.node = arena, node
+        self.size = max(min_size, min(<Py_ssize_t>MAX_COUNTED_SIZE, max_ranks * node.max_width))
+        self.cells = <double*>arena.zeros(self.size, sizeof(double))
+        self.slots = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
+        self.spare = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
+        self.remainder = <double*>arena.empty(node.max_width, sizeof(double))
+
+    cdef bint suits(self, const Keys* keys) noexcept nogil:
+        """Whether counting these keys beats sorting them."""
+        cdef Py_ssize_t span = keys.highest - keys.lowest + 1
+        return (
+            not keys.is_sorted
+            and span <= SLOTS_PER_KEY * (keys.n + 1)
+            and span * self.node.width <= min(self.size, <Py_ssize_t>MAX_COUNTED_SIZE)
+        )
+
+    cdef void count(self, const Keys* keys) noexcept nogil:
+        """Fill the table, and list the slots in use in ascending order."""
+        cdef Terms terms = self.node.terms
+        cdef Py_ssize_t at, width = self.node.width
+        cdef const uint64_t* items = keys.items
+        cdef double* cells = self.cells
+        cdef double* cell
+        cdef const double* pair
+        cdef uint32_t base = keys.lowest
+        self.base = base
+        if width == PAIR:
+            for at in range(keys.n):
+                cell = cells + PAIR * <Py_ssize_t>(rank_of(items[at]) - base)
+                pair = terms.amounts + PAIR * <Py_ssize_t>row_of(items[at])
+                cell[0], cell[1] = cell[0] + pair[0], cell[1] + pair[1]
+        else:
+            for at in range(keys.n):
+                add_row(terms, row_of(items[at]), cells + (rank_of(items[at]) - base) * width)
+        if keys.omitted >= 0:
+            cells[(keys.omitted - base) * width] = DBL_MIN
+        self.list_slots(keys)
+        if keys.omitted < 0:
+            return
+        cdef double* remainder = cells + (keys.omitted - base) * width
+        cdef Py_ssize_t place
+        for place in range(width):
+            remainder[place] = self.node.total[place]
+        for at in range(self.n_groups):
+            cell = cells + row_of(self.slots[at]) * width
+            if cell != remainder:
+                for place in range(width):
+                    remainder[place] -= cell[place]
+        remainder[0] = max(remainder[0], DBL_MIN)
+
+    cdef void list_slots(self, const Keys* keys) noexcept nogil:
+        cdef Py_ssize_t at, slot, n = 0, width = self.node.width
+        cdef Py_ssize_t span = keys.highest - keys.lowest + 1
+        cdef uint64_t* slots = self.slots
+        cdef double* cells = self.cells
+        if span <= 2 * SLOTS_PER_KEY * (keys.n + 1):
+            for slot in range(span):
+                slots[n] = slot
+                n += cells[slot * width] > 0
+            self.n_groups = n
+            return
+        # A few of many levels. A weight's sign marks, for the moment, a slot that is listed.
+        for at in range(keys.n + (keys.omitted >= 0)):
+            slot = (rank_of(keys.items[at]) if at < keys.n else keys.omitted) - self.base
+            if cells[slot * width] > 0:
+                cells[slot * width] *= -1
+                slots[n] = make_key(slot, slot)
+                n += 1
+        for at in range(n):
+            cells[row_of(slots[at]) * width] *= -1
+        self.n_groups = n
+        self.sort_slots(0, span - 1)
+
+    cdef void sort_slots(self, uint32_t lowest, uint32_t highest) noexcept nogil:
+        if sort_keys(self.slots, self.spare, self.n_groups, lowest, highest) != self.slots:
+            self.slots, self.spare = self.spare, self.slots
+
+    cdef void sort_by_mean(self) noexcept nogil:
+        """With one channel, or two classes, a best subset is among the cuts of this order."""
+        cdef Py_ssize_t at
+        cdef const double* cell
+        cdef uint32_t lowest = UINT32_MAX, highest = 0
+        cdef double mean = self.node.total[1] / self.node.total[0]
+        for at in range(self.n_groups):
+            cell = self.cells + row_of(self.slots[at]) * self.node.width
+            self.slots[at] = score_key(cell[1] / cell[0] - mean, row_of(self.slots[at]))
+            lowest = min(lowest, rank_of(self.slots[at]))
+            highest = max(highest, rank_of(self.slots[at]))
+        self.sort_slots(lowest, highest)
+
+    cdef void clear(self) noexcept nogil:
+        cdef Py_ssize_t at, width = self.node.width
+        cdef double* cell
+        for at in range(self.n_groups):
+            cell = self.cells + row_of(self.slots[at]) * width
+            cell[0] = cell[1] = 0
+            if width > PAIR:
+                memset(cell, 0, width * sizeof(double))
+
+    cdef double* sum_omitted(self, const Keys* keys) noexcept nogil:
+        """The cell of the rows that have no key, with its sign reversed."""
+        cdef Py_ssize_t at
+        for at in range(self.node.width):
+            self.remainder[at] = -self.node.total[at]
+        for at in range(keys.n):
+            add_row(self.node.terms, row_of(keys.items[at]), self.remainder)
+        return self.remainder

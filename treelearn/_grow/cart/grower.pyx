@@ -1,0 +1,153 @@
+"""Grow one binary tree, depth first or best first."""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from treelearn._grow.cart.cuts cimport Bounds, Cut
+from treelearn._grow.cart.rows cimport NodeRows
+from treelearn._grow.cart.search cimport SplitSearch
+from treelearn._grow.cart.summary cimport NodeSummary
+from treelearn._grow.numerics cimport round_off
+from treelearn._grow.queue cimport Queue, pop, push
+from treelearn._model.nodes cimport ForestBuilder
+from treelearn._runtime.memory cimport Arena, Growable, reserve
+
+# Limits on sums of weights allow for their rounding.
+cdef double NEARLY = 1 - 1e-12
+
+
+# A node that has a split and partitioned rows, but no children yet.
+cdef struct Bud:
+    int32_t node, depth
+    Py_ssize_t start, middle, stop
+    Bounds left, right
+
+
+@cython.final
+cdef class Grower:
+    cdef Arena arena
+    cdef NodeRows rows
+    cdef NodeSummary summary
+    cdef SplitSearch search
+    cdef ForestBuilder builder
+    cdef bint is_best_first
+    cdef double max_depth, max_leaves, min_split_size, min_impurity, min_gain
+    cdef double min_leaf_share, min_gain_share
+    cdef Queue queue
+    # Buds, and the set of each one's constant columns, by their item in the queue:
+    cdef Growable buds, constant_sets
+    cdef Py_ssize_t n_words, n_budded
+    cdef uint64_t* inherited
+
+    def __init__(self, ranks, targets, weights, sizes, rows, settings, uint64_t seed):
+        self.arena = Arena()
+        self.rows = NodeRows(ranks, rows, settings)
+        self.summary = NodeSummary(targets, weights, sizes, len(rows), settings)
+        self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
+        self.builder = ForestBuilder(self.summary.n_values)
+        self.is_best_first = settings.max_leaves is not None
+        self.max_depth = min(settings.max_depth or INFINITY, len(rows))
+        self.max_leaves = min(settings.max_leaves or INFINITY, len(rows))
+        self.min_split_size = max(settings.min_split_size, 2 * settings.min_leaf_size)
+        self.min_impurity = settings.min_impurity
+        self.min_leaf_share, self.min_gain_share = settings.min_leaf_share, settings.min_gain_share
+        # A sparse node finds the columns that vary from its entries.
+        self.n_words = 1 if self.rows.is_sparse else (self.rows.n_columns + 63) // 64
+        self.inherited = <uint64_t*>self.arena.zeros(self.n_words, sizeof(uint64_t))
+
+    def __dealloc__(self):
+        free(self.queue.heap.items)
+        free(self.buds.items)
+        free(self.constant_sets.items)
+
+    cdef int grow(self) except -1 nogil:
+        cdef Py_ssize_t item, left, n_leaves = 1
+        cdef Bud bud
+        self.builder.start_tree(0)
+        self.add_node(0, 0, 0, self.rows.max_rows, Bounds(-INFINITY, INFINITY))
+        while self.queue.size and n_leaves < self.max_leaves:
+            item = pop(&self.queue).item
+            bud = (<Bud*>self.buds.items)[item]
+            memcpy(self.inherited, self.constant_set(item), self.n_words * sizeof(uint64_t))
+            left = self.builder.add_children(bud.node, 2)
+            self.add_node(left, bud.depth + 1, bud.start, bud.middle, bud.left)
+            self.add_node(left + 1, bud.depth + 1, bud.middle, bud.stop, bud.right)
+            n_leaves += 1
+        return 0
+
+    cdef inline uint64_t* constant_set(self, Py_ssize_t item) noexcept nogil:
+        return <uint64_t*>self.constant_sets.items + item * self.n_words
+
+    cdef int add_node(
+        self, int node, int depth, Py_ssize_t start, Py_ssize_t stop, Bounds bounds
+    ) except -1 nogil:
+        """Fill in a node as a leaf, and queue it if it has a split."""
+        self.rows.open(start, stop)
+        self.summary.measure(self.rows.rows, stop - start)
+        self.write_leaf(node, bounds)
+        if node == 0:
+            self.search.cuts.min_leaf_weight = self.min_leaf_share * self.summary.weight
+            self.min_gain = self.min_gain_share * self.summary.weight
+        if not self.may_split(depth):
+            return 0
+
+        # Depth first, the queue is a stack and its items can be reused.
+        cdef Py_ssize_t item = self.n_budded if self.is_best_first else self.queue.size
+        reserve(&self.buds, item + 1, sizeof(Bud))
+        reserve(&self.constant_sets, item + 1, self.n_words * sizeof(uint64_t))
+        cdef uint64_t* constant = self.constant_set(item)
+        memcpy(constant, self.inherited, self.n_words * sizeof(uint64_t))
+        if not self.search.find(constant, bounds):
+            return 0
+        cdef Cut cut = self.search.cuts.best
+        if (cut.gain + self.summary.tolerance) * self.summary.gain_unit < self.min_gain:
+            return 0
+        cdef double gain = cut.gain * self.summary.gain_unit * (cut.gain > self.summary.tolerance)
+        self.builder.node(node).gain = gain
+        self.search.apply(self.builder, node)
+        cdef Py_ssize_t n_left = self.rows.partition()
+        if depth + 1 < self.max_depth and stop - start > 2 and not self.rows.is_sparse:
+            self.rows.partition_presorted(n_left, constant)
+
+        cdef Bud bud = Bud(node, depth, start, start + n_left, stop, bounds, bounds)
+        cdef int direction = 0
+        if self.search.cuts.directions:
+            direction = self.search.cuts.directions[cut.column]
+        if direction > 0:
+            bud.left.upper = bud.right.lower = cut.middle
+        elif direction < 0:
+            bud.left.lower = bud.right.upper = cut.middle
+        (<Bud*>self.buds.items)[item] = bud
+        self.n_budded += 1
+        return push(&self.queue, round_off(gain) if self.is_best_first else <double>item, item)
+
+    cdef bint may_split(self, int depth) noexcept nogil:
+        return (
+            not self.summary.is_pure
+            and depth < self.max_depth
+            and self.summary.size >= NEARLY * self.min_split_size
+            and self.summary.weight >= NEARLY * 2 * self.search.cuts.min_leaf_weight
+            and (self.min_impurity == 0 or NEARLY * self.summary.impurity > self.min_impurity)
+        )
+
+    cdef void write_leaf(self, int node, Bounds bounds) noexcept nogil:
+        cdef double* value = self.builder.value(node)
+        cdef Py_ssize_t last = self.summary.n_values - 1
+        self.builder.node(node).weight = self.summary.weight
+        self.builder.node(node).impurity = self.summary.impurity
+        memcpy(value, self.summary.value, self.summary.n_values * sizeof(double))
+        if not bounds.lower <= value[last] <= bounds.upper:
+            value[last] = min(max(value[last], bounds.lower), bounds.upper)
+            if last:
+                value[0] = 1 - value[last]
+
+
+def grow_tree(ranks, targets, weights, sizes, rows, settings, seed):
+    """A forest of one tree, grown on some distinct rows. Weights and sizes may be None."""
+    cdef Grower grower = Grower(ranks, targets, weights, sizes, rows, settings, seed)
+    with nogil:
+        grower.grow()
+    return grower.builder.to_forest()

@@ -1,0 +1,30 @@
+"""What the binary grower is asked to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Criterion = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CartSettings:
+    """Sizes are sums of sample weights. A share is of the tree's total weight."""
+
+    criterion: Criterion
+    #: The number of classes of each output. Empty for regression.
+    n_classes: tuple[int, ...]
+    max_features: int
+    has_random_cuts: bool = False
+    max_depth: int | None = None
+    #: With a limit, the leaf with the highest gain is split first.
+    max_leaves: int | None = None
+    min_split_size: float = 0
+    min_leaf_size: float = 0
+    min_leaf_share: float = 0
+    min_gain_share: float = 0
+    min_impurity: float = 0
+    #: Per column: 1 if the value (or the second class's share) must rise with it, -1 if fall.
+    directions: NDArray[np.int8] | None = None

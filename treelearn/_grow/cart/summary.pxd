@@ -1,0 +1,83 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from treelearn._grow.cart.medians cimport Medians
+from treelearn._runtime.memory cimport Arena
+
+cdef enum Criterion:
+    GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR
+
+# Cells of a weight and one channel have loops of their own. Wider ones are padded for vectors.
+cdef enum:
+    PAIR = 2
+    PADDING = 4
+
+
+# What the rows add to a cell. Each has `n_terms` amounts, its weight first, and their places.
+cdef struct Terms:
+    Py_ssize_t n_terms
+    double* amounts
+    int32_t* places
+
+
+cdef inline void add_row(Terms terms, Py_ssize_t position, double* cell) noexcept nogil:
+    cdef Py_ssize_t at, first = position * terms.n_terms
+    cell[0] += terms.amounts[first]
+    for at in range(first + 1, first + terms.n_terms):
+        cell[terms.places[at]] += terms.amounts[at]
+
+
+@cython.final
+cdef class NodeSummary:
+    cdef Arena arena
+    cdef Criterion criterion
+    cdef Py_ssize_t n_outputs, n_values, max_width
+    cdef const int32_t* classes
+    cdef const double* numbers
+    cdef const double* weights
+    cdef const double* sizes
+    cdef const int64_t* first_class
+    cdef bint needs_sizes
+    cdef int32_t* place_of_class
+    cdef Medians medians
+
+    # Set by `measure`, in the user's units:
+    cdef const uint32_t* rows
+    cdef Py_ssize_t n_rows
+    cdef double weight, size, impurity
+    cdef bint is_pure
+    cdef double* value
+    # Cells hold weights and targets times these powers of two, so that nothing overflows.
+    cdef double weight_scale, target_scale
+    cdef double scaled_loss
+
+    # Set by `fill_terms`:
+    cdef Terms terms
+    cdef Py_ssize_t width, n_channels
+    cdef Py_ssize_t size_at  # 0 if the weight serves as the size
+    cdef double* total
+    cdef double gain_unit, tolerance
+
+    cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
+    cdef void measure_classes(self) noexcept nogil
+    cdef void measure_numbers(self) noexcept nogil
+    cdef double measure_spread(self) noexcept nogil
+    cdef double sum_losses(self) noexcept nogil
+    cdef void fill_terms(self) noexcept nogil
+    cdef void fill_class_terms(self) noexcept nogil
+    cdef void fill_number_terms(self) noexcept nogil
+    cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil
+
+    cdef inline double weight_at(self, Py_ssize_t position) noexcept nogil:
+        return self.weights[self.rows[position]] if self.weights else 1
+
+    cdef inline double size_of(self, Py_ssize_t position) noexcept nogil:
+        return self.sizes[self.rows[position]] if self.sizes else 1
+
+    cdef inline double target_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
+        return self.numbers[self.rows[position] * self.n_outputs + output]
+
+    cdef inline Py_ssize_t class_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
+        return self.first_class[output] + self.classes[
+            self.rows[position] * self.n_outputs + output
+        ]

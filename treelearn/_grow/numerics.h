@@ -1,0 +1,54 @@
+/* Elementary functions that vectorise, and give the same bits on every machine. */
+#ifndef TL_NUMERICS_H
+#define TL_NUMERICS_H
+
+#include "treelearn/_runtime/simd.h"
+
+TL_INLINE uint64_t tl_bits_of(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+TL_INLINE double tl_from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+TL_INLINE double tl_max(double a, double b) { return a > b ? a : b; }
+TL_INLINE double tl_min(double a, double b) { return a < b ? a : b; }
+
+/* The power of two that brings a positive value into [0.5, 1). Scaling by it is exact. */
+TL_INLINE double tl_unit_scale(double value) {
+    int64_t exponent = (int64_t)(tl_bits_of(value) >> 52);
+    return tl_from_bits((uint64_t)(2045 - (exponent > 2044 ? 2044 : exponent)) << 52);
+}
+
+/* The logarithm of a positive, normal number: with x = m * 2**e and m near 1,
+ * log m = 2 * atanh((m - 1) / (m + 1)), by its series. */
+TL_INLINE double tl_log(double x) {
+    const uint64_t one = 0x3FF0000000000000, root_of_half = 0x3FE6A09E667F3BCD;
+    uint64_t biased = (tl_bits_of(x) + (one - root_of_half)) >> 52;
+    double m = tl_from_bits(tl_bits_of(x) + one - (biased << 52));
+    double e = tl_from_bits(biased | 0x4330000000000000) - (4503599627370496.0 + 1023);
+    double s = (m - 1) / (m + 1), z = s * s, zz = z * z;
+    double even = 2.0 + zz * (2.0 / 5 + zz * (2.0 / 9 + zz * (2.0 / 13 + zz * (2.0 / 17))));
+    double odd = 2.0 / 3 + zz * (2.0 / 7 + zz * (2.0 / 11 + zz * (2.0 / 15 + zz * (2.0 / 19))));
+    return e * 0.6931471805599453 + s * (even + z * odd);
+}
+
+/* The largest of some values, or -1 if all are negative. Numbers that are not negative order as
+ * their bits do, and a maximum of integers vectorises where one of doubles may not. */
+TL_INLINE void tl_find_largest_body(const double *values, ptrdiff_t n, double *largest) {
+    int64_t top = -1;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int64_t bits = (int64_t)tl_bits_of(values[i]);
+        top = bits > top ? bits : top;
+    }
+    *largest = top < 0 ? -1.0 : tl_from_bits((uint64_t)top);
+}
+TL_KERNEL(tl_find_largest, (const double *values, ptrdiff_t n, double *largest),
+          (values, n, largest))
+
+#endif

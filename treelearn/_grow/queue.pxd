@@ -1,0 +1,46 @@
+# A binary heap. The highest priority comes out first, and of equal ones the lowest item.
+
+from treelearn._runtime.memory cimport Growable, reserve
+
+
+cdef struct Waiting:
+    double priority
+    Py_ssize_t item
+
+
+cdef struct Queue:
+    Growable heap
+    Py_ssize_t size
+
+
+cdef inline bint precedes(Waiting first, Waiting second) noexcept nogil:
+    if first.priority == second.priority:
+        return first.item < second.item
+    return first.priority > second.priority
+
+
+cdef inline int push(Queue* queue, double priority, Py_ssize_t item) except -1 nogil:
+    cdef Waiting* heap = <Waiting*>reserve(&queue.heap, queue.size + 1, sizeof(Waiting))
+    cdef Waiting new = Waiting(priority, item)
+    cdef Py_ssize_t at = queue.size
+    while at and precedes(new, heap[(at - 1) // 2]):
+        heap[at] = heap[(at - 1) // 2]
+        at = (at - 1) // 2
+    heap[at] = new
+    queue.size += 1
+    return 0
+
+
+cdef inline Waiting pop(Queue* queue) noexcept nogil:
+    cdef Waiting* heap = <Waiting*>queue.heap.items
+    queue.size -= 1
+    cdef Waiting first = heap[0], last = heap[queue.size]
+    cdef Py_ssize_t at = 0, child = 1
+    while child < queue.size:
+        child += child + 1 < queue.size and precedes(heap[child + 1], heap[child])
+        if not precedes(heap[child], last):
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = last
+    return first

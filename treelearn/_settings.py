@@ -1,0 +1,63 @@
+"""Parameters that several estimators share: their rules, and what they mean for a table."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.errors import InputError, show
+from treelearn._data.parameters import ARRAY_LIKE, Fraction, Instance, Integer, OneOf
+from treelearn._data.schema import Schema
+from treelearn._data.training import TrainingData
+
+MAX_DEPTH = OneOf(None) | Integer(1)
+MAX_LEAF_NODES = OneOf(None) | Integer(2)
+MAX_FEATURES = OneOf(None, "sqrt", "log2") | Integer(1) | Fraction()
+MIN_SAMPLES_SPLIT = Integer(2) | Fraction()
+MIN_SAMPLES_LEAF = Integer(1) | Fraction(open_high=True)
+MONOTONIC_CST = OneOf(None) | ARRAY_LIKE | Instance(Mapping, "a dict by column name")
+
+
+def count_features(max_features: Any, n_columns: int) -> int:
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)))
+    if isinstance(max_features, int | np.integer):
+        return min(int(max_features), n_columns)
+    return max(1, int(max_features * n_columns))
+
+
+def least_size(min_samples: Any, data: TrainingData, *, unlimited: int) -> float:
+    """A count or a share of the rows as a sum of sample weights, or 0 if it limits nothing."""
+    if not isinstance(min_samples, int | np.integer):
+        total = data.table.n_rows if data.sizes is None else data.sizes.sum()
+        min_samples = math.ceil(min_samples * total)
+    return float(min_samples) if min_samples > unlimited else 0.0
+
+
+def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | None:
+    """The direction of each column, or None if no column has one."""
+    if monotonic_cst is None:
+        return None
+    if isinstance(monotonic_cst, Mapping):
+        for name in monotonic_cst:
+            if name not in (schema.names or ()):
+                raise InputError(f"monotonic_cst names {show(name)}, which is not a column of X.")
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in schema.names or ()]
+        monotonic_cst = monotonic_cst or [0] * schema.n_columns
+    items = np.asarray(monotonic_cst, dtype=object)
+    if items.shape != (schema.n_columns,) or any(item not in (-1, 0, 1) for item in items.tolist()):
+        raise InputError(
+            f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns. "
+            f"Got {show(monotonic_cst)} instead."
+        )
+    directions = items.astype(np.int8)
+    if len(unordered := np.flatnonzero(directions * (schema.n_levels >= 0))):
+        raise InputError(
+            f"monotonic_cst gives a direction to column {schema.column_label(unordered[0])}, "
+            "which is categorical and so has no order."
+        )
+    return directions if directions.any() else None

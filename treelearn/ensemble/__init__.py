@@ -1,0 +1,1 @@
+"""Ensembles of trees. Import them from `treelearn`."""

@@ -1,0 +1,1 @@
+"""Single trees. Import them from `treelearn`."""
