@@ -27,7 +27,7 @@ def is_pandas_frame(value: Any) -> bool:
 
 
 def _is_arrow_frame(value: Any) -> bool:
-    return _is_from(value, get_pyarrow(), "Table", "RecordBatch")
+    return _is_from(value, get_pyarrow(), "Table")
 
 
 def as_frame(value: Any) -> Any | None:
@@ -38,6 +38,9 @@ def as_frame(value: Any) -> Any | None:
         return value
     if _is_arrow_frame(value):
         return value
+    if _is_from(value, get_pyarrow(), "RecordBatch"):
+        # scikit-learn sees the column names of a table, but not those of a batch.
+        return get_pyarrow().Table.from_batches([value])
     frame = narwhals.from_native(value, pass_through=True)
     if isinstance(frame, narwhals.LazyFrame):
         raise InputError(f"A lazy {type(value).__name__} has no rows yet. Collect it first.")
