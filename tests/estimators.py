@@ -1,0 +1,71 @@
+"""The estimators that the shared suites run on. A new one joins with a line in FAMILIES."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
+
+import treelearn
+
+
+@dataclass(frozen=True)
+class Family:
+    classifier: type | None
+    regressor: type | None
+    #: Parameters under which a few hundred rows are learned in milliseconds.
+    quick: dict = field(default_factory=dict)
+    #: Whether it warns about an id column, where the others withstand it.
+    memorises_ids: bool = False
+
+
+FAMILIES = [
+    Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
+]
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Calling it gives a quick, seeded estimator."""
+
+    cls: type
+    family: Family
+
+    def __call__(self, **parameters):
+        return self.where_known(random_state=0).set_params(**parameters)
+
+    def where_known(self, **parameters):
+        """Leave out the parameters that this estimator does not have."""
+        estimator = self.cls(**self.family.quick)
+        known = parameters.keys() & estimator.get_params().keys()
+        return estimator.set_params(**{name: parameters[name] for name in known})
+
+
+CLASSIFIERS = [Maker(family.classifier, family) for family in FAMILIES if family.classifier]
+REGRESSORS = [Maker(family.regressor, family) for family in FAMILIES if family.regressor]
+ESTIMATORS = CLASSIFIERS + REGRESSORS
+
+
+def each_of(makers):
+    return pytest.mark.parametrize("make", makers, ids=lambda make: make.cls.__name__)
+
+
+each_classifier = each_of(CLASSIFIERS)
+each_regressor = each_of(REGRESSORS)
+each_estimator = each_of(ESTIMATORS)
+
+
+def scores(model, X):
+    """The finest prediction that a model makes."""
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def assert_predicts(model, X, y):
+    """Whole-number targets serve both tasks: a regressor must round to them."""
+    assert_array_equal(np.round(model.predict(X)), y)
+
+
+def assert_all_alike(predictions):
+    assert np.isfinite(predictions).all()
+    assert_array_equal(predictions, np.broadcast_to(predictions[0], predictions.shape))

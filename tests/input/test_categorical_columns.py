@@ -1,0 +1,133 @@
+"""Text and categories are levels, and are matched by value."""
+
+import enum
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from estimators import (
+    ESTIMATORS,
+    assert_all_alike,
+    assert_predicts,
+    each_estimator,
+    each_of,
+    scores,
+)
+from tables import N_ROWS, ODD, STEP, by_step, one_column
+
+LETTERS = list("abcdefgh")
+
+
+def declared(cells):
+    """In another order than the sorted one, and with a level that no row has."""
+    return ["spare", *sorted({cell for cell in cells if cell is not None}, reverse=True)]
+
+
+TEXT_TYPES = {
+    "object": lambda cells: pd.Series(cells, dtype=object),
+    "string": lambda cells: pd.array(cells, dtype="string"),
+    "category": lambda cells: pd.Categorical(cells, declared(cells)),
+    "ordered category": lambda cells: pd.Categorical(cells, declared(cells), ordered=True),
+    "polars string": pl.Series,
+    "polars categorical": lambda cells: pl.Series(cells, dtype=pl.Categorical),
+    "polars enum": lambda cells: pl.Series(cells, dtype=pl.Enum(declared(cells))),
+    "arrow string": pa.array,
+    "arrow dictionary": lambda cells: pa.array(cells).dictionary_encode(),
+}
+each_text_type = pytest.mark.parametrize("wrap", TEXT_TYPES.values(), ids=TEXT_TYPES)
+
+
+@each_estimator
+@each_text_type
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["a", "a ", " a", "A", "é", "e\u0301", "2", "2.0"],
+        ["", None, "NA", None, "nan", None, "?", None],
+    ],
+    ids=["look alike", "look missing"],
+)
+def test_no_text_is_special(make, wrap, words):
+    X = one_column(wrap(by_step(words)))
+    assert_predicts(make().fit(X, ODD), X, ODD)
+
+
+@each_estimator
+@each_text_type
+def test_levels_match_by_value(make, wrap):
+    model = make().fit(one_column(pd.Categorical(by_step(LETTERS))), ODD)
+    assert_predicts(model, one_column(wrap(["h", "c", "d", "h"])), [1, 0, 1, 1])
+
+
+@each_estimator
+def test_python_enums_are_levels(make):
+    X = one_column(by_step(list(enum.Enum("Letter", LETTERS))))
+    assert_predicts(make().fit(X, ODD), X, ODD)
+
+
+@each_estimator
+def test_integer_levels_survive_an_empty_cell_in_a_csv(make):
+    model = make(categorical_features=["x"]).fit(pd.DataFrame({"x": STEP, "z": 0}), ODD)
+    later = pd.read_csv(io.StringIO("x,z\n1,0\n2,0\n,0\n"))
+    assert later["x"].dtype == float
+    assert_predicts(model, later[:2], [1, 0])
+    assert_predicts(model, later[:2].astype({"x": "category"}), [1, 0])
+
+
+@each_estimator
+@each_text_type
+@pytest.mark.parametrize("last", ["h", None], ids=["complete", "with gaps"])
+def test_an_unseen_level_is_missing(make, wrap, last):
+    model = make().fit(one_column(wrap(by_step([*LETTERS[:7], last]))), ODD)
+    assert_all_alike(scores(model, one_column(pd.Series([None, "", "cc", "zz", "spare"]))))
+
+
+@each_estimator
+def test_an_unseen_number_is_not_taken_for_its_neighbour(make):
+    model = make(categorical_features="all").fit(one_column(STEP), ODD)
+    assert_all_alike(scores(model, one_column([None, -1, 0.1, 0.9, 8, np.inf])))
+
+
+@each_estimator
+def test_a_level_seen_only_at_weight_zero_is_unseen(make):
+    model = make().fit(one_column(by_step(LETTERS)), ODD, sample_weight=STEP > 1)
+    assert_all_alike(scores(model, one_column([None, "a", "b"])))
+
+
+@each_estimator
+@pytest.mark.filterwarnings("ignore:.*looks like an identifier")
+@pytest.mark.parametrize("n_levels", [300, 66_000])
+def test_any_number_of_levels(make, n_levels):
+    # The common levels would share a code if codes wrapped at 8 or 16 bits.
+    common = np.array([0, 256 if n_levels < 2**16 else 2**16])
+    codes = np.concatenate([np.arange(n_levels), common.repeat(n_levels // 2)])
+    names = np.array([f"{code:05}" for code in range(n_levels)], dtype=object)
+    model = make().fit(one_column(names[codes]), (codes >= common[1]).astype(int))
+    assert_predicts(model, one_column(names[common]), [0, 1])
+
+
+def with_ids(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    step = rng.integers(0, 8, n_rows)
+    X = pd.DataFrame({"ticket": [f"{seed}-{row}" for row in range(n_rows)], "step": step})
+    return X, ((step >= 4) ^ (rng.random(n_rows) < 0.1)).astype(int)
+
+
+@each_estimator
+def test_an_id_column_is_harmless_or_named_in_a_warning(make):
+    (X, y), (later, truth) = with_ids(N_ROWS, 0), with_ids(2000, 1)
+    if make.family.memorises_ids:
+        with pytest.warns(UserWarning, match="'ticket'.*identifier"):
+            make().fit(X, y)
+        return
+    plain = make().fit(X[["step"]], y).score(later[["step"]], truth)
+    assert make().fit(X, y).score(later, truth) > plain - 0.02
+
+
+@each_of([make for make in ESTIMATORS if make.family.memorises_ids])
+def test_honest_categories_draw_no_warning(make, recwarn):
+    make().fit(one_column([f"shop {row % 100}" for row in range(N_ROWS)]), ODD)
+    assert not recwarn.list

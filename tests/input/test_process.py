@@ -1,0 +1,91 @@
+"""Deep trees, interrupts, threads and forks."""
+
+import copy
+import multiprocessing
+import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from estimators import each_estimator, scores
+from numpy.testing import assert_array_equal
+from tables import noisy_matrix, one_column, raw_table
+
+pytestmark = each_estimator
+
+
+def zigzag(n_rows):
+    """The best split of alternating labels peels off one row, so depth equals length."""
+    return one_column(np.arange(n_rows)), np.arange(n_rows) % 2
+
+
+def test_a_tree_2000_levels_deep(make):
+    X, y = zigzag(2001)
+    model = make.where_known(min_samples_leaf=1, max_depth=None, random_state=0).fit(X, y)
+    if hasattr(model, "get_depth"):
+        assert model.get_depth() == 2000
+    for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert_array_equal(scores(twin, X), scores(model, X))
+        assert repr(twin) == repr(model)
+
+
+@contextmanager
+def ctrl_c_at_third_tick():
+    """Each tick sets the next, so a kernel that never looks at signals lets only one through."""
+    ticks = []
+
+    def tick(*_):
+        ticks.append(None)
+        if len(ticks) == 3:
+            raise KeyboardInterrupt
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+
+    previous = signal.signal(signal.SIGVTALRM, tick)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+def test_ctrl_c_stops_a_refit_and_leaves_the_old_model(make):
+    X, y = raw_table()
+    model = make().fit(X, y)
+    expected = scores(model, X)
+    model.set_params(**make.where_known(n_estimators=20_000, random_state=0).get_params())
+    with pytest.raises(KeyboardInterrupt), ctrl_c_at_third_tick():
+        model.fit(*zigzag(100_000))
+    assert_array_equal(scores(model, X), expected)
+
+
+def test_predict_from_several_threads(make):
+    X, y = raw_table()
+    model = make.where_known(n_jobs=2, random_state=0).fit(X, y)
+    batches = [X.sample(size, replace=True, random_state=size) for size in [1, 30, 500, 9000] * 4]
+    # A copy has not yet derived its layouts, so the threads race to do that too.
+    fresh = copy.deepcopy(model)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda batch: scores(fresh, batch), batches))
+    np.testing.assert_equal(found, [scores(model, batch) for batch in batches])
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_fit_and_predict_after_fork(make):
+    X, y = noisy_matrix(50_000)
+    model = make.where_known(n_jobs=2, random_state=0).fit(X, y)
+    expected = scores(model, X)
+
+    def repeat():
+        assert_array_equal(scores(model, X), expected)
+        assert_array_equal(scores(model.fit(X, y), X), expected)
+
+    child = multiprocessing.get_context("fork").Process(target=repeat)
+    child.start()
+    child.join(timeout=120)
+    child.kill()
+    assert child.exitcode == 0

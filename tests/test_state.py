@@ -1,0 +1,127 @@
+"""A fitted estimator can be stored and copied, and is replaced whole or not at all."""
+
+import copy
+import io
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+from estimators import each_classifier, each_estimator, scores
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import NotFittedError
+from tables import noisy_matrix, raw_table
+
+from treelearn import _base
+
+each_copy = pytest.mark.parametrize(
+    "duplicate",
+    [lambda model: pickle.loads(pickle.dumps(model)), copy.deepcopy],
+    ids=["pickle", "deepcopy"],
+)
+
+
+@each_estimator
+@each_copy
+def test_a_copy_is_the_same_model(make, duplicate):
+    X, y = raw_table()
+    model = make().fit(X, y)
+    expected = scores(model, X)
+    twin = duplicate(model)
+    assert vars(twin).keys() == vars(model).keys()
+    np.testing.assert_equal(twin.__getstate__(), model.__getstate__())
+    assert_array_equal(twin.feature_importances_, model.feature_importances_)
+    model.fit(*noisy_matrix())
+    assert_array_equal(scores(twin, X), expected)
+
+
+@each_estimator
+@each_copy
+def test_a_copy_of_an_unfitted_estimator_is_unfitted(make, duplicate):
+    estimator = make(categorical_features=[0])
+    twin = duplicate(estimator)
+    assert twin.get_params() == estimator.get_params()
+    with pytest.raises(NotFittedError):
+        twin.predict([[0]])
+
+
+@each_classifier
+@each_copy
+def test_labels_of_several_types_survive(make, duplicate):
+    X, y = raw_table()
+    labels = [[7, "seven"][code] for code in y]
+    assert duplicate(make().fit(X, labels)).predict(X).tolist() == labels
+
+
+@each_estimator
+def test_a_model_predicts_from_read_only_maps(make, tmp_path):
+    X, y = raw_table()
+    model = make().fit(X, y)
+    joblib.dump(model, tmp_path / "model")
+    assert_array_equal(scores(joblib.load(tmp_path / "model", mmap_mode="r"), X), scores(model, X))
+
+
+@each_estimator
+def test_a_pickle_names_only_the_public_class(make):
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    X, y = raw_table()
+    model = make().fit(X, y)
+    # Predicting derives layouts, which must stay out of the pickle.
+    model.predict(X)
+    Recorder(io.BytesIO(pickle.dumps(model))).load()
+    others = {(module, name) for module, name in named if module.split(".")[0] != "numpy"}
+    assert others == {("treelearn", make.cls.__name__)}
+
+
+@each_estimator
+def test_a_newer_format_is_refused(make, monkeypatch):
+    newer = _base.STATE_VERSION + 1
+    with monkeypatch.context() as patch:
+        patch.setattr(_base, "STATE_VERSION", newer)
+        stored = pickle.dumps(make().fit(*raw_table()))
+    with pytest.raises(ValueError, match=f"format {newer}.*Upgrade treelearn"):
+        pickle.loads(stored)
+
+
+# The last is found only after the new columns and classes have been read.
+FAILURES = {
+    "cell": ({}, [[1], [{}]], [5, 6]),
+    "target": ({}, [[1], [2]], [5, None]),
+    "parameter": ({"categorical_features": 3}, [[1], [2]], [5, 6]),
+    "constraint": ({"monotonic_cst": [1, 1, 1]}, [[1], [2]], [5, 6]),
+}
+
+
+def fail_to_fit(model, failure):
+    changes, X, y = FAILURES[failure]
+    parameters = model.get_params()
+    if not changes.keys() <= parameters.keys():
+        pytest.skip("the estimator has no such parameter")
+    with pytest.raises(ValueError, match=r"column 0|missing|categorical_features|monotonic_cst"):
+        model.set_params(**changes).fit(X, y)
+    model.set_params(**parameters)
+
+
+@each_estimator
+@pytest.mark.parametrize("failure", FAILURES)
+def test_a_failed_refit_leaves_the_old_model(make, failure):
+    X, y = raw_table()
+    model = make().fit(X, y)
+    state, expected = copy.deepcopy(model.__getstate__()), model.predict(X)
+    fail_to_fit(model, failure)
+    np.testing.assert_equal(model.__getstate__(), state)
+    assert_array_equal(model.predict(X), expected)
+
+
+@each_estimator
+@pytest.mark.parametrize("failure", FAILURES)
+def test_a_failed_first_fit_leaves_nothing(make, failure):
+    model = make()
+    fail_to_fit(model, failure)
+    assert vars(model) == vars(make())
