@@ -49,6 +49,14 @@ def test_other_real_matrices_get_the_smaller_exact_float(dtype, expected):
     assert_array_equal(matrix, np.eye(2))
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("value", "dtype"), [(2**24, "f4"), (2**24 + 1, "f8")])
+def test_an_integer_column_is_narrowed_only_if_that_is_exact(sign, value, dtype):
+    column = learn(table_of(pl.Series([0, sign * value]))).table.columns[0]
+    assert column.dtype == dtype
+    assert column.tolist() == [0, sign * value]
+
+
 def test_unaligned_matrix_is_copied():
     records = np.zeros(3, dtype=[("flag", "u1"), ("x", "f8", 2)])
     records["x"] = [[1, 2], [3, 4], [5, 6]]

@@ -216,3 +216,10 @@ assert data.schema.n_levels.tolist() == [1, -1, -1, -1, -1, -1, -1, 1]
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_pandas_is_read_alike_without_its_private_shortcut(monkeypatch):
+    X = pd.DataFrame({"n": [1, 2], "c": ["b", None], "t": pd.to_datetime(["2020-01-01", None])})
+    expected = cells_of(learn(X).table)
+    monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays", raising=False)
+    assert_array_equal(cells_of(learn(X).table), expected)

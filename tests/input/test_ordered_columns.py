@@ -38,6 +38,14 @@ def test_neighbouring_values_stay_apart(make, name):
     assert_predicts(make().fit(X, ODD), X, ODD)
 
 
+def test_a_midpoint_is_the_same_for_every_dtype(make):
+    # float32 holds these values, but not the points halfway between them.
+    values, later = 2**24 - 8 + STEP, one_column(pd.Series(2**24 - 8 + np.arange(0, 8, 0.25)))
+    expected = scores(make().fit(one_column(pd.Series(values, dtype="f8")), ODD), later)
+    for vector in (pl.Series(values), pd.Series(values, dtype="f4")):
+        assert_array_equal(scores(make().fit(one_column(vector), ODD), later), expected)
+
+
 def test_new_infinities_are_the_extremes(make):
     model = make().fit(one_column(STEP), HIGH)
     assert_array_equal(scores(model, [[-np.inf], [np.inf]]), scores(model, [[0], [7]]))

@@ -16,6 +16,7 @@ from treelearn._data.errors import InputError, show
 Kind = Literal["empty", "number", "boolean", "date", "datetime", "instant", "duration", "time"]
 
 LARGEST_EXACT_INTEGER = 2**53
+LARGEST_FLOAT32_INTEGER = 2**24
 # Decimals with no more digits than this all have different nearest floats.
 EXACT_DECIMAL_DIGITS = 15
 _TICKS_PER_SECOND = {
@@ -96,9 +97,11 @@ def may_round(array: NDArray[Any]) -> bool:
     """Whether float64 may fail to hold some value of a real array."""
     if array.dtype.kind == "f":
         return array.itemsize > 8
-    if array.itemsize < 8 or array.size == 0:
-        return False
-    return int(array.max()) > LARGEST_EXACT_INTEGER or int(array.min()) < -LARGEST_EXACT_INTEGER
+    return array.itemsize >= 8 and _exceeds(array, LARGEST_EXACT_INTEGER)
+
+
+def _exceeds(integers: NDArray[Any], limit: int) -> bool:
+    return integers.size > 0 and (int(integers.max()) > limit or int(integers.min()) < -limit)
 
 
 def add_exactly(large: Any, small: Any) -> tuple[Any, Any]:
@@ -132,6 +135,9 @@ def read_cells(cells: NDArray[np.object_]) -> Coded:
 
 
 def _read_reals(array: NDArray[Any]) -> Numbers:
+    # Most of the cost of a cast is the fresh memory, and float32 needs half.
+    if array.dtype.kind in "iu" and not _exceeds(array, LARGEST_FLOAT32_INTEGER):
+        return Numbers(array.astype(np.float32))
     if not may_round(array):
         return Numbers(as_floats(array), "boolean" if array.dtype.kind == "b" else "number")
     if array.dtype.kind == "f":

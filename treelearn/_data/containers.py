@@ -69,6 +69,9 @@ def frame_names(frame: Any) -> tuple[str, ...] | None:
 
 def frame_vectors(frame: Any) -> list[Any]:
     if is_pandas_frame(frame):
+        # Private, but making a Series of each column is a third of the cost of a short frame.
+        if hasattr(frame, "_iter_column_arrays"):
+            return list(frame._iter_column_arrays())
         return [series for _, series in frame.items()]
     return frame.columns if _is_arrow_frame(frame) else frame.get_columns()
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from treelearn._data import containers, sparse
 from treelearn._data.columns import (
     LARGEST_EXACT_INTEGER,
+    LARGEST_FLOAT32_INTEGER,
     Column,
     as_floats,
     may_round,
@@ -28,7 +29,6 @@ Names = tuple[str, ...] | None
 
 # Up to here, copying a pandas column costs less than making a Series of it.
 _SHORT_FRAME_ROWS = 8192
-_LARGEST_FLOAT32_INTEGER = 2**24
 
 
 @dataclass(slots=True)
@@ -101,7 +101,7 @@ class SparseSource:
         fill = np.zeros(self.shape[1])
         if encoded:
             is_narrow = all(
-                column.dtype != np.float64 and not (column > _LARGEST_FLOAT32_INTEGER).any()
+                column.dtype != np.float64 and not (column > LARGEST_FLOAT32_INTEGER).any()
                 for column in encoded.values()
             )
             values = values.astype(values.dtype if is_narrow else np.float64)
