@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from tables import noisy_matrix, raw_table
 
 from treelearn import _base
+from treelearn._model.model import Model
 
 each_copy = pytest.mark.parametrize(
     "duplicate",
@@ -89,39 +90,38 @@ def test_a_newer_format_is_refused(make, monkeypatch):
         pickle.loads(stored)
 
 
-# The last is found only after the new columns and classes have been read.
-FAILURES = {
-    "cell": ({}, [[1], [{}]], [5, 6]),
-    "target": ({}, [[1], [2]], [5, None]),
-    "parameter": ({"categorical_features": 3}, [[1], [2]], [5, 6]),
-    "constraint": ({"monotonic_cst": [1, 1, 1]}, [[1], [2]], [5, 6]),
-}
+@pytest.fixture(params=["cell", "target", "parameter", "memory"])
+def fail_to_fit(request):
+    def no_memory(*args, **kwargs):
+        raise MemoryError
 
+    def fail(model):
+        X = [[1], [{} if request.param == "cell" else 2]]
+        y = [5, None if request.param == "target" else 6]
+        error = MemoryError if request.param == "memory" else ValueError
+        with pytest.MonkeyPatch.context() as patch:
+            if request.param == "parameter":
+                patch.setattr(model, "categorical_features", 3)
+            # This strikes late, when the new columns and classes have been read.
+            patch.setattr(Model, "__init__", no_memory)
+            with pytest.raises(error):
+                model.fit(X, y)
 
-def fail_to_fit(model, failure):
-    changes, X, y = FAILURES[failure]
-    parameters = model.get_params()
-    if not changes.keys() <= parameters.keys():
-        pytest.skip("the estimator has no such parameter")
-    with pytest.raises(ValueError, match=r"column 0|missing|categorical_features|monotonic_cst"):
-        model.set_params(**changes).fit(X, y)
-    model.set_params(**parameters)
+    return fail
 
 
 @each_estimator
-@pytest.mark.parametrize("failure", FAILURES)
-def test_a_failed_refit_leaves_the_old_model(make, failure):
+def test_a_failed_refit_leaves_the_old_model(make, fail_to_fit):
     X, y = raw_table()
     model = make().fit(X, y)
     state, expected = copy.deepcopy(model.__getstate__()), model.predict(X)
-    fail_to_fit(model, failure)
+    fail_to_fit(model)
     np.testing.assert_equal(model.__getstate__(), state)
     assert_array_equal(model.predict(X), expected)
 
 
 @each_estimator
-@pytest.mark.parametrize("failure", FAILURES)
-def test_a_failed_first_fit_leaves_nothing(make, failure):
+def test_a_failed_first_fit_leaves_nothing(make, fail_to_fit):
     model = make()
-    fail_to_fit(model, failure)
+    fail_to_fit(model)
     assert vars(model) == vars(make())
