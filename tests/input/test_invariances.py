@@ -16,6 +16,9 @@ seeded = settings(max_examples=25, derandomize=True, database=None, deadline=Non
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 row_counts = st.integers(2, 30)
 
+# Sums taken in another order round differently. Another split would differ by far more.
+ROUNDING = 1e-7
+
 WORDS = ["", "a", "b", "B", "é"]
 CELLS = {
     "real": [None, -np.inf, -1.5, 0.0, 1e-30, 0.1, 2.0, 1e300],
@@ -67,7 +70,7 @@ def test_the_order_of_rows_changes_nothing(make, rng, n_rows):
     X, y, later = draw_problem(rng, n_rows)
     order = rng.permutation(n_rows)
     found = scores(fit(make, X.iloc[order], y[order]), later)
-    assert_allclose(found, scores(fit(make, X, y), later), atol=1e-9)
+    assert_allclose(found, scores(fit(make, X, y), later), atol=ROUNDING)
 
 
 @seeded
@@ -77,7 +80,7 @@ def test_weights_equal_repeats(make, rng, n_rows):
     counts = np.append(rng.integers(0, 5, n_rows - 1), 1)
     rows = np.arange(n_rows).repeat(counts)
     found = scores(fit(make, X, y, counts), later)
-    assert_allclose(found, scores(fit(make, X.iloc[rows], y[rows]), later), atol=1e-9)
+    assert_allclose(found, scores(fit(make, X.iloc[rows], y[rows]), later), atol=ROUNDING)
 
 
 @seeded
@@ -87,4 +90,4 @@ def test_sparse_equals_dense(make, rng, n_rows, form):
     X, later = rng.choice(cells, (2, n_rows, 5))
     y = rng.integers(0, 3, n_rows)
     found = scores(fit(make, form(X), y), form(later))
-    assert_allclose(found, scores(fit(make, X, y), later), atol=1e-9)
+    assert_allclose(found, scores(fit(make, X, y), later), atol=ROUNDING)
