@@ -20,8 +20,11 @@ class Family:
     memorises_ids: bool = False
 
 
+FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
+
 FAMILIES = [
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
+    Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
 ]
 
 

@@ -10,9 +10,10 @@ except ImportError as error:
         "python -m pip install -e ."
     ) from error
 
+from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
-__all__ = ["CARTClassifier", "CARTRegressor"]
+__all__ = ["CARTClassifier", "CARTRegressor", "HistGBDTClassifier", "HistGBDTRegressor"]
 
 # Pickles name a class by its module. This one is public, and so will never move.
 for _name in __all__:

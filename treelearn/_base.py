@@ -62,9 +62,7 @@ class TreeEstimator(BaseEstimator):
                 f"treelearn reads formats up to {STATE_VERSION}. Upgrade treelearn."
             )
         # A parameter that is newer than the stored model takes its default.
-        for name, default in _public_class(self).__init__.__kwdefaults__.items():
-            vars(self).setdefault(name, default)
-        vars(self).update(state["attributes"])
+        self.__dict__.update(_public_class(self).__init__.__kwdefaults__ | state["attributes"])
         if state["model"] is not None:
             self._model = Model.from_state(state["model"])
         if state["labels"] is not None:

@@ -33,8 +33,7 @@ def count_features(max_features: Any, n_columns: int) -> int:
 def least_size(min_samples: Any, data: TrainingData, *, unlimited: int) -> float:
     """A count or a share of the rows as a sum of sample weights, or 0 if it limits nothing."""
     if not isinstance(min_samples, int | np.integer):
-        total = data.table.n_rows if data.sizes is None else data.sizes.sum()
-        min_samples = math.ceil(min_samples * total)
+        min_samples = math.ceil(min_samples * data.total_size)
     return float(min_samples) if min_samples > unlimited else 0.0
 
 

@@ -38,6 +38,10 @@ class TrainingData:
     kept_rows: NDArray[np.integer] | None
     n_input_rows: int
 
+    @property
+    def total_size(self) -> float:
+        return self.table.n_rows if self.sizes is None else float(self.sizes.sum())
+
     def positions_of(self, input_rows: Any) -> NDArray[np.intp]:
         """Where the rows that some indices or a mask pick from the input are here, if kept."""
         is_chosen = np.zeros(self.n_input_rows, bool)

@@ -38,6 +38,34 @@ TL_INLINE double tl_log(double x) {
     return e * 0.6931471805599453 + s * (even + z * odd);
 }
 
+/* The exponential of x <= 0, as 2**k * exp(r) with r near 0. It stops falling at 1e-304. */
+TL_INLINE double tl_exp(double x) {
+    const double shifter = 6755399441055744.0;
+    x = tl_max(x, -700);
+    double shifted = x * 1.4426950408889634 + shifter, k = shifted - shifter;
+    double r = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10, z = r * r;
+    double even = 1 + z * (1.0 / 2 + z * (1.0 / 24 + z * (1.0 / 720 + z * (1.0 / 40320 +
+                  z * (1.0 / 3628800)))));
+    double odd = 1 + z * (1.0 / 6 + z * (1.0 / 120 + z * (1.0 / 5040 + z * (1.0 / 362880))));
+    return (even + r * odd) * tl_from_bits((tl_bits_of(shifted) + 1023) << 52);
+}
+
+/* The sum of values times weights, or of the values alone, in one order at any vector width. */
+TL_INLINE double tl_weighted_sum(const double *values, const double *weights, ptrdiff_t n) {
+    double sums[8] = {0}, total = 0;
+    ptrdiff_t i = 0;
+    for (; i + 8 <= n; i += 8) {
+        if (weights)
+            for (int k = 0; k < 8; k++) sums[k] += values[i + k] * weights[i + k];
+        else
+            for (int k = 0; k < 8; k++) sums[k] += values[i + k];
+        TL_KEEP_LOOP();
+    }
+    for (; i < n; i++) total += values[i] * (weights ? weights[i] : 1);
+    for (int k = 0; k < 8; k++) total += sums[k];
+    return total;
+}
+
 /* The largest of some values, or -1 if all are negative. Numbers that are not negative order as
  * their bits do, and a maximum of integers vectorises where one of doubles may not. */
 TL_INLINE void tl_find_largest_body(const double *values, ptrdiff_t n, double *largest) {

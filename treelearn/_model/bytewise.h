@@ -6,7 +6,7 @@
 
 #define TL_TILE_ROWS 256
 
-/* A row at `node` goes right if ((its byte in `lane` + shift) & mask) > cut. */
+/* A row at `node` goes right if (its byte in `lane` & mask) + shift > cut, in bytes. */
 typedef struct {
     int32_t lane;
     uint8_t node, first_child, shift, mask, cut;
@@ -19,10 +19,16 @@ TL_INLINE void tl_route_body(const TlByteTest *tests, ptrdiff_t n_tests,
     for (ptrdiff_t i = 0; i < n_tests; i++) {
         const TlByteTest test = tests[i];
         const uint8_t *lane = lanes + (ptrdiff_t)test.lane * TL_TILE_ROWS;
+        /* Masks, and a signed comparison, are what every instruction set has for bytes. */
+        const uint8_t shift = test.shift ^ 0x80;
+        const int8_t cut = (int8_t)(test.cut ^ 0x80);
+        const uint8_t to_left = test.first_child - test.node;
         for (int row = 0; row < TL_TILE_ROWS; row++) {
-            uint8_t goes_right = (uint8_t)((lane[row] + test.shift) & test.mask) > test.cut;
-            at[row] = at[row] == test.node ? (uint8_t)(test.first_child + goes_right) : at[row];
+            uint8_t is_right = -((int8_t)((lane[row] & test.mask) + shift) > cut);
+            uint8_t is_here = -(at[row] == test.node);
+            at[row] += (uint8_t)(to_left - is_right) & is_here;
         }
+        TL_KEEP_LOOP();
     }
     memcpy(leaves, at, TL_TILE_ROWS);
 }

@@ -1,6 +1,6 @@
 """The one tree record: any number of trees as flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Any, Self
@@ -96,11 +96,13 @@ class Forest:
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
         return totals[:-1]
 
-    def select(self, start: int, stop: int) -> Self:
-        """The trees from `start` up to `stop`, as views."""
-        first, last = self.roots()[[start, stop]]
-        keys = slice(self.n_keys[:first].sum(), self.n_keys[:last].sum())
-        return self._take(slice(start, stop), slice(first, last), keys)
+    def split(self, n_trees: int) -> Iterator[Self]:
+        """Views of so many trees at a time."""
+        roots = self.roots()
+        first_keys = starts_of(self.n_keys)[roots]
+        for start in range(0, self.n_trees, n_trees):
+            ends = [start, min(start + n_trees, self.n_trees)]
+            yield self._take(slice(*ends), slice(*roots[ends]), slice(*first_keys[ends]))
 
     def collapse(self, becomes_leaf: NDArray[np.bool_]) -> Self:
         """Make leaves of the marked nodes, and drop all that lies below them."""

@@ -1,6 +1,7 @@
 """A fitted model: how to read a table, the trees, and how their values become a prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -42,9 +43,15 @@ class Model:
         """The sums before the link, of shape (rows, outputs)."""
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
-        with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
-            self._predictor_for(table).add_values(table, sums, team)
+        self._add_values(table, sums, n_jobs)
         return sums
+
+    def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
+        """The sums after each round, which has one tree for each output."""
+        sums = np.tile(self.base, (table.n_rows, 1))
+        for trees in self.forest.split(len(self.base)):
+            replace(self, forest=trees)._add_values(table, sums, n_jobs)
+            yield sums.copy()
 
     def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.link == "logistic":
@@ -91,6 +98,11 @@ class Model:
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
         return cls(schema, forest, state["base"], state["link"])
+
+    def _add_values(self, table: Table, sums: NDArray[np.float64], n_jobs: int | None) -> None:
+        if self.forest.n_trees:
+            with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
+                self._predictor_for(table).add_values(table, sums, team)
 
     def _predictor_for(self, table: Table) -> Walker | BytewisePredictor:
         n_trees = self.forest.n_trees

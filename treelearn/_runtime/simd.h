@@ -16,7 +16,7 @@ enum { TL_BASELINE, TL_AVX2, TL_AVX512 };
 #if defined(__GNUC__)
 #define TL_INLINE static inline __attribute__((always_inline))
 #define TL_PREFETCH(address) __builtin_prefetch(address)
-/* In a short loop whose body is one vector already, stops the compiler from widening it more. */
+/* In a loop whose body is vector code already, stops the compiler from merging its turns. */
 #define TL_KEEP_LOOP() __asm__ volatile("")
 TL_INLINE int tl_lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(word) : 0; }

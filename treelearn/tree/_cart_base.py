@@ -93,7 +93,7 @@ class BaseCART(SingleTree):
             warn_about_identifiers(data)
             grow = self._prepare_grower(data, settings, seed)
             tree = grow(np.arange(data.table.n_rows))
-            vars(self).pop("cv_results_", None)
+            self.__dict__.pop("cv_results_", None)
             path = PruningPath.of(tree) if self.ccp_alpha != 0 else None
             if path and isinstance(self.ccp_alpha, str):
                 folds = self._make_folds(X, y, data, seed)

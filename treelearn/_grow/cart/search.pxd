@@ -31,12 +31,18 @@ cdef class SplitSearch:
     cdef bint has_exact_order(self) noexcept nogil
     cdef bint tries_all_subsets(self) noexcept nogil
     cdef void scan_ranks(self, Py_ssize_t column, Keys* keys, uint32_t missing) noexcept nogil
-    cdef void scan_counted(self, Py_ssize_t column, const Keys* keys, bint has_missing) noexcept nogil
-    cdef void scan_sorted(self, Py_ssize_t column, const Keys* keys, bint has_missing) noexcept nogil
+    cdef void scan_counted(
+        self, Py_ssize_t column, const Keys* keys, bint has_missing
+    ) noexcept nogil
+    cdef void scan_sorted(
+        self, Py_ssize_t column, const Keys* keys, bint has_missing
+    ) noexcept nogil
     cdef void add_sorted(
         self, const uint64_t* items, Py_ssize_t n, const double* rest, uint32_t rest_rank
     ) noexcept nogil
-    cdef void scan_medians(self, Py_ssize_t column, const Keys* keys, bint has_missing) noexcept nogil
+    cdef void scan_medians(
+        self, Py_ssize_t column, const Keys* keys, bint has_missing
+    ) noexcept nogil
     cdef void scan_levels(self, Py_ssize_t column, Keys* keys) noexcept nogil
     cdef void scan_subsets(self, const Keys* keys) noexcept nogil
 

@@ -45,11 +45,11 @@ cdef class LevelOrder:
 
     cdef void arrange(self, const uint64_t* keys, uint64_t* arranged) noexcept nogil:
         """Copy the runs that were found, in order of their scores."""
-        cdef Py_ssize_t at, level, length
+        cdef Py_ssize_t at, level, length, _
         self.sum_levels(keys)
         self.aim_at_farthest()
         self.project()
-        for at in range(N_ITERATIONS if self.node.n_channels > 1 else 0):
+        for _ in range(N_ITERATIONS if self.node.n_channels > 1 else 0):
             self.reaim()
             self.project()
         for level in range(self.n_levels):

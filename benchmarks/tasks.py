@@ -1,0 +1,91 @@
+"""The data that the benchmarks use."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+N_DENSE_COLUMNS = 28
+N_DENSE_TEST_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    is_classification: bool
+    X: Any
+    y: Any
+    X_test: Any
+    y_test: Any
+
+    def loss(self, model: Any) -> float:
+        """Held-out log loss or RMSE."""
+        if self.is_classification:
+            return log_loss(self.y_test, model.predict_proba(self.X_test), labels=model.classes_)
+        return root_mean_squared_error(self.y_test, model.predict(self.X_test))
+
+    def error(self, model: Any) -> float:
+        """Held-out error rate or RMSE, for trees whose probabilities are all 0 or 1."""
+        if self.is_classification:
+            return float(np.mean(model.predict(self.X_test) != self.y_test))
+        return self.loss(model)
+
+    def as_codes(self) -> "Task":
+        """The same task with each category as its code, for a peer that takes only numbers."""
+        X, X_test = _as_codes(self.X), _as_codes(self.X_test)
+        return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
+
+
+def _as_codes(X: Any) -> Any:
+    if not isinstance(X, pd.DataFrame):
+        return X
+    categorical = X.select_dtypes("category")
+    codes = {name: column.cat.codes.where(column.notna()) for name, column in categorical.items()}
+    return X.assign(**codes).to_numpy(np.float32)
+
+
+def _draw_dense(n_rows: int, seed: int) -> tuple[Any, Any]:
+    """Normal columns, and a label from a logistic model of 20 curves and 20 interactions."""
+    rng, terms = np.random.default_rng(seed), np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, N_DENSE_COLUMNS), np.float32)
+    curves = [np.sin, np.tanh, lambda x: np.abs(x) - 0.8, lambda x: (x * x - 1) / 2]
+    logit = np.zeros(n_rows)
+    for term in range(20):
+        single, first, second = terms.choice(N_DENSE_COLUMNS, 3, replace=False)
+        logit += 0.6 * terms.normal() * curves[term % len(curves)](X[:, single])
+        logit += 0.4 * terms.normal() * X[:, first] * X[:, second]
+    return X, (np.random.default_rng([seed, 1]).random(n_rows) < expit(logit)).astype(np.int32)
+
+
+@functools.cache
+def dense(n_rows: int) -> Task:
+    name = "dense-1M" if n_rows == 1_000_000 else f"dense-{n_rows // 1000}k"
+    return Task(name, True, *_draw_dense(n_rows, 1), *_draw_dense(N_DENSE_TEST_ROWS, 2))
+
+
+def small() -> Task:
+    X, y = _draw_dense(1000, 3)
+    X = np.ascontiguousarray(X[:, :10])
+    return Task("500 x 10", True, X[:500], y[:500], X[500:], y[500:])
+
+
+def real() -> list[Task]:
+    """The tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label."""
+    folder = os.environ.get("TREELEARN_DATA")
+    paths = sorted(Path(folder, "bench").glob("*.parquet")) if folder else []
+    return [_read(path) for path in paths]
+
+
+def _read(path: Path) -> Task:
+    X = pd.read_parquet(path)
+    target = X.pop("target")
+    is_classification = not pd.api.types.is_numeric_dtype(target)
+    y = pd.factorize(target, sort=True)[0] if is_classification else target.to_numpy(float)
+    test, train = np.split(np.random.RandomState(0).permutation(len(X)), [len(X) // 4])
+    return Task(path.stem, is_classification, X.iloc[train], y[train], X.iloc[test], y[test])

@@ -1,0 +1,17 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._runtime.team import Team
+
+def differentiate(
+    kernel: str,
+    scores: NDArray[np.float64],
+    targets: NDArray[Any],
+    weights: NDArray[np.float64] | None,
+    gradient_unit: float,
+    gradients: NDArray[np.float32],
+    hessians: NDArray[np.float32],
+    team: Team,
+) -> float: ...

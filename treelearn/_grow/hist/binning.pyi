@@ -1,0 +1,31 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks import Ranks
+from treelearn._data.table import DenseTable, SparseTable
+from treelearn._grow.hist.bins import BinScheme
+from treelearn._runtime.team import Team
+
+def place_edges(
+    ranks: Ranks, edge_start: NDArray[np.int64], edges: NDArray[np.float64]
+) -> None: ...
+def code_columns(
+    scheme: BinScheme,
+    table: DenseTable,
+    codes: NDArray[np.uint8],
+    code_start: NDArray[np.int64],
+    team: Team,
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
+def code_entries(
+    scheme: BinScheme, table: SparseTable, team: Team
+) -> tuple[NDArray[np.uint32], NDArray[np.int32]]: ...
+def pack_panels(
+    codes: NDArray[np.uint8], starts: NDArray[np.int64], n_rows: int, team: Team
+) -> NDArray[np.uint8]: ...
+def list_rows(
+    scheme: BinScheme,
+    codes: NDArray[np.uint8],
+    code_start: NDArray[np.int64],
+    common: NDArray[np.int32],
+    n_rows: int,
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]: ...

@@ -1,0 +1,238 @@
+"""The loops over rows that make a `BinnedTable`."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport isnan
+
+from treelearn._data.sorting cimport bit_length, count_edges_below, midpoint
+from treelearn._data.views cimport Entries, TileReader, entry_index, entry_value, view_entries
+from treelearn._runtime.team cimport Team
+
+import numpy as np
+
+cdef enum:
+    MIN_TILE_ROWS = 32
+    MAX_TILE_ROWS = 512
+    ENTRIES_PER_TASK = 1 << 16
+    N_SAMPLES = 256
+
+
+cdef Scheme view_scheme(scheme, Arena arena) except *:
+    return Scheme(
+        len(scheme.n_bins),
+        <const int32_t*>arena.keep(scheme.n_levels),
+        <const int32_t*>arena.keep(scheme.n_bins),
+        <const int64_t*>arena.keep(scheme.bin_start),
+        <const double*>arena.keep(scheme.edges),
+        <const int64_t*>arena.keep(scheme.edge_start),
+        <const uint32_t*>arena.keep(scheme.bin_of_level),
+        <const int64_t*>arena.keep(scheme.level_start),
+    )
+
+
+cdef Binned view_binned(table, Arena arena) except *:
+    return Binned(
+        table.n_rows,
+        len(table.panel_columns),
+        view_scheme(table.scheme, arena),
+        <const uint8_t*>arena.keep(table.panels),
+        <const int32_t*>arena.keep(table.panel_columns),
+        <const int64_t*>arena.keep(table.row_start),
+        <const uint32_t*>arena.keep(table.listed),
+        <const int32_t*>arena.keep(table.common),
+        <const uint8_t*>arena.keep(table.codes),
+        <const int64_t*>arena.keep(table.code_start),
+    )
+
+
+def place_edges(ranks, const int64_t[::1] edge_start, double[::1] edges):
+    """Put an edge midway between each two bins of the numeric columns."""
+    cdef const int32_t[::1] n_levels = ranks.n_levels, n_ranks = ranks.n_ranks
+    cdef const int64_t[::1] value_start = ranks.value_start
+    cdef const double[::1] lowest = ranks.lowest, highest = ranks.highest
+    cdef Py_ssize_t column, rank, first
+    for column in range(len(n_levels)):
+        first = value_start[column]
+        for rank in range(n_ranks[column] - 1 if n_levels[column] < 0 else 0):
+            edges[edge_start[column] + rank] = midpoint(
+                highest[first + rank], lowest[first + rank + 1]
+            )
+
+
+cdef inline void find_bins(
+    const Scheme* scheme, Py_ssize_t column, const double* values, Py_ssize_t n, uint32_t* bins
+) noexcept nogil:
+    cdef uint32_t missing = scheme.n_bins[column]
+    cdef const uint32_t* bin_of_level = scheme.bin_of_level + scheme.level_start[column]
+    cdef Py_ssize_t at
+    if scheme.n_levels[column] < 0:
+        count_edges_below(
+            scheme.edges + scheme.edge_start[column], bit_length(missing - 1), values, n, missing,
+            bins
+        )
+    else:
+        for at in range(n):
+            bins[at] = missing if isnan(values[at]) else bin_of_level[<Py_ssize_t>values[at]]
+
+
+cdef inline uint32_t code_at(const uint8_t* codes, bint is_wide, Py_ssize_t row) noexcept nogil:
+    return (<const uint32_t*>codes)[row] if is_wide else codes[row]
+
+
+cdef struct ColumnJob:
+    Scheme scheme
+    void* reader
+    uint8_t* codes
+    const int64_t* code_start
+
+
+cdef void code_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    cdef ColumnJob* job = <ColumnJob*>context
+    cdef const double* values = (<TileReader>job.reader).load(tile, thread)
+    cdef Py_ssize_t column, row, n_rows = (<TileReader>job.reader).rows_in(tile)
+    cdef Py_ssize_t start = tile * (<TileReader>job.reader).tile_rows
+    cdef uint32_t bins[MAX_TILE_ROWS]
+    cdef uint8_t* codes
+    for column in range(job.scheme.n_columns):
+        codes = job.codes + job.code_start[column]
+        if job.scheme.n_bins[column] >= BYTE_VALUES:
+            find_bins(&job.scheme, column, values, n_rows, <uint32_t*>codes + start)
+        else:
+            find_bins(&job.scheme, column, values, n_rows, bins)
+            for row in range(n_rows):
+                codes[start + row] = bins[row]
+        values += (<TileReader>job.reader).stride
+
+
+def code_columns(scheme, table, codes, code_start, Team team):
+    """Fill `codes`. Returns each column's commonest bin and the others' share, from a sample."""
+    cdef TileReader reader = TileReader(
+        table, np.arange(table.n_columns, dtype=np.int32), team.size, MIN_TILE_ROWS, MAX_TILE_ROWS
+    )
+    cdef Arena arena = reader.arena
+    cdef ColumnJob job = ColumnJob(
+        view_scheme(scheme, arena), <void*>reader, <uint8_t*>arena.keep(codes),
+        <const int64_t*>arena.keep(code_start)
+    )
+    team.run_interruptibly(reader.count_tiles(), code_tile, &job, reader.tile_rows * reader.n_slots)
+
+    common, uncommon_share = np.zeros(table.n_columns, np.int32), np.empty(table.n_columns)
+    cdef int32_t[::1] commonest = common, counts = np.empty(scheme.n_bins.max() + 1, np.int32)
+    cdef double[::1] shares = uncommon_share
+    cdef Py_ssize_t column, sample, code, n_samples = min(<Py_ssize_t>N_SAMPLES, reader.n_rows)
+    for column in range(job.scheme.n_columns):
+        counts[:job.scheme.n_bins[column] + 1] = 0
+        for sample in range(n_samples):
+            code = code_at(
+                job.codes + job.code_start[column], job.scheme.n_bins[column] >= BYTE_VALUES,
+                sample * reader.n_rows // n_samples
+            )
+            counts[code] += 1
+            if counts[code] > counts[commonest[column]]:
+                commonest[column] = code
+        shares[column] = 1 - <double>counts[commonest[column]] / n_samples
+    return common, uncommon_share
+
+
+cdef struct EntryJob:
+    Scheme scheme
+    Entries entries
+    Py_ssize_t n_entries
+    uint32_t* listed
+
+
+cdef void code_some_entries(void* context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef EntryJob* job = <EntryJob*>context
+    cdef Py_ssize_t at, column, start = task * ENTRIES_PER_TASK
+    cdef double value
+    for at in range(start, min(start + ENTRIES_PER_TASK, job.n_entries)):
+        column, value = entry_index(&job.entries, at), entry_value(&job.entries, at)
+        find_bins(&job.scheme, column, &value, 1, job.listed + at)
+        job.listed[at] += job.scheme.bin_start[column]
+
+
+def code_entries(scheme, table, Team team):
+    """Each entry of a CSR table as a place in a histogram, and the bin of the absent ones."""
+    cdef Arena arena = Arena()
+    listed, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
+    cdef EntryJob job = EntryJob(
+        view_scheme(scheme, arena), view_entries(table.matrix, table.fill, arena), len(listed),
+        <uint32_t*>arena.keep(listed)
+    )
+    team.run_interruptibly(
+        job.n_entries // ENTRIES_PER_TASK + 1, code_some_entries, &job, ENTRIES_PER_TASK
+    )
+    cdef uint32_t* bins = <uint32_t*>arena.keep(common)
+    cdef Py_ssize_t column
+    for column in range(job.scheme.n_columns):
+        find_bins(&job.scheme, column, job.entries.fill + column, 1, bins + column)
+    return listed, common
+
+
+cdef struct PanelJob:
+    const uint8_t* codes
+    const int64_t* starts
+    Py_ssize_t n_rows, n_columns
+    uint8_t* panels
+
+
+cdef void pack_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    cdef PanelJob job = (<PanelJob*>context)[0]
+    cdef Py_ssize_t column, first, stride, row, start = tile * MAX_TILE_ROWS
+    cdef const uint8_t* codes
+    cdef uint8_t* panel
+    for column in range(job.n_columns):
+        first = column // PANEL_WIDTH * PANEL_WIDTH
+        stride, codes = panel_stride(job.n_columns - first), job.codes + job.starts[column]
+        panel = job.panels + first * job.n_rows + column - first
+        for row in range(start, min(start + MAX_TILE_ROWS, job.n_rows)):
+            panel[row * stride] = codes[row]
+
+
+def pack_panels(codes, starts, Py_ssize_t n_rows, Team team):
+    """Copy the byte columns that begin at `starts` into panels, one after another."""
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t n_columns = len(starts)
+    cdef Py_ssize_t size = n_rows * ((n_columns + BLOCK_WIDTH - 1) // BLOCK_WIDTH * BLOCK_WIDTH)
+    # Aligned rows never straddle two cache lines.
+    room = np.zeros(size + 2 * PANEL_WIDTH, np.uint8)
+    panels = room[(0 - <size_t>arena.keep(room)) % PANEL_WIDTH:]
+    cdef PanelJob job = PanelJob(
+        <const uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(starts), n_rows, n_columns,
+        <uint8_t*>arena.keep(panels)
+    )
+    team.run_interruptibly(n_rows // MAX_TILE_ROWS + 1, pack_tile, &job, MAX_TILE_ROWS * n_columns)
+    return panels
+
+
+def list_rows(
+    scheme, const uint8_t[::1] codes, const int64_t[::1] code_start, const int32_t[::1] common,
+    Py_ssize_t n_rows
+):
+    """The cells that are not in their column's common bin, row by row, where there is one."""
+    cdef const int32_t[::1] n_bins = scheme.n_bins
+    cdef const int64_t[::1] bin_start = scheme.bin_start
+    # Row `r` is counted at `r + 2`, so that filling it moves its start to its stop at `r + 1`.
+    row_start = np.zeros(n_rows + 2, np.int64)
+    cdef int64_t[::1] cursor = row_start
+    cdef Py_ssize_t column, row
+    cdef int32_t code
+    cdef bint is_wide
+    columns = np.flatnonzero(np.asarray(common) >= 0).tolist()
+    for column in columns:
+        is_wide = n_bins[column] >= BYTE_VALUES
+        for row in range(n_rows):
+            code = code_at(&codes[code_start[column]], is_wide, row)
+            cursor[row + 2] += code != common[column]
+        PyErr_CheckSignals()
+    row_start.cumsum(out=row_start)
+    listed = np.empty(cursor[n_rows + 1], np.uint32)
+    cdef uint32_t[::1] places = listed
+    for column in columns:
+        is_wide = n_bins[column] >= BYTE_VALUES
+        for row in range(n_rows):
+            code = code_at(&codes[code_start[column]], is_wide, row)
+            if code != common[column]:
+                places[cursor[row + 1]] = bin_start[column] + code
+                cursor[row + 1] += 1
+        PyErr_CheckSignals()
+    return row_start[:n_rows + 1], listed

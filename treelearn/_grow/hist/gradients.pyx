@@ -1,0 +1,109 @@
+"""Each row's derivatives as a cell of integers.
+
+The scale is the finest at which no sum can overflow. It leaves a typical row of a million 31 bits
+of gradient and 22 of hessian, so plain rounding loses nothing that matters.
+"""
+
+cimport cython
+from libc.math cimport ldexp
+
+from treelearn._grow.hist.cells cimport hessian_of, make_cells, plus, size_of, sum_magnitudes
+from treelearn._grow.numerics cimport unit_scale
+
+import numpy as np
+
+cdef enum:
+    CHUNK_ROWS = 8192
+    MAX_SUM_BITS = 50
+    MAX_SIZE_BITS = 31
+
+
+cdef void measure_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
+    cdef Py_ssize_t start = chunk * CHUNK_ROWS
+    cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, (<RowCells>context).n_rows - start)
+    cdef const double* weights = (<RowCells>context).weights
+    cdef Sums* sums = (<RowCells>context).chunk_sums + chunk
+    if weights:
+        weights += start
+    sum_magnitudes((<RowCells>context).gradients + start, weights, n, &sums.gradient)
+    sum_magnitudes((<RowCells>context).hessians + start, weights, n, &sums.hessian)
+
+
+cdef void fill_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
+    cdef Py_ssize_t start = chunk * CHUNK_ROWS
+    cdef const double* weights = (<RowCells>context).weights
+    cdef const uint32_t* sizes = (<RowCells>context).sizes
+    if weights:
+        weights, sizes = weights + start, sizes + start
+    make_cells(
+        (<RowCells>context).gradients + start, (<RowCells>context).hessians + start, weights, sizes,
+        min(<Py_ssize_t>CHUNK_ROWS, (<RowCells>context).n_rows - start), (<RowCells>context).scales,
+        (<RowCells>context).cells + start, (<RowCells>context).chunk_totals + chunk
+    )
+
+
+cdef tuple round_sizes(sizes, double enough):
+    """Sizes as integers, and their number per unit. A row's size past `enough` decides nothing."""
+    sizes = np.minimum(sizes, np.ceil(enough))
+    cdef double scale = 1, total = sizes.sum()
+    if (sizes % 1).any():
+        scale = max(16.0, ldexp(unit_scale(total), 24))
+    scale = min(scale, ldexp(unit_scale(total), MAX_SIZE_BITS))
+    # Rounding the running sum gives many light rows their due, where each would round to 0.
+    return np.diff(np.rint(np.cumsum(sizes * scale)), prepend=0).astype(np.uint32), scale
+
+
+@cython.final
+cdef class RowCells:
+    def __init__(self, Py_ssize_t n_rows, weights, sizes, double enough, Team team):
+        cdef Arena arena = Arena()
+        self.arena, self.team, self.n_rows, self.size_scale = arena, team, n_rows, 1
+        total_size = int(n_rows)
+        if weights is not None:
+            sizes, self.size_scale = round_sizes(
+                np.ones(n_rows) if sizes is None else sizes, enough
+            )
+            self.weights = <const double*>arena.keep(weights)
+            self.sizes = <const uint32_t*>arena.keep(sizes)
+            total_size = int(sizes.sum(dtype=np.int64))
+        self.scales.size_bits = total_size.bit_length()
+        self.n_chunks = (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
+        self.chunk_sums = <Sums*>arena.empty(self.n_chunks, sizeof(Sums))
+        self.chunk_totals = <Cell*>arena.empty(self.n_chunks, sizeof(Cell))
+        self.cells = <Cell*>arena.empty(n_rows, sizeof(Cell))
+
+    cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil:
+        cdef Py_ssize_t chunk
+        # The floor keeps the scales finite when every derivative is zero.
+        cdef double gradient = 1e-100, hessian = 1e-100
+        self.gradients, self.hessians = gradients, hessians
+        self.team.run(self.n_chunks, measure_chunk, <void*>self)
+        for chunk in range(self.n_chunks):
+            gradient += self.chunk_sums[chunk].gradient
+            hessian += self.chunk_sums[chunk].hessian
+        self.scales.gradient_scale = ldexp(unit_scale(gradient), MAX_SUM_BITS)
+        self.scales.hessian_scale = ldexp(
+            unit_scale(hessian), min(<int>MAX_SUM_BITS, 63 - self.scales.size_bits)
+        )
+        self.team.run(self.n_chunks, fill_chunk, <void*>self)
+        self.total = Cell(0, 0)
+        for chunk in range(self.n_chunks):
+            self.total = plus(self.total, self.chunk_totals[chunk])
+
+    cdef Sums sum_rows(self, Cell total, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
+        """The true sums of some rows. With weights, their cell may have lost the lightest."""
+        if not self.weights:
+            return Sums(
+                total.gradient / self.scales.gradient_scale,
+                hessian_of(total, self.scales.size_bits) / self.scales.hessian_scale,
+                size_of(total, self.scales.size_bits),
+            )
+        cdef Sums sums = Sums(0, 0, 0)
+        cdef Py_ssize_t at
+        cdef double weight
+        for at in range(n):
+            weight = self.weights[rows[at]]
+            sums.gradient += weight * self.gradients[rows[at]]
+            sums.hessian += weight * self.hessians[rows[at]]
+            sums.weight += weight
+        return sums

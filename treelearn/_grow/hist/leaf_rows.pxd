@@ -1,0 +1,38 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+from treelearn._grow.hist.binning cimport Binned
+from treelearn._runtime.memory cimport Arena
+from treelearn._runtime.team cimport Team
+
+
+cdef struct Span:
+    Py_ssize_t start
+    Py_ssize_t stop
+
+
+# A stretch of the rows that one task partitions.
+cdef struct Piece:
+    Span span
+    Py_ssize_t n_left
+    Py_ssize_t left_goal
+    Py_ssize_t right_goal
+
+
+@cython.final
+cdef class LeafRows:
+    cdef Arena arena
+    cdef Team team
+    cdef Binned table
+    cdef uint32_t* rows
+    cdef uint32_t* lefts
+    cdef uint32_t* rights
+    cdef Piece* pieces
+    cdef Py_ssize_t column
+    cdef uint8_t* goes_right  # by bin
+
+    cdef Py_ssize_t draw(self, double share, uint64_t seed) noexcept nogil
+    cdef Py_ssize_t partition(self, Span span) noexcept nogil
+    cdef void split_piece(self, Py_ssize_t index) noexcept nogil
+    cdef void move_piece(self, Py_ssize_t index) noexcept nogil
+    cdef void add_value(self, Span span, Span block, double value, double* scores) noexcept nogil
