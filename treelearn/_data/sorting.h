@@ -1,4 +1,4 @@
-/* Sort and search. A key holds a rank in its high half and a row number in its low half. */
+/* Sort keys. A key holds a rank in its high half and a row number in its low half. */
 #ifndef TL_SORTING_H
 #define TL_SORTING_H
 
@@ -87,28 +87,6 @@ static inline void tl_sort_by_value(const double *values, uint64_t *keys, uint64
         for (stop = start + 1; stop < n && (keys[stop] ^ keys[start]) >> 32 == 0;) stop++;
         if (stop - start > 1) tl_sort_by_bits(values, keys + start, spare, stop - start, 0);
     }
-}
-
-/* For each value, the number of edges below it, or `missing` for NaN. The edges are sorted, and
- * padded with infinity to 2**depth - 1. Eight searches run in step to hide each other's loads. */
-static inline void tl_count_edges_below(const double *restrict edges, int depth,
-                                        const double *restrict values, ptrdiff_t n,
-                                        uint32_t missing, uint32_t *restrict counts) {
-    ptrdiff_t i = 0, top = ((ptrdiff_t)1 << depth) >> 1;
-    for (; i + 8 <= n; i += 8) {
-        ptrdiff_t below[8] = {0};
-        for (ptrdiff_t step = top; step; step >>= 1)
-            for (int k = 0; k < 8; k++)
-                below[k] += -(ptrdiff_t)(values[i + k] > edges[below[k] + step - 1]) & step;
-        for (int k = 0; k < 8; k++) counts[i + k] = (uint32_t)below[k];
-    }
-    for (; i < n; i++) {
-        ptrdiff_t below = 0;
-        for (ptrdiff_t step = top; step; step >>= 1)
-            below += -(ptrdiff_t)(values[i] > edges[below + step - 1]) & step;
-        counts[i] = (uint32_t)below;
-    }
-    for (i = 0; i < n; i++) counts[i] = values[i] == values[i] ? counts[i] : missing;
 }
 
 #endif

@@ -9,10 +9,6 @@ cdef extern from "treelearn/_data/sorting.h" nogil:
     void sort_by_value "tl_sort_by_value"(
         const double* values, uint64_t* keys, uint64_t* spare, Py_ssize_t n
     )
-    void count_edges_below "tl_count_edges_below"(
-        const double* edges, int depth, const double* values, Py_ssize_t n, uint32_t missing,
-        uint32_t* counts
-    )
     uint64_t ordered_bits "tl_ordered_bits"(double value)
     int bit_length "tl_bit_length"(uint64_t word)
 

@@ -4,11 +4,13 @@ cimport cython
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from treelearn._data.sorting cimport count_edges_below
+from treelearn._data.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
 from treelearn._data.views cimport TileReader
 from treelearn._model.nodes cimport ForestView, view_forest
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
+
+from treelearn._data.ranks import starts_of
 
 
 cdef extern from "treelearn/_model/bytewise.h" nogil:
@@ -19,15 +21,14 @@ cdef extern from "treelearn/_model/bytewise.h" nogil:
 
 cdef enum:
     MISSING = 255
-    EDGES_PER_LANE = 255
+    TREES_AT_ONCE = 4
 
 
 # The arrays of `Lanes`.
 cdef struct Layout:
     Py_ssize_t n_lanes, n_threshold_lanes
     const int32_t* slot
-    const double* edges
-    const int32_t* depth
+    EdgeTrees edges
     const uint8_t* lookup
     const int64_t* lookup_start
     const TlByteTest* tests
@@ -57,10 +58,7 @@ cdef void fill_lanes(
     for lane in range(layout.n_lanes):
         values, codes = tile + layout.slot[lane] * stride, lanes + lane * TILE_ROWS
         if lane < layout.n_threshold_lanes:
-            count_edges_below(
-                layout.edges + lane * EDGES_PER_LANE, layout.depth[lane], values, n_rows, MISSING,
-                position
-            )
+            count_edges_below(&layout.edges, lane, values, n_rows, MISSING, position)
             for row in range(n_rows):
                 codes[row] = position[row]
             continue
@@ -74,34 +72,62 @@ cdef void fill_lanes(
             codes[row] = lookup[position[row]]
 
 
+cdef inline bint add_to_one_output(const ForestView* forest, Py_ssize_t first) noexcept nogil:
+    cdef Py_ssize_t tree
+    if forest.n_values > 1 or first + TREES_AT_ONCE > forest.n_trees:
+        return False
+    for tree in range(first + 1, first + TREES_AT_ONCE):
+        if forest.first_output[tree] != forest.first_output[first]:
+            return False
+    return True
+
+
+cdef void add_trees(
+    const ForestView* forest, const Layout* layout, const uint8_t* lanes, Py_ssize_t n_rows,
+    double* by_output
+) noexcept nogil:
+    """Trees that add to one output share a pass over its sums."""
+    cdef uint8_t leaves[TREES_AT_ONCE][TILE_ROWS]
+    cdef const double* values[TREES_AT_ONCE]
+    cdef const int64_t* start
+    cdef Py_ssize_t at, count, row, output, tree = 0, n_values = forest.n_values
+    cdef double* totals
+    cdef double total
+    while tree < forest.n_trees:
+        count = TREES_AT_ONCE if add_to_one_output(forest, tree) else 1
+        for at in range(count):
+            start = layout.test_start + tree + at
+            route(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
+            values[at] = forest.value + forest.roots[tree + at] * n_values
+        totals = by_output + forest.first_output[tree] * TILE_ROWS
+        if count == TREES_AT_ONCE:
+            for row in range(n_rows):
+                total = totals[row]
+                for at in range(TREES_AT_ONCE):
+                    total += values[at][leaves[at][row]]
+                totals[row] = total
+        else:
+            for output in range(n_values):
+                for row in range(n_rows):
+                    totals[output * TILE_ROWS + row] += values[0][leaves[0][row] * n_values + output]
+        tree += count
+
+
 cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef const ForestView* forest = job.forest
     cdef const Layout* layout = job.layout
     cdef Py_ssize_t n_rows = (<TileReader>job.reader).rows_in(index)
-    cdef Py_ssize_t n_outputs = job.n_outputs, n_values = forest.n_values, tree, row, output
+    cdef Py_ssize_t n_outputs = job.n_outputs, row, output
     cdef uint8_t* lanes = job.lanes + thread * layout.n_lanes * TILE_ROWS
     cdef double* sums = job.sums + index * TILE_ROWS * n_outputs
     cdef double* by_output = job.tile_sums + thread * TILE_ROWS * n_outputs
-    cdef uint8_t leaves[TILE_ROWS]
-    cdef const double* values
-    cdef double* totals
 
     cdef const double* tile = (<TileReader>job.reader).load(index, thread)
     fill_lanes(layout, tile, (<TileReader>job.reader).stride, n_rows, lanes)
     for row in range(n_rows):
         for output in range(n_outputs):
             by_output[output * TILE_ROWS + row] = sums[row * n_outputs + output]
-    for tree in range(forest.n_trees):
-        route(
-            layout.tests + layout.test_start[tree],
-            layout.test_start[tree + 1] - layout.test_start[tree], lanes, leaves
-        )
-        for output in range(n_values):
-            values = forest.value + forest.roots[tree] * n_values + output
-            totals = by_output + (forest.first_output[tree] + output) * TILE_ROWS
-            for row in range(n_rows):
-                totals[row] += values[leaves[row] * n_values]
+    add_trees(job.forest, layout, lanes, n_rows, by_output)
     for row in range(n_rows):
         for output in range(n_outputs):
             sums[row * n_outputs + output] = by_output[output * TILE_ROWS + row]
@@ -122,10 +148,9 @@ cdef class BytewisePredictor:
         self.forest = view_forest(forest, arena)
         self.layout = Layout(
             len(lanes.slot),
-            len(lanes.edges),
+            len(lanes.n_edges),
             <const int32_t*>arena.keep(lanes.slot),
-            <const double*>arena.keep(lanes.edges),
-            <const int32_t*>arena.keep(lanes.depth),
+            plant_edge_trees(lanes.edges, starts_of(lanes.n_edges), lanes.n_edges, arena),
             <const uint8_t*>arena.keep(lanes.lookup),
             <const int64_t*>arena.keep(lanes.lookup_start),
             <const TlByteTest*>arena.keep(lanes.tests),

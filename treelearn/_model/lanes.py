@@ -33,8 +33,8 @@ class Lanes:
     ----------
     columns, slot
         The columns that are read, and the position among them of each lane's.
-    edges, depth
-        Per threshold lane: 255 sorted edges, of which ``2**depth - 1`` need searching.
+    edges, n_edges
+        Per threshold lane: its sorted thresholds, and their number.
     lookup, lookup_start
         Per level lane: a byte for missing, one for each level up to the last that is listed, and
         one for all the others.
@@ -45,7 +45,7 @@ class Lanes:
     columns: NDArray[np.int32]
     slot: NDArray[np.int32]
     edges: NDArray[np.float64]
-    depth: NDArray[np.int32]
+    n_edges: NDArray[np.int32]
     lookup: NDArray[np.uint8]
     lookup_start: NDArray[np.int64]
     tests: NDArray[np.void]
@@ -64,18 +64,18 @@ def lay_out_lanes(forest: Forest) -> Lanes | None:
 
     is_numeric = forest.kind[inner] == NodeKind.THRESHOLD
     numeric_tests, level_tests = tests[is_numeric], tests[~is_numeric]
-    numeric_columns, edges, depth = _place_thresholds(forest, inner[is_numeric], numeric_tests)
+    numeric_columns, edges, n_edges = _place_thresholds(forest, inner[is_numeric], numeric_tests)
     level_columns, lookup_start = _place_levels(forest, inner[~is_numeric], level_tests)
     if lookup_start[-1] > _MAX_LOOKUP_BYTES:
         return None
     lookup = _fill_lookups(forest, inner[~is_numeric], level_tests, lookup_start)
-    level_tests["lane"] += len(edges)
+    level_tests["lane"] += len(n_edges)
     tests[is_numeric], tests[~is_numeric] = numeric_tests, level_tests
 
     columns, slot = np.unique(np.r_[numeric_columns, level_columns], return_inverse=True)
     test_start = np.searchsorted(inner, roots).astype(np.int64)
     return Lanes(
-        columns, slot.astype(np.int32), edges, depth, lookup, lookup_start, tests, test_start
+        columns, slot.astype(np.int32), edges, n_edges, lookup, lookup_start, tests, test_start
     )
 
 
@@ -104,13 +104,11 @@ def _place_thresholds(
         forest.column[nodes].astype(np.int64) << 32 | value_of_node, return_inverse=True
     )
     lane, place, lane_columns = _deal((pairs >> 32).astype(np.int32), _THRESHOLDS_PER_LANE)
-    edges = np.full((len(lane_columns), _THRESHOLDS_PER_LANE + 1), np.inf)
-    edges[lane, place] = values[pairs & 0xFFFFFFFF]
     # Adding 1 wraps missing, 255, round to 0, which is left of every cut.
     tests["shift"] = forest.missing_child[nodes] == 0
     tests["lane"], tests["mask"] = lane[pair_of_node], 0xFF
     tests["cut"] = place[pair_of_node] + tests["shift"]
-    return lane_columns, edges, np.frexp(np.bincount(lane))[1].astype(np.int32)
+    return lane_columns, values[pairs & 0xFFFFFFFF], np.bincount(lane).astype(np.int32)
 
 
 def _place_levels(

@@ -55,7 +55,10 @@ class Model:
 
     def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.link == "logistic":
-            return expit(sums * [-1.0, 1.0])
+            shares = np.empty((len(sums), 2))
+            expit(-sums[:, 0], out=shares[:, 0])
+            expit(sums[:, 0], out=shares[:, 1])
+            return shares
         return softmax(sums, axis=1) if self.link == "softmax" else sums
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:

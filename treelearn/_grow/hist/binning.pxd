@@ -15,7 +15,6 @@ cdef struct Scheme:
     const int32_t* n_bins
     const int64_t* bin_start
     const double* edges
-    const int64_t* edge_start
     const uint32_t* bin_of_level
     const int64_t* level_start
 

@@ -7,7 +7,7 @@ from treelearn._grow.hist.bins import BinScheme
 from treelearn._runtime.team import Team
 
 def place_edges(
-    ranks: Ranks, edge_start: NDArray[np.int64], edges: NDArray[np.float64]
+    ranks: Ranks, bin_start: NDArray[np.int64], edges: NDArray[np.float64]
 ) -> None: ...
 def code_columns(
     scheme: BinScheme,

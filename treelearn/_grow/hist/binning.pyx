@@ -3,7 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
 
-from treelearn._data.sorting cimport bit_length, count_edges_below, midpoint
+from treelearn._data.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
+from treelearn._data.sorting cimport midpoint
 from treelearn._data.views cimport Entries, TileReader, entry_index, entry_value, view_entries
 from treelearn._runtime.team cimport Team
 
@@ -23,7 +24,6 @@ cdef Scheme view_scheme(scheme, Arena arena) except *:
         <const int32_t*>arena.keep(scheme.n_bins),
         <const int64_t*>arena.keep(scheme.bin_start),
         <const double*>arena.keep(scheme.edges),
-        <const int64_t*>arena.keep(scheme.edge_start),
         <const uint32_t*>arena.keep(scheme.bin_of_level),
         <const int64_t*>arena.keep(scheme.level_start),
     )
@@ -44,7 +44,7 @@ cdef Binned view_binned(table, Arena arena) except *:
     )
 
 
-def place_edges(ranks, const int64_t[::1] edge_start, double[::1] edges):
+def place_edges(ranks, const int64_t[::1] bin_start, double[::1] edges):
     """Put an edge midway between each two bins of the numeric columns."""
     cdef const int32_t[::1] n_levels = ranks.n_levels, n_ranks = ranks.n_ranks
     cdef const int64_t[::1] value_start = ranks.value_start
@@ -53,22 +53,25 @@ def place_edges(ranks, const int64_t[::1] edge_start, double[::1] edges):
     for column in range(len(n_levels)):
         first = value_start[column]
         for rank in range(n_ranks[column] - 1 if n_levels[column] < 0 else 0):
-            edges[edge_start[column] + rank] = midpoint(
+            edges[bin_start[column] + rank] = midpoint(
                 highest[first + rank], lowest[first + rank + 1]
             )
 
 
+cdef EdgeTrees plant_trees(scheme, Arena arena) except *:
+    n_edges = (scheme.n_bins - 1) * (scheme.n_levels < 0)
+    return plant_edge_trees(scheme.edges, scheme.bin_start, n_edges, arena)
+
+
 cdef inline void find_bins(
-    const Scheme* scheme, Py_ssize_t column, const double* values, Py_ssize_t n, uint32_t* bins
+    const Scheme* scheme, const EdgeTrees* trees, Py_ssize_t column, const double* values,
+    Py_ssize_t n, uint32_t* bins
 ) noexcept nogil:
     cdef uint32_t missing = scheme.n_bins[column]
     cdef const uint32_t* bin_of_level = scheme.bin_of_level + scheme.level_start[column]
     cdef Py_ssize_t at
     if scheme.n_levels[column] < 0:
-        count_edges_below(
-            scheme.edges + scheme.edge_start[column], bit_length(missing - 1), values, n, missing,
-            bins
-        )
+        count_edges_below(trees, column, values, n, missing, bins)
     else:
         for at in range(n):
             bins[at] = missing if isnan(values[at]) else bin_of_level[<Py_ssize_t>values[at]]
@@ -80,6 +83,7 @@ cdef inline uint32_t code_at(const uint8_t* codes, bint is_wide, Py_ssize_t row)
 
 cdef struct ColumnJob:
     Scheme scheme
+    EdgeTrees trees
     void* reader
     uint8_t* codes
     const int64_t* code_start
@@ -95,9 +99,9 @@ cdef void code_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
     for column in range(job.scheme.n_columns):
         codes = job.codes + job.code_start[column]
         if job.scheme.n_bins[column] >= BYTE_VALUES:
-            find_bins(&job.scheme, column, values, n_rows, <uint32_t*>codes + start)
+            find_bins(&job.scheme, &job.trees, column, values, n_rows, <uint32_t*>codes + start)
         else:
-            find_bins(&job.scheme, column, values, n_rows, bins)
+            find_bins(&job.scheme, &job.trees, column, values, n_rows, bins)
             for row in range(n_rows):
                 codes[start + row] = bins[row]
         values += (<TileReader>job.reader).stride
@@ -110,8 +114,8 @@ def code_columns(scheme, table, codes, code_start, Team team):
     )
     cdef Arena arena = reader.arena
     cdef ColumnJob job = ColumnJob(
-        view_scheme(scheme, arena), <void*>reader, <uint8_t*>arena.keep(codes),
-        <const int64_t*>arena.keep(code_start)
+        view_scheme(scheme, arena), plant_trees(scheme, arena), <void*>reader,
+        <uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(code_start)
     )
     team.run_interruptibly(reader.count_tiles(), code_tile, &job, reader.tile_rows * reader.n_slots)
 
@@ -135,6 +139,7 @@ def code_columns(scheme, table, codes, code_start, Team team):
 
 cdef struct EntryJob:
     Scheme scheme
+    EdgeTrees trees
     Entries entries
     Py_ssize_t n_entries
     uint32_t* listed
@@ -146,7 +151,7 @@ cdef void code_some_entries(void* context, Py_ssize_t task, int thread) noexcept
     cdef double value
     for at in range(start, min(start + ENTRIES_PER_TASK, job.n_entries)):
         column, value = entry_index(&job.entries, at), entry_value(&job.entries, at)
-        find_bins(&job.scheme, column, &value, 1, job.listed + at)
+        find_bins(&job.scheme, &job.trees, column, &value, 1, job.listed + at)
         job.listed[at] += job.scheme.bin_start[column]
 
 
@@ -155,8 +160,8 @@ def code_entries(scheme, table, Team team):
     cdef Arena arena = Arena()
     listed, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
     cdef EntryJob job = EntryJob(
-        view_scheme(scheme, arena), view_entries(table.matrix, table.fill, arena), len(listed),
-        <uint32_t*>arena.keep(listed)
+        view_scheme(scheme, arena), plant_trees(scheme, arena),
+        view_entries(table.matrix, table.fill, arena), len(listed), <uint32_t*>arena.keep(listed)
     )
     team.run_interruptibly(
         job.n_entries // ENTRIES_PER_TASK + 1, code_some_entries, &job, ENTRIES_PER_TASK
@@ -164,7 +169,7 @@ def code_entries(scheme, table, Team team):
     cdef uint32_t* bins = <uint32_t*>arena.keep(common)
     cdef Py_ssize_t column
     for column in range(job.scheme.n_columns):
-        find_bins(&job.scheme, column, job.entries.fill + column, 1, bins + column)
+        find_bins(&job.scheme, &job.trees, column, job.entries.fill + column, 1, bins + column)
     return listed, common
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.limits import MAX_BINS, check_limit
 from treelearn._data.ranks import rank_table, starts_of
 from treelearn._data.table import DenseTable, SparseTable, Table
 from treelearn._grow.hist import binning
@@ -25,9 +26,9 @@ class BinScheme:
     ----------
     bin_start
         Where each column's bins start in a histogram.
-    edges, edge_start
-        Per column, padded with infinity to a power of two: each numeric bin's highest value, or
-        each categorical bin's level. Categorical bin 0 holds the levels too rare to learn from.
+    edges
+        Each numeric bin's highest value, or each categorical bin's level. A categorical column's
+        bin 0 holds the levels that are too rare to learn from.
     bin_of_level, level_start
         The inverse, for categorical columns.
     """
@@ -36,7 +37,6 @@ class BinScheme:
     n_bins: NDArray[np.int32]
     bin_start: NDArray[np.int64]
     edges: NDArray[np.float64]
-    edge_start: NDArray[np.int64]
     bin_of_level: NDArray[np.uint32]
     level_start: NDArray[np.int64]
 
@@ -109,17 +109,17 @@ def _choose_bins(
     n_bins = np.where(
         n_levels < 0, np.maximum(ranks.n_ranks, 1), 1 + np.diff(n_kept_before[level_start])
     ).astype(np.int32)
-    edge_start = starts_of(np.int64(1) << np.frexp(n_bins - 1)[1])
-    edges = np.full(edge_start[-1], np.inf)
-    binning.place_edges(ranks, edge_start, edges)
+    bin_start = starts_of(n_bins + 1)
+    check_limit(bin_start[-1], MAX_BINS, "X", "bins")
+    edges = np.full(bin_start[-1], np.inf)
+    binning.place_edges(ranks, bin_start, edges)
     levels = np.arange(len(is_kept)) - level_start[column_of_level]
-    edges[(edge_start[column_of_level] + bin_of_level)[is_kept]] = levels[is_kept]
+    edges[(bin_start[column_of_level] + bin_of_level)[is_kept]] = levels[is_kept]
     return BinScheme(
         n_levels,
         n_bins,
-        starts_of(n_bins + 1),
+        bin_start,
         edges,
-        edge_start,
         bin_of_level.astype(np.uint32),
         level_start,
     )

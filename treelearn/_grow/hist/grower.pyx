@@ -178,7 +178,7 @@ cdef class HistGrower:
         cdef Node* node = self.builder.node(index)
         cdef Py_ssize_t at, missing = self.finder.scheme.n_bins[split.column]
         cdef const double* edges = (
-            self.finder.scheme.edges + self.finder.scheme.edge_start[split.column]
+            self.finder.scheme.edges + self.finder.scheme.bin_start[split.column]
         )
         cdef uint8_t* goes_right = self.rows.goes_right
         node.column = self.rows.column = split.column
