@@ -6,9 +6,7 @@ from treelearn._data.table import DenseTable, SparseTable
 from treelearn._grow.hist.bins import BinScheme
 from treelearn._runtime.team import Team
 
-def place_edges(
-    ranks: Ranks, bin_start: NDArray[np.int64], edges: NDArray[np.float64]
-) -> None: ...
+def place_edges(ranks: Ranks, bin_start: NDArray[np.int64], edges: NDArray[np.float64]) -> None: ...
 def code_columns(
     scheme: BinScheme,
     table: DenseTable,

@@ -6,8 +6,9 @@ from treelearn._grow.hist.cells cimport Cell, Rules
 from treelearn._grow.hist.gradients cimport RowCells
 from treelearn._runtime.memory cimport Arena
 
+# Taking only the most extreme levels at each split overfits less than halving them all.
 cdef enum:
-    MAX_LEFT_LEVELS = 32
+    MAX_LEFT_LEVELS = 16
 
 
 cdef struct Split:
@@ -37,7 +38,6 @@ cdef class SplitFinder:
     # In the units of the current tree's cells:
     cdef Rules rules
     cdef int64_t min_level
-    cdef double smoothing
 
     cdef void start_tree(self) noexcept nogil
     cdef bint is_large_enough(self, Cell total) noexcept nogil
@@ -52,7 +52,7 @@ cdef class SplitFinder:
         self, Py_ssize_t column, const Cell* bins, Cell total, Scratch* scratch, Split* best
     ) noexcept nogil
     cdef Py_ssize_t order_levels(
-        self, const Cell* bins, Py_ssize_t n_bins, Scratch* scratch
+        self, const Cell* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
     ) noexcept nogil
 
 

@@ -13,17 +13,13 @@ from treelearn._grow.hist.binning cimport view_binned
 from treelearn._grow.hist.cells cimport hessian_of, plus, score_cuts, shrunk_square, size_of
 from treelearn._grow.numerics cimport score_key
 
-import os
-
-# Among a few levels, one is tried against the rest. Among many, the best subset is mostly luck,
-# so each level's mean and the subset's gain are shrunk by this much hessian.
+# Among a few levels, one is tried against the rest.
 cdef enum:
     MAX_SINGLY_TRIED_LEVELS = 4
 
-cdef double SMOOTHING = float(os.environ.get("SM", 10))
-cdef double CL2 = float(os.environ.get("CL2", 1))
-cdef double GROUP = float(os.environ.get("GROUP", 0))
-cdef int ML = int(os.environ.get("ML", 32))
+# The more levels, the more of the best subset is luck. So each level's mean, and the subset's
+# gain, is shrunk by a hessian that grows with their number.
+cdef double SMOOTHING_PER_LEVEL = 0.25, MAX_SMOOTHING = 64
 
 
 cdef inline int64_t at_least(double amount) noexcept nogil:
@@ -66,7 +62,6 @@ cdef class SplitFinder:
             self.cells.scales.size_bits,
         )
         self.min_level = at_least(self.min_level_size * self.cells.size_scale)
-        self.smoothing = min(SMOOTHING * hessian_scale, 1e100)
 
     cdef bint is_large_enough(self, Cell total) noexcept nogil:
         return (
@@ -117,7 +112,7 @@ cdef class SplitFinder:
         return is_live
 
     cdef Py_ssize_t order_levels(
-        self, const Cell* bins, Py_ssize_t n_bins, Scratch* scratch
+        self, const Cell* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
     ) noexcept nogil:
         """Sort the bins that are large enough by their smoothed mean gradient, and count them."""
         cdef Py_ssize_t at, n = 0
@@ -130,7 +125,7 @@ cdef class SplitFinder:
         for at in range(n):
             cell = bins[scratch.order[at]]
             scratch.order[at] = score_key(
-                cell.gradient / (hessian_of(cell, bits) + self.smoothing), scratch.order[at]
+                cell.gradient / (hessian_of(cell, bits) + smoothing), scratch.order[at]
             )
             lowest = min(lowest, rank_of(scratch.order[at]))
             highest = max(highest, rank_of(scratch.order[at]))
@@ -143,21 +138,23 @@ cdef class SplitFinder:
     ) noexcept nogil:
         """The left side is one level, or a run from either end of their order."""
         cdef Py_ssize_t missing = self.scheme.n_bins[column]
-        cdef Py_ssize_t at, n = self.order_levels(bins, missing + 1, scratch)
+        cdef double smoothing = self.cells.scales.hessian_scale * min(
+            SMOOTHING_PER_LEVEL * missing, MAX_SMOOTHING
+        )
+        cdef Py_ssize_t at, n = self.order_levels(bins, missing + 1, smoothing, scratch)
         if n == 0:
             return False
         cdef const uint64_t* order = scratch.order
         cdef Cell* cuts = scratch.cuts
         cdef Rules rules = self.rules
         cdef bint is_singly = self.scheme.n_levels[column] <= MAX_SINGLY_TRIED_LEVELS
-        cdef Py_ssize_t reach = min(<Py_ssize_t>ML, (n + 1) // 2)
+        cdef Py_ssize_t reach = min(<Py_ssize_t>MAX_LEFT_LEVELS, (n + 1) // 2)
         cdef Cell low = Cell(0, 0), high = Cell(0, 0)
         if is_singly:
             for at in range(n):
                 cuts[at] = bins[row_of(order[at])]
         else:
-            rules.l2 += self.smoothing * CL2
-            rules.min_size = <int64_t>max(rules.min_size, GROUP * rules.min_size)
+            rules.l2 += smoothing
             for at in range(reach):
                 cuts[at] = low = plus(low, bins[row_of(order[at])])
                 cuts[reach + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
