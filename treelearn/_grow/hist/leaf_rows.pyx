@@ -11,8 +11,15 @@ from treelearn._runtime.seeded cimport draw_uniform
 cdef extern from "treelearn/_grow/hist/summing.h":
     enum: ROWS_AHEAD "TL_ROWS_AHEAD"
 
-# Below this, handing rows to another core costs more than it saves.
+cdef extern from "treelearn/_grow/partition.h" nogil:
+    Py_ssize_t tl_partition(
+        const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
+        uint32_t* rights
+    )
+
 cdef enum:
+    BATCH_ROWS = 512
+    # Below this, handing rows to another core costs more than it saves.
     MIN_PIECE_ROWS = 4096
 
 ctypedef fused Code:
@@ -31,25 +38,28 @@ cdef inline Py_ssize_t count_below(
     return low + (n > 0 and items[low] < limit)
 
 
-cdef inline Py_ssize_t split_by_codes(
-    const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n,
-    uint32_t* lefts, uint32_t* rights
+cdef inline void look_up_codes(
+    const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
-    cdef Py_ssize_t at, n_right = 0
-    cdef uint32_t row
+    cdef Py_ssize_t at
     for at in range(n):
-        row = rows[at]
-        lefts[at - n_right] = rights[n_right] = row
-        n_right += goes_right[codes[row]]
-    return n - n_right
+        sides[at] = goes_right[codes[rows[at]]]
 
 
-cdef Py_ssize_t split_by_entries(
+cdef void find_sides(
     const Binned* table, Py_ssize_t column, const uint8_t* goes_right, const uint32_t* rows,
-    Py_ssize_t n, uint32_t* lefts, uint32_t* rights
+    Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
+    cdef const uint8_t* codes
+    if table.codes:
+        codes = table.codes + table.code_start[column]
+        if table.scheme.n_bins[column] < BYTE_VALUES:
+            look_up_codes(codes, goes_right, rows, n, sides)
+        else:
+            look_up_codes(<const uint32_t*>codes, goes_right, rows, n, sides)
+        return
     cdef int64_t first = table.scheme.bin_start[column], stop = table.scheme.bin_start[column + 1]
-    cdef Py_ssize_t at, n_entries, found, code, n_right = 0
+    cdef Py_ssize_t at, n_entries, found, code
     cdef const uint32_t* entries
     for at in range(n):
         entries = table.listed + table.row_start[rows[at]]
@@ -57,9 +67,7 @@ cdef Py_ssize_t split_by_entries(
         found, code = count_below(entries, n_entries, first), table.common[column]
         if found < n_entries and entries[found] < stop:
             code = entries[found] - first
-        lefts[at - n_right] = rights[n_right] = rows[at]
-        n_right += goes_right[code]
-    return n - n_right
+        sides[at] = goes_right[code]
 
 
 cdef void split_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -124,18 +132,14 @@ cdef class LeafRows:
         # The first piece's left rows can go straight to their places.
         cdef uint32_t* lefts = self.lefts + start if index else rows
         cdef uint32_t* rights = self.rights + start if index else self.rights
-        if not self.table.codes:
-            piece.n_left = split_by_entries(
-                &self.table, self.column, self.goes_right, rows, n, lefts, rights
-            )
-            return
-        cdef const uint8_t* codes = self.table.codes + self.table.code_start[self.column]
-        if self.table.scheme.n_bins[self.column] < BYTE_VALUES:
-            piece.n_left = split_by_codes(codes, self.goes_right, rows, n, lefts, rights)
-        else:
-            piece.n_left = split_by_codes(
-                <const uint32_t*>codes, self.goes_right, rows, n, lefts, rights
-            )
+        cdef uint8_t sides[BATCH_ROWS]
+        cdef Py_ssize_t count, at = 0, n_right = 0
+        while at < n:
+            count = min(<Py_ssize_t>BATCH_ROWS, n - at)
+            find_sides(&self.table, self.column, self.goes_right, rows + at, count, sides)
+            n_right += tl_partition(rows + at, sides, count, lefts + at - n_right, rights + n_right)
+            at += count
+        piece.n_left = n - n_right
 
     cdef void move_piece(self, Py_ssize_t index) noexcept nogil:
         cdef Piece* piece = self.pieces + index
