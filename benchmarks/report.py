@@ -1,0 +1,61 @@
+"""Time rivals side by side, and print the results as rows of one table."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+N_RUNS = 3
+# Quick calls are repeated for this long, to steady their medians.
+MIN_SECONDS = 2.0
+_LINE = "{:<30}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
+
+
+def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The median seconds of each call, with their runs interleaved."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    deadline, n_runs = time.perf_counter() + MIN_SECONDS, 0
+    while n_runs < N_RUNS or time.perf_counter() < deadline:
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - start)
+        n_runs += 1
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+@dataclass(frozen=True)
+class Row:
+    """treelearn against the best of its peers. Lower figures and losses are better."""
+
+    job: str
+    n_threads: int
+    figures: Mapping[str, float]
+    target: float | None = None
+    losses: Mapping[str, float] | None = None
+    unit: str = "s"
+
+    @property
+    def peer(self) -> str:
+        return min(self.figures.keys() - {"treelearn"}, key=self.figures.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.figures[self.peer] / self.figures["treelearn"]
+
+    def __str__(self) -> str:
+        pair = "treelearn", self.peer
+        return _LINE.format(
+            self.job,
+            self.n_threads,
+            *(f"{self.figures[name]:.3g} {self.unit}" for name in pair),
+            self.peer,
+            f"{self.ratio:.1f}x",
+            f"{self.target:g}x" if self.target else "",
+            *(f"{self.losses[name]:.5g}" if self.losses else "" for name in pair),
+        ).rstrip()
+
+
+HEADER = _LINE.format(
+    "job", "threads", "treelearn", "peer", "", "ratio", "target", "our loss", "peer loss"
+)
