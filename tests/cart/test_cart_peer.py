@@ -63,7 +63,7 @@ def test_weighted_tree_equals_peer(criterion, limit, n_outputs):
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
 def test_missing_values_take_the_same_sides(criterion):
-    X, y, weights, X_new = make_case(criterion, n_classes=2, missing=0.3)
+    X, y, weights, _ = make_case(criterion, n_classes=2, missing=0.3)
     ours, theirs = make_pair(criterion, min_weight_fraction_leaf=0.05)
     assert_same_tree(ours.fit(X, y, weights), theirs.fit(X, y, weights), X)
 

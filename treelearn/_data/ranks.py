@@ -42,7 +42,7 @@ class Ranks:
     by_row: Any = None
 
 
-def starts_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+def starts_of(lengths: NDArray[np.integer | np.bool_]) -> NDArray[np.int64]:
     """Where each of several consecutive runs starts, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=starts[1:])

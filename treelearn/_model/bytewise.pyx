@@ -109,7 +109,9 @@ cdef void add_trees(
         else:
             for output in range(n_values):
                 for row in range(n_rows):
-                    totals[output * TILE_ROWS + row] += values[0][leaves[0][row] * n_values + output]
+                    totals[output * TILE_ROWS + row] += values[0][
+                        leaves[0][row] * n_values + output
+                    ]
         tree += count
 
 

@@ -85,7 +85,9 @@ cdef class Histograms:
         """Begin a histogram. Each of its live columns then needs `finish_column`."""
         self.target, self.row_cells, self.rows, self.n_rows = target, row_cells, rows, n_rows
         cdef double least = max(<Py_ssize_t>MIN_PART_UPDATES, UPDATES_PER_PART_CELL * self.n_cells)
-        self.n_parts = <Py_ssize_t>max(1, min(self.max_parts, n_rows * self.updates_per_row / least))
+        self.n_parts = <Py_ssize_t>max(
+            1, min(self.max_parts, n_rows * self.updates_per_row / least)
+        )
         self.team.run(self.n_parts, add_part, <void*>self)
 
     cdef void clear(self, Cell* cells) noexcept nogil:
@@ -102,7 +104,9 @@ cdef class Histograms:
 
     cdef void add_part(self, Py_ssize_t part, int thread) noexcept nogil:
         cdef const Binned* table = &self.table
-        cdef Cell* cells = self.part_cells + (part - 1) * self.n_cells if part else self.target.cells
+        cdef Cell* cells = (
+            self.part_cells + (part - 1) * self.n_cells if part else self.target.cells
+        )
         cdef Py_ssize_t start = self.n_rows * part // self.n_parts
         cdef Py_ssize_t n_rows = self.n_rows * (part + 1) // self.n_parts - start
         cdef Py_ssize_t at, width, first = 0

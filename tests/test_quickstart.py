@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+SCRIPT = Path(__file__).parents[1] / "doc" / "examples" / "quickstart.py"
+
+
+def run(folder, *arguments):
+    command = [sys.executable, SCRIPT, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def score_of(name, output):
+    return float(next(line for line in output.splitlines() if line.startswith(name))[44:54])
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    town = rng.choice(["Oslo", "Köln", None], 400)
+    day = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, 400), "D")
+    price = np.where(town == "Köln", 10.5, 0.25) + 4 * (day.month > 5)
+    return pd.DataFrame({"town": town, "day": day, "price": np.r_[np.nan, price[1:]]})
+
+
+def test_without_arguments_it_uses_shipped_data(tmp_path):
+    output = run(tmp_path).stdout
+    assert score_of("HistGBDTClassifier", output) > score_of("sklearn.tree", output) > 0.8
+    assert score_of("HistGBDTRegressor", output) > 0
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_it_reads_a_file(tmp_path, table, name):
+    table.to_parquet(tmp_path / "table.parquet")
+    table.to_csv(tmp_path / "table.csv", sep=";", decimal=",", encoding="cp1252", index=False)
+    options = ["--sep", ";", "--decimal", ",", "--encoding", "cp1252", "--dates", "day"]
+    output = run(tmp_path, name, "price", *options).stdout
+    assert "Left out 1 rows" in output
+    assert score_of("CARTRegressor", output) > 0.98
+
+
+def test_an_unknown_target_lists_the_columns(tmp_path, table):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    result = run(tmp_path, "table.csv", "cost")
+    assert result.returncode == 2
+    assert "['town', 'day', 'price']" in result.stderr
