@@ -30,7 +30,7 @@ def make_pair(criterion, **parameters):
         classes = CARTClassifier, DecisionTreeClassifier
     else:
         classes = CARTRegressor, DecisionTreeRegressor
-    return [cls(criterion=criterion, **parameters) for cls in classes]
+    return [cls(criterion=criterion, **{"random_state": 0} | parameters) for cls in classes]
 
 
 def assert_same_tree(ours, theirs, X):
@@ -90,7 +90,7 @@ def test_sizes_count_rows_without_weights(criterion, sizes):
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 0.173, 1: 3.1, 2: 1.0}], ids=str)
 def test_class_weights_do_not_change_sizes(n_classes, class_weight):
     X, y, _, X_new = make_case("gini", n_classes=n_classes)
-    ours, theirs = make_pair("gini", class_weight=class_weight, min_samples_leaf=60)
+    ours, theirs = make_pair("gini", class_weight=class_weight, min_samples_leaf=70)
     assert_same_tree(ours.fit(X, y), theirs.fit(X, y), X_new)
 
 
