@@ -16,6 +16,7 @@ enum { TL_BASELINE, TL_AVX2, TL_AVX512 };
 #if defined(__GNUC__)
 #define TL_INLINE static inline __attribute__((always_inline))
 #define TL_PREFETCH(address) __builtin_prefetch(address)
+#define TL_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 /* In a loop whose body is vector code already, stops the compiler from merging its turns. */
 #define TL_KEEP_LOOP() __asm__ volatile("")
 TL_INLINE int tl_lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
@@ -24,6 +25,7 @@ TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(
 #include <intrin.h>
 #define TL_INLINE static __forceinline
 #define TL_PREFETCH(address) ((void)0)
+#define TL_PREFETCH_FAR(address) ((void)0)
 #define TL_KEEP_LOOP() ((void)0)
 #define restrict __restrict
 TL_INLINE int tl_lowest_bit(uint64_t word) {

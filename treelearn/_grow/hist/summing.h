@@ -5,48 +5,50 @@
 #include "treelearn/_grow/hist/cells.h"
 
 /* A chunk of rows is added eight columns at a time, so that the bins in use stay in the
- * first-level cache: a fifth quicker than whole rows at 28 columns. The first pass also copies
- * what the others need, while it waits for memory. */
+ * first-level cache: a fifth quicker than whole rows at 28 columns. The first pass waits for
+ * memory, so it takes the narrowest block, and copies what the others need. They in turn fetch
+ * the next chunk into the second-level cache. */
 #define TL_CHUNK_ROWS 2048
 /* Lists of rows can be read this far past their end. */
-#define TL_ROWS_AHEAD 48
+#define TL_ROWS_AHEAD 32
 
 typedef struct {
     TlCell cells[TL_CHUNK_ROWS];
     uint8_t codes[3][TL_CHUNK_ROWS][8];
 } TlChunk;
 
-TL_INLINE void tl_add_first_block(const uint8_t *panel, ptrdiff_t stride, const TlCell *cells,
-                                  const uint32_t *rows, ptrdiff_t n, TlCell *const *columns,
-                                  TlChunk *chunk, const int width) {
+TL_INLINE void tl_add_last_block(const uint8_t *panel, const int block, const TlCell *cells,
+                                 const uint32_t *rows, ptrdiff_t n, TlCell *const *columns,
+                                 TlChunk *chunk, const int width) {
+    const ptrdiff_t stride = 8 * (block + 1);
     TlCell *bins[8];
-    for (int k = 0; k < width; k++) bins[k] = columns[k];
+    for (int k = 0; k < width; k++) bins[k] = columns[8 * block + k];
     for (ptrdiff_t i = 0; i < n; i++) {
         TL_PREFETCH(panel + rows[i + TL_ROWS_AHEAD] * stride);
         TL_PREFETCH(cells + rows[i + TL_ROWS_AHEAD]);
         const uint8_t *codes = panel + rows[i] * stride;
         TlPair cell = TL_PAIR(cells + rows[i]);
-        if (stride > 8) {
-            TL_PAIR(chunk->cells + i) = cell;
-            for (int block = 1; block < stride / 8; block++)
-                memcpy(chunk->codes[block - 1][i], codes + 8 * block, 8);
-        }
+        if (block) TL_PAIR(chunk->cells + i) = cell;
+        for (int other = 0; other < block; other++)
+            memcpy(chunk->codes[other][i], codes + 8 * other, 8);
         for (int k = 0; k < width; k++) {
-            TlCell *bin = bins[k] + codes[k];
+            TlCell *bin = bins[k] + codes[8 * block + k];
             TL_PAIR(bin) = TL_ADD(TL_PAIR(bin), cell);
         }
     }
 }
 
-TL_INLINE void tl_add_later_block(const TlChunk *chunk, int block, ptrdiff_t n,
-                                  TlCell *const *columns, const int width) {
+/* Meanwhile fetch the rows `coming` of an array, if one is given. */
+TL_INLINE void tl_add_full_block(const TlChunk *chunk, int block, ptrdiff_t n,
+                                 TlCell *const *columns, const uint32_t *coming,
+                                 const void *array, ptrdiff_t stride) {
     TlCell *bins[8];
-    for (int k = 0; k < width; k++) bins[k] = columns[k];
-    const uint8_t *codes = chunk->codes[block - 1][0];
-    for (const TlCell *next = chunk->cells; next < chunk->cells + n; next++, codes += 8) {
-        TlPair cell = TL_PAIR(next);
-        for (int k = 0; k < width; k++) {
-            TlCell *bin = bins[k] + codes[k];
+    for (int k = 0; k < 8; k++) bins[k] = columns[8 * block + k];
+    for (ptrdiff_t i = 0; i < n; i++) {
+        if (stride) TL_PREFETCH_FAR((const char *)array + coming[i] * stride);
+        TlPair cell = TL_PAIR(chunk->cells + i);
+        for (int k = 0; k < 8; k++) {
+            TlCell *bin = bins[k] + chunk->codes[block][i][k];
             TL_PAIR(bin) = TL_ADD(TL_PAIR(bin), cell);
         }
     }
@@ -69,18 +71,28 @@ TL_INLINE void tl_add_later_block(const TlChunk *chunk, int block, ptrdiff_t n,
 static void tl_add_panel(const uint8_t *panel, int n_columns, const TlCell *cells,
                          const uint32_t *rows, ptrdiff_t n_rows, TlCell *const *columns,
                          TlChunk *chunk) {
-#define TL_FIRST(stride, width) \
-    tl_add_first_block(panel, stride, cells, rows, n, columns, chunk, width)
-#define TL_ONLY(width) TL_FIRST(8, width)
-#define TL_LATER(width) tl_add_later_block(chunk, block, n, columns + 8 * block, width)
+#define TL_LAST(block, width) \
+    tl_add_last_block(panel, block, cells, rows, n, columns, chunk, width)
+#define TL_LAST_0(width) TL_LAST(0, width)
+#define TL_LAST_1(width) TL_LAST(1, width)
+#define TL_LAST_2(width) TL_LAST(2, width)
+#define TL_LAST_3(width) TL_LAST(3, width)
+    const int n_full = (n_columns - 1) / 8, width = n_columns - 8 * n_full;
     for (ptrdiff_t n; n_rows > 0; rows += n, n_rows -= n) {
         n = n_rows < TL_CHUNK_ROWS ? n_rows : TL_CHUNK_ROWS;
-        if (n_columns > 24) TL_FIRST(32, 8);
-        else if (n_columns > 16) TL_FIRST(24, 8);
-        else if (n_columns > 8) TL_FIRST(16, 8);
-        else TL_FOR_WIDTH(n_columns, TL_ONLY)
-        for (int block = 1; 8 * block < n_columns; block++)
-            TL_FOR_WIDTH(n_columns - 8 * block, TL_LATER)
+        if (n_full == 0) TL_FOR_WIDTH(width, TL_LAST_0)
+        else if (n_full == 1) TL_FOR_WIDTH(width, TL_LAST_1)
+        else if (n_full == 2) TL_FOR_WIDTH(width, TL_LAST_2)
+        else TL_FOR_WIDTH(width, TL_LAST_3)
+        const uint32_t *coming = rows + (n_rows - n < n ? n_rows - n : n);
+        for (int block = 0; block < n_full; block++) {
+            if (block == 2 || n == n_rows)
+                tl_add_full_block(chunk, block, n, columns, NULL, NULL, 0);
+            else if (block == 1)
+                tl_add_full_block(chunk, block, n, columns, coming, cells, sizeof *cells);
+            else
+                tl_add_full_block(chunk, block, n, columns, coming, panel, 8 * (n_full + 1));
+        }
     }
 }
 
