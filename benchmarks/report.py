@@ -8,7 +8,7 @@ from dataclasses import dataclass
 N_RUNS = 3
 # Quick calls are repeated for this long, to steady their medians.
 MIN_SECONDS = 2.0
-_LINE = "{:<30}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
+_LINE = "{:<34}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
 
 
 def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:

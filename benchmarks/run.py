@@ -32,7 +32,7 @@ def race_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row
         {n: partial(getattr(models[n], method), task.X_test) for n in ("treelearn", "XGBoost")}
     )
     return (
-        Row(f"HistGBDT fit, {task.name}"[:30], n_threads, fits, target, losses),
+        Row(f"HistGBDT fit, {task.name}", n_threads, fits, target, losses),
         Row(f"HistGBDT predict, {len(task.y_test) // 1000}k", n_threads, predictions, 5),
     )
 

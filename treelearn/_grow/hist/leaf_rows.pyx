@@ -10,6 +10,7 @@ from treelearn._runtime.seeded cimport draw_uniform
 
 cdef extern from "treelearn/_grow/hist/summing.h":
     enum: ROWS_AHEAD "TL_ROWS_AHEAD"
+    void prefetch_far "TL_PREFETCH_FAR"(const void* address) nogil
 
 cdef extern from "treelearn/_grow/partition.h" nogil:
     Py_ssize_t tl_partition(
@@ -19,6 +20,7 @@ cdef extern from "treelearn/_grow/partition.h" nogil:
 
 cdef enum:
     BATCH_ROWS = 512
+    CODES_AHEAD = 4096
     # Below this, handing rows to another core costs more than it saves.
     MIN_PIECE_ROWS = 4096
 
@@ -41,8 +43,12 @@ cdef inline Py_ssize_t count_below(
 cdef inline void look_up_codes(
     const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
-    cdef Py_ssize_t at
-    for at in range(n):
+    cdef Py_ssize_t at, step, eighth
+    for eighth in range(n // 8):
+        prefetch_far(codes + rows[8 * eighth] + CODES_AHEAD)
+        for step in range(8):
+            sides[8 * eighth + step] = goes_right[codes[rows[8 * eighth + step]]]
+    for at in range(n - n % 8, n):
         sides[at] = goes_right[codes[rows[at]]]
 
 
