@@ -10,10 +10,14 @@ except ImportError as error:
         "python -m pip install -e ."
     ) from error
 
+from treelearn import measures as measures
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.tree._c45 import C45Classifier
+from treelearn.tree._c50 import C50Classifier
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
+from treelearn.tree._id3 import ID3Classifier
 
-__all__ = ["CARTClassifier", "CARTRegressor", "HistGBDTClassifier", "HistGBDTRegressor"]
+__all__ = ["C45Classifier", "C50Classifier", "CARTClassifier", "CARTRegressor", "HistGBDTClassifier", "HistGBDTRegressor", "ID3Classifier"]
 
 # Pickles name a class by its module. This one is public, and so will never move.
 for _name in __all__:

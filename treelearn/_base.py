@@ -16,8 +16,10 @@ from treelearn._data.parameters import Rule, check_parameters
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.model import Model
+from treelearn._model.rules import RuleModel
 
 STATE_VERSION = 1
+_MODEL_TYPES: dict[str, Any] = {"trees": Model, "rules": RuleModel}
 
 
 class TreeEstimator(BaseEstimator):
@@ -64,7 +66,7 @@ class TreeEstimator(BaseEstimator):
         # A parameter that is newer than the stored model takes its default.
         self.__dict__.update(_public_class(self).__init__.__kwdefaults__ | state["attributes"])
         if state["model"] is not None:
-            self._model = Model.from_state(state["model"])
+            self._model = _MODEL_TYPES[state["model"]["type"]].from_state(state["model"])
         if state["labels"] is not None:
             self._set_labels(Labels.from_state(state["labels"]))
 

@@ -1,27 +1,35 @@
-"""Warn about columns that a fully grown tree would memorise."""
+"""Find the columns that name rows rather than describe them."""
 
 import warnings
 
-from treelearn._data.encodings import Levels
+import numpy as np
+
 from treelearn._data.training import TrainingData
 
 # In a smaller table, honest categories are often all distinct too.
 _FEWEST_ROWS = 50
-_DISTINCT_SHARE = 0.9
+_DISTINCT_SHARE = 0.8
 
 
-def warn_about_identifiers(data: TrainingData) -> None:
-    """Name each categorical column that has a different level in nearly every row."""
-    n_rows = data.table.n_rows
-    if n_rows < _FEWEST_ROWS:
-        return
-    for index, encoding in data.schema.encodings.items():
-        if isinstance(encoding, Levels) and len(encoding) >= _DISTINCT_SHARE * n_rows:
-            warnings.warn(
-                f"Column {data.schema.column_label(index)} has {len(encoding):,} distinct values "
-                f"in {n_rows:,} rows, so it looks like an identifier. The tree will memorise it "
-                "and predict new rows badly. Drop the column, or convert it if it holds numbers "
-                "or dates as text.",
-                UserWarning,
-                stacklevel=3,
-            )
+def find_identifiers(data: TrainingData) -> list[int]:
+    """The categorical columns that have a different level in nearly every row that has one."""
+    n_levels = data.schema.n_levels
+    found = []
+    for index in np.flatnonzero(n_levels >= _DISTINCT_SHARE * _FEWEST_ROWS).tolist():
+        n_known = np.count_nonzero(data.table.column(index) >= 0)
+        if n_known >= _FEWEST_ROWS and n_levels[index] >= _DISTINCT_SHARE * n_known:
+            found.append(index)
+    return found
+
+
+def warn_about_identifiers(data: TrainingData, stacklevel: int = 3) -> None:
+    """For a tree that would memorise them."""
+    for index in find_identifiers(data):
+        warnings.warn(
+            f"Column {data.schema.column_label(index)} has {data.schema.n_levels[index]:,} "
+            f"distinct values in {data.table.n_rows:,} rows, so it looks like an identifier. The "
+            "tree will memorise it and predict new rows badly. Drop the column, or convert it if "
+            "it holds numbers or dates as text.",
+            UserWarning,
+            stacklevel=stacklevel,
+        )

@@ -106,6 +106,11 @@ def as_columns(vectors: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return vectors[0].reshape(-1, 1) if len(vectors) == 1 else np.stack(vectors, axis=1)
 
 
+def as_keys(classes: Classes) -> list[Any]:
+    """The labels as a caller would write them in a dict."""
+    return list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+
+
 def _spell(label: Any) -> Any:
     for name, (label_type, write, _) in _SPELLINGS.items():
         if type(label) is label_type:

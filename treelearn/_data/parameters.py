@@ -179,12 +179,15 @@ CATEGORICAL_FEATURES = OneOf("from_dtype", "all") | _ArrayLike(
 )
 
 
+def check_argument(name: str, value: Any, rule: Rule, owner: str = "") -> None:
+    if not rule.accepts(value):
+        raise InputError(
+            f"The {name!r} parameter{owner and f' of {owner}'} must be {rule}. "
+            f"Got {show(value)} instead."
+        )
+
+
 def check_parameters(estimator: object, rules: Mapping[str, Rule]) -> None:
     """Raise for the first parameter of ``estimator`` that its rule does not accept."""
     for name, rule in rules.items():
-        value = getattr(estimator, name)
-        if not rule.accepts(value):
-            raise InputError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {rule}. "
-                f"Got {show(value)} instead."
-            )
+        check_argument(name, getattr(estimator, name), rule, type(estimator).__name__)

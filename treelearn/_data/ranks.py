@@ -1,5 +1,6 @@
 """Columns as small integers that order as their values do. A split needs nothing more."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,3 +91,28 @@ def rank_table(
         (ranks.codes.view(np.uint32), pattern.indices, pattern.indptr), shape=pattern.shape
     )
     return replace(ranks, by_row=by_column.tocsr(), codes=np.empty(0, np.uint8))
+
+
+def merge_ranks(ranks: Ranks, cuts: Mapping[int, Sequence[int]]) -> Ranks:
+    """Merge some numeric columns' ranks into bins, reusing the arrays of `ranks`.
+
+    A column's cuts are the last rank of each of its bins but the highest.
+    """
+    highest = np.empty_like(ranks.lowest) if ranks.highest is ranks.lowest else ranks.highest
+    by_column = None if ranks.by_row is None else ranks.by_row.tocsc()
+    for column, inner in cuts.items():
+        start, n_ranks = ranks.value_start[column], ranks.n_ranks[column]
+        lasts = np.array([*inner, n_ranks - 1])
+        highest[start : start + len(lasts)] = ranks.highest[start + lasts]
+        ranks.lowest[start + 1 : start + len(lasts)] = ranks.lowest[start + lasts[:-1] + 1]
+        bin_of_rank = np.arange(len(lasts) + 1).repeat(np.diff(lasts, prepend=-1, append=n_ranks))
+        if by_column is None:
+            codes = ranks.codes[ranks.code_start[column] :].view(f"u{ranks.code_width[column]}")
+            codes = codes[: ranks.n_rows]
+        else:
+            codes = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
+        codes[:] = bin_of_rank.astype(codes.dtype).take(codes)
+        ranks.n_ranks[column] = len(lasts)
+        if ranks.common[column] >= 0:
+            ranks.common[column] = bin_of_rank[ranks.common[column]]
+    return replace(ranks, highest=highest, by_row=None if by_column is None else by_column.tocsr())

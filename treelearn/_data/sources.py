@@ -24,6 +24,7 @@ from treelearn._data.columns import (
 from treelearn._data.errors import InputError
 from treelearn._data.limits import check_shape
 from treelearn._data.table import DenseTable, SparseTable
+from treelearn._data.targets import open_vectors
 
 Names = tuple[str, ...] | None
 
@@ -149,6 +150,8 @@ def _is_huge(values: NDArray[Any]) -> NDArray[np.bool_]:
 def open_source(X: Any) -> Source:
     """Check the shape and the names of X, and choose how to read it."""
     if type(X) is not np.ndarray:
+        if isinstance(X, ColumnSource):
+            return X
         if scipy.sparse.issparse(X):
             return _open_sparse(X)
         frame = containers.as_frame(X)
@@ -159,6 +162,16 @@ def open_source(X: Any) -> Source:
     if X.dtype.kind in "biuf" and not np.ma.is_masked(X):
         return MatrixSource(np.asarray(X))
     return ColumnSource(list(X.T))
+
+
+def open_column(values: Any, name: str) -> ColumnSource:
+    """A table of one column, given as a vector."""
+    vectors, _ = open_vectors(values, name)
+    if len(vectors) > 1:
+        raise ValueError(f"{name} must be one column, but it has {len(vectors)}.")
+    source = ColumnSource(vectors)
+    check_shape(source.shape)
+    return source
 
 
 def _open_sparse(matrix: Any, names: Names = None) -> SparseSource:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,14 @@ class DenseTable:
     def n_cells(self) -> int:
         return self.n_rows * self.n_columns
 
+    def column(self, index: int) -> NDArray[np.float64]:
+        """A copy of one column, with NaN for missing."""
+        cells = self.columns[index] if index in self.columns or self.matrix is None else self.matrix[:, index]
+        values = cells.astype(np.float64)
+        if cells.dtype.kind == "i":
+            values[cells < 0] = np.nan
+        return values
+
     def take(self, rows: NDArray[np.integer]) -> Self:
         return replace(
             self,
@@ -34,7 +43,7 @@ class DenseTable:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SparseTable:
     """A CSR or CSC array of float32 or float64, with valid, sorted and distinct indices.
 
@@ -56,6 +65,17 @@ class SparseTable:
     @property
     def n_cells(self) -> int:
         return self.matrix.nnz + self.n_rows
+
+    def column(self, index: int) -> NDArray[np.float64]:
+        """A dense copy of one column, with NaN for missing."""
+        entries, values = self._by_column, np.full(self.n_rows, self.fill[index])
+        stored = slice(entries.indptr[index], entries.indptr[index + 1])
+        values[entries.indices[stored]] = entries.data[stored]
+        return values
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         return replace(self, matrix=self.matrix.tocsr()[rows])

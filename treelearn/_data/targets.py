@@ -14,7 +14,7 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.scalars import DESCRIPTIONS, interpret
 
 
-def open_vectors(values: Any, name: str, n_rows: int) -> tuple[list[Any], int]:
+def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[list[Any], int]:
     """The columns of a vector or a table, and its number of dimensions."""
     if containers.is_library_vector(values):
         vectors, shape = [values], (len(values),)
@@ -27,7 +27,7 @@ def open_vectors(values: Any, name: str, n_rows: int) -> tuple[list[Any], int]:
         vectors, shape = list(array.T) if array.ndim == 2 else [array], array.shape
     if len(shape) not in (1, 2) or not vectors:
         raise ValueError(f"{name} should be a 1d array, but its shape is {shape}.")
-    if shape[0] != n_rows:
+    if n_rows not in (None, shape[0]):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
             f"but {name} has {shape[0]}."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
-from treelearn._data.labels import Labels
+from treelearn._data.labels import Labels, as_keys
 from treelearn._data.parameters import Real
 from treelearn._data.targets import open_vectors, read_finite_numbers
 
@@ -88,7 +88,7 @@ def _look_up(weight_of: Any, classes: NDArray[Any]) -> Weights:
             f"The 'class_weight' parameter must map each class to {_CLASS_WEIGHT}. "
             f"Got {show(weight_of)} instead."
         )
-    labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+    labels = as_keys(classes)
     unweighted = [label for label in labels if label not in weight_of]
     # A spare key alone may be a class that this fold lacks. With a class left out, it is a typo.
     if unweighted and len(labels) - len(unweighted) < len(weight_of):

@@ -12,6 +12,8 @@ from treelearn._data.ranks import starts_of
 
 # In place of a child: the row goes to every child, in proportion to the children's weights.
 SHARES = -1
+# In place of a child: the row ends at this node, and takes its value.
+STAY = -2
 
 
 class NodeKind(IntEnum):
@@ -21,6 +23,9 @@ class NodeKind(IntEnum):
     THRESHOLD = 1  # child 0 if the value is at most `threshold`, else child 1
     LEVELS = 2  # the child listed for the level in the node's table, else `default_child`
     CUTS = 3  # the child listed for the first key that is at least the value, else the default
+    # Child 0's share of the row falls linearly from all at the first of two keys to half at
+    # `threshold`, and on to none at the second. Child 1 takes the rest.
+    SOFT = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Forest:
     first_child, n_children
         Siblings are adjacent. `first_child` counts from the tree's root.
     missing_child, default_child
-        A position among the node's children, or `SHARES`.
+        A position among the node's children, `SHARES` or `STAY`.
     n_keys, key, key_child
         Each node's table, in order of node and then of key.
     weight, impurity, gain

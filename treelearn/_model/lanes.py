@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.ranks import starts_of
-from treelearn._model.forest import SHARES, Forest, NodeKind
+from treelearn._model.forest import Forest, NodeKind
 
 _MAX_NODES = 255
 # Counts run from 0 to 254, which leaves 255 for missing.
@@ -82,9 +82,9 @@ def lay_out_lanes(forest: Forest) -> Lanes | None:
 def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
     return bool(
         (forest.n_children[inner] == 2).all()
-        and (forest.kind != NodeKind.CUTS).all()
-        and (forest.missing_child != SHARES).all()
-        and (forest.default_child != SHARES).all()
+        and (forest.kind <= NodeKind.LEVELS).all()
+        and (forest.missing_child >= 0).all()
+        and (forest.default_child >= 0).all()
     )
 
 

@@ -1,6 +1,6 @@
 """A fitted model: how to read a table, the trees, and how their values become a prediction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -16,6 +16,7 @@ from treelearn._data.table import SparseTable, Table
 from treelearn._model.bytewise import BytewisePredictor
 from treelearn._model.forest import Forest
 from treelearn._model.lanes import lay_out_lanes
+from treelearn._model.votes import Votes, choose_classes, count_votes
 from treelearn._model.walker import Walker
 from treelearn._runtime.threads import team_for
 
@@ -31,20 +32,39 @@ _MAX_SPARSE_COLUMNS_PER_TREE = 4
 class Model:
     """The prediction is ``link(base + the sum of the trees' values)``.
 
-    Layouts for prediction are derived on first use, and never stored.
+    Under ``combine="vote"``, each tree instead gives its confidence to the class that it chooses,
+    and the prediction is each class's share. `costs`, by true and then by predicted class, make a
+    tree choose the class of least expected cost. Layouts for prediction are derived on first use,
+    and never stored.
     """
 
     schema: Schema
     forest: Forest
     base: NDArray[np.float64]
     link: Link = "identity"
+    combine: Literal["sum", "vote"] = "sum"
+    costs: NDArray[np.float64] | None = None
+
+    @classmethod
+    def committee(cls, members: Sequence[Any]) -> Self:
+        """The model in which single trees vote."""
+        forest = Forest.concatenate([member.forest for member in members])
+        return replace(members[0], forest=forest, combine="vote")
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
+        if self.combine == "vote":
+            votes = (member.vote(table) for member in self._members)
+            return count_votes(votes, table.n_rows, len(self.base))
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
         self._add_values(table, sums, n_jobs)
         return sums
+
+    def vote(self, table: Table) -> Votes:
+        """Each row's class and the confidence in it, from trees that hold probabilities."""
+        costs = self.costs if self.combine == "sum" else None
+        return choose_classes(self.predict_raw(table, None), costs)
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
         """The sums after each round, which has one tree for each output."""
@@ -91,16 +111,19 @@ class Model:
 
     def to_state(self) -> dict[str, Any]:
         return {
+            "type": "trees",
             "schema": self.schema.to_state(),
             "forest": self.forest.to_state(),
             "base": self.base,
             "link": self.link,
+            "combine": self.combine,
+            "costs": self.costs,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
-        return cls(schema, forest, state["base"], state["link"])
+        return cls(schema, forest, state["base"], state["link"], state["combine"], state["costs"])
 
     def _add_values(self, table: Table, sums: NDArray[np.float64], n_jobs: int | None) -> None:
         if self.forest.n_trees:
@@ -117,6 +140,10 @@ class Model:
         ):
             return self._walker
         return self._bytewise
+
+    @cached_property
+    def _members(self) -> list[Self]:
+        return [replace(self, forest=tree, combine="sum") for tree in self.forest.split(1)]
 
     @cached_property
     def _walker(self) -> Walker:

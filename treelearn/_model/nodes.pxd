@@ -9,7 +9,9 @@ cdef enum:
     THRESHOLD = 1
     LEVELS = 2
     CUTS = 3
+    SOFT = 4
     SHARES = -1
+    STAY = -2
 
 
 cdef struct Node:
@@ -53,6 +55,9 @@ cdef class ForestBuilder:
 
     cdef inline double* value(self, Py_ssize_t index) noexcept nogil:
         return <double*>self.values.items + (self.root + index) * self.n_values
+
+    cdef inline double last_key(self) noexcept nogil:
+        return (<Branch*>self.branches.items)[self.n_branches - 1].key
 
 
 cdef struct ForestView:

@@ -9,7 +9,9 @@ from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from treelearn._data.views cimport TileReader
-from treelearn._model.nodes cimport LEAF, LEVELS, SHARES, THRESHOLD, ForestView, view_forest
+from treelearn._model.nodes cimport (
+    LEAF, LEVELS, SHARES, SOFT, STAY, THRESHOLD, ForestView, view_forest
+)
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
 
@@ -23,6 +25,8 @@ cdef enum:
     HAS_LEVEL_MASK = 2
     IS_GENERAL = 4
     N_FLAGS = 3
+    # In place of a child: the value lies within a soft threshold.
+    BLEND = -3
 
 
 cdef union Test:
@@ -54,13 +58,15 @@ cdef struct Walk:
 
 
 cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
-    """The position of the child that a value goes to, or SHARES."""
+    """The position of the child that a value goes to, or SHARES, STAY or BLEND."""
     if isnan(value):
         return forest.missing_child[node]
     if forest.kind[node] == THRESHOLD:
         return value > forest.threshold[node]
     cdef Py_ssize_t at = forest.key_start[node], stop = forest.key_start[node + 1]
     cdef Py_ssize_t half, count = stop - at
+    if forest.kind[node] == SOFT:
+        return 0 if value <= forest.key[at] else 1 if value >= forest.key[at + 1] else BLEND
     if count == 0:
         return forest.default_child[node]
     while count > 1:
@@ -70,6 +76,15 @@ cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) n
     if forest.key[at] < value or (forest.kind[node] == LEVELS and forest.key[at] != value):
         return forest.default_child[node]
     return forest.key_child[at]
+
+
+cdef double find_high_share(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
+    """How much of a value within a soft threshold goes high. Halving first cannot overflow."""
+    cdef double centre = forest.threshold[node]
+    cdef bint is_high = value > centre
+    cdef double width = forest.key[forest.key_start[node] + is_high] / 2 - centre / 2
+    cdef double reach = (value / 2 - centre / 2) / width if width else 0
+    return (1 + reach if is_high else 1 - reach) / 2
 
 
 cdef Step make_step(
@@ -82,11 +97,11 @@ cdef Step make_step(
     step.first_child = forest.first_child[node]
     step.code = slot_of[forest.column[node]] << N_FLAGS | (forest.missing_child[node] == 1)
     cdef Py_ssize_t at, start = forest.key_start[node], stop = forest.key_start[node + 1]
-    cdef bint is_binary = forest.n_children[node] == 2 and forest.missing_child[node] != SHARES
+    cdef bint is_binary = forest.n_children[node] == 2 and forest.missing_child[node] >= 0
     if is_binary and forest.kind[node] == THRESHOLD:
         step.test.threshold = forest.threshold[node]
     elif (
-        is_binary and forest.kind[node] == LEVELS and forest.default_child[node] != SHARES
+        is_binary and forest.kind[node] == LEVELS and forest.default_child[node] >= 0
         and (start == stop or forest.key[stop - 1] < 63)
     ):
         step.code |= HAS_LEVEL_MASK
@@ -103,7 +118,7 @@ cdef void descend(
     const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows,
     int32_t* nodes
 ) noexcept nogil:
-    """Move each row to its leaf, or to the first node that shares it among its children."""
+    """Move each row to its leaf, or to the first node that gives it to no single child."""
     cdef Py_ssize_t root = walk.forest.roots[tree], at, row, n_moving = n_rows, n_moved
     cdef const Step* steps = walk.steps + root
     cdef const Step* step
@@ -125,7 +140,7 @@ cdef void descend(
                 child = (step.test.goes_right >> min(<int>value, 63)) & 1
             else:
                 child = choose_child(walk.forest, root + node, value)
-                if child == SHARES:
+                if child < 0:
                     continue
             nodes[row] = step.first_child + child
             moving[n_moved] = row
@@ -133,10 +148,10 @@ cdef void descend(
         n_moving = n_moved
 
 
-cdef inline int child_for_row(
+cdef inline double tested_value(
     const Walk* walk, Py_ssize_t node, const double* row, Py_ssize_t stride
 ) noexcept nogil:
-    return choose_child(walk.forest, node, row[(walk.steps[node].code >> N_FLAGS) * stride])
+    return row[(walk.steps[node].code >> N_FLAGS) * stride]
 
 
 cdef void add_shares(
@@ -146,16 +161,22 @@ cdef void add_shares(
     """Add the values of all the leaves that a row reaches, each by the fraction that does."""
     cdef const ForestView* forest = walk.forest
     cdef Py_ssize_t node, child, first, output, depth = 1
-    cdef double fraction, total
+    cdef double fraction, total, value, high
     stack[0] = Share(start, 1)
     while depth:
         depth -= 1
         node, fraction = root + stack[depth].node, stack[depth].fraction
-        if forest.kind[node] == LEAF:
+        first, value = forest.first_child[node], tested_value(walk, node, row, stride)
+        child = STAY if forest.kind[node] == LEAF else choose_child(forest, node, value)
+        if child == STAY:
             for output in range(forest.n_values):
                 sums[output] += fraction * forest.value[node * forest.n_values + output]
             continue
-        first, child = forest.first_child[node], child_for_row(walk, node, row, stride)
+        if child == BLEND:
+            high = fraction * find_high_share(forest, node, value)
+            stack[depth], stack[depth + 1] = Share(first, fraction - high), Share(first + 1, high)
+            depth += 2
+            continue
         if child != SHARES:
             stack[depth] = Share(first + child, fraction)
             depth += 1
@@ -174,9 +195,15 @@ cdef int32_t follow_heaviest(
     cdef const ForestView* forest = walk.forest
     cdef const double* weights
     cdef int child, other
+    cdef double value
     while forest.kind[root + node] != LEAF:
-        child = child_for_row(walk, root + node, row, stride)
-        if child == SHARES:
+        value = tested_value(walk, root + node, row, stride)
+        child = choose_child(forest, root + node, value)
+        if child == STAY:
+            break
+        if child == BLEND:
+            child = value > forest.threshold[root + node]
+        elif child == SHARES:
             child, weights = 0, forest.weight + root + forest.first_child[root + node]
             for other in range(1, forest.n_children[root + node]):
                 if weights[other] > weights[child]:

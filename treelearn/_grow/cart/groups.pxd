@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from treelearn._grow.cart.rows cimport Keys
+from treelearn._grow.rows cimport Keys
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._runtime.memory cimport Arena
 

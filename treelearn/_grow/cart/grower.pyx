@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from treelearn._grow.cart.cuts cimport Bounds, Cut
-from treelearn._grow.cart.rows cimport NodeRows
+from treelearn._grow.rows cimport NodeRows
 from treelearn._grow.cart.search cimport SplitSearch
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._grow.numerics cimport round_off
@@ -44,7 +44,14 @@ cdef class Grower:
 
     def __init__(self, ranks, targets, weights, sizes, rows, settings, uint64_t seed):
         self.arena = Arena()
-        self.rows = NodeRows(ranks, rows, settings)
+        self.rows = NodeRows(ranks, rows)
+        # A sorted column costs a pass at every split, whether or not it is examined.
+        if not (
+            settings.has_random_cuts
+            or 3 * settings.max_features < self.rows.n_columns
+            or settings.max_depth == 1
+        ):
+            self.rows.presort_columns()
         self.summary = NodeSummary(targets, weights, sizes, len(rows), settings)
         self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
         self.builder = ForestBuilder(self.summary.n_values)

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport uint32_t, uint64_t
 
 from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
-from treelearn._grow.cart.rows cimport Keys, NodeRows
+from treelearn._grow.rows cimport Keys, NodeRows
 from treelearn._runtime.seeded cimport draw_below, draw_bits, draw_uniform, scramble
 
 

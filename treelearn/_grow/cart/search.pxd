@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from treelearn._grow.cart.cuts cimport Bounds, CutList
 from treelearn._grow.cart.groups cimport GroupTable
-from treelearn._grow.cart.rows cimport Keys, NodeRows
+from treelearn._grow.rows cimport Keys, NodeRows
 from treelearn._grow.cart.subsets cimport LevelOrder
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._model.nodes cimport ForestBuilder

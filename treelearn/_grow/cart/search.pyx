@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
 from treelearn._grow.cart.cuts cimport Cut
 from treelearn._grow.cart.random_cuts cimport RandomTest, draw_test, rank_by_side, sends_right
-from treelearn._grow.cart.rows cimport add_column, has_column
+from treelearn._grow.rows cimport add_column, has_column
 from treelearn._grow.cart.summary cimport ABSOLUTE_ERROR, ENTROPY, PADDING, add_row
 from treelearn._model.nodes cimport LEVELS, THRESHOLD, Node
 from treelearn._runtime.interrupts cimport poll_interrupts

@@ -10,11 +10,9 @@ from treelearn._data.views cimport entry_index, view_entries
 
 import numpy as np
 
-# Keeping a column sorted costs a pass at every split, whether or not the column is examined.
-# It pays if most columns are, and if this one has too many ranks to count in small nodes.
+# Keeping a column sorted pays if it has too many ranks to count in small nodes.
 cdef enum:
     MIN_PRESORTED_RANKS = 64
-    MIN_PRESORTED_DEPTH = 2
 
 cdef extern from *:
     const uint32_t RIGHT "0x80000000u"
@@ -39,9 +37,17 @@ cdef inline void gather_codes(
     keys[0] = Keys(items, n, lowest, highest, omitted if n < n_rows else -1, False)
 
 
+cdef inline void copy_codes(
+    const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, uint32_t* ranks
+) noexcept nogil:
+    cdef Py_ssize_t position
+    for position in range(n_rows):
+        ranks[position] = codes[rows[position]]
+
+
 @cython.final
 cdef class NodeRows:
-    def __init__(self, ranks, rows, settings):
+    def __init__(self, ranks, rows):
         cdef Arena arena = Arena()
         self.arena, self.n_columns, self.max_rows = arena, len(ranks.n_ranks), len(rows)
         self.n_levels = <const int32_t*>arena.keep(ranks.n_levels)
@@ -67,12 +73,10 @@ cdef class NodeRows:
             self.n_entries = <uint32_t*>arena.zeros(self.n_columns, sizeof(uint32_t))
             self.stored = <uint64_t*>arena.empty(self.n_columns, sizeof(uint64_t))
             self.stored_spare = <uint64_t*>arena.empty(self.n_columns, sizeof(uint64_t))
-            return
-        if (
-            settings.has_random_cuts
-            or 3 * settings.max_features < self.n_columns
-            or (settings.max_depth or MIN_PRESORTED_DEPTH) < MIN_PRESORTED_DEPTH
-        ):
+
+    def presort_columns(self):
+        """Keep columns sorted from now on. Only `partition` may then move the rows."""
+        if self.is_sparse:
             return
         self.open(0, self.max_rows)
         cdef Py_ssize_t column
@@ -159,6 +163,31 @@ cdef class NodeRows:
             for at in range(start, stop):
                 self.keys[row_of(self.entries[at])] = self.entries[at]
         keys[0] = Keys(self.keys, n, lowest, highest, common if n < self.n_rows else -1, False)
+
+    cdef void read_ranks(self, Py_ssize_t column, uint32_t* ranks) noexcept nogil:
+        """Each row's rank, by position. A sparse node's entries need not be grouped."""
+        cdef Py_ssize_t position
+        cdef const uint8_t* codes = self.codes + self.code_start[column]
+        if self.is_sparse:
+            for position in range(self.n_rows):
+                ranks[position] = self.look_up_rank(self.rows[position], column)
+        elif self.code_width[column] == 1:
+            copy_codes(codes, self.rows, self.n_rows, ranks)
+        elif self.code_width[column] == 2:
+            copy_codes(<const uint16_t*>codes, self.rows, self.n_rows, ranks)
+        else:
+            copy_codes(<const uint32_t*>codes, self.rows, self.n_rows, ranks)
+
+    cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t middle, found
+        cdef Py_ssize_t start = self.by_row.line_start[row], stop = self.by_row.line_start[row + 1]
+        while start < stop:
+            middle = (start + stop) // 2
+            found = entry_index(&self.by_row, middle)
+            if found == column:
+                return (<const uint32_t*>self.by_row.values)[middle]
+            start, stop = (middle + 1, stop) if found < column else (start, middle)
+        return self.common[column]
 
     cdef void sort(self, Keys* keys) noexcept nogil:
         if not keys.is_sorted:

@@ -63,6 +63,8 @@ cdef class NodeRows:
     cdef void group_entries(self) noexcept nogil
     cdef void gather(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil
     cdef void gather_sparse(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil
+    cdef void read_ranks(self, Py_ssize_t column, uint32_t* ranks) noexcept nogil
+    cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
     cdef void sort(self, Keys* keys) noexcept nogil
     cdef Py_ssize_t partition(self) noexcept nogil
     cdef void partition_presorted(self, Py_ssize_t n_left, uint64_t* constant) noexcept nogil

@@ -1,0 +1,49 @@
+"""Read a matrix of misclassification costs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.containers import is_pandas_frame
+from treelearn._data.errors import InputError, show
+from treelearn._data.labels import as_keys
+
+
+def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
+    """The costs by true class and then by predicted class."""
+    labels = as_keys(classes)
+    if is_pandas_frame(cost_matrix):
+        cost_matrix = cost_matrix.stack().to_dict()
+    entries = _fill_in(cost_matrix, labels) if isinstance(cost_matrix, Mapping) else cost_matrix
+    try:
+        costs = np.array(entries, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"cost_matrix must hold numbers. Got {show(cost_matrix)}.") from None
+    if costs.shape != (len(labels), len(labels)):
+        raise InputError(
+            f"cost_matrix must have a row and a column for each of the classes {show(labels)}, "
+            f"but its shape is {costs.shape}. A dict of (true, predicted) pairs fits any classes."
+        )
+    errors = costs[~np.eye(len(costs), dtype=bool)]
+    if costs.diagonal().any() or not (np.isfinite(errors) & (errors > 0)).all():
+        raise InputError(
+            "cost_matrix must give 0 to each right prediction, and a positive, finite cost to "
+            f"each wrong one. Got {show(cost_matrix)}."
+        )
+    return costs
+
+
+def _fill_in(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[list[Any]]:
+    if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in cost_of):
+        raise InputError(
+            f"The keys of cost_matrix must be (true, predicted) pairs. Got {show(list(cost_of))}."
+        )
+    named = {label for pair in cost_of for label in pair}
+    # A spare label alone may be a class that this fold lacks. With a class left out, it is a typo.
+    if (spare := named.difference(labels)) and not named.issuperset(labels):
+        raise InputError(
+            f"cost_matrix names {show(spare.pop())}, which is not among the classes {show(labels)}."
+        )
+    return [[cost_of.get((true, found), float(true != found)) for found in labels] for true in labels]

@@ -1,0 +1,141 @@
+"""The steps from weighted rows to one finished tree."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr
+
+from treelearn._data.training import TrainingData
+from treelearn._grow.multiway.columns import Columns
+from treelearn._grow.multiway.descent import Descent
+from treelearn._grow.multiway.grower import Grower
+from treelearn._grow.multiway.pruning import Pruner, gather_classes, prune_on_holdout
+from treelearn._grow.multiway.settings import MultiwaySettings
+from treelearn._grow.multiway.softening import Softener
+from treelearn._grow.multiway.tree import WorkingTree
+from treelearn._grow.multiway.trimming import merge_like_leaves, prune_globally
+from treelearn._grow.multiway.writing import write_tree
+from treelearn._model.forest import Forest
+from treelearn._model.model import Model
+
+Mask = NDArray[np.bool_]
+
+# Training rows are predicted this many at a time, to bound the memory of their probabilities.
+_BATCH_ROWS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Everything that one tree is learned from."""
+
+    data: TrainingData
+    columns: Columns
+    settings: MultiwaySettings
+    #: With `settings.class_scales` applied. Rows of weight 0 are left out.
+    weights: NDArray[np.float64]
+
+    @property
+    def classes(self) -> NDArray[np.int32]:
+        return self.data.targets[:, 0]
+
+    def with_costs(self, costs: NDArray[np.float64]) -> Self:
+        """Scale the costs to a mean of 1. With two classes, they become the rows' weights."""
+        n_classes = len(costs)
+        if n_classes == 1:
+            return self
+        costs = costs / costs.max()
+        by_class = costs.sum(axis=1) / (n_classes - 1)
+        costs /= np.average(by_class[self.classes], weights=self.weights)
+        settings = replace(self.settings, costs=costs)
+        if n_classes > 2:
+            return replace(self, settings=settings)
+        scales = costs.sum(axis=1)
+        settings = replace(
+            settings,
+            class_scales=scales,
+            min_branch_weight=settings.min_branch_weight * scales.min(),
+        )
+        return replace(self, settings=settings, weights=self.weights * scales[self.classes])
+
+    def as_model(self, counted: Forest, smoothing: str | None = None) -> Model:
+        """The model of a tree whose values are class counts."""
+        forest = _with_probabilities(counted, smoothing)
+        base = np.zeros(self.settings.n_classes)
+        return Model(self.data.schema, forest, base, costs=self.settings.costs)
+
+    def find_loss(self, model: Model) -> float:
+        """The weight of the rows that a model gets wrong, each times its cost if there are any."""
+        costs = self.settings.error_costs
+        loss, rows = 0.0, np.flatnonzero(self.weights)
+        for start in range(0, len(rows), _BATCH_ROWS):
+            batch = rows[start : start + _BATCH_ROWS]
+            truth, found = self.classes[batch], model.vote(self.data.table.take(batch))[0]
+            loss += self.weights[batch] @ (truth != found if costs is None else costs[truth, found])
+        return loss
+
+
+class Sapling:
+    """A tree that has been grown, and is yet to be pruned."""
+
+    def __init__(self, job: Job, growing: Mask | None = None) -> None:
+        self.job, self.rows = job, job.weights > 0
+        settings = job.settings
+        self.tree = WorkingTree(settings.n_classes)
+        self.descent = Descent(self.tree, job.columns, job.classes, settings)
+        self.grower = Grower(self.descent, job.columns, settings)
+        self.growing = self.rows if growing is None else growing
+        if settings.pruning == "reduced_error":
+            self.growing = ~_hold_out(job.classes, settings.holdout_share)
+        self.grower.grow(self.growing, job.weights)
+
+    def write(self) -> Forest:
+        """The tree as it stands, with class counts as its values."""
+        return write_tree(self.descent, self.job.columns, self.job.settings)
+
+    def finish(self) -> Forest:
+        job, settings = self.job, self.job.settings
+        if settings.pruning == "error":
+            Pruner(self.grower, settings).prune(self.rows, job.weights)
+        elif settings.pruning == "reduced_error":
+            prune_on_holdout(self.descent, ~self.growing, job.weights)
+        del self.grower
+        if settings.prunes_globally:
+            errors = job.find_loss(job.as_model(self.write()))
+            # One standard deviation of the number of errors.
+            prune_globally(self.tree, math.sqrt(errors * max(1 - errors / job.weights.sum(), 0)))
+        if settings.algorithm == "c5.0":
+            merge_like_leaves(self.tree, settings.error_costs)
+        if settings.has_soft_thresholds:
+            Softener(self.descent).soften(self.rows, job.weights)
+        return self.write()
+
+
+def _hold_out(classes: NDArray[np.int32], share: float) -> Mask:
+    """Go through the rows class by class, and hold out an even share of them."""
+    n_held = np.floor(np.arange(len(classes) + 1) * share + 1e-6)
+    is_held = np.empty(len(classes), bool)
+    is_held[gather_classes(classes)] = np.diff(n_held) > 0
+    is_held[0] = False
+    return is_held
+
+
+def _with_probabilities(counted: Forest, smoothing: str | None) -> Forest:
+    parents = counted.parents()
+    spread = (entr(counted.value).sum(axis=1) - entr(counted.weight)).clip(min=0) / math.log(2)
+    spread_below = np.bincount(parents[1:], spread[1:], len(parents))
+    # An empty branch predicts as its parent does.
+    source = np.where(counted.weight > 0, np.arange(len(parents)), parents)
+    counts, weight = counted.value[source], counted.weight[source]
+    if smoothing == "laplace":
+        counts += 1
+    elif smoothing == "prior":
+        counts += counts[0] / weight[0]
+    return replace(
+        counted,
+        value=counts / counts.sum(axis=1, keepdims=True),
+        impurity=spread[source] / weight,
+        gain=(spread - spread_below).clip(min=0) * ~counted.is_leaf,
+    )

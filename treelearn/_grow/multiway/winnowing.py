@@ -1,0 +1,66 @@
+"""C5.0's choice of columns: a tree from half of the rows is tried on the other half."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks import starts_of
+from treelearn._grow.multiway.columns import Columns
+from treelearn._grow.multiway.fitting import Job, Sapling
+from treelearn._model.forest import SHARES, Forest, NodeKind
+
+# Losses within this of each other differ only by rounding.
+_SLACK = 1e-6
+
+
+def winnow(job: Job) -> Columns:
+    """Drop the columns that the tree never tests, and those that it does better without."""
+    is_first = _alternate(job.classes)
+    settings = replace(
+        job.settings,
+        min_branch_weight=max(job.settings.min_branch_weight / 2, 2),
+        filters_gains=False,
+        prunes_globally=False,
+        has_soft_thresholds=False,
+    )
+    first = replace(job, settings=settings, weights=job.weights * is_first)
+    second = replace(job, weights=job.weights * ~is_first)
+
+    def find_loss(tree: Forest) -> float:
+        return second.find_loss(job.as_model(tree))
+
+    sapling = Sapling(first)
+    unused = np.setdiff1d(np.arange(len(job.columns.roles)), sapling.write().column)
+    tree = sapling.finish()
+    loss = find_loss(tree)
+    tested = np.unique(tree.column[~tree.is_leaf]).tolist()
+    harmful = [column for column in tested if find_loss(_hide(tree, column)) < loss - _SLACK]
+    if harmful:
+        regrown = Sapling(replace(first, columns=job.columns.without(harmful))).finish()
+        if find_loss(regrown) > loss + _SLACK:
+            harmful = []
+    return job.columns.without(unused).without(harmful)
+
+
+def _alternate(classes: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Every other row of each class, starting with its first."""
+    order = np.argsort(classes, kind="stable")
+    is_first = np.empty(len(classes), bool)
+    is_first[order] = (np.arange(len(order)) - starts_of(np.bincount(classes))[classes[order]]) % 2 == 0
+    return is_first
+
+
+def _hide(tree: Forest, column: int) -> Forest:
+    """The tree that shares every row among the branches of each test on a column."""
+    is_hidden = tree.column == column
+    keeps_key = ~is_hidden.repeat(tree.n_keys)
+    return replace(
+        tree,
+        kind=np.where(is_hidden, np.uint8(NodeKind.LEVELS), tree.kind),
+        missing_child=np.where(is_hidden, np.int32(SHARES), tree.missing_child),
+        default_child=np.where(is_hidden, np.int32(SHARES), tree.default_child),
+        n_keys=tree.n_keys * ~is_hidden,
+        key=tree.key[keeps_key],
+        key_child=tree.key_child[keeps_key],
+    )

@@ -1,0 +1,141 @@
+"""C4.5, release 8, as Weka's J48 has it."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.identifiers import find_identifiers
+from treelearn._data.parameters import Boolean, OneOf, Real, Rule
+from treelearn._data.training import TrainingData
+from treelearn._grow.multiway.columns import Columns
+from treelearn._grow.multiway.fitting import Job, Sapling
+from treelearn._model.model import Model
+from treelearn.tree._multiway import (
+    COMMON_ATTRIBUTES,
+    COMMON_PARAMETERS,
+    MISSING,
+    MISSING_PARAMETER,
+    MultiwayClassifier,
+)
+
+
+class C45Classifier(MultiwayClassifier):
+    __doc__ = f"""A pruned multiway tree, grown by gain ratio. Its defaults give the tree of J48.
+
+    A categorical column has a branch for each level, and a numeric one is cut at a threshold. A
+    column that has a different level in nearly every row is never tested.
+
+    Parameters
+    ----------
+    pruning : {{"error", "reduced_error"}} or None, default="error"
+        ``"error"`` prunes by a pessimistic estimate of each subtree's errors.
+        ``"reduced_error"`` grows the tree on some rows and prunes it on the others.
+    confidence : float, default=0.25
+        The confidence factor of that estimate, at most 0.5. A lower one prunes more.
+    subtree_raising : bool, default=True
+        Whether pruning by estimate may replace a node by its largest branch.
+    validation_fraction : float, default=1/3
+        The share of each class that reduced-error pruning holds out. It takes rows at even
+        steps, so it depends on their order.
+    collapse : bool, default=True
+        Whether to undo the subtrees that correct no training error, even without pruning.
+        Reduced-error pruning takes the place of this.
+    binary_splits : bool, default=False
+        Test one level against all the others, instead of giving each a branch.
+    laplace : bool, default=False
+        Add one row of each class to a leaf's probabilities. The tree stays the same.
+    mdl_correction : bool, default=True
+        Charge a numeric test for the number of thresholds among which it was chosen.
+    threshold : {{"observed", "midpoint"}}, default="observed"
+        Where a threshold lies: halfway between two values, or at the highest training value that
+        is not above that.
+{MISSING_PARAMETER}
+{COMMON_PARAMETERS}
+
+    Attributes
+    ----------
+{COMMON_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treelearn import C45Classifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = C45Classifier().fit(X, y)
+    >>> tree.get_n_leaves(), tree.score(X, y)
+    (5, 0.98)
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **MultiwayClassifier._rules,
+        "pruning": OneOf("error", "reduced_error", None),
+        "confidence": Real(0, 0.5, open_low=True),
+        "subtree_raising": Boolean(),
+        "validation_fraction": Real(0, 1, open_low=True, open_high=True),
+        "collapse": Boolean(),
+        "binary_splits": Boolean(),
+        "laplace": Boolean(),
+        "mdl_correction": Boolean(),
+        "threshold": OneOf("observed", "midpoint"),
+        "missing": MISSING,
+    }
+
+    def __init__(
+        self,
+        *,
+        pruning: str | None = "error",
+        confidence: float = 0.25,
+        subtree_raising: bool = True,
+        validation_fraction: float = 1 / 3,
+        collapse: bool = True,
+        binary_splits: bool = False,
+        laplace: bool = False,
+        mdl_correction: bool = True,
+        threshold: str = "observed",
+        missing: str = "distribute",
+        min_samples_leaf: float = 2,
+        min_samples_split: float = 2,
+        max_depth: int | None = None,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        class_weight: Any = None,
+    ) -> None:
+        self.pruning = pruning
+        self.confidence = confidence
+        self.subtree_raising = subtree_raising
+        self.validation_fraction = validation_fraction
+        self.collapse = collapse
+        self.binary_splits = binary_splits
+        self.laplace = laplace
+        self.mdl_correction = mdl_correction
+        self.threshold = threshold
+        self.missing = missing
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.random_state = random_state
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+
+    def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Model:
+        settings = self._make_settings(
+            data,
+            weights,
+            algorithm="c4.5",
+            shares_missing=self.missing == "distribute",
+            has_binary_splits=self.binary_splits,
+            penalises_cuts=self.mdl_correction,
+            collapses=self.collapse and self.pruning != "reduced_error",
+            pruning=self.pruning,
+            confidence=self.confidence,
+            holdout_share=self.validation_fraction,
+            raises_subtrees=self.subtree_raising,
+            observes_thresholds=self.threshold == "observed",
+        )
+        columns = Columns.of(data).without(find_identifiers(data)).mark_many_valued()
+        job = Job(data, columns, settings, weights)
+        return job.as_model(Sapling(job).finish(), "laplace" if self.laplace else None)

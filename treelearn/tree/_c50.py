@@ -1,0 +1,233 @@
+"""C5.0: trees or rule sets, alone or boosted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metaestimators import available_if
+
+from treelearn._data.costs import read_costs
+from treelearn._data.identifiers import find_identifiers
+from treelearn._data.parameters import ARRAY_LIKE, Boolean, Instance, Integer, OneOf, Real, Rule
+from treelearn._data.training import TrainingData
+from treelearn._grow.multiway.columns import Columns
+from treelearn._grow.multiway.fitting import Job
+from treelearn._grow.multiway.trials import fit_trials
+from treelearn._grow.multiway.winnowing import winnow
+from treelearn._model.model import Model
+from treelearn._model.rule_records import list_rules
+from treelearn._model.rules import RuleModel
+from treelearn.tree._multiway import (
+    COMMON_ATTRIBUTES,
+    COMMON_PARAMETERS,
+    MISSING,
+    MISSING_PARAMETER,
+    MultiwayClassifier,
+)
+
+
+def _has_trees(estimator: Any) -> bool:
+    model = getattr(estimator, "_model", None)
+    if estimator.rules if model is None else isinstance(model, RuleModel):
+        raise AttributeError("With rules=True there is no tree. Read rules_ instead.")
+    return True
+
+
+class C50Classifier(MultiwayClassifier):
+    __doc__ = f"""Quinlan's C5.0: a small tree or rule set, or a boosted committee of them.
+
+    It groups levels into subsets, cuts ordered categories in their declared order, and prunes
+    harder than C4.5. A column that has a different level in nearly every row is never tested.
+
+    Parameters
+    ----------
+    rules : bool, default=False
+        Turn the tree into a set of simplified rules, which vote by their confidence.
+    n_estimators : int, default=1
+        The most trials of boosting. Each gives one tree or rule set.
+    early_stopping : bool, default=True
+        Stop boosting at a trial that makes no errors, or that is no better than chance. If that
+        leaves two trials, only the first is kept.
+    confidence : float, default=0.25
+        The confidence factor of the estimate by which subtrees are pruned. A lower one prunes more.
+    global_pruning : bool, default=True
+        Then prune the least useful subtrees, for up to one standard deviation more training
+        errors. A ``cost_matrix`` switches this off.
+    subsets : bool, default=True
+        Let a branch take several levels. Otherwise each has its own.
+    winnow : bool, default=False
+        First drop the columns that a tree from half of the rows does not need on the other half.
+    cost_matrix : array-like of shape (n_classes, n_classes) or dict, default=None
+        The cost of each error, with true classes as rows and predicted ones as columns, in the
+        order of ``classes_``. A dict maps ``(true, predicted)`` to a cost, and the others cost 1.
+        A pandas frame is read by its labels. A tree predicts the class of least expected cost.
+    soft_thresholds : bool, default=False
+        Blend both sides of a threshold for values near it. Rules have hard thresholds only.
+{MISSING_PARAMETER}
+{COMMON_PARAMETERS}
+
+    Attributes
+    ----------
+{COMMON_ATTRIBUTES} For rules, its share of the weight
+        that they get right.
+    n_estimators_ : int
+        The number of trials that were kept.
+    support_ : ndarray of bool of shape (n_features,)
+        The columns that could be tested: not those winnowed out, constant or identifiers.
+    rules_ : list of dict
+        Only with ``rules=True``. Each has ``conditions``, a list of ``(column, operator, value)``;
+        ``class``; ``coverage``, the training weight that meets the conditions; ``errors``, the
+        part of that in other classes; ``confidence``; ``lift``; and ``trial``, from 0.
+    default_class_ : label, or an ndarray of one for each trial if ``n_estimators_`` is above 1
+        Only with ``rules=True``. The class of a row that no rule covers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treelearn import C50Classifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = C50Classifier(rules=True).fit(X, y)
+    >>> rule = model.rules_[0]
+    >>> rule["conditions"], rule["class"], rule["coverage"]
+    ([('petal length (cm)', '<=', 1.9)], 0, 50.0)
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **MultiwayClassifier._rules,
+        "rules": Boolean(),
+        "n_estimators": Integer(1),
+        "early_stopping": Boolean(),
+        "confidence": Real(0, 1, open_low=True),
+        "global_pruning": Boolean(),
+        "subsets": Boolean(),
+        "winnow": Boolean(),
+        "cost_matrix": OneOf(None) | ARRAY_LIKE | Instance(Mapping, "a dict by pairs of classes"),
+        "soft_thresholds": Boolean(),
+        "missing": MISSING,
+    }
+    _model: Any
+
+    def __init__(
+        self,
+        *,
+        rules: bool = False,
+        n_estimators: int = 1,
+        early_stopping: bool = True,
+        confidence: float = 0.25,
+        global_pruning: bool = True,
+        subsets: bool = True,
+        winnow: bool = False,
+        cost_matrix: Any = None,
+        soft_thresholds: bool = False,
+        missing: str = "distribute",
+        min_samples_leaf: float = 2,
+        min_samples_split: float = 2,
+        max_depth: int | None = None,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        categorical_features: Any = "from_dtype",
+        class_weight: Any = None,
+    ) -> None:
+        self.rules = rules
+        self.n_estimators = n_estimators
+        self.early_stopping = early_stopping
+        self.confidence = confidence
+        self.global_pruning = global_pruning
+        self.subsets = subsets
+        self.winnow = winnow
+        self.cost_matrix = cost_matrix
+        self.soft_thresholds = soft_thresholds
+        self.missing = missing
+        self.min_samples_leaf = min_samples_leaf
+        self.min_samples_split = min_samples_split
+        self.max_depth = max_depth
+        self.max_features = max_features
+        self.random_state = random_state
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+
+    @property
+    def rules_(self) -> list[dict[str, Any]]:
+        """The rules of each trial, by class and then by falling confidence."""
+        return list_rules(self._rule_model(), self.classes_)
+
+    @property
+    def default_class_(self) -> Any:
+        """The class of a row that no rule covers."""
+        codes = [rule_set.default.argmax() for rule_set in self._rule_model().rule_sets]
+        return self.classes_[codes if len(codes) > 1 else codes[0]]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class, or under a tree's ``cost_matrix`` the cheapest.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels of the type that was given to ``fit``.
+        """
+        codes = self._fitted_model().vote(self._read_table(X))[0]
+        return self.classes_.take(codes)
+
+    @available_if(_has_trees)
+    def apply(self, X: Any) -> NDArray[np.int64]:
+        """Find the node at which each row ends, in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_estimators_) for several trees
+            Node numbers within each tree. A row that is shared follows the heaviest branch.
+        """
+        leaves = self._fitted_model().find_leaves(self._read_table(X), None)
+        return leaves[:, 0] if self.n_estimators_ == 1 else leaves
+
+    decision_path = available_if(_has_trees)(MultiwayClassifier.decision_path)
+    get_depth = available_if(_has_trees)(MultiwayClassifier.get_depth)
+    get_n_leaves = available_if(_has_trees)(MultiwayClassifier.get_n_leaves)
+
+    def _rule_model(self) -> RuleModel:
+        self._fitted_model()
+        if not isinstance(self._model, RuleModel):
+            raise AttributeError("This model is made of trees. Fit it with rules=True for rules.")
+        return self._model
+
+    def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Model | RuleModel:
+        if self.rules and self.soft_thresholds:
+            raise ValueError("soft_thresholds=True needs a tree, so it cannot go with rules=True.")
+        settings = self._make_settings(
+            data,
+            weights,
+            algorithm="c5.0",
+            shares_missing=self.missing == "distribute",
+            has_subsets=self.subsets,
+            pruning="error",
+            confidence=self.confidence,
+            regrows=True,
+            prunes_globally=self.global_pruning and self.cost_matrix is None,
+            has_soft_thresholds=self.soft_thresholds,
+        )
+        columns = Columns.of(data, keeps_orders=True).without(find_identifiers(data))
+        if not self.subsets:
+            columns = columns.without(columns.mark_many_valued(n_extra_levels=1).is_many_valued)
+        job = Job(data, columns, settings, weights)
+        if self.cost_matrix is not None:
+            job = job.with_costs(read_costs(self.cost_matrix, self.classes_))
+        if self.winnow:
+            job = replace(job, columns=winnow(job))
+        model = fit_trials(
+            job, self.n_estimators, as_rules=self.rules, stops_early=self.early_stopping
+        )
+        self.support_ = job.columns.roles > 0
+        self.n_estimators_ = len(model.rule_sets) if isinstance(model, RuleModel) else model.forest.n_trees
+        return model

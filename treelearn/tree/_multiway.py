@@ -1,0 +1,122 @@
+"""What ID3, C4.5 and C5.0 share: their common parameters, and the outline of a fit."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn import _settings
+from treelearn._data.parameters import (
+    CATEGORICAL_FEATURES,
+    CLASS_WEIGHT,
+    RANDOM_STATE,
+    OneOf,
+    Rule,
+)
+from treelearn._data.training import TrainingData
+from treelearn._grow.multiway.settings import MultiwaySettings
+from treelearn.tree._single import SingleTreeClassifier
+
+MISSING = OneOf("distribute", "branch")
+
+MISSING_PARAMETER = """\
+    missing : {"distribute", "branch"}, default="distribute"
+        Quinlan's rule sends a row with a missing value down every branch, in proportion to their
+        weights. ``"branch"`` gives such rows a branch of their own wherever training had any, so
+        that the tree can learn from a value's absence.
+    min_samples_leaf : int or float, default=2
+        A test needs two branches of this weight; its other branches may be lighter. A float is a
+        share of the total weight. 1 never blocks a split."""
+
+COMMON_PARAMETERS = """\
+    min_samples_split : int or float, default=2
+        A lighter node is a leaf. A float is a share of the total weight.
+    max_depth : int, default=None
+        The most tests on any path. None sets no limit.
+    max_features : int, float, {"sqrt", "log2"}, default=None
+        How many columns, or what share of them, each node draws from those that vary in it. None
+        examines every column.
+    random_state : int or RandomState, default=None
+        Seeds those draws. Nothing else is random.
+    categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
+        Text and categorical columns are always tested by their levels. Names, positions or a mask
+        add other columns to them.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class, which are then scaled back to their former total.
+        ``"balanced"`` makes the classes weigh the same."""
+
+COMMON_ATTRIBUTES = """\
+    classes_ : ndarray
+        The sorted labels.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the information that the tests gain."""
+
+
+class MultiwayClassifier(SingleTreeClassifier):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
+        "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
+        "max_depth": _settings.MAX_DEPTH,
+        "max_features": _settings.MAX_FEATURES,
+        "random_state": RANDOM_STATE,
+        "categorical_features": CATEGORICAL_FEATURES,
+        "class_weight": CLASS_WEIGHT,
+    }
+    min_samples_leaf: float
+    min_samples_split: float
+    max_depth: int | None
+    max_features: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text, dates and missing values.
+        y : array-like of shape (n_samples,)
+            The labels, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row, so heavier rows give a larger tree.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            data = self._read_training_data(X, y, sample_weight)
+            self._model = self._learn(data, _read_weights(data))
+        return self
+
+    def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Any:
+        raise NotImplementedError
+
+    def _make_settings(
+        self, data: TrainingData, weights: NDArray[np.float64], **particular: Any
+    ) -> MultiwaySettings:
+        least_branch = _settings.least_size(self.min_samples_leaf, data, unlimited=1)
+        return MultiwaySettings(
+            n_classes=len(self.classes_),
+            max_features=_settings.count_features(self.max_features, data.schema.n_columns),
+            max_depth=self.max_depth,
+            min_split_weight=_settings.least_size(self.min_samples_split, data, unlimited=2),
+            # A whole row is always enough, but a shared row's fraction is not.
+            min_branch_weight=least_branch or min(1.0, float(weights.min())),
+            seed=0 if self.max_features is None else self._draw_seed(),
+            **particular,
+        )
+
+
+def _read_weights(data: TrainingData) -> NDArray[np.float64]:
+    """Pruning takes weights for numbers of rows, so class weights must not change their total."""
+    if data.weights is None:
+        return np.ones(data.table.n_rows)
+    if data.weights is data.sizes:
+        return data.weights
+    return data.weights / data.weights.sum() * data.total_size
