@@ -80,12 +80,16 @@ def main() -> None:
     print("Ours / the reference's. A fit is the same in leaves, nodes and training accuracy.")
     print(results.groupby("program", sort=False)[results.columns].apply(summarise).to_string())
     if lists_sets:
-        differing = results[~results["is_same"] | (results["cv_correct"] != results["cv_correct_ref"])]
+        differing = results[
+            ~results["is_same"] | (results["cv_correct"] != results["cv_correct_ref"])
+        ]
         pairs = {
             name: differing[name].astype(str) + " / " + differing[f"{name}_ref"].astype(str)
             for name in [*SIZES, "cv_correct"]
         }
-        table = differing[["program", "dataset"]].assign(**pairs).sort_values(["program", "dataset"])
+        table = (
+            differing[["program", "dataset"]].assign(**pairs).sort_values(["program", "dataset"])
+        )
         print(f"\n{table.to_string(index=False)}")
 
 

@@ -48,3 +48,11 @@ def test_an_unknown_target_lists_the_columns(tmp_path, table):
     result = run(tmp_path, "table.csv", "cost")
     assert result.returncode == 2
     assert "['town', 'day', 'price']" in result.stderr
+
+
+def test_dates_in_another_format_are_refused_until_it_is_given(tmp_path, table):
+    table.to_csv(tmp_path / "table.csv", index=False, date_format="%d/%m/%Y")
+    arguments = ["table.csv", "price", "--dates", "day"]
+    assert "column 'day' has" in run(tmp_path, *arguments).stderr
+    output = run(tmp_path, *arguments, "--date-format", "%d/%m/%Y").stdout
+    assert score_of("CARTRegressor", output) > 0.98

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from treelearn._data.ranks import rank_table
 from treelearn._data.table import DenseTable
+from treelearn._data.training import read_training_data
 from treelearn._grow.hist.bins import bin_table
 from treelearn._runtime.team import Team
 
@@ -60,7 +61,10 @@ def test_a_heavy_value_gets_a_bin_of_its_own():
 @pytest.mark.parametrize("max_bins", [2, 4, 5, 16, 17, 64, 65, 255, 256, 257, 1500])
 def test_binned_codes_are_the_ranks_of_the_bins(max_bins):
     values = np.r_[np.random.default_rng(0).normal(size=3000), np.nan, np.inf, -np.inf]
-    binned = bin_table(DenseTable(3003, 1, values[:, None]), NUMERIC, None, max_bins, 0, Team(1))
+    data = read_training_data(
+        values[:, None], np.zeros(3003), None, categorical_features=(), is_classifier=False
+    )
+    binned = bin_table(data, max_bins, 0, Team(1))
     codes = binned.codes.view(np.uint8 if max_bins < 256 else np.uint32)[:3003]
     assert binned.scheme.n_bins[0] == max_bins
     assert_array_equal(codes, rank(values, max_bins)[0])

@@ -17,7 +17,15 @@ from treelearn.tree._c50 import C50Classifier
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 from treelearn.tree._id3 import ID3Classifier
 
-__all__ = ["C45Classifier", "C50Classifier", "CARTClassifier", "CARTRegressor", "HistGBDTClassifier", "HistGBDTRegressor", "ID3Classifier"]
+__all__ = [
+    "C45Classifier",
+    "C50Classifier",
+    "CARTClassifier",
+    "CARTRegressor",
+    "HistGBDTClassifier",
+    "HistGBDTRegressor",
+    "ID3Classifier",
+]
 
 # Pickles name a class by its module. This one is public, and so will never move.
 for _name in __all__:

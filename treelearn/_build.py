@@ -21,6 +21,9 @@ _DIRECTIVES = {
 class BuildExt(build_ext):
     """Build every module with the same directives and flags, several at a time."""
 
+    # An editable install finds the options in setup.cfg by this name.
+    command_name = "build_ext"
+
     def finalize_options(self) -> None:
         super().finalize_options()
         self.cython_directives = _DIRECTIVES

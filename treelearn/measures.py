@@ -97,7 +97,12 @@ def gini(y: Any, *, sample_weight: Any = None) -> float:
 
 @_with_descriptions
 def information_gain(
-    x: Any, y: Any, *, sample_weight: Any = None, categorical: bool = False, missing: str = "distribute"
+    x: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    categorical: bool = False,
+    missing: str = "distribute",
 ) -> float:
     """Measure the fall in entropy that a test on a column brings: their mutual information.
 
@@ -154,7 +159,12 @@ def split_information(
 
 @_with_descriptions
 def gain_ratio(
-    x: Any, y: Any, *, sample_weight: Any = None, categorical: bool = False, missing: str = "distribute"
+    x: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    categorical: bool = False,
+    missing: str = "distribute",
 ) -> float:
     """Measure a column's information gain over its split information, or 0 if it has none.
 
@@ -181,7 +191,12 @@ def gain_ratio(
 
 @_with_descriptions
 def gini_index(
-    x: Any, y: Any, *, sample_weight: Any = None, categorical: bool = False, missing: str = "distribute"
+    x: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    categorical: bool = False,
+    missing: str = "distribute",
 ) -> float:
     """Measure the mean Gini impurity of a test's branches, by their weights. Lower is better.
 

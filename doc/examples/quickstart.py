@@ -83,7 +83,8 @@ def main():
     parser.add_argument("--sep", default=",", help="a CSV file's separator; by default a comma")
     parser.add_argument("--decimal", default=".", help="its decimal mark; by default a point")
     parser.add_argument("--encoding", default="utf-8", help="its encoding; by default UTF-8")
-    parser.add_argument("--dates", nargs="+", metavar="COLUMN", help="its columns of dates")
+    parser.add_argument("--dates", nargs="+", default=[], metavar="COLUMN", help="its date columns")
+    parser.add_argument("--date-format", default="ISO8601", help="such as %%d/%%m/%%Y")
     arguments = parser.parse_args()
     if arguments.file is None:
         compare("Handwritten digits", *datasets.load_digits(return_X_y=True, as_frame=True), True)
@@ -98,6 +99,8 @@ def main():
     if (is_unlabelled := table[arguments.target].isna()).any():
         print(f"Left out {is_unlabelled.sum():,} rows that have no {arguments.target}.")
     X = table[~is_unlabelled]
+    if len(X) < 2:
+        parser.error(f"{arguments.file} needs at least two rows that have a target")
     y = X.pop(arguments.target)
     is_classification = arguments.task == "classes" if arguments.task else holds_classes(y)
     compare(arguments.file.name, X, y, is_classification)
@@ -106,16 +109,22 @@ def main():
 def read_table(arguments):
     if arguments.file.suffix.lower() in (".parquet", ".pq"):
         return pd.read_parquet(arguments.file)
-    return pd.read_csv(
+    table = pd.read_csv(
         arguments.file,
         sep=arguments.sep,
         decimal=arguments.decimal,
         encoding=arguments.encoding,
-        parse_dates=arguments.dates,
+        dtype=dict.fromkeys(arguments.dates, str),
         # Otherwise rows that end in a separator would shift every column by one.
         index_col=False,
         low_memory=False,
     )
+    for name in arguments.dates:
+        dates = pd.to_datetime(table[name], format=arguments.date_format, errors="coerce", utc=True)
+        if len(unread := table[name][dates.isna()].dropna()):
+            raise ValueError(f"column {name!r} has {unread.iloc[0]!r}; give its --date-format")
+        table[name] = dates
+    return table
 
 
 if __name__ == "__main__":

@@ -144,3 +144,19 @@ def test_a_level_that_the_node_never_saw_goes_to_its_larger_child():
     X = [[0, "a"], [0, "b"], [0, "b"], [1, "c"], [1, "a"], [1, "b"]]
     tree = CARTRegressor().fit(X, [1, 2, 2, 50, 50, 50])
     assert tree.predict([[0, "c"]]) == [2]
+
+
+@pytest.mark.parametrize("factor", [2.0**-10, 2.0**10])
+def test_the_standard_error_ignores_the_scale_of_class_weights(noisy_steps, factor):
+    X, y = noisy_steps
+    plain = CARTClassifier(ccp_alpha="cv_1se", random_state=0)
+    scaled = clone(plain).set_params(class_weight={False: factor, True: factor})
+    found, expected = (tree.fit(X, y > 6.5).cv_results_ for tree in (scaled, plain))
+    assert_allclose(found["standard_error"], expected["standard_error"])
+
+
+@pytest.mark.parametrize("unit", [2.0**-400, 2.0**400])
+def test_cross_validation_ignores_the_units_of_the_target(noisy_steps, unit):
+    X, y = noisy_steps
+    tree = CARTRegressor(ccp_alpha="cv_1se", random_state=0)
+    assert_allclose(clone(tree).fit(X, y * unit).predict(X), tree.fit(X, y).predict(X) * unit)

@@ -146,3 +146,28 @@ def test_rare_positives_do_not_blow_up():
     model = HistGBDTClassifier(30, min_samples_leaf=20).fit(X[:30_000], y[:30_000])
     constant = log_loss(y[30_000:], np.full(30_000, y.mean()))
     assert log_loss(y[30_000:], model.predict_proba(X[30_000:])) < 2 * constant
+
+
+def test_a_few_heavy_rows_get_their_own_bins():
+    x, weights = np.linspace(0, 1, 600_000), np.ones(600_000)
+    x[:4], weights[:4] = [2, 3, 4, 5], 1e5
+    y = np.floor(x) * (x > 1)
+    model = HistGBDTRegressor(n_estimators=1, learning_rate=1).fit(x[:, None], y, weights)
+    assert_allclose(model.predict(x[:5, None]), y[:5], atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("usual", [0, 1, np.nan])
+def test_a_flag_that_the_sample_misses_is_still_used(form, usual):
+    X = np.full((600_000, 8), float(usual))
+    X[np.arange(8), np.arange(8)] = 1 - np.nan_to_num(usual)
+    y = np.r_[2.0 ** np.arange(8), np.zeros(len(X) - 8)]
+    model = HistGBDTRegressor(n_estimators=1, learning_rate=1, min_samples_leaf=1).fit(form(X), y)
+    assert_allclose(model.predict(X[:9]), y[:9], atol=1e-4)
+
+
+def test_warm_start_refuses_other_categorical_features():
+    X, y = make_mixed(200)
+    model = HistGBDTRegressor(n_estimators=2, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match=r"categorical_features must stay.*'from_dtype'"):
+        model.set_params(n_estimators=4, categorical_features=[24]).fit(X, y)

@@ -63,6 +63,12 @@ def test_levels_match_by_value(make, wrap):
 
 
 @each_estimator
+def test_intervals_match_by_their_ends(make):
+    model = make().fit(one_column(pd.cut(STEP, range(-1, 8))), ODD)
+    assert_predicts(model, one_column(pd.cut(STEP, np.arange(-1.0, 8))), ODD)
+
+
+@each_estimator
 def test_python_enums_are_levels(make):
     X = one_column(by_step(list(enum.Enum("Letter", LETTERS))))
     assert_predicts(make().fit(X, ODD), X, ODD)
@@ -117,14 +123,16 @@ def with_ids(n_rows, seed):
 
 
 @each_estimator
-def test_an_id_column_is_harmless_or_named_in_a_warning(make):
+@pytest.mark.parametrize("weight", [1, 30])
+def test_an_id_column_is_harmless_or_named_in_a_warning(make, weight):
     (X, y), (later, truth) = with_ids(N_ROWS, 0), with_ids(2000, 1)
+    X.loc[:9, "ticket"] = X["ticket"][10:20].to_numpy()
     if make.family.memorises_ids:
         with pytest.warns(UserWarning, match="'ticket'.*identifier"):
-            make().fit(X, y)
+            make().fit(X, y, weight)
         return
-    plain = make().fit(X[["step"]], y).score(later[["step"]], truth)
-    assert make().fit(X, y).score(later, truth) > plain - 0.02
+    plain = make().fit(X[["step"]], y, weight).score(later[["step"]], truth)
+    assert make().fit(X, y, weight).score(later, truth) > plain - 0.02
 
 
 @each_of([make for make in ESTIMATORS if make.family.memorises_ids])

@@ -46,4 +46,6 @@ def _fill_in(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[list[Any]]:
         raise InputError(
             f"cost_matrix names {show(spare.pop())}, which is not among the classes {show(labels)}."
         )
-    return [[cost_of.get((true, found), float(true != found)) for found in labels] for true in labels]
+    return [
+        [cost_of.get((true, found), float(true != found)) for found in labels] for true in labels
+    ]

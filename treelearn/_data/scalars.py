@@ -159,8 +159,12 @@ def _read_rare(cell: Any) -> str | Quantity:
         return cell.decode(errors="surrogateescape")
     if isinstance(cell, Enum):
         return cell.name
-    if isinstance(cell, UUID) or (pandas and isinstance(cell, pandas.Interval)):
+    if isinstance(cell, UUID):
         return str(cell)
+    if pandas and isinstance(cell, pandas.Interval):
+        # 1 and 1.0 are one value, as ends of an interval too.
+        left, right = (str(end).removesuffix(".0") for end in (cell.left, cell.right))
+        return f"{'(['[cell.closed_left]}{left}, {right}{')]'[cell.closed_right]}"
     if pandas and isinstance(cell, pandas.Period):
         return _read_time(cell.start_time)
     if isinstance(cell, numbers.Complex):

@@ -28,7 +28,11 @@ class DenseTable:
 
     def column(self, index: int) -> NDArray[np.float64]:
         """A copy of one column, with NaN for missing."""
-        cells = self.columns[index] if index in self.columns or self.matrix is None else self.matrix[:, index]
+        cells = (
+            self.columns[index]
+            if index in self.columns or self.matrix is None
+            else self.matrix[:, index]
+        )
         values = cells.astype(np.float64)
         if cells.dtype.kind == "i":
             values[cells < 0] = np.nan

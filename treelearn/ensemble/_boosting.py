@@ -98,7 +98,7 @@ class Booster(TreeEstimator, ABC):
                 training = self._read_like(X, y, sample_weight, self._model.schema)
             else:
                 training = self._read_training_data(X, y, sample_weight)
-                self._seed = self._draw_seed()
+                self._seed, self._categorical = self._draw_seed(), self._list_categorical()
                 self.train_score_ = self.validation_score_ = np.empty(0)
             training, validation = self._set_aside(training, X_val, y_val, sample_weight_val)
             stops_early = validation is not None and bool(self.early_stopping)
@@ -143,7 +143,15 @@ class Booster(TreeEstimator, ABC):
     @abstractmethod
     def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> Grower: ...
 
+    def _list_categorical(self) -> Any:
+        return np.asarray(self.categorical_features, dtype=object).tolist()
+
     def _check_resumable(self) -> None:
+        if self._list_categorical() != self._categorical:
+            raise ValueError(
+                "With warm_start=True, categorical_features must stay as it was at the first fit: "
+                f"{self._categorical!r}."
+            )
         if self.n_estimators < self.n_estimators_:
             raise ValueError(
                 f"With warm_start=True, n_estimators={self.n_estimators} must be at least the "

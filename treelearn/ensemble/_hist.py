@@ -123,14 +123,7 @@ class _HistBooster(Booster):
             l2=self.l2_regularization,
             max_step=loss.max_step,
         )
-        table = bin_table(
-            data.table,
-            data.schema.n_levels,
-            data.sizes,
-            self.max_bins,
-            settings.min_level_size,
-            team,
-        )
+        table = bin_table(data, self.max_bins, settings.min_level_size, team)
         return HistGrower(table, data.weights, data.sizes, settings, loss.gradient_unit, team)
 
 

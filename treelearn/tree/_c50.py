@@ -229,5 +229,7 @@ class C50Classifier(MultiwayClassifier):
             job, self.n_estimators, as_rules=self.rules, stops_early=self.early_stopping
         )
         self.support_ = job.columns.roles > 0
-        self.n_estimators_ = len(model.rule_sets) if isinstance(model, RuleModel) else model.forest.n_trees
+        self.n_estimators_ = (
+            len(model.rule_sets) if isinstance(model, RuleModel) else model.forest.n_trees
+        )
         return model

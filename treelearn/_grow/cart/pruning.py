@@ -76,20 +76,22 @@ def cross_validate(
 ) -> dict[str, NDArray[Any]]:
     """The held-out loss of each tree on the path, with its standard error over rows."""
     alphas = path.typical_alphas()
-    weight, losses, squares = 0.0, np.zeros(len(alphas)), np.zeros(len(alphas))
+    # In this unit, the squares of losses stay in range.
+    unit = float(path.tree.impurity[0]) or 1.0
+    size, weight, losses, squares = 0.0, 0.0, np.zeros(len(alphas)), np.zeros(len(alphas))
     for training_rows, held_out_rows in folds:
         fold_path, held_out = PruningPath.of(grow(training_rows)), data.take(held_out_rows)
         weights = np.ones(len(held_out_rows)) if held_out.weights is None else held_out.weights
-        by_node, squares_by_node = _sum_losses(fold_path.tree, held_out, weights, settings)
+        by_node, squares_by_node = _sum_losses(fold_path.tree, held_out, weights, settings, unit)
         losses += fold_path.sum_over_leaves(by_node, alphas)
         squares += fold_path.sum_over_leaves(squares_by_node, alphas)
-        weight += weights.sum()
+        size, weight = size + held_out.total_size, weight + weights.sum()
     means = np.maximum(losses / weight, 0)
     return {
         "ccp_alpha": alphas,
         "n_leaves": path.sum_over_leaves(np.ones(len(path.tree.kind)), alphas).astype(np.int64),
-        "mean_loss": means,
-        "standard_error": np.sqrt(np.maximum(squares / weight - means**2, 0) / weight),
+        "mean_loss": means * unit,
+        "standard_error": np.sqrt(np.maximum(squares / weight - means**2, 0) / size) * unit,
     }
 
 
@@ -103,7 +105,7 @@ def choose_alpha(results: dict[str, NDArray[Any]], *, within_one_error: bool) ->
 
 
 def _sum_losses(
-    tree: Forest, data: TrainingData, weights: Floats, settings: CartSettings
+    tree: Forest, data: TrainingData, weights: Floats, settings: CartSettings, unit: float
 ) -> tuple[Floats, Floats]:
     """For each node as a leaf: the weighted loss of the rows that reach it, and its square."""
     predictions = tree.value
@@ -114,7 +116,7 @@ def _sum_losses(
     nodes = Walker(tree, data.table.n_columns).find_leaves(data.table, Team(1))[:, 0]
     losses, squares = np.zeros(len(parents)), np.zeros(len(parents))
     while len(nodes):
-        loss = loss_of(targets, predictions[nodes]).mean(axis=1)
+        loss = loss_of(targets, predictions[nodes]).mean(axis=1) / unit
         np.add.at(losses, nodes, weights * loss)
         np.add.at(squares, nodes, weights * loss**2)
         goes_on = nodes > 0

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.identifiers import find_identifiers
 from treelearn._data.limits import MAX_BINS, check_limit
-from treelearn._data.ranks import rank_table, starts_of
+from treelearn._data.ranks import starts_of
 from treelearn._data.table import DenseTable, SparseTable, Table
+from treelearn._data.training import TrainingData
 from treelearn._grow.hist import binning
+from treelearn._grow.hist.sampling import rank_sample
 from treelearn._runtime.team import Team
 
-# Quantiles of this many rows are within a fraction of a bin of the whole table's.
-_SAMPLE_ROWS = 200_000
 _BYTE_VALUES = 256
 # In updates of a panel: the cost of a listed entry, and of a row's list of uncertain length.
 _ENTRY_COST, _LIST_COST = 3, 8
@@ -68,17 +69,11 @@ class BinnedTable:
     code_start: NDArray[np.int64] | None
 
 
-def bin_table(
-    table: Table,
-    n_levels: NDArray[np.int32],
-    sizes: NDArray[np.float64] | None,
-    max_bins: int,
-    min_level_size: float,
-    team: Team,
-) -> BinnedTable:
+def bin_table(data: TrainingData, max_bins: int, min_level_size: float, team: Team) -> BinnedTable:
+    table = data.table
     if isinstance(table, SparseTable):
         table = replace(table, matrix=table.matrix.tocsr())
-    scheme = _choose_bins(table, n_levels, sizes, max_bins, min_level_size, team)
+    scheme = _choose_bins(replace(data, table=table), max_bins, min_level_size, team)
     if isinstance(table, DenseTable):
         return _lay_out_dense(table, scheme, team)
     listed, common = binning.code_entries(scheme, table, team)
@@ -88,24 +83,21 @@ def bin_table(
     )
 
 
-def _choose_bins(
-    table: Table,
-    n_levels: NDArray[np.int32],
-    sizes: NDArray[np.float64] | None,
-    max_bins: int,
-    min_level_size: float,
-    team: Team,
-) -> BinScheme:
+def _choose_bins(data: TrainingData, max_bins: int, min_level_size: float, team: Team) -> BinScheme:
+    table, n_levels = data.table, data.schema.n_levels
     level_start = starts_of(np.maximum(n_levels, 0))
-    is_kept = _sum_levels(table, n_levels, level_start, sizes) >= min_level_size
+    level_sizes = _sum_levels(table, n_levels, level_start, data.sizes)
+    # One heavy row is no evidence about its identifier.
+    for column in [] if data.sizes is None else find_identifiers(data):
+        codes = table.column(column)
+        n_rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_levels[column])
+        level_sizes[level_start[column] : level_start[column + 1]] = n_rows
+    is_kept = level_sizes >= min_level_size
     n_kept_before = starts_of(is_kept)
     column_of_level = np.arange(table.n_columns).repeat(np.diff(level_start))
     bin_of_level = is_kept * (n_kept_before[1:] - n_kept_before[level_start[column_of_level]])
 
-    if table.n_rows > _SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(table.n_rows, _SAMPLE_ROWS, replace=False))
-        table, sizes = table.take(rows), None if sizes is None else sizes[rows]
-    ranks = rank_table(table, n_levels, team, max_bins, sizes)
+    ranks = rank_sample(data, max_bins, team)
     n_bins = np.where(
         n_levels < 0, np.maximum(ranks.n_ranks, 1), 1 + np.diff(n_kept_before[level_start])
     ).astype(np.int32)

@@ -40,7 +40,9 @@ class Draft:
 class Drafter:
     def __init__(self, job: Job, tree: Forest) -> None:
         self.job, self.tree, self.first_key = job, tree, starts_of(tree.n_keys)
-        self.values = {c: job.data.table.column(c) for c in set(tree.column[~tree.is_leaf].tolist())}
+        self.values = {
+            c: job.data.table.column(c) for c in set(tree.column[~tree.is_leaf].tolist())
+        }
         self.level_bits: dict[int, float] = {}
         self.column_bits = math.log2(max(np.count_nonzero(job.columns.roles), 1))
 
@@ -51,7 +53,10 @@ class Drafter:
         simplifier = Simplifier(job.classes, job.weights, class_weights, job.settings.error_costs)
         labels = choose_classes(tree.value + 1e-300, job.settings.costs)[0]
         n_rows, max_depth = len(job.classes), int(tree.depths().max())
-        failing, bits = np.full((max_depth, (n_rows + 63) // 64), ~np.uint64(0)), np.empty(max_depth)
+        failing, bits = (
+            np.full((max_depth, (n_rows + 63) // 64), ~np.uint64(0)),
+            np.empty(max_depth),
+        )
         fails = np.ones(64 * failing.shape[1], bool)
         drafts: dict[tuple[int, frozenset[Condition]], Draft] = {}
         for node, path, is_new in self._walk():

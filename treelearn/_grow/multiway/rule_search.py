@@ -35,7 +35,9 @@ def find_rules(job: Job, tree: Forest) -> RuleModel:
     for draft in drafts:
         covered = weights[draft.rows]
         errors = float(covered.sum(where=job.classes[draft.rows] != draft.label))
-        rules.append(Rule(drafter.trim(draft), draft.label, float(covered.sum()), errors, draft.vote))
+        rules.append(
+            Rule(drafter.trim(draft), draft.label, float(covered.sum()), errors, draft.vote)
+        )
     rule_set = RuleSet(tuple(rules), priors, _score_defaults(job, drafts))
     return RuleModel(job.data.schema, (rule_set,))
 
@@ -74,7 +76,11 @@ def _improve_choice(
     ballot = Ballot(
         coverage, labels, votes, is_chosen, job.classes, job.weights, job.settings.error_costs
     )
-    bits, total, n_classes = np.array([d.bits for d in drafts]), job.weights.sum(), job.settings.n_classes
+    bits, total, n_classes = (
+        np.array([d.bits for d in drafts]),
+        job.weights.sum(),
+        job.settings.n_classes,
+    )
     error_rate = (tree_errors + n_classes - 1) / (total + n_classes)
     error_rate = 0.45 if error_rate > 0.5 else error_rate
     right_bits, wrong_bits = -math.log2(1 - error_rate), math.log2((n_classes - 1) / error_rate)

@@ -47,7 +47,9 @@ def _alternate(classes: NDArray[np.int32]) -> NDArray[np.bool_]:
     """Every other row of each class, starting with its first."""
     order = np.argsort(classes, kind="stable")
     is_first = np.empty(len(classes), bool)
-    is_first[order] = (np.arange(len(order)) - starts_of(np.bincount(classes))[classes[order]]) % 2 == 0
+    is_first[order] = (
+        np.arange(len(order)) - starts_of(np.bincount(classes))[classes[order]]
+    ) % 2 == 0
     return is_first
 
 
