@@ -41,9 +41,9 @@ def measure(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, int]:
 def compare(folder: Path) -> pd.DataFrame:
     """A row for each program and set, with our figures and the reference's."""
     reference = pd.read_csv(folder.resolve().parent / "reference" / "classic.csv")
-    # Our subset tests have no empty branches, and a rule set's size is its number of rules.
-    is_tree = reference["program"] == "c50_tree"
-    empty = (reference["leaves"] - reference["nonempty_leaves"]).where(is_tree, 0)
+    # Our C5.0 has no empty branches, and a rule set's size is its number of rules.
+    is_c50 = reference["program"].str.startswith("c50")
+    empty = (reference["leaves"] - reference["nonempty_leaves"]).where(is_c50).fillna(0)
     reference["leaves"] = (reference["leaves"] - empty).fillna(reference["rules"]).astype(int)
     reference["nodes"] = (reference["nodes"] - empty).fillna(0).astype(int)
     rows = []

@@ -87,6 +87,10 @@ class Forest:
         parents[(self._root_of_node() + self.first_child)[owner] + position] = owner
         return parents
 
+    def speakers(self) -> NDArray[np.int64]:
+        """Each node itself, or for an empty branch its parent."""
+        return np.where(self.weight > 0, np.arange(len(self.kind)), self.parents())
+
     def depths(self) -> NDArray[np.int64]:
         return self.fold_ancestors(np.ones(len(self.kind), np.int64), np.add, 0)
 

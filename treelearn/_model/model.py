@@ -16,7 +16,8 @@ from treelearn._data.table import SparseTable, Table
 from treelearn._model.bytewise import BytewisePredictor
 from treelearn._model.forest import Forest
 from treelearn._model.lanes import lay_out_lanes
-from treelearn._model.votes import Votes, choose_classes, count_votes
+from treelearn._model.smoothing import Smoothing, finish_smoothing, prepare_smoothing
+from treelearn._model.votes import Votes, choose_classes, count_votes, weigh_by_costs
 from treelearn._model.walker import Walker
 from treelearn._runtime.threads import team_for
 
@@ -32,10 +33,17 @@ _MAX_SPARSE_COLUMNS_PER_TREE = 4
 class Model:
     """The prediction is ``link(base + the sum of the trees' values)``.
 
-    Under ``combine="vote"``, each tree instead gives its confidence to the class that it chooses,
-    and the prediction is each class's share. `costs`, by true and then by predicted class, make a
-    tree choose the class of least expected cost. Layouts for prediction are derived on first use,
-    and never stored.
+    Layouts for prediction are derived on first use, and never stored.
+
+    Attributes
+    ----------
+    combine
+        Under "vote", each tree gives its confidence to the class that it chooses, and the
+        prediction is each class's share.
+    smoothing
+        It changes a tree's probabilities and its confidence, but not the class that it chooses.
+    costs
+        By true and then by predicted class. A tree chooses the class of least expected cost.
     """
 
     schema: Schema
@@ -43,6 +51,7 @@ class Model:
     base: NDArray[np.float64]
     link: Link = "identity"
     combine: Literal["sum", "vote"] = "sum"
+    smoothing: Smoothing | None = None
     costs: NDArray[np.float64] | None = None
 
     @classmethod
@@ -53,18 +62,31 @@ class Model:
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
-        if self.combine == "vote":
-            votes = (member.vote(table) for member in self._members)
-            return count_votes(votes, table.n_rows, len(self.base))
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
         self._add_values(table, sums, n_jobs)
         return sums
 
+    def predict_shares(self, table: Table) -> NDArray[np.float64]:
+        """The class probabilities, from trees whose values are class shares."""
+        if self.combine == "vote":
+            votes = (member._vote_in_committee(table) for member in self._members)
+            return count_votes(votes, table.n_rows, len(self.base))
+        if self.smoothing is None:
+            return self.predict_raw(table, None)
+        sums = self._smoothed.predict_raw(table, None)
+        return finish_smoothing(self.forest, self.smoothing, sums)
+
+    def predict_classes(self, table: Table) -> NDArray[np.intp]:
+        """Each row's class. A tie goes to the one that smoothing favours, or else to the first."""
+        if self.combine == "vote":
+            return self.predict_shares(table).argmax(axis=1)
+        favours = self.forest.value[0] if self.smoothing == "prior" else None
+        return choose_classes(self.predict_raw(table, None), self.costs, favours)[0]
+
     def vote(self, table: Table) -> Votes:
-        """Each row's class and the confidence in it, from trees that hold probabilities."""
-        costs = self.costs if self.combine == "sum" else None
-        return choose_classes(self.predict_raw(table, None), costs)
+        """As one of a committee: each row's class, and the unsmoothed confidence in it."""
+        return choose_classes(self.predict_raw(table, None), self.costs)
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
         """The sums after each round, which has one tree for each output."""
@@ -117,13 +139,20 @@ class Model:
             "base": self.base,
             "link": self.link,
             "combine": self.combine,
+            "smoothing": self.smoothing,
             "costs": self.costs,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
-        return cls(schema, forest, state["base"], state["link"], state["combine"], state["costs"])
+        return cls(schema, forest, *(state[name] for name in ("base", "link", "combine", "smoothing", "costs")))
+
+    def _vote_in_committee(self, table: Table) -> Votes:
+        sums = self._smoothed.predict_raw(table, None)
+        labels = choose_classes(sums[:, :-1], self.costs, self.forest.value[0])[0]
+        shares = weigh_by_costs(finish_smoothing(self.forest, "prior", sums), self.costs)
+        return labels, shares[np.arange(len(labels)), labels]
 
     def _add_values(self, table: Table, sums: NDArray[np.float64], n_jobs: int | None) -> None:
         if self.forest.n_trees:
@@ -144,6 +173,11 @@ class Model:
     @cached_property
     def _members(self) -> list[Self]:
         return [replace(self, forest=tree, combine="sum") for tree in self.forest.split(1)]
+
+    @cached_property
+    def _smoothed(self) -> "Model":
+        forest = prepare_smoothing(self.forest, self.smoothing or "prior")
+        return Model(self.schema, forest, np.zeros(forest.value.shape[1]))
 
     @cached_property
     def _walker(self) -> Walker:

@@ -97,10 +97,12 @@ class RuleModel:
     def committee(cls, members: Sequence[Any]) -> Self:
         return cls(members[0].schema, tuple(member.rule_sets[0] for member in members))
 
-    def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
-        """The class probabilities."""
+    def predict_shares(self, table: Table) -> NDArray[np.float64]:
         scores = self._score(table)[1]
         return scores / scores.sum(axis=1, keepdims=True)
+
+    def predict_classes(self, table: Table) -> NDArray[np.intp]:
+        return self._score(table)[0]
 
     def vote(self, table: Table) -> Votes:
         labels, scores = self._score(table)

@@ -1,6 +1,7 @@
 """From class probabilities to a class, and from several classifiers to one."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,17 +9,30 @@ from numpy.typing import NDArray
 #: For each row, a class and the confidence in it.
 Votes = tuple[NDArray[np.intp], NDArray[np.float64]]
 
+# These outweigh the rounding in a sum of shares, and no real difference.
+_ORDER_NUDGE, _FAVOUR_NUDGE = 1e-12, 1e-7
 
-def choose_classes(shares: NDArray[np.float64], costs: NDArray[np.float64] | None) -> Votes:
-    """The most probable class, or that of least expected cost. The first wins a tie.
 
-    Under costs, the confidence is the probability that would make the class as cheap, next to
-    the others, if all errors cost the same.
-    """
-    if costs is not None and len(costs) > 1:
-        expected = shares @ costs
-        shares = 1 - (len(costs) - 1) * expected / expected.sum(axis=1, keepdims=True)
-    labels = shares.argmax(axis=1)
+def weigh_by_costs(
+    shares: NDArray[np.float64], costs: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """The probabilities that would give each class its part of the expected costs, if all errors
+    cost the same. The cheapest class has the highest."""
+    if costs is None:
+        return shares
+    expected = shares @ costs
+    return 1 - (len(costs) - 1) * expected / expected.sum(axis=1, keepdims=True)
+
+
+def choose_classes(
+    shares: NDArray[np.float64],
+    costs: NDArray[np.float64] | None,
+    favours: NDArray[Any] | None = None,
+) -> Votes:
+    """The most probable class, or the cheapest. Of tied ones, the first most favoured wins."""
+    shares = weigh_by_costs(shares, costs)
+    nudges = -_ORDER_NUDGE * np.arange(shares.shape[1]) / shares.shape[1]
+    labels = (shares + (nudges if favours is None else nudges + _FAVOUR_NUDGE * favours)).argmax(1)
     return labels, shares[np.arange(len(shares)), labels]
 
 
@@ -26,6 +40,6 @@ def count_votes(members: Iterable[Votes], n_rows: int, n_classes: int) -> NDArra
     """Each class's share of the confidence of the members that chose it."""
     sums, rows = np.zeros((n_rows, n_classes)), np.arange(n_rows)
     for labels, confidence in members:
-        sums[rows, labels] += confidence
+        sums[rows, labels] += confidence.clip(min=1e-9)
     sums /= sums.sum(axis=1, keepdims=True)
     return sums

@@ -45,7 +45,7 @@ class C45Classifier(MultiwayClassifier):
     binary_splits : bool, default=False
         Test one level against all the others, instead of giving each a branch.
     laplace : bool, default=False
-        Add one row of each class to a leaf's probabilities. The tree stays the same.
+        Add one row of each class to a leaf's probabilities. The tree and its labels stay the same.
     mdl_correction : bool, default=True
         Charge a numeric test for the number of thresholds among which it was chosen.
     threshold : {{"observed", "midpoint"}}, default="observed"
@@ -135,7 +135,8 @@ class C45Classifier(MultiwayClassifier):
             holdout_share=self.validation_fraction,
             raises_subtrees=self.subtree_raising,
             observes_thresholds=self.threshold == "observed",
+            smoothing="laplace" if self.laplace else None,
         )
         columns = Columns.of(data).without(find_identifiers(data)).mark_many_valued()
         job = Job(data, columns, settings, weights)
-        return job.as_model(Sapling(job).finish(), "laplace" if self.laplace else None)
+        return job.as_model(Sapling(job).finish())

@@ -159,22 +159,6 @@ class C50Classifier(MultiwayClassifier):
         codes = [rule_set.default.argmax() for rule_set in self._rule_model().rule_sets]
         return self.classes_[codes if len(codes) > 1 else codes[0]]
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the most probable class, or under a tree's ``cost_matrix`` the cheapest.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels of the type that was given to ``fit``.
-        """
-        codes = self._fitted_model().vote(self._read_table(X))[0]
-        return self.classes_.take(codes)
-
     @available_if(_has_trees)
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Find the node at which each row ends, in each tree.
@@ -216,6 +200,7 @@ class C50Classifier(MultiwayClassifier):
             regrows=True,
             prunes_globally=self.global_pruning and self.cost_matrix is None,
             has_soft_thresholds=self.soft_thresholds,
+            smoothing="prior",
         )
         columns = Columns.of(data, keeps_orders=True).without(find_identifiers(data))
         if not self.subsets:

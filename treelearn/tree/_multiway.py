@@ -94,6 +94,25 @@ class MultiwayClassifier(SingleTreeClassifier):
             self._model = self._learn(data, _read_weights(data))
         return self
 
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class before any smoothing, or under costs the cheapest.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels of the type that was given to ``fit``.
+        """
+        codes = self._fitted_model().predict_classes(self._read_table(X))
+        return self.classes_.take(codes)
+
+    def _predict_values(self, X: Any) -> NDArray[np.float64]:
+        return self._fitted_model().predict_shares(self._read_table(X))
+
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Any:
         raise NotImplementedError
 

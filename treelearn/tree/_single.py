@@ -22,7 +22,8 @@ class SingleTree(TreeEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Node numbers. The root is 0, and siblings are numbered consecutively.
+            Node numbers. The root is 0, and siblings are numbered consecutively. A row that is
+            shared among branches follows the heaviest, and one that has no branch ends there.
         """
         return self._fitted_model().find_leaves(self._read_table(X), None)[:, 0]
 
@@ -81,7 +82,7 @@ class SingleTreeClassifier(ClassifierMixin, SingleTree):
         return self._labels.decode(np.array(codes).T)
 
     def predict_proba(self, X: Any) -> Any:
-        """Predict each class's share of the training weight in the row's leaf.
+        """Predict each class's probability, from the training rows that reached the same leaves.
 
         Parameters
         ----------

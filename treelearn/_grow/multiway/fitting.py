@@ -60,11 +60,11 @@ class Job:
         )
         return replace(self, settings=settings, weights=self.weights * scales[self.classes])
 
-    def as_model(self, counted: Forest, smoothing: str | None = None) -> Model:
+    def as_model(self, counted: Forest) -> Model:
         """The model of a tree whose values are class counts."""
-        forest = _with_probabilities(counted, smoothing)
-        base = np.zeros(self.settings.n_classes)
-        return Model(self.data.schema, forest, base, costs=self.settings.costs)
+        forest, settings = _with_shares(counted), self.settings
+        base = np.zeros(settings.n_classes)
+        return Model(self.data.schema, forest, base, smoothing=settings.smoothing, costs=settings.costs)
 
     def find_loss(self, model: Model) -> float:
         """The weight of the rows that a model gets wrong, each times its cost if there are any."""
@@ -122,20 +122,14 @@ def _hold_out(classes: NDArray[np.int32], share: float) -> Mask:
     return is_held
 
 
-def _with_probabilities(counted: Forest, smoothing: str | None) -> Forest:
-    parents = counted.parents()
+def _with_shares(counted: Forest) -> Forest:
     spread = (entr(counted.value).sum(axis=1) - entr(counted.weight)).clip(min=0) / math.log(2)
-    spread_below = np.bincount(parents[1:], spread[1:], len(parents))
-    # An empty branch predicts as its parent does.
-    source = np.where(counted.weight > 0, np.arange(len(parents)), parents)
-    counts, weight = counted.value[source], counted.weight[source]
-    if smoothing == "laplace":
-        counts += 1
-    elif smoothing == "prior":
-        counts += counts[0] / weight[0]
+    spread_below = np.bincount(counted.parents()[1:], spread[1:], len(spread))
+    speakers = counted.speakers()
+    counts = counted.value[speakers]
     return replace(
         counted,
         value=counts / counts.sum(axis=1, keepdims=True),
-        impurity=spread[source] / weight,
+        impurity=(spread / counted.weight.clip(min=1e-300))[speakers],
         gain=(spread - spread_below).clip(min=0) * ~counted.is_leaf,
     )

@@ -157,6 +157,8 @@ cdef class Grower:
             offer[0] = self.scorer.or_if_known(self.scorer.one_level())
         elif self.has_subsets and self.tally.rows.n_ranks[column] > 2:
             self.subsets.search(offer)
+            # The levels that are absent here count as one more branch.
+            offer.n_branches += self.tally.n_known < self.tally.rows.n_ranks[column]
         elif self.scorer.count_heavy() >= 2:
             offer[0] = self.scorer.by_level()
         cdef double allowance = floor(self.leaves_per_weight * self.tally.weight + 0.5)

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._model.smoothing import Smoothing
+
 
 @dataclass(frozen=True, slots=True)
 class MultiwaySettings:
@@ -42,6 +44,7 @@ class MultiwaySettings:
     class_scales: NDArray[np.float64] | None = None
     observes_thresholds: bool = True
     has_soft_thresholds: bool = False
+    smoothing: Smoothing | None = None
 
     @property
     def error_costs(self) -> NDArray[np.float64] | None:

@@ -27,7 +27,7 @@ _NEGLIGIBLE_EMPHASIS = 0.2
 
 def fit_trials(job: Job, n_trials: int, *, as_rules: bool, stops_early: bool) -> Model | RuleModel:
     def finish(trial: Job, tree: Forest) -> Model | RuleModel:
-        return find_rules(trial, tree) if as_rules else trial.as_model(tree, "prior")
+        return find_rules(trial, tree) if as_rules else trial.as_model(tree)
 
     tree = Sapling(job).finish()
     members = [finish(job, tree)]

@@ -1,0 +1,30 @@
+"""Probabilities that allow for how few rows a leaf has seen."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._model.forest import Forest
+
+#: "laplace" adds a row of each class to every leaf. "prior" adds one row in all, with the root's
+#: shares, after the leaves that a row reaches have been mixed.
+Smoothing = Literal["laplace", "prior"]
+
+
+def prepare_smoothing(tree: Forest, smoothing: Smoothing) -> Forest:
+    """A tree whose predictions `finish_smoothing` turns into smoothed probabilities."""
+    weight = tree.weight[tree.speakers()][:, None]
+    if smoothing == "prior":
+        return replace(tree, value=np.hstack([tree.value, weight]))
+    return replace(tree, value=(tree.value * weight + 1) / (weight + tree.value.shape[1]))
+
+
+def finish_smoothing(
+    tree: Forest, smoothing: Smoothing, sums: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    if smoothing == "laplace":
+        return sums
+    shares, weight = sums[:, :-1], sums[:, -1:]
+    return (shares * weight + tree.value[0]) / (weight + 1)
