@@ -18,11 +18,31 @@ class Family:
     quick: dict = field(default_factory=dict)
     #: Whether it warns about an id column, where the others withstand it.
     memorises_ids: bool = False
+    #: Parameters under which it learns from the fact that a value is missing.
+    learns_absence: dict = field(default_factory=dict)
+    #: Parameters under which it keeps every split that it finds.
+    unpruned: dict = field(default_factory=dict)
 
 
 FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
 
+BRANCH = {"missing": "branch"}
+UNPRUNED_C45 = {"pruning": None, "collapse": False, "mdl_correction": False}
+UNPRUNED_C50 = {"confidence": 1, "global_pruning": False}
+
 FAMILIES = [
+    Family(
+        treelearn.ID3Classifier, None, memorises_ids=True, unpruned={"discretization": "quantile"}
+    ),
+    Family(treelearn.C45Classifier, None, learns_absence=BRANCH, unpruned=UNPRUNED_C45),
+    Family(treelearn.C50Classifier, None, learns_absence=BRANCH, unpruned=UNPRUNED_C50),
+    Family(
+        treelearn.C50Classifier,
+        None,
+        {"rules": True, "n_estimators": 3},
+        learns_absence=BRANCH,
+        unpruned=UNPRUNED_C50,
+    ),
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
 ]
@@ -38,6 +58,12 @@ class Maker:
     def __call__(self, **parameters):
         return self.where_known(random_state=0).set_params(**parameters)
 
+    def __str__(self):
+        return self.cls.__name__ + "-rules" * ("rules" in self.family.quick)
+
+    def learning_absence(self):
+        return self(**self.family.learns_absence)
+
     def where_known(self, **parameters):
         """Leave out the parameters that this estimator does not have."""
         estimator = self.cls(**self.family.quick)
@@ -51,7 +77,7 @@ ESTIMATORS = CLASSIFIERS + REGRESSORS
 
 
 def each_of(makers):
-    return pytest.mark.parametrize("make", makers, ids=lambda make: make.cls.__name__)
+    return pytest.mark.parametrize("make", makers, ids=str)
 
 
 each_classifier = each_of(CLASSIFIERS)

@@ -21,7 +21,7 @@ import treelearn
 each_library = pytest.mark.parametrize("wrap", [lambda X: X, pl.from_pandas], ids=["pd", "pl"])
 
 
-@parametrize_with_checks([make.cls() for make in ESTIMATORS])
+@parametrize_with_checks([cls() for cls in dict.fromkeys(make.cls for make in ESTIMATORS)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -52,7 +52,7 @@ each_text_type = pytest.mark.parametrize("wrap", TEXT_TYPES.values(), ids=TEXT_T
 )
 def test_no_text_is_special(make, wrap, words):
     X = one_column(wrap(by_step(words)))
-    assert_predicts(make().fit(X, ODD), X, ODD)
+    assert_predicts(make.learning_absence().fit(X, ODD), X, ODD)
 
 
 @each_estimator
@@ -111,7 +111,9 @@ def test_any_number_of_levels(make, n_levels):
     common = np.array([0, 256 if n_levels < 2**16 else 2**16])
     codes = np.concatenate([np.arange(n_levels), common.repeat(n_levels // 2)])
     names = np.array([f"{code:05}" for code in range(n_levels)], dtype=object)
-    model = make().fit(one_column(names[codes]), (codes >= common[1]).astype(int))
+    model = make(**make.family.unpruned).fit(
+        one_column(names[codes]), (codes >= common[1]).astype(int)
+    )
     assert_predicts(model, one_column(names[common]), [0, 1])
 
 

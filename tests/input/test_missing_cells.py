@@ -30,20 +30,20 @@ PRESENT = {
 @pytest.mark.parametrize("kind", PRESENT)
 def test_every_marker_is_missing_in_every_column(make, kind):
     X = one_column(by_step([*PRESENT[kind], None, np.nan, pd.NA, pd.NaT]))
-    assert_predicts(make().fit(X, HIGH), X, HIGH)
+    assert_predicts(make.learning_absence().fit(X, HIGH), X, HIGH)
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.parametrize("kind", PRESENT)
 def test_a_null_is_missing_in_every_library(make, kind, library):
     X = LIBRARIES[library]({"x": by_step(PRESENT[kind] + [None] * 4)})
-    assert_predicts(make().fit(X, HIGH), X, HIGH)
+    assert_predicts(make.learning_absence().fit(X, HIGH), X, HIGH)
 
 
 @pytest.mark.parametrize("gap", [1, 6])
 def test_missing_values_learn_their_side(make, gap):
     X = one_column(np.where(np.equal(STEP, gap), np.nan, STEP))
-    assert_predicts(make().fit(X, HIGH), X, HIGH)
+    assert_predicts(make.learning_absence().fit(X, HIGH), X, HIGH)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,6 @@ EMPTY = [
 def test_an_empty_column_at_predict_is_missing_whatever_its_type(make, kind):
     # Gaps are the rarer class, so that the larger side would be the wrong one.
     X = one_column(pd.Series(by_step([None, *PRESENT[kind], *PRESENT[kind][:3]])))
-    model = make().fit(X, (STEP == 0).astype(int))
+    model = make.learning_absence().fit(X, (STEP == 0).astype(int))
     for vector in EMPTY:
         assert_predicts(model, one_column(vector), [1])

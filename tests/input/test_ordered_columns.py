@@ -53,7 +53,7 @@ def test_new_infinities_are_the_extremes(make):
 
 def test_infinity_is_not_missing(make):
     X = one_column(by_step([-np.inf, np.nan, np.inf, np.nan] * 2))
-    assert_predicts(make().fit(X, ODD), X, ODD)
+    assert_predicts(make.learning_absence().fit(X, ODD), X, ODD)
 
 
 WITH_GAP = by_step([0, 1, 2, None, 4, 5, 6, 7])

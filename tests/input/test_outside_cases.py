@@ -1,5 +1,6 @@
 """Run input_cases.py at default parameters, if it lies beside the folder $TREELEARN_DATA."""
 
+import functools
 import os
 import runpy
 from pathlib import Path
@@ -9,6 +10,7 @@ from estimators import FAMILIES
 
 # It asserts a time. test_process.py covers interrupts.
 LEFT_OUT = {"ctrl_c"}
+NEED_ABSENCE = {"nan_is_informative", "missing_category"}
 
 
 def find_cases():
@@ -27,4 +29,7 @@ def absent():
 @pytest.mark.parametrize("case", find_cases())
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda f: (f.classifier or f.regressor).__name__)
 def test_case(family, case):
-    assert case(family.classifier or absent, family.regressor or absent) is None
+    make_classifier = family.classifier or absent
+    if case.__name__.removeprefix("case_") in NEED_ABSENCE:
+        make_classifier = functools.partial(make_classifier, **family.learns_absence)
+    assert case(make_classifier, family.regressor or absent) is None

@@ -11,19 +11,23 @@ import numpy as np
 import pytest
 from estimators import each_estimator, scores
 from numpy.testing import assert_array_equal
-from tables import noisy_matrix, one_column, raw_table
+from scipy.sparse import csr_array
+from tables import noisy_matrix, raw_table
 
 pytestmark = each_estimator
 
 
-def zigzag(n_rows):
-    """The best split of alternating labels peels off one row, so depth equals length."""
-    return one_column(np.arange(n_rows)), np.arange(n_rows) % 2
+def staircase(n_steps):
+    """Each column marks two rows of the rarer class, so each test can peel off only those."""
+    rows = np.arange(2 * n_steps)
+    X = csr_array((np.ones(len(rows)), (rows, rows // 2)), shape=(5 * n_steps, n_steps))
+    return X, (np.arange(5 * n_steps) < len(rows)).astype(int)
 
 
 def test_a_tree_2000_levels_deep(make):
-    X, y = zigzag(2001)
-    model = make.where_known(min_samples_leaf=1, max_depth=None, random_state=0).fit(X, y)
+    X, y = staircase(2000)
+    parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
+    model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=20)
     if hasattr(model, "get_depth"):
         assert model.get_depth() == 2000
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
@@ -57,8 +61,9 @@ def test_ctrl_c_stops_a_refit_and_leaves_the_old_model(make):
     model = make().fit(X, y)
     expected = scores(model, X)
     model.set_params(**make.where_known(n_estimators=20_000, random_state=0).get_params())
+    noise = np.random.default_rng(0).random((400_000, 30), np.float32)
     with pytest.raises(KeyboardInterrupt), ctrl_c_at_third_tick():
-        model.fit(*zigzag(100_000))
+        model.fit(noise, noise[:, 0] % 0.01 > 0.005)
     assert_array_equal(scores(model, X), expected)
 
 

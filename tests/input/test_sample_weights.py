@@ -41,7 +41,7 @@ def test_small_weights_are_scaled_up_to_mean_one(make, scale):
 
 def test_a_leaf_size_of_one_blocks_no_split(make):
     X, y = one_column(np.arange(2)), [0, 1]
-    model = make(min_samples_leaf=1).fit(X, y, sample_weight=[1.5, 0.5])
+    model = make(min_samples_leaf=1, **make.family.unpruned).fit(X, y, sample_weight=[1.5, 0.5])
     first, second = scores(model, X)
     assert not np.allclose(first, second)
 

@@ -146,7 +146,11 @@ class Model:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
-        return cls(schema, forest, *(state[name] for name in ("base", "link", "combine", "smoothing", "costs")))
+        return cls(
+            schema,
+            forest,
+            *(state[name] for name in ("base", "link", "combine", "smoothing", "costs")),
+        )
 
     def _vote_in_committee(self, table: Table) -> Votes:
         sums = self._smoothed.predict_raw(table, None)

@@ -29,9 +29,22 @@ cdef enum:
     BLEND = -3
 
 
+cdef struct Share:
+    int32_t node
+    double fraction
+
+
+# What a shared row gets from a node's children. There may be very many, and most are leaves.
+cdef struct Sharing:
+    const double* of_leaves
+    const Share* others
+    Py_ssize_t n_others
+
+
 cdef union Test:
     double threshold
     uint64_t goes_right  # one bit per level; the last stands for all from 63 up
+    const Sharing* sharing  # of a node that may share rows
 
 
 # A node in 16 bytes. A leaf leads to itself.
@@ -39,11 +52,6 @@ cdef struct Step:
     Test test
     uint32_t code
     int32_t first_child
-
-
-cdef struct Share:
-    int32_t node
-    double fraction
 
 
 cdef struct Walk:
@@ -98,11 +106,11 @@ cdef Step make_step(
     step.code = slot_of[forest.column[node]] << N_FLAGS | (forest.missing_child[node] == 1)
     cdef Py_ssize_t at, start = forest.key_start[node], stop = forest.key_start[node + 1]
     cdef bint is_binary = forest.n_children[node] == 2 and forest.missing_child[node] >= 0
+    is_binary &= forest.default_child[node] >= 0
     if is_binary and forest.kind[node] == THRESHOLD:
         step.test.threshold = forest.threshold[node]
     elif (
-        is_binary and forest.kind[node] == LEVELS and forest.default_child[node] >= 0
-        and (start == stop or forest.key[stop - 1] < 63)
+        is_binary and forest.kind[node] == LEVELS and (start == stop or forest.key[stop - 1] < 63)
     ):
         step.code |= HAS_LEVEL_MASK
         step.test.goes_right = 0 - <uint64_t>forest.default_child[node]
@@ -161,7 +169,8 @@ cdef void add_shares(
     """Add the values of all the leaves that a row reaches, each by the fraction that does."""
     cdef const ForestView* forest = walk.forest
     cdef Py_ssize_t node, child, first, output, depth = 1
-    cdef double fraction, total, value, high
+    cdef double fraction, value, high
+    cdef const Sharing* sharing
     stack[0] = Share(start, 1)
     while depth:
         depth -= 1
@@ -181,12 +190,13 @@ cdef void add_shares(
             stack[depth] = Share(first + child, fraction)
             depth += 1
             continue
-        total = 0
-        for child in range(first, first + forest.n_children[node]):
-            total += forest.weight[root + child]
-        for child in range(first, first + forest.n_children[node]):
-            stack[depth] = Share(child, fraction * forest.weight[root + child] / total)
-            depth += stack[depth].fraction > 0
+        sharing = walk.steps[node].test.sharing
+        for output in range(forest.n_values):
+            sums[output] += fraction * sharing.of_leaves[output]
+        for child in range(sharing.n_others):
+            stack[depth] = sharing.others[child]
+            stack[depth].fraction *= fraction
+            depth += 1
 
 
 cdef int32_t follow_heaviest(
@@ -275,6 +285,37 @@ cdef class Walker:
                 self.steps[node] = make_step(&self.forest, node, root, &slot_of[0])
                 if self.steps[node].code & IS_GENERAL:
                     self.stack_size = max(self.stack_size, self.forest.roots[tree + 1] - root)
+        if self.stack_size:
+            self.lay_out_sharing(forest)
+
+    cdef lay_out_sharing(self, forest):
+        shares = (forest.missing_child == SHARES) | (forest.default_child == SHARES)
+        cdef const int64_t[::1] nodes = np.flatnonzero(shares)
+        if len(nodes) == 0:
+            return
+        cdef Py_ssize_t at, child, first, stop, output, tree = 0, n_values = self.forest.n_values
+        cdef Sharing* sharing = <Sharing*>self.arena.zeros(len(nodes), sizeof(Sharing))
+        cdef double* sums = <double*>self.arena.zeros(len(nodes) * n_values, sizeof(double))
+        cdef Share* others = <Share*>self.arena.empty(self.forest.n_nodes, sizeof(Share))
+        cdef double total, fraction
+        for at in range(len(nodes)):
+            while self.forest.roots[tree + 1] <= nodes[at]:
+                tree += 1
+            first = self.forest.roots[tree] + self.forest.first_child[nodes[at]]
+            stop, total = first + self.forest.n_children[nodes[at]], 0
+            sharing.of_leaves, sharing.others = sums, others
+            for child in range(first, stop):
+                total += self.forest.weight[child]
+            for child in range(first, stop):
+                fraction = self.forest.weight[child] / total
+                if self.forest.kind[child] == LEAF:
+                    for output in range(n_values):
+                        sums[output] += fraction * self.forest.value[child * n_values + output]
+                elif fraction > 0:
+                    others[sharing.n_others] = Share(child - self.forest.roots[tree], fraction)
+                    sharing.n_others += 1
+            self.steps[nodes[at]].test.sharing = sharing
+            sums, others, sharing = sums + n_values, others + sharing.n_others, sharing + 1
 
     def add_values(self, table, double[:, ::1] sums, Team team):
         """Add every tree's values to `sums`, tree by tree."""

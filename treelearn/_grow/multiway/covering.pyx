@@ -9,12 +9,18 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from treelearn._grow.multiway.information cimport ROUNDING, SLACK, xlogx
 from treelearn._runtime.interrupts cimport poll_interrupts
+from treelearn._runtime.memory cimport Arena
 
 import numpy as np
 
 
-cdef extern from "treelearn/_runtime/simd.h" nogil:
+cdef extern from "treelearn/_grow/multiway/covering.h" nogil:
+    enum: BLOCK_WORDS "TL_BLOCK_WORDS"
     int lowest_bit "tl_lowest_bit"(uint64_t word)
+    void count_failures "tl_count_failures"(
+        const uint64_t** failing, Py_ssize_t n_conditions, Py_ssize_t n_words, uint64_t* fails_one,
+        uint64_t* fails_two
+    )
 
 # What a bit of a rule's description is worth, against a bit of its errors'.
 THEORY_SHARE = 0.23
@@ -38,27 +44,127 @@ cdef inline double spread_of(double right, double wrong) noexcept nogil:
 
 @cython.final
 cdef class Simplifier:
-    """Rules for any class on one set of weighted rows."""
+    """Rules for any class on one set of weighted rows, from the conditions on a path."""
 
+    cdef Arena arena
     cdef const int32_t[::1] classes
     cdef const double[::1] weights, class_weights
     cdef const double[:, :] costs
     cdef double theory_share
-    cdef uint64_t[::1] fails_one, fails_two, counted
-    cdef Py_ssize_t label, unpolled
+    cdef Py_ssize_t n_words, label, unpolled
+    cdef uint64_t[:, ::1] failing  # by depth
+    cdef double[::1] bits
+    cdef uint64_t* fails_one
+    cdef uint64_t* fails_two
+    cdef uint64_t* counted
+    # The conditions that are left: their depths, the rows that fail them, and the scores of the
+    # rows that fail them alone, which their removal would let in.
+    cdef Py_ssize_t n_kept
+    cdef int32_t* depths
+    cdef const uint64_t** kept
+    cdef Score* gained
 
-    def __init__(self, classes, weights, class_weights, costs):
-        self.classes, self.weights, self.class_weights = classes, weights, class_weights
-        self.costs, self.theory_share = costs, THEORY_SHARE
-        self.fails_one, self.fails_two, self.counted = np.empty(
-            (3, (len(classes) + 63) // 64), np.uint64
-        )
+    def __init__(self, classes, weights, class_weights, costs, Py_ssize_t max_depth):
+        cdef Arena arena = Arena()
+        self.arena, self.classes, self.weights = arena, classes, weights
+        self.class_weights, self.costs, self.theory_share = class_weights, costs, THEORY_SHARE
+        self.n_words = (len(classes) // (64 * BLOCK_WORDS) + 1) * BLOCK_WORDS
+        self.failing, self.bits = np.empty((max_depth, self.n_words), np.uint64), np.empty(max_depth)
+        self.fails_one = <uint64_t*>arena.empty(3 * self.n_words, sizeof(uint64_t))
+        self.fails_two = self.fails_one + self.n_words
+        self.counted = self.fails_two + self.n_words
+        self.depths = <int32_t*>arena.empty(max_depth, sizeof(int32_t))
+        self.kept = <const uint64_t**>arena.empty(max_depth, sizeof(uint64_t*))
+        self.gained = <Score*>arena.empty(max_depth, sizeof(Score))
 
-    cdef inline void add_row(self, Score* score, Py_ssize_t label, double weight) noexcept nogil:
-        if label == self.label:
-            score.right += weight
-        else:
-            score.wrong += weight * (1 if self.costs is None else self.costs[label, self.label])
+    def set_condition(self, Py_ssize_t depth, holds, double bits):
+        """Put a condition on the path: a mask of the rows that meet it, and its length."""
+        packed = np.packbits(holds, bitorder="little")
+        packed.resize(8 * self.n_words, refcheck=False)
+        np.invert(packed.view("<u8"), out=np.asarray(self.failing[depth]))
+        self.bits[depth] = bits
+
+    def simplify(self, Py_ssize_t n_conditions, Py_ssize_t label):
+        """Drop conditions while that raises the confidence, or the rule does not pay for itself.
+
+        Returns the depths of those kept, their bits, and the weights right and wrong; or None.
+        """
+        cdef Py_ssize_t at, weakest
+        cdef Score covered = Score(0, 0), everything = Score(0, 0)
+        cdef double highest, confidence, cost = 0
+        cdef bint pays
+        with nogil:
+            self.label, self.n_kept = label, n_conditions
+            for at in range(n_conditions):
+                self.depths[at], self.kept[at] = at, &self.failing[at, 0]
+                self.gained[at], cost = Score(0, 0), cost + self.bits[at]
+            for at in range(self.class_weights.shape[0]):
+                self.add_row(&everything, at, self.class_weights[at])
+            self.start_counting()
+            while True:
+                self.count_near_misses(&covered)
+                pays = self.theory_share * (cost - lgamma(self.n_kept + 1) / M_LN2) <= (
+                    spread_of(everything.right, everything.wrong)
+                    - spread_of(covered.right, covered.wrong)
+                    - spread_of(everything.right - covered.right, everything.wrong - covered.wrong)
+                ) + SLACK
+                weakest, highest = 0, 0
+                for at in range(self.n_kept):
+                    confidence = confidence_of(plus(covered, self.gained[at]))
+                    if confidence >= highest - ROUNDING:
+                        weakest, highest = at, confidence
+                if self.n_kept == 1 or (pays and highest < confidence_of(covered) - ROUNDING):
+                    break
+                covered = plus(covered, self.gained[weakest])
+                cost -= self.bits[self.depths[weakest]]
+                self.drop(weakest)
+                poll_interrupts(&self.unpolled, self.n_kept * self.n_words)
+        if not pays:
+            return None
+        return [self.depths[at] for at in range(self.n_kept)], cost, covered.right, covered.wrong
+
+    def list_rows(self):
+        """The rows that the last rule covers."""
+        cdef int32_t[::1] rows = np.empty(len(self.classes), np.int32)
+        cdef Py_ssize_t word, n = 0
+        cdef uint64_t covered
+        for word in range(self.n_words):
+            covered = ~self.fails_one[word]
+            while covered:
+                rows[n], n = 64 * word + lowest_bit(covered), n + 1
+                covered &= covered - 1
+        return np.array(rows[:n])
+
+    cdef void drop(self, Py_ssize_t place) noexcept nogil:
+        cdef Py_ssize_t at
+        self.n_kept -= 1
+        for at in range(place, self.n_kept):
+            self.depths[at], self.kept[at] = self.depths[at + 1], self.kept[at + 1]
+            self.gained[at] = self.gained[at + 1]
+
+    cdef void start_counting(self) noexcept nogil:
+        """Only the padding counts as counted."""
+        cdef Py_ssize_t word, n_rows = self.classes.shape[0]
+        for word in range(self.n_words):
+            self.counted[word] = 0 if word < n_rows // 64 else ~<uint64_t>0
+        self.counted[n_rows // 64] <<= n_rows % 64
+
+    cdef void count_near_misses(self, Score* covered) noexcept nogil:
+        """Add the rows that have come to fail at most one condition."""
+        cdef Py_ssize_t at, word
+        cdef uint64_t new, found
+        count_failures(self.kept, self.n_kept, self.n_words, self.fails_one, self.fails_two)
+        for word in range(self.n_words):
+            new = ~(self.fails_two[word] | self.counted[word])
+            if not new:
+                continue
+            self.counted[word] |= new
+            self.add_rows(covered, word, new & ~self.fails_one[word])
+            new, at = new & self.fails_one[word], 0
+            while new:
+                found = new & self.kept[at][word]
+                self.add_rows(self.gained + at, word, found)
+                new, at = new ^ found, at + 1
 
     cdef inline void add_rows(self, Score* score, Py_ssize_t word, uint64_t rows) noexcept nogil:
         cdef Py_ssize_t row
@@ -67,73 +173,10 @@ cdef class Simplifier:
             self.add_row(score, self.classes[row], self.weights[row])
             rows &= rows - 1
 
-    def simplify(self, const uint64_t[:, ::1] failing, const double[::1] bits, Py_ssize_t label):
-        """Drop conditions while that raises the confidence, or the rule does not pay for itself.
-
-        Each condition comes as the rows that fail it; bits past the last row are set. Returns
-        the conditions kept, the rows covered, and the weights right and wrong; or None.
-        """
-        cdef Py_ssize_t at, weakest, n = len(bits), n_kept = n
-        is_kept = np.ones(n, bool)
-        cdef uint8_t[::1] kept = is_kept.view(np.uint8)
-        # For each condition, the rows that fail it alone, and that its removal would let in.
-        cdef double[:, ::1] buffer = np.zeros((n, 2))
-        cdef Score* gained = <Score*>&buffer[0, 0]
-        cdef Score covered = Score(0, 0), everything = Score(0, 0)
-        cdef double cost = np.sum(bits), highest, confidence
-        cdef bint pays
-        self.label, self.counted[:] = label, 0
-        with nogil:
-            for at in range(self.class_weights.shape[0]):
-                self.add_row(&everything, at, self.class_weights[at])
-            while True:
-                self.count_near_misses(failing, kept, &covered, gained)
-                pays = self.theory_share * (cost - lgamma(n_kept + 1) / M_LN2) <= (
-                    spread_of(everything.right, everything.wrong)
-                    - spread_of(covered.right, covered.wrong)
-                    - spread_of(everything.right - covered.right, everything.wrong - covered.wrong)
-                ) + SLACK
-                weakest, highest = -1, 0
-                for at in range(n):
-                    confidence = confidence_of(plus(covered, gained[at]))
-                    if kept[at] and (weakest < 0 or confidence >= highest - ROUNDING):
-                        weakest, highest = at, confidence
-                if n_kept == 1 or (pays and highest < confidence_of(covered) - ROUNDING):
-                    break
-                covered, kept[weakest] = plus(covered, gained[weakest]), False
-                n_kept, cost = n_kept - 1, cost - bits[weakest]
-                poll_interrupts(&self.unpolled, n_kept * failing.shape[1])
-        if not pays:
-            return None
-        rows = np.unpackbits((~np.asarray(self.fails_one)).view(np.uint8), bitorder="little")
-        return is_kept, np.flatnonzero(rows).astype(np.int32), covered.right, covered.wrong
-
-    cdef void count_near_misses(
-        self, const uint64_t[:, ::1] failing, const uint8_t[::1] kept, Score* covered, Score* gained
-    ) noexcept nogil:
-        """Add the rows that have come to fail at most one condition."""
-        cdef Py_ssize_t at, word, n_words = failing.shape[1]
-        cdef uint64_t* one = &self.fails_one[0]
-        cdef uint64_t* two = &self.fails_two[0]
-        cdef const uint64_t* fails
-        cdef uint64_t new
-        for word in range(n_words):
-            one[word] = two[word] = 0
-        for at in range(kept.shape[0]):
-            fails = &failing[at, 0]
-            for word in range(n_words if kept[at] else 0):
-                two[word] |= one[word] & fails[word]
-                one[word] |= fails[word]
-        if self.classes.shape[0] % 64:
-            two[n_words - 1] |= ~<uint64_t>0 << (self.classes.shape[0] % 64)
-        for word in range(n_words):
-            new = ~two[word] & ~self.counted[word]
-            if new:
-                self.counted[word] |= new
-                self.add_rows(covered, word, new & ~one[word])
-                for at in range(kept.shape[0]):
-                    if kept[at]:
-                        self.add_rows(gained + at, word, new & failing[at, word])
+    cdef inline void add_row(self, Score* score, Py_ssize_t label, double weight) noexcept nogil:
+        cdef double right = weight * (label == self.label)
+        score.right += right
+        score.wrong += (weight - right) * (1 if self.costs is None else self.costs[label, self.label])
 
 
 @cython.final

@@ -10,6 +10,7 @@ cdef enum Mode:
     GROW  # as REFIT, but C5.0 may drop light shared rows
     REFIT  # shares follow the rows; the tree gains the branches that they need, and their counts
     TRIAL  # shares follow the rows; the tree is left as it is
+    EXTRA  # as TRIAL, but the rows are counted on top of the tree's own; none may be shared
     FIXED  # shares follow the children's weights; the tree is left as it is
 
 
@@ -45,7 +46,8 @@ cdef class Descent:
     cdef const int32_t* classes  # by row
     cdef const double* class_scales  # or NULL
     cdef double* weights  # beside `rows.all_rows`
-    cdef Py_ssize_t n_classes, unpolled
+    cdef Py_ssize_t n_classes, n_loaded, unpolled
+    cdef uint8_t* gaps  # by column: whether any row lacks a value, once that has been asked
     cdef bint shares_missing, drops_light_rows
 
     cdef Growable frames, forks, shared_counts
@@ -69,6 +71,8 @@ cdef class Descent:
     cdef bint advance(self) noexcept nogil
     cdef Span attach(self) noexcept nogil
     cdef Frame leave(self) noexcept nogil
+    cdef int set_aside(self, int node, Span* span, int child) except -1 nogil
+    cdef bint may_share(self, int column) noexcept nogil
 
     cdef void route_by_level(self, Frame* frame, Fork* forks) noexcept nogil
     cdef void route_by_test(self, Frame* frame, Fork* forks) noexcept nogil

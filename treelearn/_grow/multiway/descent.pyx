@@ -20,6 +20,9 @@ import numpy as np
 
 cdef enum:
     SHARED = 0
+    UNASKED = 0
+    NO_GAPS = 1
+    HAS_GAPS = 2
     # C5.0 drops light shared rows at a test with this many branches, among more than so many rows.
     MANY_FORKS = 10
     MANY_ROWS = 1000
@@ -43,8 +46,10 @@ cdef class Descent:
         self.drops_light_rows = settings.algorithm == "c5.0"
         self.weights = <double*>arena.empty(len(classes), sizeof(double))
         self.slots = <uint32_t*>arena.empty(len(classes), sizeof(uint32_t))
+        self.gaps = <uint8_t*>arena.zeros(len(columns.roles), sizeof(uint8_t))
         self.counts = <double*>arena.empty(self.n_classes, sizeof(double))
-        cdef Py_ssize_t n_slots = columns.max_levels + 5
+        # Besides its known branches, a test has two more and two spare ones, and shared rows.
+        cdef Py_ssize_t n_slots = max(columns.max_levels, 2) + 5
         self.slot_of_level = <uint32_t*>arena.zeros(n_slots, sizeof(uint32_t))
         self.places = <Py_ssize_t*>arena.empty(n_slots, sizeof(Py_ssize_t))
         self.levels = <uint64_t*>arena.empty(n_slots, sizeof(uint64_t))
@@ -63,7 +68,8 @@ cdef class Descent:
         for row in range(is_chosen.shape[0]):
             self.rows.all_rows[n], self.weights[n] = row, by_row[row]
             n += is_chosen[row]
-        self.depth = 0
+        self.depth, self.n_loaded = 0, n
+        memset(self.gaps, UNASKED, self.rows.n_columns)
         self.count(Span(0, n))
         return Span(0, n)
 
@@ -290,6 +296,10 @@ cdef class Descent:
             self.node = self.tree.twig(frame.node).first_child + fork.child
         if frame.mode <= REFIT:
             self.record(self.node)
+        elif frame.mode == EXTRA and self.node >= 0:
+            for label in range(self.n_classes):
+                self.counts[label] += self.tree.counts(self.node)[label]
+            self.weight += self.tree.twig(self.node).weight
         return True
 
     cdef Span attach(self) noexcept nogil:
@@ -335,3 +345,28 @@ cdef class Descent:
         cdef Frame frame = self.top()[0]
         self.depth -= 1
         return frame
+
+    cdef int set_aside(self, int node, Span* span, int child) except -1 nogil:
+        """Take the rows of one child out of the span of a node that shares none."""
+        self.enter(node, span[0], TRIAL)
+        cdef Frame frame = self.leave()
+        cdef const Fork* fork = <Fork*>self.forks.items + frame.first_fork
+        cdef Py_ssize_t at, start = span.start
+        while self.tree.twig(node).first_child + fork.child != child or fork.child == NO_CHILD:
+            start, fork = start + fork.n_rows, fork + 1
+        for at in range(min(fork.n_rows, span.stop - start - fork.n_rows)):
+            self.swap(start + at, span.stop - 1 - at)
+        span.stop -= fork.n_rows
+        return 0
+
+    cdef bint may_share(self, int column) noexcept nogil:
+        """Whether a test on a column would share any of the rows that were loaded."""
+        cdef Py_ssize_t at
+        if self.shares_missing and self.gaps[column] == UNASKED:
+            self.rows.open(0, self.n_loaded)
+            self.rows.read_ranks(column, self.slots)
+            self.gaps[column] = NO_GAPS
+            for at in range(self.n_loaded):
+                if self.slots[at] == <uint32_t>self.rows.n_ranks[column]:
+                    self.gaps[column] = HAS_GAPS
+        return self.gaps[column] == HAS_GAPS

@@ -64,7 +64,9 @@ class Job:
         """The model of a tree whose values are class counts."""
         forest, settings = _with_shares(counted), self.settings
         base = np.zeros(settings.n_classes)
-        return Model(self.data.schema, forest, base, smoothing=settings.smoothing, costs=settings.costs)
+        return Model(
+            self.data.schema, forest, base, smoothing=settings.smoothing, costs=settings.costs
+        )
 
     def find_loss(self, model: Model) -> float:
         """The weight of the rows that a model gets wrong, each times its cost if there are any."""

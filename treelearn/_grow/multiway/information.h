@@ -4,9 +4,9 @@
 
 #include "treelearn/_grow/numerics.h"
 
-/* x * log2(x). Less than a millionth of a row, as a subtraction may leave, counts as nothing. */
+/* x * log2(x). A subtraction may leave a little less than 0, which counts as 0. */
 TL_INLINE double tl_xlogx(double x) {
-    x = x < 1e-6 ? 1 : x;
+    x = x < 1e-300 ? 1 : x;
     return x * (tl_log(x) * 1.4426950408889634);
 }
 

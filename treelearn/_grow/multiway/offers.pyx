@@ -137,7 +137,9 @@ cdef class Scorer:
         ):
             return offer
         cdef Offer plain = self.make_offer(IF_KNOWN, self.known_spread, xlogx(self.known_weight))
-        return plain if plain.gain > 0 and ratio_of(&plain) >= ratio_of(&offer) else offer
+        if plain.gain > 0 and ratio_of(&plain) > ratio_of(&offer) - ROUNDING:
+            return plain
+        return offer
 
     cdef double find_chi_square(self, Py_ssize_t* freedom) noexcept nogil:
         """Pearson's statistic of groups by classes, and its degrees of freedom."""

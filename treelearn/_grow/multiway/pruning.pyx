@@ -6,7 +6,9 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from treelearn._grow.multiway.descent cimport FIXED, REFIT, TRIAL, Descent, Frame, Mode, Span
+from treelearn._grow.multiway.descent cimport (
+    EXTRA, FIXED, REFIT, TRIAL, Descent, Frame, Mode, Span
+)
 from treelearn._grow.multiway.grower cimport Grower
 from treelearn._grow.multiway.information cimport SLACK, find_majority, reaches, sum_of
 from treelearn._grow.multiway.tree cimport NUMERIC, Twig, WorkingTree
@@ -120,11 +122,13 @@ cdef class Pruner:
                 continue
             estimate = self.descent.top().total + self.estimate_leaf(self.light())
             frame = self.descent.leave()
-            if mode == REFIT and self.simplify(frame.node, frame.span, &estimate):
-                self.enter(frame.node, frame.span, mode)
-                continue
-            if self.descent.depth == self.regrown_depth and mode == REFIT:
-                self.regrown_depth = -1
+            if mode == REFIT:
+                if self.simplify(frame.node, frame.span, &estimate):
+                    self.enter(frame.node, frame.span, mode)
+                    continue
+                self.tree.twig(frame.node).estimate = estimate
+                if self.descent.depth == self.regrown_depth:
+                    self.regrown_depth = -1
             if self.descent.depth == depth:
                 return estimate
             self.descent.top().total += estimate
@@ -139,6 +143,8 @@ cdef class Pruner:
                 self.tree.make_leaf(node)
         elif node < 0 or self.tree.is_leaf(node):
             self.descent.top().total += self.estimate_leaf(self.descent.counts)
+        elif mode == EXTRA and self.descent.current_fork().n_rows == 0:
+            self.descent.top().total += self.tree.twig(node).estimate
         else:
             self.enter(node, self.descent.attach(), mode)
         return 0
@@ -148,8 +154,9 @@ cdef class Pruner:
         cdef double weight = self.tree.twig(node).weight
         cdef double as_leaf = self.estimate_leaf(self.tree.counts(node)), as_branch = INFINITY
         cdef int branch = self.choose_branch(node) if self.raises else -1
+        self.mark_sharing(node)
         if branch >= 0:
-            as_branch = self.estimate_subtree(branch, span, TRIAL)
+            as_branch = self.estimate_raised(node, span, branch)
         if reaches(min(estimate[0], as_branch) + TOLERATED_ERRORS, as_leaf):
             self.tree.make_leaf(node)
             estimate[0] = as_leaf
@@ -164,6 +171,21 @@ cdef class Pruner:
             self.regrown_depth = self.descent.depth
             self.grower.grow_below(node, span)
         return True
+
+    cdef void mark_sharing(self, int node) noexcept nogil:
+        cdef Twig* twig = self.tree.twig(node)
+        cdef int child
+        twig.may_share = self.descent.may_share(twig.column)
+        for child in range(twig.first_child, twig.first_child + twig.n_children):
+            twig.may_share |= self.tree.twig(child).may_share and not self.tree.is_leaf(child)
+
+    cdef double estimate_raised(self, int node, Span span, int branch) except -1 nogil:
+        """The estimated errors of a branch on all of its parent's rows."""
+        if self.tree.twig(branch).may_share or self.descent.may_share(self.tree.twig(node).column):
+            return self.estimate_subtree(branch, span, TRIAL)
+        # Its own rows would end where they are, so only the others need to descend.
+        self.descent.set_aside(node, &span, branch)
+        return self.estimate_subtree(branch, span, EXTRA)
 
     cdef int choose_branch(self, int node) noexcept nogil:
         """The child that might take a node's place, or -1."""

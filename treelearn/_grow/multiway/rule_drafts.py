@@ -50,32 +50,27 @@ class Drafter:
         """The distinct rules that pay for their description, children's before parents'."""
         job, tree = self.job, self.tree
         class_weights = np.bincount(job.classes, job.weights, job.settings.n_classes)
-        simplifier = Simplifier(job.classes, job.weights, class_weights, job.settings.error_costs)
-        labels = choose_classes(tree.value + 1e-300, job.settings.costs)[0]
-        n_rows, max_depth = len(job.classes), int(tree.depths().max())
-        failing, bits = (
-            np.full((max_depth, (n_rows + 63) // 64), ~np.uint64(0)),
-            np.empty(max_depth),
+        simplifier = Simplifier(
+            job.classes, job.weights, class_weights, job.settings.error_costs, tree.depths().max()
         )
-        fails = np.ones(64 * failing.shape[1], bool)
+        labels = choose_classes(job.as_model(tree).forest.value, job.settings.costs)[0].tolist()
+        priors = (class_weights / class_weights.sum()).clip(min=1e-300)
         drafts: dict[tuple[int, frozenset[Condition]], Draft] = {}
-        for node, path, is_new in self._walk():
-            depth = len(path)
-            if is_new:
+        for node, path, is_descending in self._walk():
+            if is_descending:
                 holds = path[-1].holds(self.values[path[-1].column])
-                np.logical_not(holds, out=fails[:n_rows])
-                failing[depth - 1] = np.packbits(fails, bitorder="little").view("<u8")
-                bits[depth - 1] = self._count_bits(path[-1])
-            elif found := simplifier.simplify(failing[:depth], bits[:depth], labels[node]):
-                is_kept, rows, right, wrong = found
-                conditions = tuple(path[at] for at in np.flatnonzero(is_kept))
-                label, prior = int(labels[node]), class_weights[labels[node]] / class_weights.sum()
-                # Conditions may come in any order, and their number must be told too.
-                cost = bits[:depth][is_kept].sum() - math.lgamma(len(conditions)) / math.log(2)
-                confidence = (right + 1) / (right + wrong + 2)
-                if right + wrong > _LEAST_COVERAGE and confidence >= _LEAST_LIFT * prior:
-                    draft = Draft(conditions, label, rows, right, wrong, cost)
-                    drafts.setdefault((label, frozenset(conditions)), draft)
+                simplifier.set_condition(len(path) - 1, holds, self._count_bits(path[-1]))
+            elif found := simplifier.simplify(len(path), labels[node]):
+                depths, bits, right, wrong = found
+                conditions, label = tuple(path[depth] for depth in depths), labels[node]
+                lift = (right + 1) / (right + wrong + 2) / priors[label]
+                key = label, frozenset(conditions)
+                if right + wrong > _LEAST_COVERAGE and lift >= _LEAST_LIFT and key not in drafts:
+                    # Conditions may come in any order, but their number must be told.
+                    bits -= math.lgamma(len(conditions)) / math.log(2)
+                    drafts[key] = Draft(
+                        conditions, label, simplifier.list_rows(), right, wrong, bits
+                    )
         return list(drafts.values())
 
     def trim(self, draft: Draft) -> tuple[Condition, ...]:

@@ -71,6 +71,8 @@ def _improve_choice(
     """Add or remove one rule at a time, while that shortens the description."""
     rows = np.concatenate([draft.rows for draft in drafts])
     starts = starts_of(np.array([len(draft.rows) for draft in drafts]))
+    # Narrow starts let the many rows stay narrow too.
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
     coverage = csr_array((np.ones(len(rows), bool), rows, starts), (len(drafts), len(job.classes)))
     labels, votes = np.array([(d.label, d.vote) for d in drafts], np.int32).T.copy()
     ballot = Ballot(

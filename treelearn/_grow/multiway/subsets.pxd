@@ -31,7 +31,7 @@ cdef class SubsetSearch:
     cdef void join_alike(self) noexcept nogil
     cdef void join(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil
     cdef void find_losses(self, Py_ssize_t subset, Py_ssize_t first) noexcept nogil
-    cdef void join_cheapest(self) noexcept nogil
+    cdef bint join_cheapest(self) noexcept nogil
     cdef Py_ssize_t count_heavy(self) noexcept nogil
     cdef int consider(self, Offer* best, double* best_score) except -1 nogil
     cdef double count_partition_bits(self, Py_ssize_t n_parts) except -1 nogil

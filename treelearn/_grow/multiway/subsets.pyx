@@ -60,8 +60,7 @@ cdef class SubsetSearch:
         for subset in range(self.n_subsets):
             if self.subsets[subset].joined < 0:
                 self.find_losses(subset, subset + 1)
-        while self.n_live > fewest:
-            self.join_cheapest()
+        while self.n_live > fewest and self.join_cheapest():
             self.consider(best, &best_score)
         return 0
 
@@ -163,8 +162,8 @@ cdef class SubsetSearch:
                 subsets[low].least_loss = min(subsets[low].least_loss, loss)
                 terms += width + 1
 
-    cdef void join_cheapest(self) noexcept nogil:
-        """The last two subsets that are large enough to be branches may not merge."""
+    cdef bint join_cheapest(self) noexcept nogil:
+        """Merge a pair, if any may: the last two that are large enough to be branches may not."""
         cdef Py_ssize_t first, second, best_first = -1, best_second = -1
         cdef Subset* subsets = self.subsets
         cdef double loss, to_beat = INFINITY, margin = GAIN_MARGIN * self.tally.weight
@@ -186,8 +185,10 @@ cdef class SubsetSearch:
                     )
                 ):
                     best_first, best_second, to_beat = first, second, loss - margin
-        self.join(best_first, best_second)
-        self.find_losses(best_first, 0)
+        if best_first >= 0:
+            self.join(best_first, best_second)
+            self.find_losses(best_first, 0)
+        return best_first >= 0
 
     cdef Py_ssize_t count_heavy(self) noexcept nogil:
         cdef Py_ssize_t subset

@@ -32,6 +32,9 @@ cdef struct Twig:
     int64_t first_key  # a key holds a level and its child's position
     double threshold, lower, upper  # the bounds are NaN unless the threshold is soft
     double weight
+    # Set by pruning: the subtree's estimated errors, and whether it could share a row.
+    double estimate
+    bint may_share
 
 
 @cython.final

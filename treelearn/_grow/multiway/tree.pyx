@@ -11,7 +11,9 @@ from treelearn._runtime.memory cimport reserve
 
 import numpy as np
 
-cdef Twig NEW_TWIG = Twig(NO_TEST, -1, 0, 0, NO_CHILD, NO_CHILD, 0, 0, 0, NAN, NAN, NAN, 0)
+cdef Twig NEW_TWIG = Twig(
+    NO_TEST, -1, 0, 0, NO_CHILD, NO_CHILD, 0, 0, 0, NAN, NAN, NAN, 0, 0, False
+)
 
 
 @cython.final
