@@ -1,6 +1,6 @@
 """Compare C4.5 and C5.0 with the recorded results of Weka's J48 and of R's C50.
 
-It needs $TREELEARN_DATA/classic/*.parquet, and reference/classic.csv beside that folder's parent.
+It needs $TREELEARN_DATA/classic/*.parquet, and $TREELEARN_DATA/../reference/classic.csv.
 """
 
 import argparse

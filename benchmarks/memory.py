@@ -1,5 +1,6 @@
-"""Peak memory above the input, each library in a process of its own. Needs Linux."""
+"""Peak memory above the input, each library in a process of its own. Needs Linux and glibc."""
 
+import ctypes
 import re
 import subprocess
 import sys
@@ -8,9 +9,14 @@ from pathlib import Path
 import tasks
 from boosters import BOOSTERS
 
+from treelearn import C45Classifier, C50Classifier
 
-def peak_megabytes(library: str, n_threads: int) -> float:
-    return float(subprocess.check_output([sys.executable, __file__, library, str(n_threads)]))
+TREES = {"C4.5": C45Classifier(), "C5.0": C50Classifier()}
+
+
+def peak_megabytes(name: str, n_threads: int = 1) -> float:
+    """Of a booster on dense-1M, or of one of `TREES` on adult."""
+    return float(subprocess.check_output([sys.executable, __file__, name, str(n_threads)]))
 
 
 def _read_megabytes(field: str) -> float:
@@ -19,7 +25,12 @@ def _read_megabytes(field: str) -> float:
 
 
 if __name__ == "__main__":
-    task, model = tasks.dense(1_000_000), BOOSTERS[sys.argv[1]](True, int(sys.argv[2]))
+    if sys.argv[1] in TREES:
+        task, model = tasks.named("adult")[0], TREES[sys.argv[1]]
+    else:
+        task, model = tasks.dense(1_000_000), BOOSTERS[sys.argv[1]](True, int(sys.argv[2]))
+    # Memory that has been freed would otherwise be reused unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     # Resets the peak, which making the data has raised.
     Path("/proc/self/clear_refs").write_text("5")
     before = _read_megabytes("VmRSS")

@@ -13,7 +13,7 @@ from functools import partial
 import joblib
 import tasks
 from boosters import BOOSTERS
-from memory import peak_megabytes
+from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
@@ -96,9 +96,31 @@ def cart_real() -> Iterator[Row]:
     yield from with_mean(rows, "CART fit, real tables", 3)
 
 
+def quinlan() -> Iterator[Row]:
+    """The peer gets one-hot columns, made outside its time."""
+    for task in tasks.named("adult"):
+        peer, one_hot = DecisionTreeClassifier(random_state=0), task.as_one_hot()
+        for name, model in TREES.items():
+            entries = {"treelearn": (model, task), "sklearn.tree": (peer, one_hot)}
+            fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
+            errors = {name: t.error(m) for name, (m, t) in entries.items()}
+            yield Row(f"{name} fit, adult", 1, fits, 1, errors)
+        peaks = {"treelearn": peak_megabytes("C5.0"), "our C4.5": peak_megabytes("C4.5")}
+        yield Row("C5.0 memory, adult", 1, peaks, 1, unit="MB")
+    task = tasks.many_levels()
+    for name, model in TREES.items():
+        fits = race(
+            {
+                "treelearn": partial(model.fit, task.X, task.y),
+                "our CART": partial(CARTClassifier().fit, task.X, task.y),
+            }
+        )
+        yield Row(f"{name} fit, {task.name}", 1, fits)
+
+
 GROUPS = {
     group.__name__.replace("_", "-"): group
-    for group in (hist_dense, hist_memory, hist_real, cart_dense, cart_real)
+    for group in (hist_dense, hist_memory, hist_real, cart_dense, cart_real, quinlan)
 }
 
 if __name__ == "__main__":

@@ -41,6 +41,10 @@ class Task:
         X, X_test = _as_codes(self.X), _as_codes(self.X_test)
         return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
 
+    def as_one_hot(self) -> "Task":
+        X, X_test = (pd.get_dummies(X).to_numpy(np.float32) for X in (self.X, self.X_test))
+        return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
+
 
 def _as_codes(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
@@ -75,10 +79,24 @@ def small() -> Task:
     return Task("500 x 10", True, X[:500], y[:500], X[500:], y[500:])
 
 
+def many_levels() -> Task:
+    """200,000 rows, whose label mostly follows a column of 100,000 levels, or else a number."""
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(250_000) % 100_000
+    codes[:200_000] = rng.permutation(200_000) % 100_000
+    X = pd.DataFrame({"level": codes.astype(str), "number": rng.normal(size=len(codes))})
+    y = np.where(rng.random(len(codes)) < 0.8, codes % 2, X["number"] > 0)
+    return Task("100,000 levels", True, X[:200_000], y[:200_000], X[200_000:], y[200_000:])
+
+
 def real() -> list[Task]:
-    """The tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label."""
+    return named("*")
+
+
+def named(pattern: str) -> list[Task]:
+    """Tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label."""
     folder = os.environ.get("TREELEARN_DATA")
-    paths = sorted(Path(folder, "bench").glob("*.parquet")) if folder else []
+    paths = sorted(Path(folder, "bench").glob(f"{pattern}.parquet")) if folder else []
     return [_read(path) for path in paths]
 
 

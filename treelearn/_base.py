@@ -28,6 +28,7 @@ class TreeEstimator(BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]]
     _model: Model
     _labels: Labels
+    classes_: Any
     categorical_features: Any
     random_state: Any
 

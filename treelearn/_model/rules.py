@@ -83,7 +83,7 @@ class RuleSet:
         sums /= n_applying.clip(min=1)
         scores, winners = np.minimum(sums, narrowest), (labels, np.arange(n_rows))
         scores[winners] = np.maximum(sums[winners], narrowest[winners])
-        return labels, np.where(scores.any(axis=0)[:, None], scores.T / 1000, self.default)
+        return labels, np.where(sums.sum(axis=0)[:, None] > 0, scores.T / 1000, self.default)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,6 @@ Steps of a fit
 4. ``pruning`` works on the rows, and ``trimming`` on the counts. ``softening`` widens thresholds.
 5. ``writing`` turns the working tree into the tree record.
 
-``fitting`` runs those steps for one tree. ``rule_search``, ``winnowing`` and ``trials`` build C5.0's
-rule sets, choice of columns and boosting on it.
+``fitting`` runs those steps for one tree. ``rule_search``, ``winnowing`` and ``trials`` build
+C5.0's rule sets, choice of columns and boosting on it.
 """

@@ -69,7 +69,8 @@ cdef class Simplifier:
         self.arena, self.classes, self.weights = arena, classes, weights
         self.class_weights, self.costs, self.theory_share = class_weights, costs, THEORY_SHARE
         self.n_words = (len(classes) // (64 * BLOCK_WORDS) + 1) * BLOCK_WORDS
-        self.failing, self.bits = np.empty((max_depth, self.n_words), np.uint64), np.empty(max_depth)
+        self.failing = np.empty((max_depth, self.n_words), np.uint64)
+        self.bits = np.empty(max_depth)
         self.fails_one = <uint64_t*>arena.empty(3 * self.n_words, sizeof(uint64_t))
         self.fails_two = self.fails_one + self.n_words
         self.counted = self.fails_two + self.n_words
@@ -176,7 +177,9 @@ cdef class Simplifier:
     cdef inline void add_row(self, Score* score, Py_ssize_t label, double weight) noexcept nogil:
         cdef double right = weight * (label == self.label)
         score.right += right
-        score.wrong += (weight - right) * (1 if self.costs is None else self.costs[label, self.label])
+        if self.costs is not None:
+            weight, right = weight * self.costs[label, self.label], 0
+        score.wrong += weight - right
 
 
 @cython.final

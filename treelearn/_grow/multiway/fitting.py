@@ -16,15 +16,16 @@ from treelearn._grow.multiway.pruning import Pruner, gather_classes, prune_on_ho
 from treelearn._grow.multiway.settings import MultiwaySettings
 from treelearn._grow.multiway.softening import Softener
 from treelearn._grow.multiway.tree import WorkingTree
-from treelearn._grow.multiway.trimming import merge_like_leaves, prune_globally
+from treelearn._grow.multiway.trimming import count_leaf_errors, merge_like_leaves, prune_globally
 from treelearn._grow.multiway.writing import write_tree
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 
 Mask = NDArray[np.bool_]
 
-# Training rows are predicted this many at a time, to bound the memory of their probabilities.
-_BATCH_ROWS = 4096
+# Training rows are predicted in about this many batches, so that their copies and probabilities
+# take no more memory than growing did.
+_N_BATCHES, _MIN_BATCH_ROWS = 40, 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +72,14 @@ class Job:
     def find_loss(self, model: Model) -> float:
         """The weight of the rows that a model gets wrong, each times its cost if there are any."""
         costs = self.settings.error_costs
-        loss, rows = 0.0, np.flatnonzero(self.weights)
-        for start in range(0, len(rows), _BATCH_ROWS):
-            batch = rows[start : start + _BATCH_ROWS]
+        loss, size = 0.0, max(len(self.weights) // _N_BATCHES, _MIN_BATCH_ROWS)
+        for start in range(0, len(self.weights), size):
+            batch = start + np.flatnonzero(self.weights[start : start + size])
+            if not len(batch):
+                continue
             truth, found = self.classes[batch], model.vote(self.data.table.take(batch))[0]
-            loss += self.weights[batch] @ (truth != found if costs is None else costs[truth, found])
+            misses = truth != found if costs is None else costs[truth, found]
+            loss += float(self.weights[batch] @ misses)
         return loss
 
 
@@ -105,7 +109,7 @@ class Sapling:
             prune_on_holdout(self.descent, ~self.growing, job.weights)
         del self.grower
         if settings.prunes_globally:
-            errors = job.find_loss(job.as_model(self.write()))
+            errors = self._count_errors()
             # One standard deviation of the number of errors.
             prune_globally(self.tree, math.sqrt(errors * max(1 - errors / job.weights.sum(), 0)))
         if settings.algorithm == "c5.0":
@@ -113,6 +117,10 @@ class Sapling:
         if settings.has_soft_thresholds:
             Softener(self.descent).soften(self.rows, job.weights)
         return self.write()
+
+    def _count_errors(self) -> float:
+        errors = count_leaf_errors(self.tree)
+        return self.job.find_loss(self.job.as_model(self.write())) if errors is None else errors
 
 
 def _hold_out(classes: NDArray[np.int32], share: float) -> Mask:

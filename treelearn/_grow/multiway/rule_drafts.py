@@ -44,7 +44,7 @@ class Drafter:
             c: job.data.table.column(c) for c in set(tree.column[~tree.is_leaf].tolist())
         }
         self.level_bits: dict[int, float] = {}
-        self.column_bits = math.log2(max(np.count_nonzero(job.columns.roles), 1))
+        self.column_bits = math.log2(int(np.count_nonzero(job.columns.roles)) or 1)
 
     def draft_all(self) -> list[Draft]:
         """The distinct rules that pay for their description, children's before parents'."""

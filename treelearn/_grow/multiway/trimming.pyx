@@ -30,6 +30,15 @@ cdef void sum_leaves(
             n_leaves[node] += n_leaves[child]
 
 
+def count_leaf_errors(WorkingTree tree):
+    """A pruned tree's training errors, or None if it shares rows and so has to predict them."""
+    if tree.twig(0).may_share and not tree.is_leaf(0):
+        return None
+    errors = np.empty(tree.n_twigs)
+    sum_leaves(tree, tree.list_nodes(), errors, np.empty(tree.n_twigs))
+    return errors[0]
+
+
 def prune_globally(WorkingTree tree, double budget):
     """Cut the subtrees that correct the fewest errors per leaf, while a budget of errors lasts."""
     cdef double[::1] errors, n_leaves, prices
