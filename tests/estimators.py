@@ -26,6 +26,7 @@ class Family:
 
 FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
 
+FEW_TREES = {"n_estimators": 10, "n_jobs": 1}
 BRANCH = {"missing": "branch"}
 UNPRUNED_C45 = {"pruning": None, "collapse": False, "mdl_correction": False}
 UNPRUNED_C50 = {"confidence": 1, "global_pruning": False}
@@ -44,6 +45,8 @@ FAMILIES = [
         unpruned=UNPRUNED_C50,
     ),
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
+    Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
+    Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
 ]
 

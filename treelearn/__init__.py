@@ -11,6 +11,12 @@ except ImportError as error:
     ) from error
 
 from treelearn import measures as measures
+from treelearn.ensemble._forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.tree._c45 import C45Classifier
 from treelearn.tree._c50 import C50Classifier
@@ -22,9 +28,13 @@ __all__ = [
     "C50Classifier",
     "CARTClassifier",
     "CARTRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "HistGBDTClassifier",
     "HistGBDTRegressor",
     "ID3Classifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
 ]
 
 # Pickles name a class by its module. This one is public, and so will never move.

@@ -1,22 +1,24 @@
 """What every estimator shares: a fit that is all or nothing, reading tables, and stored state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.parameters import Rule, check_parameters
+from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
+from treelearn._model.votes import pick_classes, split_outputs
 
 STATE_VERSION = 1
 _MODEL_TYPES: dict[str, Any] = {"trees": Model, "rules": RuleModel}
@@ -92,13 +94,53 @@ class TreeEstimator(BaseEstimator):
             sample_weight,
             categorical_features=self.categorical_features,
             is_classifier=is_classifier(self),
-            class_weight=getattr(self, "class_weight", None),
+            class_weight=self._row_class_weight(),
             multi_output=multi_output,
         )
         check_input_names(self, X, reset=True)
+        self._categorical = self._list_categorical()
         if data.labels is not None:
             self._set_labels(data.labels)
         return data
+
+    def _read_like(
+        self, X: Any, y: Any, sample_weight: Any, schema: Schema, *, multi_output: bool = False
+    ) -> TrainingData:
+        """Read more rows by the columns and classes that are already known."""
+        check_input_names(self, X, reset=False)
+        return read_training_data(
+            X,
+            y,
+            sample_weight,
+            categorical_features=self.categorical_features,
+            is_classifier=is_classifier(self),
+            class_weight=self._row_class_weight(),
+            multi_output=multi_output,
+            schema=schema,
+            labels=getattr(self, "_labels", None),
+        )
+
+    def _row_class_weight(self) -> Any:
+        return getattr(self, "class_weight", None)
+
+    def _list_categorical(self) -> Any:
+        return np.asarray(self.categorical_features, dtype=object).tolist()
+
+    def _check_resumable(self, n_wanted: int, n_fitted: int) -> None:
+        if self._list_categorical() != self._categorical:
+            raise ValueError(
+                "With warm_start=True, categorical_features must stay as it was at the first fit: "
+                f"{self._categorical!r}."
+            )
+        if n_wanted < n_fitted:
+            raise ValueError(
+                f"With warm_start=True, n_estimators={n_wanted} must be at least the {n_fitted} "
+                "that the model has."
+            )
+
+    def _store_parameters(self, arguments: Mapping[str, Any]) -> None:
+        """Keep the arguments of ``__init__``, given as its ``locals()``."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
     def _set_labels(self, labels: Labels) -> None:
         self._labels = labels
@@ -119,6 +161,70 @@ class TreeEstimator(BaseEstimator):
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+
+
+class SharesClassifier(ClassifierMixin):
+    """A classifier whose model gives the classes' shares, for each output in turn."""
+
+    _labels: Labels
+    _fitted_model: Callable[[], Model]
+    _predict_values: Callable[[Any], NDArray[np.float64]]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class, or the first of equally probable ones.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Labels of the type that was given to ``fit``.
+        """
+        values = self._predict_values(X)
+        return self._labels.decode(pick_classes(values, self._labels.n_classes))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Predict each class's probability, from the training rows that reached the same leaves.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
+            Columns follow ``classes_``.
+        """
+        return self._by_output(self._predict_values(X))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Predict the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
+            Minus infinity for a class that those leaves lack.
+        """
+        with np.errstate(divide="ignore"):
+            return self._by_output(np.log(self._predict_values(X)))
+
+    def _by_output(self, values: NDArray[np.float64]) -> Any:
+        n_classes = self._labels.n_classes
+        return split_outputs(values, n_classes) if len(n_classes) > 1 else values
+
+    def _count_classes(self) -> Any:
+        self._fitted_model()
+        n_classes = self._labels.n_classes
+        return n_classes[0] if len(n_classes) == 1 else np.array(n_classes)
 
 
 def _public_class(estimator: TreeEstimator) -> Any:

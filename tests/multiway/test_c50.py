@@ -82,7 +82,7 @@ def test_every_form_of_the_costs_means_the_same():
     costs = np.array([[0, 1, 6], [1, 0, 1], [2, 1, 0]])
     frame = pd.DataFrame(costs).iloc[::-1, [1, 2, 0]]
     expected = make(cost_matrix=costs).fit(X, y).predict(X)
-    for form in (costs.tolist(), costs / 7, frame, {(0, 2): 6, (2, 0): 2, (1, 9): 5}):
+    for form in (costs.tolist(), costs / 7, frame, {(0, 2): 6, (2, 0): 2}):
         assert_array_equal(make(cost_matrix=form).fit(X, y).predict(X), expected)
 
 
@@ -94,12 +94,23 @@ def test_every_form_of_the_costs_means_the_same():
         ([[0, np.nan], [1, 0]], "positive, finite"),
         ([[0, "x"], [1, 0]], "must hold numbers"),
         ({0: 3}, r"\(true, predicted\) pairs"),
-        ({(0, "1"): 3}, "names '1'"),
+        (pd.DataFrame([[0, 5], [1, 0]], columns=["0", "1"]), "columns lacks the class 0"),
     ],
 )
 def test_bad_costs_are_refused(costs, message):
     with pytest.raises(ValueError, match=message):
         make(cost_matrix=costs).fit(*draw_mixed(0, n_classes=2))
+
+
+def test_a_cost_for_an_unknown_class_draws_a_warning():
+    with pytest.warns(UserWarning, match="names '1'"):
+        make(cost_matrix={(0, "1"): 3, (1, 0): 1}).fit(*draw_mixed(0, n_classes=2))
+
+
+def test_the_default_class_heeds_costs():
+    X, y = np.zeros((100, 1)), np.repeat(["a", "b", "c"], [20, 70, 10])
+    model = C50Classifier(rules=True, cost_matrix={("a", "b"): 50, ("a", "c"): 50}).fit(X, y)
+    assert model.default_class_ == "a"
 
 
 def test_winnowing_drops_noise_and_keeps_signal():
@@ -170,7 +181,13 @@ def test_boosting_has_no_upper_limit_and_stops_when_done():
 
 @pytest.mark.parametrize(
     "options",
-    [{"n_estimators": 5}, {"rules": True}, {"soft_thresholds": True}, {"cost_matrix": {(0, 1): 3}}],
+    [
+        {"n_estimators": 5},
+        {"rules": True},
+        {"soft_thresholds": True},
+        {"winnow": True},
+        {"cost_matrix": {(0, 1): 3}},
+    ],
     ids=str,
 )
 def test_weights_equal_copies(options):

@@ -69,6 +69,10 @@ def test_the_gain_of_levels_is_the_mutual_information(wrap):
     assert information_gain(wrap(words), wrap(y.tolist())) == pytest.approx(expected)
 
 
+def test_a_cut_that_gains_nothing_still_has_split_information():
+    assert split_information([True, True, False, False], [0, 1, 0, 1]) == pytest.approx(1)
+
+
 def test_the_growers_gain_what_is_measured():
     X, y = draw_mixed(0)
     stumps = [

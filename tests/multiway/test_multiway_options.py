@@ -151,6 +151,16 @@ def test_reduced_error_pruning_undoes_what_held_out_rows_contradict():
     assert model.fit(x, y).get_n_leaves() == 1
 
 
+def test_reduced_error_pruning_holds_out_part_of_a_heavy_row():
+    model = C45Classifier(pruning="reduced_error").fit(WEATHER, PLAYS, sample_weight=50)
+    assert model.score(WEATHER, PLAYS) == 1
+
+
+def test_id3_keeps_a_column_of_two_values():
+    model = ID3Classifier().fit(X := WEATHER.assign(windy=WEATHER["windy"] == "yes"), PLAYS)
+    assert (model.get_n_leaves(), model.score(X, PLAYS)) == (5, 1)
+
+
 def test_laplace_changes_probabilities_but_no_label():
     smooth = C45Classifier(laplace=True)
     assert_allclose(smooth.fit(WEATHER, PLAYS).predict_proba(WEATHER[2:3]), [[1 / 6, 5 / 6]])

@@ -29,12 +29,14 @@ def covers(rule, X):
     return np.all(met, axis=0)
 
 
+@pytest.mark.parametrize("costs", [None, {(0, 1): 4}])
 @pytest.mark.parametrize("missing", ["distribute", "branch"])
-def test_the_records_are_the_model(missing):
+def test_the_records_are_the_model(missing, costs):
     X, y = draw_mixed(0, 1000, 0.1)
     y[np.isnan(X[:, 0])] = 2
     X = pd.DataFrame(X)
-    model = C50Classifier(rules=True, missing=missing, categorical_features=CATEGORICAL).fit(X, y)
+    model = C50Classifier(rules=True, missing=missing, categorical_features=CATEGORICAL)
+    model.set_params(cost_matrix=costs).fit(X, y)
     votes = np.zeros((len(y), 3))
     for rule in model.rules_:
         rows = covers(rule, X)
@@ -42,7 +44,8 @@ def test_the_records_are_the_model(missing):
         assert (rule["coverage"], rule["errors"]) == (rows.sum(), rows.sum() - n_right)
         assert rule["confidence"] == pytest.approx((n_right + 1) / (rows.sum() + 2))
         assert rule["lift"] == pytest.approx(rule["confidence"] / np.mean(y == rule["class"]))
-        votes[rows, rule["class"]] += round(rule["confidence"], 3)
+        assert costs or rule["vote"] == pytest.approx(rule["confidence"], abs=5.1e-4)
+        votes[rows, rule["class"]] += rule["vote"]
     votes[:, model.default_class_] += 1e-9
     assert_array_equal(model.predict(X), votes.argmax(axis=1))
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))

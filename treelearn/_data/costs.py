@@ -1,5 +1,6 @@
 """Read a matrix of misclassification costs."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,13 @@ def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
     """The costs by true class and then by predicted class."""
     labels = as_keys(classes)
     if is_pandas_frame(cost_matrix):
-        cost_matrix = cost_matrix.stack().to_dict()
+        for name, axis in [("index", cost_matrix.index), ("columns", cost_matrix.columns)]:
+            if absent := [label for label in labels if label not in axis]:
+                raise InputError(
+                    f"cost_matrix is read by its labels, but its {name} lacks the class "
+                    f"{show(absent[0])}: it has {show(axis.tolist())}."
+                )
+        cost_matrix = cost_matrix.reindex(index=labels, columns=labels)
     entries = _fill_in(cost_matrix, labels) if isinstance(cost_matrix, Mapping) else cost_matrix
     try:
         costs = np.array(entries, dtype=np.float64)
@@ -40,11 +47,13 @@ def _fill_in(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[list[Any]]:
         raise InputError(
             f"The keys of cost_matrix must be (true, predicted) pairs. Got {show(list(cost_of))}."
         )
-    named = {label for pair in cost_of for label in pair}
-    # A spare label alone may be a class that this fold lacks. With a class left out, it is a typo.
-    if (spare := named.difference(labels)) and not named.issuperset(labels):
-        raise InputError(
-            f"cost_matrix names {show(spare.pop())}, which is not among the classes {show(labels)}."
+    # It may be a typo, or a class that this fold lacks.
+    if spare := [label for pair in cost_of for label in pair if label not in labels]:
+        warnings.warn(
+            f"cost_matrix names {show(spare[0])}, which is not among the classes {show(labels)}. "
+            "Its costs are ignored.",
+            UserWarning,
+            stacklevel=5,
         )
     return [
         [cost_of.get((true, found), float(true != found)) for found in labels] for true in labels

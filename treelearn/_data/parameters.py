@@ -3,7 +3,7 @@
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -167,6 +167,7 @@ class _Splitter(Rule):
         return "a cross-validation splitter or a list of (train, test) indices"
 
 
+CALLABLE: Rule = Instance(Callable, "a function")  # type: ignore[arg-type]
 SPLITTER: Rule = _Splitter()
 ARRAY_LIKE: Rule = _ArrayLike("an array-like")
 RANDOM_STATE = (

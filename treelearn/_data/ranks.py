@@ -42,6 +42,11 @@ class Ranks:
     highest: NDArray[np.float64]
     by_row: Any = None
 
+    def dense_codes(self, column: int) -> NDArray[np.unsignedinteger]:
+        """A view of a dense column's ranks."""
+        start, width = self.code_start[column], int(self.code_width[column])
+        return self.codes[start : start + width * self.n_rows].view(f"u{width}")
+
 
 def starts_of(lengths: NDArray[np.integer | np.bool_]) -> NDArray[np.int64]:
     """Where each of several consecutive runs starts, and where the last one ends."""
@@ -93,12 +98,26 @@ def rank_table(
     return replace(ranks, by_row=by_column.tocsr(), codes=np.empty(0, np.uint8))
 
 
+def find_varying(ranks: Ranks, table: Table) -> NDArray[np.bool_]:
+    """The columns that have two ranks, or one that some rows lack."""
+    is_varying = ranks.n_ranks > 1
+    for column in np.flatnonzero(ranks.n_ranks == 1).tolist():
+        is_varying[column] = table.has_gaps(column)
+    return is_varying
+
+
 def merge_ranks(ranks: Ranks, cuts: Mapping[int, Sequence[int]]) -> Ranks:
     """Merge some numeric columns' ranks into bins, reusing the arrays of `ranks`.
 
     A column's cuts are the last rank of each of its bins but the highest.
     """
     highest = np.empty_like(ranks.lowest) if ranks.highest is ranks.lowest else ranks.highest
+    if highest is not ranks.highest:
+        for column in np.setdiff1d(np.flatnonzero(ranks.n_levels < 0), list(cuts)).tolist():
+            kept = slice(
+                ranks.value_start[column], ranks.value_start[column] + ranks.n_ranks[column]
+            )
+            highest[kept] = ranks.highest[kept]
     by_column = None if ranks.by_row is None else ranks.by_row.tocsc()
     for column, inner in cuts.items():
         start, n_ranks = ranks.value_start[column], ranks.n_ranks[column]
@@ -107,8 +126,7 @@ def merge_ranks(ranks: Ranks, cuts: Mapping[int, Sequence[int]]) -> Ranks:
         ranks.lowest[start + 1 : start + len(lasts)] = ranks.lowest[start + lasts[:-1] + 1]
         bin_of_rank = np.arange(len(lasts) + 1).repeat(np.diff(lasts, prepend=-1, append=n_ranks))
         if by_column is None:
-            codes = ranks.codes[ranks.code_start[column] :].view(f"u{ranks.code_width[column]}")
-            codes = codes[: ranks.n_rows]
+            codes = ranks.dense_codes(column)
         else:
             codes = by_column.data[by_column.indptr[column] : by_column.indptr[column + 1]]
         codes[:] = bin_of_rank.astype(codes.dtype).take(codes)

@@ -28,15 +28,23 @@ class DenseTable:
 
     def column(self, index: int) -> NDArray[np.float64]:
         """A copy of one column, with NaN for missing."""
-        cells = (
-            self.columns[index]
-            if index in self.columns or self.matrix is None
-            else self.matrix[:, index]
-        )
+        cells = self._cells(index)
         values = cells.astype(np.float64)
         if cells.dtype.kind == "i":
             values[cells < 0] = np.nan
         return values
+
+    def has_gaps(self, index: int) -> bool:
+        return bool(np.isnan(self.column(index)).any())
+
+    def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
+        """The table with one column's cells in another order."""
+        return replace(self, columns={**self.columns, index: self._cells(index)[order]})
+
+    def _cells(self, index: int) -> NDArray[Any]:
+        if index in self.columns or self.matrix is None:
+            return self.columns[index]
+        return self.matrix[:, index]
 
     def take(self, rows: NDArray[np.integer]) -> Self:
         return replace(
@@ -76,6 +84,18 @@ class SparseTable:
         stored = slice(entries.indptr[index], entries.indptr[index + 1])
         values[entries.indices[stored]] = entries.data[stored]
         return values
+
+    def has_gaps(self, index: int) -> bool:
+        start, stop = self._by_column.indptr[index : index + 2]
+        has_absent_gaps = stop - start < self.n_rows and np.isnan(self.fill[index])
+        return bool(has_absent_gaps or np.isnan(self._by_column.data[start:stop]).any())
+
+    def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
+        """The table with one column's cells in another order."""
+        entries = self._by_column.copy()
+        stored = slice(entries.indptr[index], entries.indptr[index + 1])
+        entries.indices[stored] = order.argsort()[entries.indices[stored]]
+        return replace(self, matrix=entries.tocsr())
 
     @cached_property
     def _by_column(self) -> Any:

@@ -66,7 +66,7 @@ def class_factors(
     factors = np.ones(len(codes))
     for output, classes in enumerate(labels.classes):
         if isinstance(class_weight, str):
-            by_class = _balance(np.bincount(codes[:, output], weights, len(classes)))
+            by_class = balance(np.bincount(codes[:, output], weights, len(classes)))
         else:
             by_class = _look_up(class_weight[output], classes)
         factors *= by_class[codes[:, output]]
@@ -75,7 +75,8 @@ def class_factors(
     return factors
 
 
-def _balance(totals: NDArray[Any]) -> Weights:
+def balance(totals: NDArray[Any]) -> Weights:
+    """The factors that give each class with any weight the same, and keep the total."""
     share = totals.sum() / np.count_nonzero(totals)
     return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
 

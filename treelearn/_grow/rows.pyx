@@ -71,8 +71,8 @@ cdef class NodeRows:
             self.entries = <uint64_t*>arena.empty(ranks.by_row.nnz, sizeof(uint64_t))
             self.entry_stop = <int64_t*>arena.zeros(self.n_columns, sizeof(int64_t))
             self.n_entries = <uint32_t*>arena.zeros(self.n_columns, sizeof(uint32_t))
-            self.stored = <uint64_t*>arena.empty(self.n_columns, sizeof(uint64_t))
-            self.stored_spare = <uint64_t*>arena.empty(self.n_columns, sizeof(uint64_t))
+            self.stored = <uint64_t*>arena.empty(self.n_columns + 1, sizeof(uint64_t))
+            self.stored_spare = <uint64_t*>arena.empty(self.n_columns + 1, sizeof(uint64_t))
 
     def presort_columns(self):
         """Keep columns sorted from now on. Only `partition` may then move the rows."""

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.ranks import starts_of
+from treelearn._model.packing import pack, unpack
 
 # In place of a child: the row goes to every child, in proportion to the children's weights.
 SHARES = -1
 # In place of a child: the row ends at this node, and takes its value.
 STAY = -2
+_MIN_PACKED_NODES = 1000
 
 
 class NodeKind(IntEnum):
@@ -131,19 +133,36 @@ class Forest:
 
     @classmethod
     def concatenate(cls, forests: Sequence[Self]) -> Self:
-        states = [forest.to_state() for forest in forests]
-        return cls(**{name: np.concatenate([each[name] for each in states]) for name in states[0]})
+        parts = [forest._arrays() for forest in forests]
+        return cls(**{name: np.concatenate([each[name] for each in parts]) for name in parts[0]})
 
     def to_state(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """A large forest is packed: its leaves apart from its tests, since they differ so much."""
+        state: dict[str, Any] = self._arrays()
+        if len(self.kind) >= _MIN_PACKED_NODES:
+            is_leaf = self.is_leaf
+            for name in state.keys() - {"kind", "n_nodes", "first_output", "key", "key_child"}:
+                state[name] = [pack(state[name].compress(rows, 0)) for rows in (is_leaf, ~is_leaf)]
+            state["key"], state["key_child"] = pack(self.key), pack(self.key_child)
+        return state
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state)
+        is_leaf, arrays = state["kind"] == NodeKind.LEAF, {}
+        for name, stored in state.items():
+            if isinstance(stored, list):
+                of_leaves, of_tests = map(unpack, stored)
+                stored = np.empty((len(is_leaf), *of_leaves.shape[1:]), of_leaves.dtype)
+                stored[is_leaf], stored[~is_leaf] = of_leaves, of_tests
+            arrays[name] = unpack(stored)
+        return cls(**arrays)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
         index = {"n_nodes": trees, "first_output": trees, "key": keys, "key_child": keys}
-        arrays = self.to_state()
+        arrays = self._arrays()
         return type(self)(**{name: arrays[name][index.get(name, nodes)] for name in arrays})
 
     def _root_of_node(self) -> NDArray[np.int64]:

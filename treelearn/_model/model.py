@@ -17,7 +17,7 @@ from treelearn._model.bytewise import BytewisePredictor
 from treelearn._model.forest import Forest
 from treelearn._model.lanes import lay_out_lanes
 from treelearn._model.smoothing import Smoothing, finish_smoothing, prepare_smoothing
-from treelearn._model.votes import Votes, choose_classes, count_votes, weigh_by_costs
+from treelearn._model.votes import Votes, choose_classes, count_votes, pick_classes, weigh_by_costs
 from treelearn._model.walker import Walker
 from treelearn._runtime.threads import team_for
 
@@ -38,21 +38,25 @@ class Model:
     Attributes
     ----------
     combine
-        Under "vote", each tree gives its confidence to the class that it chooses, and the
-        prediction is each class's share.
+        "mean" divides the sum by the number of trees. So does "majority", after each tree has put
+        all on its most probable class. Under "vote", each tree gives its confidence to the class
+        that it chooses, and the prediction is each class's share.
     smoothing
         It changes a tree's probabilities and its confidence, but not the class that it chooses.
     costs
         By true and then by predicted class. A tree chooses the class of least expected cost.
+    n_classes
+        For "majority", the number of classes of each output.
     """
 
     schema: Schema
     forest: Forest
     base: NDArray[np.float64]
     link: Link = "identity"
-    combine: Literal["sum", "vote"] = "sum"
+    combine: Literal["sum", "mean", "majority", "vote"] = "sum"
     smoothing: Smoothing | None = None
     costs: NDArray[np.float64] | None = None
+    n_classes: tuple[int, ...] = ()
 
     @classmethod
     def committee(cls, members: Sequence[Any]) -> Self:
@@ -62,9 +66,13 @@ class Model:
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
+        if self.combine == "majority":
+            return self._one_hot.predict_raw(table, n_jobs)
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
         self._add_values(table, sums, n_jobs)
+        if self.combine == "mean":
+            sums /= self.forest.n_trees
         return sums
 
     def predict_shares(self, table: Table) -> NDArray[np.float64]:
@@ -141,16 +149,14 @@ class Model:
             "combine": self.combine,
             "smoothing": self.smoothing,
             "costs": self.costs,
+            "n_classes": list(self.n_classes),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
-        return cls(
-            schema,
-            forest,
-            *(state[name] for name in ("base", "link", "combine", "smoothing", "costs")),
-        )
+        plain = {name: state[name] for name in ("base", "link", "combine", "smoothing", "costs")}
+        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]))
 
     def _vote_in_committee(self, table: Table) -> Votes:
         sums = self._smoothed.predict_raw(table, None)
@@ -177,6 +183,16 @@ class Model:
     @cached_property
     def _members(self) -> list[Self]:
         return [replace(self, forest=tree, combine="sum") for tree in self.forest.split(1)]
+
+    @cached_property
+    def _one_hot(self) -> Self:
+        value = np.zeros_like(self.forest.value)
+        places = (
+            pick_classes(self.forest.value, self.n_classes)
+            + starts_of(np.array(self.n_classes))[:-1]
+        )
+        np.put_along_axis(value, places, 1, axis=1)
+        return replace(self, forest=replace(self.forest, value=value), combine="mean")
 
     @cached_property
     def _smoothed(self) -> "Model":

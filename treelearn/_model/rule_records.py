@@ -24,6 +24,7 @@ def list_rules(model: RuleModel, classes: NDArray[Any]) -> list[dict[str, Any]]:
                     "errors": rule.errors,
                     "confidence": confidence,
                     "lift": confidence / float(rule_set.priors[rule.label]),
+                    "vote": rule.vote / 1000,
                     "trial": trial,
                 }
             )

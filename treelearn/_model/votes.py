@@ -1,6 +1,6 @@
 """From class probabilities to a class, and from several classifiers to one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,17 @@ Votes = tuple[NDArray[np.intp], NDArray[np.float64]]
 
 # These outweigh the rounding in a sum of shares, and no real difference.
 _ORDER_NUDGE, _FAVOUR_NUDGE = 1e-12, 1e-7
+
+
+def split_outputs(
+    shares: NDArray[np.float64], n_classes: Sequence[int]
+) -> list[NDArray[np.float64]]:
+    return np.split(shares, np.cumsum(n_classes)[:-1], axis=1) if n_classes[1:] else [shares]
+
+
+def pick_classes(shares: NDArray[np.float64], n_classes: Sequence[int]) -> NDArray[np.intp]:
+    """For each row and output, the first of the most probable classes."""
+    return np.array([each.argmax(axis=1) for each in split_outputs(shares, n_classes)]).T
 
 
 def weigh_by_costs(

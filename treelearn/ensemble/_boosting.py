@@ -6,11 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from treelearn._base import TreeEstimator
 from treelearn._data.holdout import hold_out
-from treelearn._data.names import check_input_names
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     N_JOBS,
@@ -22,7 +21,7 @@ from treelearn._data.parameters import (
     Real,
     Rule,
 )
-from treelearn._data.training import TrainingData, read_training_data
+from treelearn._data.training import TrainingData
 from treelearn._grow.boosting import Grower, Schedule, boost, count_rounds
 from treelearn._grow.losses import Loss
 from treelearn._model.model import Model
@@ -94,11 +93,11 @@ class Booster(TreeEstimator, ABC):
         with self._fitting():
             resumes = self.warm_start and self.__sklearn_is_fitted__()
             if resumes:
-                self._check_resumable()
+                self._check_resumable(self.n_estimators, self.n_estimators_)
                 training = self._read_like(X, y, sample_weight, self._model.schema)
             else:
                 training = self._read_training_data(X, y, sample_weight)
-                self._seed, self._categorical = self._draw_seed(), self._list_categorical()
+                self._seed = self._draw_seed()
                 self.train_score_ = self.validation_score_ = np.empty(0)
             training, validation = self._set_aside(training, X_val, y_val, sample_weight_val)
             stops_early = validation is not None and bool(self.early_stopping)
@@ -142,35 +141,6 @@ class Booster(TreeEstimator, ABC):
 
     @abstractmethod
     def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> Grower: ...
-
-    def _list_categorical(self) -> Any:
-        return np.asarray(self.categorical_features, dtype=object).tolist()
-
-    def _check_resumable(self) -> None:
-        if self._list_categorical() != self._categorical:
-            raise ValueError(
-                "With warm_start=True, categorical_features must stay as it was at the first fit: "
-                f"{self._categorical!r}."
-            )
-        if self.n_estimators < self.n_estimators_:
-            raise ValueError(
-                f"With warm_start=True, n_estimators={self.n_estimators} must be at least the "
-                f"{self.n_estimators_} rounds that the model has."
-            )
-
-    def _read_like(self, X: Any, y: Any, sample_weight: Any, schema: Any) -> TrainingData:
-        """Read more rows by the columns and classes that are already known."""
-        check_input_names(self, X, reset=False)
-        return read_training_data(
-            X,
-            y,
-            sample_weight,
-            categorical_features=self.categorical_features,
-            is_classifier=is_classifier(self),
-            class_weight=getattr(self, "class_weight", None),
-            schema=schema,
-            labels=getattr(self, "_labels", None),
-        )
 
     def _set_aside(
         self, data: TrainingData, X_val: Any, y_val: Any, sample_weight_val: Any

@@ -63,6 +63,8 @@ class C50Classifier(MultiwayClassifier):
         The cost of each error, with true classes as rows and predicted ones as columns, in the
         order of ``classes_``. A dict maps ``(true, predicted)`` to a cost, and the others cost 1.
         A pandas frame is read by its labels. A tree predicts the class of least expected cost.
+        The probabilities of rules and of several trials lean toward costly classes,
+        but a single tree's do not.
     soft_thresholds : bool, default=False
         Blend both sides of a threshold for values near it. Rules have hard thresholds only.
 {MISSING_PARAMETER}
@@ -79,7 +81,8 @@ class C50Classifier(MultiwayClassifier):
     rules_ : list of dict
         Only with ``rules=True``. Each has ``conditions``, a list of ``(column, operator, value)``;
         ``class``; ``coverage``, the training weight that meets the conditions; ``errors``, the
-        part of that in other classes; ``confidence``; ``lift``; and ``trial``, from 0.
+        part of that in other classes; ``confidence``; ``lift``; ``vote``; and ``trial``, from 0.
+        Later trials count the weights that boosting gave the rows.
     default_class_ : label, or an ndarray of one for each trial if ``n_estimators_`` is above 1
         Only with ``rules=True``. The class of a row that no rule covers.
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from treelearn._base import SharesClassifier
 from treelearn._data.parameters import CLASS_WEIGHT, OneOf, Rule
 from treelearn.tree._cart_base import BaseCART
-from treelearn.tree._single import SingleTreeClassifier
 
 _PARAMETERS = """\
     splitter : {"best", "random"}, default="best"
@@ -71,7 +71,7 @@ _ATTRIBUTES = """\
         error rate of a classifier, and the criterion of a regressor."""
 
 
-class CARTClassifier(SingleTreeClassifier, BaseCART):
+class CARTClassifier(SharesClassifier, BaseCART):
     __doc__ = f"""A binary classification tree that fits a raw table.
 
     It takes the parameters of :class:`sklearn.tree.DecisionTreeClassifier`. It also splits
@@ -154,9 +154,7 @@ class CARTClassifier(SingleTreeClassifier, BaseCART):
     @property
     def n_classes_(self) -> Any:
         """The number of classes of each output."""
-        self._fitted_model()
-        n_classes = self._labels.n_classes
-        return n_classes[0] if len(n_classes) == 1 else np.array(n_classes)
+        return self._count_classes()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,20 +1,17 @@
 """Fitting and pruning, for both CART estimators."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch
 
-from treelearn import _settings
-from treelearn._data.errors import InputError
 from treelearn._data.identifiers import warn_about_identifiers
 from treelearn._data.parameters import (
-    CATEGORICAL_FEATURES,
-    RANDOM_STATE,
     SPLITTER,
     Integer,
     OneOf,
@@ -29,46 +26,24 @@ from treelearn._grow.cart.settings import CartSettings
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._runtime.team import Team
+from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._single import SingleTree
 
 Rows = NDArray[np.integer]
 
-# The second name of a criterion, as scikit-learn has or had it.
-_SYNONYMS: dict[str, Any] = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
-
-class BaseCART(SingleTree):
+class BaseCART(SingleTree, BinaryTrees):
     _rules: ClassVar[Mapping[str, Rule]] = {
+        **BinaryTrees._rules,
         "splitter": OneOf("best", "random"),
-        "max_depth": _settings.MAX_DEPTH,
-        "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
-        "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
-        "min_weight_fraction_leaf": Real(0, 0.5),
-        "max_features": _settings.MAX_FEATURES,
-        "random_state": RANDOM_STATE,
-        "max_leaf_nodes": _settings.MAX_LEAF_NODES,
-        "min_impurity_decrease": Real(0),
         "min_impurity": Real(0),
         "ccp_alpha": Real(0) | OneOf("cv", "cv_1se"),
         "cv": Integer(2) | SPLITTER,
-        "monotonic_cst": _settings.MONOTONIC_CST,
-        "max_bins": OneOf(None) | Integer(2),
-        "categorical_features": CATEGORICAL_FEATURES,
     }
-    criterion: str
     splitter: str
-    max_depth: int | None
-    min_samples_split: float
-    min_samples_leaf: float
-    min_weight_fraction_leaf: float
-    max_features: Any
-    max_leaf_nodes: int | None
-    min_impurity_decrease: float
     min_impurity: float
     ccp_alpha: float | str
     cv: Any
-    monotonic_cst: Any
-    max_bins: int | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it.
@@ -89,7 +64,10 @@ class BaseCART(SingleTree):
         """
         with self._fitting():
             data = self._read_training_data(X, y, sample_weight, multi_output=True)
-            settings, seed = self._read_settings(data), self._draw_seed()
+            settings = replace(
+                self._read_settings(data, self.splitter), min_impurity=self.min_impurity
+            )
+            seed = self._draw_seed()
             warn_about_identifiers(data)
             grow = self._prepare_grower(data, settings, seed)
             tree = grow(np.arange(data.table.n_rows))
@@ -131,35 +109,6 @@ class BaseCART(SingleTree):
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         path = PruningPath.of(unpruned._model.forest)
         return Bunch(ccp_alphas=np.r_[0.0, path.alphas], impurities=path.impurities)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-    def _read_settings(self, data: TrainingData) -> CartSettings:
-        n_classes = () if data.labels is None else data.labels.n_classes
-        directions = _settings.read_directions(self.monotonic_cst, data.schema)
-        if directions is not None and (data.targets.shape[1] > 1 or sum(n_classes) > 2):
-            raise InputError("monotonic_cst needs one output, with at most two classes.")
-        if self.criterion == "poisson" and (data.targets.min() < 0 or not data.targets.any()):
-            raise ValueError(
-                "criterion='poisson' needs a y with no negative value and a positive sum."
-            )
-        return CartSettings(
-            criterion=_SYNONYMS.get(self.criterion, self.criterion),
-            n_classes=n_classes,
-            max_features=_settings.count_features(self.max_features, data.schema.n_columns),
-            has_random_cuts=self.splitter == "random",
-            max_depth=self.max_depth,
-            max_leaves=self.max_leaf_nodes,
-            min_split_size=_settings.least_size(self.min_samples_split, data, unlimited=2),
-            min_leaf_size=_settings.least_size(self.min_samples_leaf, data, unlimited=1),
-            min_leaf_share=self.min_weight_fraction_leaf,
-            min_gain_share=self.min_impurity_decrease,
-            min_impurity=self.min_impurity,
-            directions=directions,
-        )
 
     def _prepare_grower(
         self, data: TrainingData, settings: CartSettings, seed: int

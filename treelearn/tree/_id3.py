@@ -28,7 +28,8 @@ class ID3Classifier(MultiwayClassifier):
     ----------
     discretization : {{"mdl", "quantile"}}, default="mdl"
         ``"mdl"`` is Fayyad and Irani's method, which keeps the cuts that tell enough about the
-        labels, and may keep none. ``"quantile"`` makes bins of about equal weight.
+        labels, and may keep none; a column of two values keeps both. ``"quantile"`` makes bins of
+        about equal weight.
     max_bins : int, default=None
         The number of quantile bins, between which ``"mdl"`` then chooses its cuts. With None,
         ``"mdl"`` tries every cut, and ``"quantile"`` makes 1 + log2(rows) bins, rounded up.
@@ -36,7 +37,8 @@ class ID3Classifier(MultiwayClassifier):
         Test a column only where a chi-square test at this level, such as 0.01, finds that the
         labels depend on it. None asks only for some gain.
     min_samples_leaf : int or float, default=1
-        The least weight of a branch that has rows. A float is a share of the total weight.
+        The least weight of a branch that has rows, so one rare level bars its whole column at a
+        node; ``min_samples_split`` suits raw tables better. A float is a share of the total weight.
 {COMMON_PARAMETERS}
 
     Attributes

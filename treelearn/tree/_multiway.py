@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn import _settings
+from treelearn._base import SharesClassifier
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     CLASS_WEIGHT,
@@ -16,7 +17,7 @@ from treelearn._data.parameters import (
 )
 from treelearn._data.training import TrainingData
 from treelearn._grow.multiway.settings import MultiwaySettings
-from treelearn.tree._single import SingleTreeClassifier
+from treelearn.tree._single import SingleTree
 
 MISSING = OneOf("distribute", "branch")
 
@@ -57,7 +58,7 @@ COMMON_ATTRIBUTES = """\
         Each column's share of the information that the tests gain."""
 
 
-class MultiwayClassifier(SingleTreeClassifier):
+class MultiwayClassifier(SharesClassifier, SingleTree):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
-from sklearn.base import ClassifierMixin
 
 from treelearn._base import TreeEstimator
 
@@ -62,58 +61,3 @@ class SingleTree(TreeEstimator):
 
     def _predict_values(self, X: Any) -> NDArray[np.float64]:
         return self._fitted_model().predict_raw(self._read_table(X), None)
-
-
-class SingleTreeClassifier(ClassifierMixin, SingleTree):
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the most probable class, or the first of equally probable ones.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            Labels of the type that was given to ``fit``.
-        """
-        codes = [shares.argmax(axis=1) for shares in self._predict_shares(X)]
-        return self._labels.decode(np.array(codes).T)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Predict each class's probability, from the training rows that reached the same leaves.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
-            Columns follow ``classes_``.
-        """
-        shares = self._predict_shares(X)
-        return shares[0] if len(shares) == 1 else shares
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Predict the logarithm of each class's probability.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or a list of them for several outputs
-            Minus infinity for a class that the leaf lacks.
-        """
-        with np.errstate(divide="ignore"):
-            logs = [np.log(shares) for shares in self._predict_shares(X)]
-        return logs[0] if len(logs) == 1 else logs
-
-    def _predict_shares(self, X: Any) -> list[NDArray[np.float64]]:
-        values, n_classes = self._predict_values(X), self._labels.n_classes
-        return np.split(values, np.cumsum(n_classes)[:-1], axis=1) if n_classes[1:] else [values]

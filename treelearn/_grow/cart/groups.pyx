@@ -102,10 +102,13 @@ cdef class GroupTable:
         cdef Py_ssize_t at
         cdef const double* cell
         cdef uint32_t lowest = UINT32_MAX, highest = 0
-        cdef double mean = self.node.total[1] / self.node.total[0]
+        cdef double score, mean = self.node.total[1] / self.node.total[0]
         for at in range(self.n_groups):
             cell = self.cells + row_of(self.slots[at]) * self.node.width
-            self.slots[at] = score_key(cell[1] / cell[0] - mean, row_of(self.slots[at]))
+            score = self.node.temper(
+                cell[1] / cell[0] - mean, cell[0], self.base + row_of(self.slots[at]), self.n_groups
+            )
+            self.slots[at] = score_key(score, row_of(self.slots[at]))
             lowest = min(lowest, rank_of(self.slots[at]))
             highest = max(highest, rank_of(self.slots[at]))
         self.sort_slots(lowest, highest)

@@ -12,6 +12,7 @@ from treelearn._data.training import TrainingData
 from treelearn._grow.cart.settings import CartSettings
 from treelearn._grow.cart.weakest_links import order_links
 from treelearn._model.forest import Forest
+from treelearn._model.votes import pick_classes
 from treelearn._model.walker import Walker
 from treelearn._runtime.team import Team
 
@@ -108,10 +109,9 @@ def _sum_losses(
     tree: Forest, data: TrainingData, weights: Floats, settings: CartSettings, unit: float
 ) -> tuple[Floats, Floats]:
     """For each node as a leaf: the weighted loss of the rows that reach it, and its square."""
-    predictions = tree.value
+    predictions: NDArray[Any] = tree.value
     if settings.n_classes:
-        shares = np.split(tree.value, np.cumsum(settings.n_classes)[:-1], axis=1)
-        predictions = np.stack([share.argmax(axis=1) for share in shares], axis=1)
+        predictions = pick_classes(tree.value, settings.n_classes)
     loss_of, parents, targets = _LOSSES[settings.criterion], tree.parents(), data.targets
     nodes = Walker(tree, data.table.n_columns).find_leaves(data.table, Team(1))[:, 0]
     losses, squares = np.zeros(len(parents)), np.zeros(len(parents))

@@ -20,7 +20,8 @@ cdef class SplitSearch:
     cdef LevelOrder levels
     cdef Py_ssize_t max_features
     cdef bint has_random_cuts
-    cdef uint64_t random_state, node_seed
+    cdef uint64_t random_state
+    cdef Py_ssize_t n_candidates
     cdef int32_t* shuffled
     cdef uint8_t* level_goes_right
     cdef Py_ssize_t unpolled

@@ -54,18 +54,20 @@ cdef class SplitSearch:
         if max_levels:
             self.levels = LevelOrder(node, rows.max_rows, max_levels)
             self.level_goes_right = <uint8_t*>self.arena.empty(max_levels, sizeof(uint8_t))
-        if self.max_features < rows.n_columns:
-            self.shuffled = <int32_t*>self.arena.keep(np.arange(rows.n_columns, dtype=np.int32))
+        columns = np.arange(rows.n_columns) if settings.columns is None else settings.columns
+        self.n_candidates = len(columns)
+        if min(self.max_features, self.n_candidates) < rows.n_columns:
+            self.shuffled = <int32_t*>self.arena.keep(columns.astype(np.int32))
 
     cdef int find(self, uint64_t* constant, Bounds bounds) except -1 nogil:
         """Whether the open node has a split. Columns found constant join that set."""
-        cdef Py_ssize_t at, other, column, n_columns = self.rows.n_columns
+        cdef Py_ssize_t at, other, column, n_columns = self.n_candidates
         cdef bint is_sparse = self.rows.is_sparse, has_varied = False
         # Every cut of two rows is the same cut.
         cdef bint needs_one = self.rows.n_rows == 2 and not self.cuts.directions
         self.node.fill_terms()
         self.cuts.start_node(bounds)
-        self.node_seed = draw_bits(&self.random_state)
+        self.node.seed = draw_bits(&self.random_state)
         if is_sparse:
             self.rows.group_entries()
             n_columns = n_columns if self.shuffled else self.rows.n_stored
@@ -73,7 +75,9 @@ cdef class SplitSearch:
             if has_varied and (needs_one or at >= self.max_features):
                 break
             if self.shuffled:
-                other = at + draw_below(&self.random_state, n_columns - at)
+                other = at
+                if self.max_features < n_columns:
+                    other += draw_below(&self.random_state, n_columns - at)
                 column = self.shuffled[other]
                 self.shuffled[other], self.shuffled[at] = self.shuffled[at], column
             else:
@@ -94,7 +98,7 @@ cdef class SplitSearch:
                 add_column(constant, column)
             return False
         if self.has_random_cuts:
-            test = draw_test(self.rows, column, &keys, self.node_seed)
+            test = draw_test(self.rows, column, &keys, self.node.seed)
             rank_by_side(&test, &keys)
             self.scan_ranks(column, &keys, NO_RANK)
         elif self.rows.n_levels[column] >= 0:
@@ -261,7 +265,7 @@ cdef class SplitSearch:
             False, 0, cut.last_left, missing, cut.missing_goes_left, INFINITY
         )
         if self.has_random_cuts:
-            test = draw_test(self.rows, cut.column, keys, self.node_seed)
+            test = draw_test(self.rows, cut.column, keys, self.node.seed)
             cut.missing_goes_left = test.missing_goes_left
         cdef uint8_t* goes_right = self.rows.goes_right
         cdef const uint64_t* items = keys.items
@@ -288,7 +292,7 @@ cdef class SplitSearch:
         cdef RandomTest test
         cdef uint64_t* arranged
         if self.has_random_cuts:
-            test = draw_test(self.rows, cut.column, keys, self.node_seed)
+            test = draw_test(self.rows, cut.column, keys, self.node.seed)
             for at in range(keys.n + (keys.omitted >= 0)):
                 level = rank_of(keys.items[at]) if at < keys.n else keys.omitted
                 goes_right[level] = sends_right(&test, level)

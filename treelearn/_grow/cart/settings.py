@@ -28,3 +28,7 @@ class CartSettings:
     min_impurity: float = 0
     #: Per column: 1 if the value (or the second class's share) must rise with it, -1 if fall.
     directions: NDArray[np.int8] | None = None
+    #: The columns that may be tested, in ascending order. None stands for all.
+    columns: NDArray[np.int32] | None = None
+    #: Among many levels, those with a smaller size in a node are ordered by chance, not by mean.
+    trusted_level_size: float = 0

@@ -46,6 +46,7 @@ cdef class LevelOrder:
     cdef void arrange(self, const uint64_t* keys, uint64_t* arranged) noexcept nogil:
         """Copy the runs that were found, in order of their scores."""
         cdef Py_ssize_t at, level, length, _
+        cdef double score
         self.sum_levels(keys)
         self.aim_at_farthest()
         self.project()
@@ -53,7 +54,11 @@ cdef class LevelOrder:
             self.reaim()
             self.project()
         for level in range(self.n_levels):
-            self.order[level] = score_key(self.scores[level], level)
+            score = self.node.temper(
+                self.scores[level], self.weights[level], rank_of(keys[self.first_key[level]]),
+                self.n_levels
+            )
+            self.order[level] = score_key(score, level)
         cdef const uint64_t* order = sort_keys(self.order, self.spare, self.n_levels, 0, UINT32_MAX)
         for at in range(self.n_levels):
             level = row_of(order[at])

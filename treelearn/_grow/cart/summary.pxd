@@ -1,8 +1,9 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from treelearn._grow.cart.medians cimport Medians
 from treelearn._runtime.memory cimport Arena
+from treelearn._runtime.seeded cimport scramble
 
 cdef enum Criterion:
     GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR
@@ -11,6 +12,8 @@ cdef enum Criterion:
 cdef enum:
     PAIR = 2
     PADDING = 4
+    # So few levels have too few subsets to fit much noise.
+    FEW_LEVELS = 10
 
 
 # What the rows add to a cell. Each has `n_terms` amounts, its weight first, and their places.
@@ -40,6 +43,8 @@ cdef class NodeSummary:
     cdef bint needs_sizes
     cdef int32_t* place_of_class
     cdef Medians medians
+    cdef double trusted_level_size
+    cdef uint64_t seed  # of the open node
 
     # Set by `measure`, in the user's units:
     cdef const uint32_t* rows
@@ -67,6 +72,16 @@ cdef class NodeSummary:
     cdef void fill_class_terms(self) noexcept nogil
     cdef void fill_number_terms(self) noexcept nogil
     cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil
+
+    cdef inline double temper(
+        self, double score, double weight, uint32_t level, Py_ssize_t n_levels
+    ) noexcept nogil:
+        """A level's score for ordering. Among many, a small one gets a random place near 0."""
+        if n_levels <= FEW_LEVELS or (
+            weight * self.size >= self.trusted_level_size * self.total[0] * (1 - 1e-9)
+        ):
+            return score
+        return <int64_t>scramble(self.seed + level) * 1e-35
 
     cdef inline double weight_at(self, Py_ssize_t position) noexcept nogil:
         return self.weights[self.rows[position]] if self.weights else 1

@@ -42,6 +42,7 @@ cdef class NodeSummary:
             self.numbers = <const double*>arena.keep(targets)
         if self.criterion == ABSOLUTE_ERROR:
             self.medians = Medians(max_rows, self.n_outputs)
+        self.trusted_level_size = settings.trusted_level_size
         self.weights = <const double*>arena.keep(weights)
         self.sizes = <const double*>arena.keep(sizes)
         self.needs_sizes = settings.min_leaf_size > 0 and self.sizes != self.weights

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.encodings import Levels
-from treelearn._data.ranks import Ranks, rank_table
+from treelearn._data.ranks import Ranks, find_varying, rank_table
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 from treelearn._runtime.team import Team
@@ -57,10 +57,7 @@ class Columns:
         ranks = rank_table(table, n_levels, Team(1), max_bins, data.sizes)
         roles = np.where(n_levels < 0, Role.NUMERIC, Role.NOMINAL).astype(np.uint8)
         roles[list(orders)] = Role.ORDERED
-        # A column with one value is still of use if some rows lack it.
-        roles[ranks.n_ranks == 0] = Role.IGNORED
-        for index in np.flatnonzero(ranks.n_ranks == 1).tolist():
-            roles[index] *= np.isnan(data.table.column(index)).any()
+        roles *= find_varying(ranks, data.table)
         return cls(ranks, roles, data.total_size, orders, np.zeros(len(roles), bool))
 
     @property

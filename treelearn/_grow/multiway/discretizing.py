@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.ranks import merge_ranks
+from treelearn._data.ranks import Ranks, merge_ranks
 from treelearn._grow.multiway.columns import Columns, Role
 from treelearn._grow.multiway.scanning import ColumnScanner
 from treelearn._grow.multiway.settings import MultiwaySettings
@@ -20,8 +20,14 @@ def keep_mdl_cuts(
     """Merge each numeric column's ranks, but for the cuts that Fayyad and Irani's test accepts."""
     scanner = ColumnScanner(columns, classes, weights, settings)
     numeric = np.flatnonzero(columns.roles == Role.NUMERIC).tolist()
-    cuts = {column: scanner.find_mdl_cuts(column) for column in numeric}
+    cuts = {c: scanner.find_mdl_cuts(c) for c in numeric if not _is_flag(columns.ranks, c)}
     return replace(columns, ranks=merge_ranks(columns.ranks, cuts))
+
+
+def _is_flag(ranks: Ranks, column: int) -> bool:
+    """A column of two values is discrete already."""
+    both = slice(ranks.value_start[column], ranks.value_start[column] + 2)
+    return ranks.n_ranks[column] == 2 and np.array_equal(ranks.lowest[both], ranks.highest[both])
 
 
 def branch_on_bins(columns: Columns) -> Columns:

@@ -42,6 +42,11 @@ class Job:
     def classes(self) -> NDArray[np.int32]:
         return self.data.targets[:, 0]
 
+    def count_copies(self) -> NDArray[np.float64]:
+        """The whole copies that each row stands for when rows are dealt into parts."""
+        sizes = self.data.sizes
+        return np.ones(len(self.weights)) if sizes is None else np.rint(sizes).clip(1, 2**20)
+
     def with_costs(self, costs: NDArray[np.float64]) -> Self:
         """Scale the costs to a mean of 1. With two classes, they become the rows' weights."""
         n_classes = len(costs)
@@ -92,10 +97,12 @@ class Sapling:
         self.tree = WorkingTree(settings.n_classes)
         self.descent = Descent(self.tree, job.columns, job.classes, settings)
         self.grower = Grower(self.descent, job.columns, settings)
-        self.growing = self.rows if growing is None else growing
+        self.held_out = np.empty(0)
+        weights = job.weights
         if settings.pruning == "reduced_error":
-            self.growing = ~_hold_out(job.classes, settings.holdout_share)
-        self.grower.grow(self.growing, job.weights)
+            self.held_out = weights * _hold_out(job, settings.holdout_share)
+            weights = weights - self.held_out
+        self.grower.grow(weights > 0 if growing is None else growing, weights)
 
     def write(self) -> Forest:
         """The tree as it stands, with class counts as its values."""
@@ -106,7 +113,7 @@ class Sapling:
         if settings.pruning == "error":
             Pruner(self.grower, settings).prune(self.rows, job.weights)
         elif settings.pruning == "reduced_error":
-            prune_on_holdout(self.descent, ~self.growing, job.weights)
+            prune_on_holdout(self.descent, self.held_out > 0, self.held_out)
         del self.grower
         if settings.prunes_globally:
             errors = self._count_errors()
@@ -123,13 +130,13 @@ class Sapling:
         return self.job.find_loss(self.job.as_model(self.write())) if errors is None else errors
 
 
-def _hold_out(classes: NDArray[np.int32], share: float) -> Mask:
-    """Go through the rows class by class, and hold out an even share of them."""
-    n_held = np.floor(np.arange(len(classes) + 1) * share + 1e-6)
-    is_held = np.empty(len(classes), bool)
-    is_held[gather_classes(classes)] = np.diff(n_held) > 0
-    is_held[0] = False
-    return is_held
+def _hold_out(job: Job, share: float) -> NDArray[np.float64]:
+    """The part of each row that is held out: an even share of the copies, class by class."""
+    order, copies = gather_classes(job.classes), job.count_copies()
+    n_seen = np.r_[0, copies[order].cumsum()]
+    n_held = np.empty(len(order))
+    n_held[order] = np.diff(np.floor(n_seen * share + 1e-6).clip(max=(n_seen - 1).clip(min=0)))
+    return n_held / copies
 
 
 def _with_shares(counted: Forest) -> Forest:

@@ -118,4 +118,6 @@ def _score_defaults(job: Job, drafts: Sequence[Draft]) -> NDArray[np.float64]:
         uncovered[draft.rows] = 0
     left, whole = (np.bincount(job.classes, w, n_classes) for w in (uncovered, job.weights))
     scores = (left + 1) / (left.sum() + 2.001) + whole / whole.sum()
+    if job.settings.error_costs is not None:
+        scores *= job.settings.error_costs.sum(axis=1)
     return np.round(scores / scores.sum(), 12)

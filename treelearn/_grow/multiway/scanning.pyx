@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from treelearn._grow.multiway.descent cimport Descent
 from treelearn._grow.multiway.information cimport ROUNDING, xlogx
-from treelearn._grow.multiway.offers cimport NO_OFFER, Offer, Scorer
+from treelearn._grow.multiway.offers cimport AT_CUT, NO_OFFER, Offer, Scorer
 from treelearn._grow.multiway.tally cimport Tally
 from treelearn._grow.multiway.tree cimport NUMERIC, WorkingTree
 from treelearn._runtime.interrupts cimport poll_interrupts
@@ -79,6 +79,7 @@ cdef class ColumnScanner:
     def measure_information(self, int column):
         """The gain and the split information of a column's test."""
         cdef Offer offer
+        cdef double low
         if not self.scorer.open(column):
             return 0.0, self.measure_absence(column)
         if self.descent.roles[column] == NUMERIC:
@@ -86,7 +87,11 @@ cdef class ColumnScanner:
         else:
             offer = self.scorer.by_level()
         if offer.kind == NO_OFFER:
-            return max(self.scorer.parting, 0) / self.tally.weight, self.measure_absence(column)
+            # No cut gains anything, so they all tie, and the lowest is taken.
+            low = self.tally.group_weights[0]
+            offer = self.scorer.make_offer(
+                AT_CUT, self.scorer.known_spread, xlogx(low) + xlogx(self.scorer.known_weight - low)
+            )
         return offer.gain, offer.split_information
 
     cdef double measure_absence(self, int column):

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.ranks import starts_of
 from treelearn._grow.multiway.columns import Columns
 from treelearn._grow.multiway.fitting import Job, Sapling
 from treelearn._model.forest import SHARES, Forest, NodeKind
@@ -16,7 +15,7 @@ _SLACK = 1e-6
 
 def winnow(job: Job) -> Columns:
     """Drop the columns that the tree never tests, and those that it does better without."""
-    is_first = _alternate(job.classes)
+    in_first = _alternate(job)
     settings = replace(
         job.settings,
         min_branch_weight=max(job.settings.min_branch_weight / 2, 2),
@@ -24,8 +23,8 @@ def winnow(job: Job) -> Columns:
         prunes_globally=False,
         has_soft_thresholds=False,
     )
-    first = replace(job, settings=settings, weights=job.weights * is_first)
-    second = replace(job, weights=job.weights * ~is_first)
+    first = replace(job, settings=settings, weights=job.weights * in_first)
+    second = replace(job, weights=job.weights * (1 - in_first))
 
     def find_loss(tree: Forest) -> float:
         return second.find_loss(job.as_model(tree))
@@ -43,14 +42,13 @@ def winnow(job: Job) -> Columns:
     return job.columns.without(unused).without(harmful)
 
 
-def _alternate(classes: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Every other row of each class, starting with its first."""
-    order = np.argsort(classes, kind="stable")
-    is_first = np.empty(len(classes), bool)
-    is_first[order] = (
-        np.arange(len(order)) - starts_of(np.bincount(classes))[classes[order]]
-    ) % 2 == 0
-    return is_first
+def _alternate(job: Job) -> NDArray[np.float64]:
+    """The part of each row in the first half: every other copy of a class, from its first."""
+    order, copies = np.argsort(job.classes, kind="stable"), job.count_copies()
+    of_earlier_classes = np.r_[0, np.bincount(job.classes, copies).cumsum()][job.classes[order]]
+    is_odd = np.empty(len(order))
+    is_odd[order] = (copies[order].cumsum() - copies[order] - of_earlier_classes) % 2
+    return (copies + 1 - is_odd) // 2 / copies
 
 
 def _hide(tree: Forest, column: int) -> Forest:

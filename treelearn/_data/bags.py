@@ -1,0 +1,61 @@
+"""Bootstrap samples that depend neither on the order of the rows nor on how weights are written.
+
+The rows are laid end to end in the order of their fingerprints, each as long as its weight, and a
+draw is a point on that line. Equal rows are adjacent, so k copies are drawn as one row of weight k.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.fingerprints import fingerprint_rows
+from treelearn._data.ranks import Ranks
+from treelearn._data.training import TrainingData
+
+# Past so many draws for each distinct row, and so many more, they are counted and not listed.
+_LISTED_DRAWS_PER_ROW, _SPARE_LISTED_DRAWS = 8, 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class RowLine:
+    #: The rows in the order of the line, and for each row the first one that equals it.
+    order: NDArray[np.intp]
+    twin: NDArray[np.intp]
+    n_distinct: int
+
+    @classmethod
+    def of(cls, data: TrainingData, ranks: Ranks, columns: NDArray[np.int32]) -> Self:
+        prints = fingerprint_rows(ranks, columns, data.targets.astype(np.float64, copy=False))
+        order = prints.argsort()
+        is_new = np.r_[True, np.diff(prints[order]) != 0]
+        twin = np.empty_like(order)
+        twin[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[is_new.cumsum() - 1]
+        return cls(order, twin, int(is_new.sum()))
+
+    def draw(
+        self, sizes: NDArray[np.float64] | None, n_draws: int, seed: int
+    ) -> NDArray[np.float64]:
+        """How often each row is drawn, with chances in proportion to the sizes."""
+        rng, n_rows = np.random.default_rng(seed), len(self.order)
+        counts = np.empty(n_rows)
+        if n_draws > _LISTED_DRAWS_PER_ROW * self.n_distinct + _SPARE_LISTED_DRAWS:
+            lengths = np.ones(n_rows) if sizes is None else sizes[self.order]
+            counts[self.order] = rng.multinomial(min(n_draws, 2**62), lengths / lengths.sum())
+            return counts
+        points = rng.random(n_draws)
+        if sizes is None:
+            counts[self.order] = np.bincount((points * n_rows).astype(np.intp), minlength=n_rows)
+        else:
+            ends = sizes[self.order].cumsum()
+            counts[self.order] = np.diff(
+                np.searchsorted(np.sort(points) * ends[-1], ends), prepend=0
+            )
+        return counts
+
+    def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
+        """Move the sizes of equal rows to the first of them."""
+        if sizes is not None and self.n_distinct == len(self.order):
+            return sizes
+        return np.bincount(self.twin, sizes, len(self.order)).astype(np.float64, copy=False)

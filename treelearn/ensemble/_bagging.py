@@ -1,0 +1,316 @@
+"""What the forests share: fitting, out-of-bag results, and prediction."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from sklearn.base import RegressorMixin, is_classifier
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+
+from treelearn import _settings
+from treelearn._base import SharesClassifier
+from treelearn._data.bags import RowLine
+from treelearn._data.identifiers import find_identifiers
+from treelearn._data.parameters import (
+    CALLABLE,
+    CLASS_WEIGHT,
+    N_JOBS,
+    Boolean,
+    Integer,
+    OneOf,
+    Real,
+    Rule,
+)
+from treelearn._data.ranks import find_varying, rank_table
+from treelearn._data.training import TrainingData
+from treelearn._grow.bagging import Floats, Nursery, run_jobs
+from treelearn._grow.out_of_bag import OutOfBag
+from treelearn._model.forest import Forest
+from treelearn._model.model import Model
+from treelearn._model.votes import pick_classes
+from treelearn._runtime.threads import team_for
+from treelearn.tree._binary import BinaryTrees
+from treelearn.tree._cart import CARTClassifier, CARTRegressor
+
+_OUT_OF_BAG_RESULTS = (
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+    "oob_importances_",
+    "oob_importances_std_",
+)
+# A level needs about this many rows in a node for its mean to say more than its noise does.
+_TRUSTED_LEVEL_SIZE = 20.0
+
+
+class BaseForest(BinaryTrees):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **BinaryTrees._rules,
+        "n_estimators": Integer(1, 2**31 - 1),
+        "bootstrap": Boolean(),
+        "max_samples": OneOf(None) | Integer(1) | Real(0, open_low=True),
+        "oob_score": Boolean() | CALLABLE,
+        "oob_importances": Boolean(),
+        "ccp_alpha": Real(0),
+        "warm_start": Boolean(),
+        "n_jobs": N_JOBS,
+        "verbose": Boolean() | Integer(0),
+    }
+    _splitter: ClassVar[str]
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: Any
+    oob_importances: bool
+    ccp_alpha: float
+    warm_start: bool
+    n_jobs: int | None
+    verbose: int
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees, as fitted CART estimators that share the forest's arrays."""
+        model = self._fitted_model()
+        cls = CARTClassifier if is_classifier(self) else CARTRegressor
+        shared = {name: value for name, value in self.get_params().items() if name in cls._rules}
+        if shared.get("class_weight") == "balanced_subsample":
+            shared["class_weight"] = "balanced"
+        trees = []
+        for index, forest in enumerate(model.forest.split(1)):
+            tree = cls(
+                **shared | {"splitter": self._splitter, "random_state": self._seed_of(index)}
+            )
+            tree._model, tree.ccp_alpha_ = Model(model.schema, forest, model.base), self.ccp_alpha
+            for name in (
+                "n_features_in_",
+                "feature_names_in_",
+                "n_outputs_",
+                "max_features_",
+                "_labels",
+                "classes_",
+            ):
+                if name in vars(self):
+                    setattr(tree, name, getattr(self, name))
+            trees.append(tree)
+        return trees
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text, dates and missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row, in the number of draws too.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            self._check_sampling()
+            forests = []
+            if self.warm_start and self.__sklearn_is_fitted__():
+                self._check_resumable(self.n_estimators, self._model.forest.n_trees)
+                data = self._read_like(X, y, sample_weight, self._model.schema, multi_output=True)
+                forests.append(self._model.forest)
+            else:
+                data = self._read_training_data(X, y, sample_weight, multi_output=True)
+                self._seed = self._draw_seed()
+            nursery = self._prepare_nursery(data)
+            seeds = [self._seed_of(index) for index in range(self.n_estimators)]
+            new_seeds = [(seed,) for seed in seeds[forests[0].n_trees if forests else 0 :]]
+            label = type(self).__name__ if self.verbose else None
+            forests += run_jobs(nursery.grow, new_seeds, self.n_jobs, label)
+            forest = Forest.concatenate(forests)
+            self._model = Model(
+                data.schema,
+                forest,
+                np.zeros(forest.value.shape[1]),
+                combine="majority" if getattr(self, "voting", None) == "hard" else "mean",
+                n_classes=nursery.settings.n_classes,
+            )
+            self.n_outputs_, self.max_features_ = (
+                data.targets.shape[1],
+                nursery.settings.max_features,
+            )
+            self._judge(OutOfBag(data, nursery, self._model, seeds, self.n_jobs))
+        return self
+
+    def apply(self, X: Any) -> NDArray[np.int64]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            Node numbers within each tree.
+        """
+        return self._fitted_model().find_leaves(self._read_table(X), self.n_jobs)
+
+    def decision_path(self, X: Any) -> tuple[csr_matrix, NDArray[np.int64]]:
+        """Find the nodes that each row passes through, in all trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            The column at which each tree starts, and at which the last one ends.
+        """
+        model = self._fitted_model()
+        return model.trace_paths(self._read_table(X), self.n_jobs), model.forest.roots()
+
+    def _seed_of(self, index: int) -> int:
+        return int(np.random.SeedSequence([self._seed, index]).generate_state(1)[0])
+
+    def _check_sampling(self) -> None:
+        for name in () if self.bootstrap else ("max_samples", "oob_score", "oob_importances"):
+            if getattr(self, name):
+                raise ValueError(f"{name} is only available if bootstrap=True.")
+
+    def _prepare_nursery(self, data: TrainingData) -> Nursery:
+        with team_for(self.n_jobs, data.table.n_cells) as team:
+            ranks = rank_table(data.table, data.schema.n_levels, team, self.max_bins, data.sizes)
+        is_usable = find_varying(ranks, data.table)
+        is_usable[find_identifiers(data)] = False
+        columns = np.flatnonzero(is_usable).astype(np.int32)
+        settings = replace(
+            self._read_settings(data, self._splitter),
+            columns=columns,
+            max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
+            trusted_level_size=_TRUSTED_LEVEL_SIZE,
+        )
+        n_draws = self.max_samples or 1.0
+        if not isinstance(n_draws, int | np.integer):
+            n_draws = max(int(n_draws * data.total_size + 1e-6), 1)
+        factors = None
+        if data.weights is not data.sizes and data.weights is not None:
+            factors = data.weights / (1 if data.sizes is None else data.sizes)
+        return Nursery(
+            ranks=ranks,
+            line=RowLine.of(data, ranks, columns),
+            targets=data.targets,
+            sizes=data.sizes,
+            factors=factors,
+            balances_each_bag=getattr(self, "class_weight", None) == "balanced_subsample",
+            n_draws=int(n_draws) if self.bootstrap else None,
+            settings=settings,
+            ccp_alpha=self.ccp_alpha,
+        )
+
+    def _judge(self, out_of_bag: OutOfBag) -> None:
+        for name in _OUT_OF_BAG_RESULTS:
+            self.__dict__.pop(name, None)
+        if self.oob_score:
+            data, values = out_of_bag.data, out_of_bag.predict()
+            rows = np.flatnonzero(~np.isnan(values[:, 0]))
+            _check_left_out(len(rows), len(values))
+            by_input_row = np.full((data.n_input_rows, values.shape[1]), np.nan)
+            by_input_row[slice(None) if data.kept_rows is None else data.kept_rows] = values
+            self._score_out_of_bag(by_input_row, values[rows], data.take(rows))
+        if self.oob_importances:
+            rises = out_of_bag.measure_importances()
+            _check_left_out(len(rises), len(rises))
+            self.oob_importances_, self.oob_importances_std_ = rises.mean(axis=0), rises.std(axis=0)
+
+    def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
+        raise NotImplementedError
+
+    def _predict_values(self, X: Any) -> Floats:
+        return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
+
+
+def _check_left_out(n_left_out: int, n_rows: int) -> None:
+    advice = "Use more trees, or draw fewer rows with max_samples."
+    if n_left_out == 0:
+        raise ValueError(f"Every tree drew every row, so none is out of bag. {advice}")
+    if n_left_out < n_rows:
+        warnings.warn(
+            f"Some inputs do not have OOB scores: every tree drew {n_rows - n_left_out:,} of the "
+            f"{n_rows:,} rows. They get NaN, and oob_score_ leaves them out. {advice}",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+class ForestClassifier(SharesClassifier, BaseForest):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **BaseForest._rules,
+        "criterion": CARTClassifier._rules["criterion"],
+        "class_weight": CLASS_WEIGHT | OneOf("balanced_subsample"),
+        "voting": OneOf("soft", "hard"),
+    }
+
+    @property
+    def n_classes_(self) -> Any:
+        """The number of classes of each output."""
+        return self._count_classes()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _row_class_weight(self) -> Any:
+        class_weight = super()._row_class_weight()
+        return None if class_weight == "balanced_subsample" else class_weight
+
+    def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
+        self.oob_decision_function_ = self._by_output(by_input_row)
+        found = pick_classes(values, self._labels.n_classes)
+        if callable(self.oob_score):
+            self.oob_score_ = self.oob_score(*map(self._labels.decode, (data.targets, found)))
+        else:
+            is_right = (found == data.targets).all(axis=1)
+            self.oob_score_ = float(np.average(is_right, weights=data.sizes))
+
+
+class ForestRegressor(RegressorMixin, BaseForest):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **BaseForest._rules,
+        "criterion": CARTRegressor._rules["criterion"],
+    }
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the mean of the trees' predictions.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._flatten(self._predict_values(X))
+
+    def _flatten(self, values: Floats) -> Floats:
+        return values[:, 0] if self.n_outputs_ == 1 else values
+
+    def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
+        self.oob_prediction_ = self._flatten(by_input_row)
+        pair = self._flatten(data.targets), self._flatten(values)
+        is_custom = callable(self.oob_score)
+        self.oob_score_ = (
+            self.oob_score(*pair) if is_custom else r2_score(*pair, sample_weight=data.sizes)
+        )
