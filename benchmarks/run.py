@@ -5,12 +5,15 @@ TREELEARN_DATA to name a folder with bench/*.parquet.
 """
 
 import argparse
+import pickle
 import statistics
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import joblib
+import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
 from memory import TREES, peak_megabytes
@@ -18,6 +21,7 @@ from report import HEADER, Row, race
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
 
+import treelearn
 from treelearn import CARTClassifier, CARTRegressor
 
 THREAD_COUNTS = sorted({1, joblib.cpu_count()})
@@ -37,16 +41,23 @@ def race_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row
     )
 
 
+def race_fitted(
+    ours: Any, task: Task, peer: Any, peer_task: Task, peer_name: str
+) -> tuple[dict[str, float], dict[str, float], dict[str, float]]:
+    """The seconds of fit and of predict, and the held-out errors."""
+    entries = {"treelearn": (ours, task), peer_name: (peer, peer_task)}
+    fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
+    predictions = race({name: partial(m.predict, t.X_test) for name, (m, t) in entries.items()})
+    return fits, predictions, {name: t.error(m) for name, (m, t) in entries.items()}
+
+
 def race_trees(task: Task, target: float) -> tuple[Row, Row]:
     """treelearn reads the raw table. The peer gets float32 codes, made outside its time."""
     if task.is_classification:
         ours, peer = CARTClassifier(), DecisionTreeClassifier(random_state=0)
     else:
         ours, peer = CARTRegressor(), DecisionTreeRegressor(random_state=0)
-    entries = {"treelearn": (ours, task), "sklearn.tree": (peer, task.as_codes())}
-    fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
-    predictions = race({name: partial(m.predict, t.X_test) for name, (m, t) in entries.items()})
-    errors = {name: t.error(m) for name, (m, t) in entries.items()}
+    fits, predictions, errors = race_fitted(ours, task, peer, task.as_codes(), "sklearn.tree")
     return (
         Row(f"CART fit, {task.name}", 1, fits, target, errors),
         Row(f"CART predict, {task.name}", 1, predictions, target),
@@ -101,9 +112,7 @@ def quinlan() -> Iterator[Row]:
     for task in tasks.named("adult"):
         peer, one_hot = DecisionTreeClassifier(random_state=0), task.as_one_hot()
         for name, model in TREES.items():
-            entries = {"treelearn": (model, task), "sklearn.tree": (peer, one_hot)}
-            fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
-            errors = {name: t.error(m) for name, (m, t) in entries.items()}
+            fits, _, errors = race_fitted(model, task, peer, one_hot, "sklearn.tree")
             yield Row(f"{name} fit, adult", 1, fits, 1, errors)
         peaks = {"treelearn": peak_megabytes("C5.0"), "our C4.5": peak_megabytes("C4.5")}
         yield Row("C5.0 memory, adult", 1, peaks, 1, unit="MB")
@@ -118,9 +127,66 @@ def quinlan() -> Iterator[Row]:
         yield Row(f"{name} fit, {task.name}", 1, fits)
 
 
+def race_forests(
+    task: Task, target: float, n_trees: int = 10, **options: int
+) -> tuple[Row, Row, Row]:
+    """Fit, prediction and pickled size on one thread. The peer gets codes, as for CART."""
+    name = "RandomForestClassifier" if task.is_classification else "RandomForestRegressor"
+    ours = getattr(treelearn, name)(n_trees, n_jobs=1, random_state=0, **options)
+    peer = getattr(sklearn.ensemble, name)(n_trees, random_state=0)
+    fits, predictions, errors = race_fitted(ours, task, peer, task.as_codes(), "scikit-learn")
+    sizes = {
+        "treelearn": len(pickle.dumps(ours)) / 1e6,
+        "scikit-learn": len(pickle.dumps(peer)) / 1e6,
+    }
+    job = "Binned forest" if options else "Forest"
+    return (
+        Row(f"{job} fit, {task.name}", 1, fits, target, errors),
+        Row(f"{job} predict, {task.name}", 1, predictions, 2),
+        Row(f"{job} pickle, {task.name}", 1, sizes, 3, unit="MB"),
+    )
+
+
+def forest_dense() -> Iterator[Row]:
+    task = tasks.dense(200_000)
+    yield from race_forests(task, 6)
+    yield race_forests(task, 12, max_bins=255)[0]
+    forests = {"treelearn": THREAD_COUNTS[-1], "one thread": 1}
+    fits = race(
+        {
+            name: partial(treelearn.RandomForestClassifier(10, n_jobs=n).fit, task.X, task.y)
+            for name, n in forests.items()
+        }
+    )
+    yield Row(f"Forest fit, {task.name}", THREAD_COUNTS[-1], fits, 1.7)
+
+
+def forest_real() -> Iterator[Row]:
+    results = [race_forests(task, 4) for task in tasks.real()]
+    yield from with_mean((rows[0] for rows in results), "Forest fit, real tables", 4)
+    yield from list(with_mean((rows[1] for rows in results), "Forest predict, real tables", 2))[-1:]
+
+
+def adaboost() -> Iterator[Row]:
+    task, ours = tasks.dense(200_000), treelearn.AdaBoostClassifier(n_jobs=1)
+    peer = sklearn.ensemble.AdaBoostClassifier(random_state=0)
+    fits, _, errors = race_fitted(ours, task, peer, task, "scikit-learn")
+    yield Row(f"AdaBoost fit, {task.name}", 1, fits, 10, errors)
+
+
 GROUPS = {
     group.__name__.replace("_", "-"): group
-    for group in (hist_dense, hist_memory, hist_real, cart_dense, cart_real, quinlan)
+    for group in (
+        hist_dense,
+        hist_memory,
+        hist_real,
+        cart_dense,
+        cart_real,
+        quinlan,
+        forest_dense,
+        forest_real,
+        adaboost,
+    )
 }
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ FAMILIES = [
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
     Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
     Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
+    Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
 ]
 
@@ -59,7 +60,8 @@ class Maker:
     family: Family
 
     def __call__(self, **parameters):
-        return self.where_known(random_state=0).set_params(**parameters)
+        estimator = self.where_known(random_state=0)
+        return estimator.set_params(**{locate(estimator, n): v for n, v in parameters.items()})
 
     def __str__(self):
         return self.cls.__name__ + "-rules" * ("rules" in self.family.quick)
@@ -70,8 +72,18 @@ class Maker:
     def where_known(self, **parameters):
         """Leave out the parameters that this estimator does not have."""
         estimator = self.cls(**self.family.quick)
-        known = parameters.keys() & estimator.get_params().keys()
-        return estimator.set_params(**{name: parameters[name] for name in known})
+        if hasattr(estimator, "estimator"):
+            tree = treelearn.CARTClassifier if is_classifier(estimator) else treelearn.CARTRegressor
+            estimator.set_params(estimator=tree(max_depth=6))
+        located = {locate(estimator, name): value for name, value in parameters.items()}
+        known = located.keys() & estimator.get_params().keys()
+        return estimator.set_params(**{name: located[name] for name in known})
+
+
+def locate(estimator, name):
+    """AdaBoost has its trees' parameters in its learner."""
+    is_inner = name not in estimator.get_params() and f"estimator__{name}" in estimator.get_params()
+    return f"estimator__{name}" if is_inner else name
 
 
 CLASSIFIERS = [Maker(family.classifier, family) for family in FAMILIES if family.classifier]

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from estimators import ESTIMATORS, each_classifier, each_estimator, scores
+from estimators import ESTIMATORS, each_classifier, each_estimator, locate, scores
 from numpy.testing import assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -49,9 +49,10 @@ def test_pipeline(make):
 @each_library
 def test_grid_search_in_two_processes(make, wrap):
     X, y = raw_table()
-    grid = {"min_samples_leaf": [150, 2]}
+    name = locate(make(), "min_samples_leaf")
+    grid = {name: [150, 2]}
     search = GridSearchCV(make(), grid, cv=3, n_jobs=2, error_score="raise").fit(wrap(X), y)
-    assert search.best_params_ == {"min_samples_leaf": 2}
+    assert search.best_params_ == {name: 2}
     assert search.best_score_ > 0.9
 
 

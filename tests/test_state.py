@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 from tables import noisy_matrix, raw_table
 
+import treelearn
 from treelearn import _base
 from treelearn._model.model import Model
 
@@ -22,6 +23,14 @@ each_copy = pytest.mark.parametrize(
 )
 
 
+def state_of(estimator):
+    state = estimator.__getstate__()
+    for name, value in state["attributes"].items():
+        if isinstance(value, _base.TreeEstimator):
+            state["attributes"][name] = state_of(value)
+    return state
+
+
 @each_estimator
 @each_copy
 def test_a_copy_is_the_same_model(make, duplicate):
@@ -30,7 +39,7 @@ def test_a_copy_is_the_same_model(make, duplicate):
     expected = scores(model, X)
     twin = duplicate(model)
     assert vars(twin).keys() == vars(model).keys()
-    np.testing.assert_equal(twin.__getstate__(), model.__getstate__())
+    np.testing.assert_equal(state_of(twin), state_of(model))
     assert_array_equal(twin.feature_importances_, model.feature_importances_)
     model.fit(*noisy_matrix())
     assert_array_equal(scores(twin, X), expected)
@@ -41,7 +50,7 @@ def test_a_copy_is_the_same_model(make, duplicate):
 def test_a_copy_of_an_unfitted_estimator_is_unfitted(make, duplicate):
     estimator = make(categorical_features=[0])
     twin = duplicate(estimator)
-    assert twin.get_params() == estimator.get_params()
+    assert repr(twin.get_params()) == repr(estimator.get_params())
     with pytest.raises(NotFittedError):
         twin.predict([[0]])
 
@@ -63,7 +72,7 @@ def test_a_model_predicts_from_read_only_maps(make, tmp_path):
 
 
 @each_estimator
-def test_a_pickle_names_only_the_public_class(make):
+def test_a_pickle_names_only_public_classes(make):
     named = set()
 
     class Recorder(pickle.Unpickler):
@@ -77,7 +86,8 @@ def test_a_pickle_names_only_the_public_class(make):
     model.predict(X)
     Recorder(io.BytesIO(pickle.dumps(model))).load()
     others = {(module, name) for module, name in named if module.split(".")[0] != "numpy"}
-    assert others == {("treelearn", make.cls.__name__)}
+    assert ("treelearn", make.cls.__name__) in others
+    assert others <= {("treelearn", name) for name in treelearn.__all__}
 
 
 @each_estimator
@@ -114,9 +124,9 @@ def fail_to_fit(request):
 def test_a_failed_refit_leaves_the_old_model(make, fail_to_fit):
     X, y = raw_table()
     model = make().fit(X, y)
-    state, expected = copy.deepcopy(model.__getstate__()), model.predict(X)
+    state, expected = copy.deepcopy(state_of(model)), model.predict(X)
     fail_to_fit(model)
-    np.testing.assert_equal(model.__getstate__(), state)
+    np.testing.assert_equal(state_of(model), state)
     assert_array_equal(model.predict(X), expected)
 
 
@@ -124,4 +134,4 @@ def test_a_failed_refit_leaves_the_old_model(make, fail_to_fit):
 def test_a_failed_first_fit_leaves_nothing(make, fail_to_fit):
     model = make()
     fail_to_fit(model)
-    assert vars(model) == vars(make())
+    assert state_of(model) == state_of(make())

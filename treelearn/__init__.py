@@ -11,6 +11,7 @@ except ImportError as error:
     ) from error
 
 from treelearn import measures as measures
+from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from treelearn.ensemble._forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -24,6 +25,8 @@ from treelearn.tree._cart import CARTClassifier, CARTRegressor
 from treelearn.tree._id3 import ID3Classifier
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "C45Classifier",
     "C50Classifier",
     "CARTClassifier",

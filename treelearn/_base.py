@@ -140,7 +140,9 @@ class TreeEstimator(BaseEstimator):
 
     def _store_parameters(self, arguments: Mapping[str, Any]) -> None:
         """Keep the arguments of ``__init__``, given as its ``locals()``."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _set_labels(self, labels: Labels) -> None:
         self._labels = labels

@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from treelearn._data.parameters import CATEGORICAL_FEATURES, Boolean, OneOf, check_argument
 from treelearn._data.sources import open_column
-from treelearn._data.training import read_training_data
+from treelearn._data.training import read_targets_alone, read_training_data
 from treelearn._grow.multiway.columns import Columns
 from treelearn._grow.multiway.scanning import ColumnScanner
 from treelearn._grow.multiway.settings import MultiwaySettings
@@ -286,8 +286,7 @@ _SCORES: dict[Any, Callable[[ColumnScanner, int], float]] = {
 
 
 def _find_shares(y: Any, sample_weight: Any) -> NDArray[np.float64]:
-    blank = np.zeros((open_column(y, "y").shape[0], 1), np.float32)
-    data = read_training_data(blank, y, sample_weight, categorical_features=(), is_classifier=True)
+    data = read_targets_alone(y, sample_weight, is_classifier=True)
     return np.bincount(data.targets[:, 0], data.sizes) / data.total_size
 
 

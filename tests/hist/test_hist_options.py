@@ -25,7 +25,7 @@ def make_mixed(n_rows):
 
 
 def assert_identical(first, second):
-    for name, array in first._model.forest.to_state().items():
+    for name, array in vars(first._model.forest).items():
         assert_array_equal(array, getattr(second._model.forest, name), err_msg=name)
     assert_array_equal(first.train_score_, second.train_score_)
 

@@ -63,7 +63,9 @@ def test_lengths_that_differ(make):
 def test_every_parameter_is_checked_at_fit(make):
     for name in make().get_params():
         estimator = make(**{name: "nonsense"})
-        with pytest.raises((ValueError, TypeError), match=f"'{name}'.* must be .+'nonsense'"):
+        with pytest.raises(
+            (ValueError, TypeError), match=f"'{name.split('__')[-1]}'.* must be .+'nonsense'"
+        ):
             estimator.fit(X, HIGH)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from treelearn._data.containers import take_rows
 from treelearn._data.labels import Labels, as_columns
 from treelearn._data.schema import Schema
-from treelearn._data.sources import open_source
+from treelearn._data.sources import open_column, open_source
 from treelearn._data.table import Table
 from treelearn._data.targets import open_outputs, read_finite_numbers
 from treelearn._data.weights import (
@@ -116,6 +116,14 @@ def read_training_data(
     else:
         table = schema.encode(source)
     return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows, n_rows)
+
+
+def read_targets_alone(y: Any, sample_weight: Any, *, is_classifier: bool) -> TrainingData:
+    """The targets and the weights, with a blank column for a table."""
+    blank = np.zeros((open_column(y, "y").shape[0], 1), np.float32)
+    return read_training_data(
+        blank, y, sample_weight, categorical_features=(), is_classifier=is_classifier
+    )
 
 
 def _select(weights: Weights | None, rows: NDArray[np.integer]) -> Weights | None:

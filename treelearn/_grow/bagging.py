@@ -11,14 +11,16 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from treelearn._data.bags import RowLine
-from treelearn._data.ranks import Ranks
+from treelearn._data.identifiers import find_identifiers
+from treelearn._data.ranks import Ranks, find_varying, rank_table
+from treelearn._data.training import TrainingData
 from treelearn._data.weights import balance
 from treelearn._grow.cart.grower import grow_tree
 from treelearn._grow.cart.pruning import PruningPath
 from treelearn._grow.cart.settings import CartSettings
 from treelearn._model.forest import Forest
 from treelearn._model.packing import shorten
-from treelearn._runtime.threads import count_threads
+from treelearn._runtime.threads import count_threads, team_for
 
 Floats = NDArray[np.float64]
 
@@ -57,6 +59,17 @@ class Nursery:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
         # These only describe a tree, and six digits of them take half the room when stored.
         return replace(tree, gain=shorten(tree.gain), impurity=shorten(tree.impurity))
+
+
+def rank_usable(
+    data: TrainingData, max_bins: int | None, n_jobs: int | None
+) -> tuple[Ranks, NDArray[np.int32]]:
+    """A table's ranks, and its columns that are neither constant nor identifiers."""
+    with team_for(n_jobs, data.table.n_cells) as team:
+        ranks = rank_table(data.table, data.schema.n_levels, team, max_bins, data.sizes)
+    is_usable = find_varying(ranks, data.table)
+    is_usable[find_identifiers(data)] = False
+    return ranks, np.flatnonzero(is_usable).astype(np.int32)
 
 
 def run_jobs(

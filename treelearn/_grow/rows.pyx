@@ -28,12 +28,17 @@ cdef inline void gather_codes(
 ) noexcept nogil:
     cdef uint64_t* items = keys.items
     cdef uint32_t rank, lowest = UINT32_MAX, highest = 0
-    cdef Py_ssize_t position, n = 0
+    cdef Py_ssize_t position, n = n_rows
+    # No store's address may depend on a code, or the loads that miss the cache would not overlap.
     for position in range(n_rows):
         rank = codes[rows[position]]
-        items[n] = make_key(rank, position)
-        n += rank != omitted
+        items[position] = make_key(rank, position)
         lowest, highest = min(lowest, rank), max(highest, rank)
+    if lowest <= omitted <= highest and lowest < highest:
+        n = 0
+        for position in range(n_rows):
+            items[n] = items[position]
+            n += rank_of(items[position]) != omitted
     keys[0] = Keys(items, n, lowest, highest, omitted if n < n_rows else -1, False)
 
 

@@ -17,11 +17,19 @@ from treelearn._model.bytewise import BytewisePredictor
 from treelearn._model.forest import Forest
 from treelearn._model.lanes import lay_out_lanes
 from treelearn._model.smoothing import Smoothing, finish_smoothing, prepare_smoothing
-from treelearn._model.votes import Votes, choose_classes, count_votes, pick_classes, weigh_by_costs
+from treelearn._model.votes import (
+    Votes,
+    choose_classes,
+    count_votes,
+    pick_classes,
+    samme_shares,
+    weigh_by_costs,
+    weighted_median,
+)
 from treelearn._model.walker import Walker
 from treelearn._runtime.threads import team_for
 
-Link = Literal["identity", "logistic", "softmax"]
+Link = Literal["identity", "logistic", "softmax", "samme"]
 
 # The byte-wise predictor pays for a whole tile of rows, and codes every column that it uses.
 _MIN_BYTEWISE_ROWS = 48
@@ -38,25 +46,28 @@ class Model:
     Attributes
     ----------
     combine
-        "mean" divides the sum by the number of trees. So does "majority", after each tree has put
-        all on its most probable class. Under "vote", each tree gives its confidence to the class
-        that it chooses, and the prediction is each class's share.
+        What may take the place of the sum: the "mean" or the "median", or each class's share of
+        the votes. Under "majority" a tree votes for its most probable class with its weight, and
+        under "vote" for the class that it chooses, with its confidence.
     smoothing
         It changes a tree's probabilities and its confidence, but not the class that it chooses.
     costs
         By true and then by predicted class. A tree chooses the class of least expected cost.
     n_classes
         For "majority", the number of classes of each output.
+    tree_weights
+        For "majority" and "median", how much each tree counts. None makes them equal.
     """
 
     schema: Schema
     forest: Forest
     base: NDArray[np.float64]
     link: Link = "identity"
-    combine: Literal["sum", "mean", "majority", "vote"] = "sum"
+    combine: Literal["sum", "mean", "majority", "median", "vote"] = "sum"
     smoothing: Smoothing | None = None
     costs: NDArray[np.float64] | None = None
     n_classes: tuple[int, ...] = ()
+    tree_weights: NDArray[np.float64] | None = None
 
     @classmethod
     def committee(cls, members: Sequence[Any]) -> Self:
@@ -67,7 +78,10 @@ class Model:
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
         if self.combine == "majority":
-            return self._one_hot.predict_raw(table, n_jobs)
+            return self._one_hot.predict_raw(table, n_jobs) / (self.weigh_trees().sum() or 1)
+        if self.combine == "median":
+            nodes = self.find_leaves(table, n_jobs) + self.forest.roots()[:-1]
+            return weighted_median(self.forest.value[nodes, 0], self.weigh_trees())[:, None]
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
         self._add_values(table, sums, n_jobs)
@@ -104,6 +118,8 @@ class Model:
             yield sums.copy()
 
     def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self.link == "samme":
+            return samme_shares(sums)
         if self.link == "logistic":
             shares = np.empty((len(sums), 2))
             expit(-sums[:, 0], out=shares[:, 0])
@@ -132,12 +148,22 @@ class Model:
             shape=(table.n_rows, len(parents)),
         )
 
+    def weigh_trees(self) -> NDArray[np.float64]:
+        return np.ones(self.forest.n_trees) if self.tree_weights is None else self.tree_weights
+
     def importances(self) -> NDArray[np.float64]:
-        """Each input column's share of the gain of all splits."""
-        inner = ~self.forest.is_leaf
-        gains = np.zeros(self.schema.n_columns)
-        np.add.at(gains, self.forest.column[inner], self.forest.gain[inner])
-        return gains / gains.sum() if gains.any() else gains
+        """Each input column's share of the gain of all splits.
+
+        Trees that are not summed count by their weights, whatever their gains.
+        """
+        forest, inner = self.forest, ~self.forest.is_leaf
+        gains = forest.gain
+        if self.combine != "sum":
+            totals = np.add.reduceat(gains, forest.roots()[:-1])
+            gains = gains / np.where(totals, totals, 1).repeat(forest.n_nodes)
+            gains *= self.weigh_trees().repeat(forest.n_nodes)
+        by_column = np.bincount(forest.column[inner], gains[inner], self.schema.n_columns)
+        return by_column / (by_column.sum() or 1.0)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -149,13 +175,17 @@ class Model:
             "combine": self.combine,
             "smoothing": self.smoothing,
             "costs": self.costs,
+            "tree_weights": self.tree_weights,
             "n_classes": list(self.n_classes),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
-        plain = {name: state[name] for name in ("base", "link", "combine", "smoothing", "costs")}
+        plain = {
+            name: state[name]
+            for name in ("base", "link", "combine", "smoothing", "costs", "tree_weights")
+        }
         return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]))
 
     def _vote_in_committee(self, table: Table) -> Votes:
@@ -191,8 +221,8 @@ class Model:
             pick_classes(self.forest.value, self.n_classes)
             + starts_of(np.array(self.n_classes))[:-1]
         )
-        np.put_along_axis(value, places, 1, axis=1)
-        return replace(self, forest=replace(self.forest, value=value), combine="mean")
+        np.put_along_axis(value, places, self.weigh_trees().repeat(self.forest.n_nodes)[:, None], 1)
+        return replace(self, forest=replace(self.forest, value=value), combine="sum")
 
     @cached_property
     def _smoothed(self) -> "Model":

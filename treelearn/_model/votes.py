@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 #: For each row, a class and the confidence in it.
 Votes = tuple[NDArray[np.intp], NDArray[np.float64]]
@@ -21,7 +22,7 @@ def split_outputs(
 
 def pick_classes(shares: NDArray[np.float64], n_classes: Sequence[int]) -> NDArray[np.intp]:
     """For each row and output, the first of the most probable classes."""
-    return np.array([each.argmax(axis=1) for each in split_outputs(shares, n_classes)]).T
+    return np.array([choose_classes(each, None)[0] for each in split_outputs(shares, n_classes)]).T
 
 
 def weigh_by_costs(
@@ -54,3 +55,25 @@ def count_votes(members: Iterable[Votes], n_rows: int, n_classes: int) -> NDArra
         sums[rows, labels] += confidence.clip(min=1e-9)
     sums /= sums.sum(axis=1, keepdims=True)
     return sums
+
+
+def samme_decision(votes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From shares of the votes: one for a class counts 1, and one against -1 / (classes - 1)."""
+    n_classes = votes.shape[1]
+    if n_classes == 2:
+        return 2 * (votes[:, 1] - votes[:, 0])
+    return (n_classes * votes - 1) / max(n_classes - 1, 1)
+
+
+def samme_shares(votes: NDArray[np.float64]) -> NDArray[np.float64]:
+    n_classes = votes.shape[1]
+    return softmax(votes * (n_classes / max(n_classes - 1, 1) ** 2), axis=1)
+
+
+def weighted_median(
+    values: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """In each row, the lowest value at which the weights reach half of their total."""
+    order, rows = values.argsort(axis=1), np.arange(len(values))
+    has_half = weights[order].cumsum(axis=1) >= weights.sum() / 2 * (1 - 1e-12)
+    return values[rows, order[rows, has_half.argmax(axis=1)]]

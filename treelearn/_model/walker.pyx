@@ -24,7 +24,12 @@ cdef enum:
     MISSING_GOES_RIGHT = 1
     HAS_LEVEL_MASK = 2
     IS_GENERAL = 4
-    N_FLAGS = 3
+    HAS_LEVEL_LIST = 8
+    N_FLAGS = 4
+    # Trees of about this many bytes stay in the cache while all the rows pass through them.
+    GROUP_BYTES = 1 << 19
+    MIN_GROUPED_ROWS = 1024
+    STEPS_BETWEEN_WEEDINGS = 3
     # In place of a child: the value lies within a soft threshold.
     BLEND = -3
 
@@ -44,6 +49,7 @@ cdef struct Sharing:
 cdef union Test:
     double threshold
     uint64_t goes_right  # one bit per level; the last stands for all from 63 up
+    const int32_t* listed  # the default child, a count, and the levels of the other child
     const Sharing* sharing  # of a node that may share rows
 
 
@@ -63,6 +69,8 @@ cdef struct Walk:
     Py_ssize_t n_outputs
     Share* stacks
     Py_ssize_t stack_size
+    Py_ssize_t first_tree, stop_tree
+    bint is_numeric
 
 
 cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
@@ -95,8 +103,31 @@ cdef double find_high_share(const ForestView* forest, Py_ssize_t node, double va
     return (1 + reach if is_high else 1 - reach) / 2
 
 
+cdef int32_t* list_levels(
+    const ForestView* forest, Py_ssize_t node, int32_t* listed
+) noexcept nogil:
+    """Write a binary test's list, and return its end."""
+    cdef Py_ssize_t at, n = 0
+    for at in range(forest.key_start[node], forest.key_start[node + 1]):
+        listed[2 + n] = <int32_t>forest.key[at]
+        n += forest.key_child[at] != forest.default_child[node]
+    listed[0], listed[1] = forest.default_child[node], n
+    return listed + 2 + n
+
+
+cdef inline int look_up_level(const int32_t* listed, int32_t level) noexcept nogil:
+    cdef Py_ssize_t half, count = listed[1]
+    cdef const int32_t* found = listed + 2
+    while count > 1:
+        half = count // 2
+        found += half * (found[half] <= level)
+        count -= half
+    return listed[0] ^ (count > 0 and found[0] == level)
+
+
 cdef Step make_step(
-    const ForestView* forest, Py_ssize_t node, Py_ssize_t root, const int32_t* slot_of
+    const ForestView* forest, Py_ssize_t node, Py_ssize_t root, const int32_t* slot_of,
+    int32_t** lists
 ) noexcept nogil:
     cdef Step step
     step.test.threshold, step.code, step.first_child = INFINITY, 0, node - root
@@ -117,42 +148,84 @@ cdef Step make_step(
         for at in range(start, stop):
             if forest.key_child[at] != forest.default_child[node]:
                 step.test.goes_right ^= <uint64_t>1 << <int>forest.key[at]
+    elif is_binary and forest.kind[node] == LEVELS:
+        step.code |= HAS_LEVEL_LIST
+        step.test.listed = lists[0]
+        lists[0] = list_levels(forest, node, lists[0])
     else:
         step.code |= IS_GENERAL
     return step
+
+
+cdef inline int clamp_level(double value) noexcept nogil:
+    """A level's bit in a mask. Any other number gives some bit."""
+    value = value if value < 63 else 63
+    return <int>(value if value > 0 else 0)
+
+
+cdef inline int32_t take_step(
+    const ForestView* forest, const Step* steps, Py_ssize_t root, int32_t node, const double* row,
+    Py_ssize_t stride
+) noexcept nogil:
+    """The next node, or the same one if the row has no single child to go to."""
+    cdef const Step* step = steps + node
+    cdef double value = row[(step.code >> N_FLAGS) * stride]
+    cdef bint is_missing = value != value
+    cdef int32_t child
+    if not step.code & (HAS_LEVEL_LIST | IS_GENERAL):
+        # Both kinds of test are worked out, since a branch between them would be mispredicted.
+        child = (value > step.test.threshold) & ~(step.code >> 1)
+        child |= (step.test.goes_right >> clamp_level(value)) & (step.code >> 1) & ~is_missing
+        return step.first_child + ((child | (is_missing & step.code)) & 1)
+    if step.code & IS_GENERAL:
+        child = choose_child(forest, root + node, value)
+        return node if child < 0 else step.first_child + child
+    if is_missing:
+        return step.first_child + (step.code & MISSING_GOES_RIGHT)
+    return step.first_child + look_up_level(step.test.listed, <int32_t>value)
+
+
+cdef inline int32_t take_numeric_step(
+    const Step* steps, int32_t node, const double* row, Py_ssize_t stride
+) noexcept nogil:
+    cdef const Step* step = steps + node
+    cdef double value = row[(step.code >> N_FLAGS) * stride]
+    return step.first_child + ((value > step.test.threshold) | ((value != value) & step.code))
 
 
 cdef void descend(
     const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows,
     int32_t* nodes
 ) noexcept nogil:
-    """Move each row to its leaf, or to the first node that gives it to no single child."""
-    cdef Py_ssize_t root = walk.forest.roots[tree], at, row, n_moving = n_rows, n_moved
+    """Move each row to its leaf, or to the first node that gives it to no single child.
+
+    Rows that have arrived are weeded out only now and then, and in a pass of its own: a store
+    whose address depends on a step would keep the steps' loads from overlapping.
+    """
+    cdef Py_ssize_t root = walk.forest.roots[tree], at, _, n_moving = n_rows, n_moved
     cdef const Step* steps = walk.steps + root
-    cdef const Step* step
     cdef uint8_t moving[MAX_TILE_ROWS]
-    cdef int32_t node, child
-    cdef double value
-    for row in range(n_rows):
-        nodes[row], moving[row] = 0, row
+    cdef int32_t reached[MAX_TILE_ROWS]
+    cdef int32_t before[MAX_TILE_ROWS]
+    for at in range(n_rows):
+        reached[at], moving[at] = 0, at
     while n_moving:
+        for _ in range(STEPS_BETWEEN_WEEDINGS):
+            if walk.is_numeric:
+                for at in range(n_moving):
+                    before[at] = reached[at]
+                    reached[at] = take_numeric_step(steps, reached[at], tile + moving[at], stride)
+            else:
+                for at in range(n_moving):
+                    before[at] = reached[at]
+                    reached[at] = take_step(
+                        walk.forest, steps, root, reached[at], tile + moving[at], stride
+                    )
         n_moved = 0
         for at in range(n_moving):
-            row = moving[at]
-            node = nodes[row]
-            step = &steps[node]
-            value = tile[(step.code >> N_FLAGS) * stride + row]
-            if not step.code & (HAS_LEVEL_MASK | IS_GENERAL):
-                child = (value > step.test.threshold) | ((value != value) & step.code)
-            elif step.code & HAS_LEVEL_MASK and value == value:
-                child = (step.test.goes_right >> min(<int>value, 63)) & 1
-            else:
-                child = choose_child(walk.forest, root + node, value)
-                if child < 0:
-                    continue
-            nodes[row] = step.first_child + child
-            moving[n_moved] = row
-            n_moved += step.first_child != node
+            nodes[moving[at]] = reached[at]
+            moving[n_moved], reached[n_moved] = moving[at], reached[at]
+            n_moved += before[at] != reached[at]
         n_moving = n_moved
 
 
@@ -232,7 +305,7 @@ cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef Py_ssize_t tree, root, row, output, n_values = forest.n_values
     cdef int32_t nodes[MAX_TILE_ROWS]
     cdef double* sums
-    for tree in range(forest.n_trees):
+    for tree in range(walk.first_tree, walk.stop_tree):
         descend(walk, tree, tile, stride, n_rows, nodes)
         root = forest.roots[tree]
         if walk.leaves:
@@ -262,12 +335,14 @@ cdef class Walker:
     cdef Step* steps
     cdef Py_ssize_t stack_size
     cdef object columns
+    cdef bint is_numeric  # whether every test is a plain threshold
 
     def __init__(self, forest, Py_ssize_t n_columns):
         self.arena = Arena()
         self.forest = view_forest(forest, self.arena)
         self.steps = <Step*>self.arena.empty(self.forest.n_nodes, sizeof(Step))
         cdef Py_ssize_t tree, node, root, n_slots = 0
+        cdef uint32_t flags = 0
         cdef int32_t[::1] slot_of = np.zeros(n_columns, np.int32)
         # A leaf reads slot 0 too, so there is always one.
         cdef int32_t[::1] columns = np.zeros(n_columns, np.int32)
@@ -279,12 +354,17 @@ cdef class Walker:
                 slot_of[node], columns[n_slots] = n_slots, node
                 n_slots += 1
         self.columns = columns[:max(n_slots, 1)]
+        cdef int32_t* lists = <int32_t*>self.arena.empty(
+            self.forest.key_start[self.forest.n_nodes] + 2 * self.forest.n_nodes, sizeof(int32_t)
+        )
         for tree in range(self.forest.n_trees):
             root = self.forest.roots[tree]
             for node in range(root, self.forest.roots[tree + 1]):
-                self.steps[node] = make_step(&self.forest, node, root, &slot_of[0])
+                self.steps[node] = make_step(&self.forest, node, root, &slot_of[0], &lists)
+                flags |= self.steps[node].code
                 if self.steps[node].code & IS_GENERAL:
                     self.stack_size = max(self.stack_size, self.forest.roots[tree + 1] - root)
+        self.is_numeric = not flags & (HAS_LEVEL_MASK | HAS_LEVEL_LIST | IS_GENERAL)
         if self.stack_size:
             self.lay_out_sharing(forest)
 
@@ -335,9 +415,23 @@ cdef class Walker:
         cdef Share* stacks = <Share*>reader.arena.empty(team.size * self.stack_size, sizeof(Share))
         cdef Walk walk = Walk(
             &self.forest, self.steps, <void*>reader, leaves, sums, n_outputs, stacks,
-            self.stack_size
+            self.stack_size, 0, 0, self.is_numeric
         )
-        team.run_interruptibly(
-            reader.count_tiles(), walk_tile, &walk,
-            reader.tile_rows * (reader.n_slots + self.forest.n_trees)
-        )
+        cdef const int64_t* roots = self.forest.roots
+        cdef Py_ssize_t max_nodes = GROUP_BYTES // sizeof(Step)
+        if reader.n_rows < MIN_GROUPED_ROWS:
+            max_nodes = self.forest.n_nodes
+        # Each group reads the rows again, which a wide table must share among more trees.
+        cdef Py_ssize_t min_trees = 1 + reader.n_slots // 64
+        while walk.stop_tree < self.forest.n_trees:
+            walk.first_tree = walk.stop_tree
+            walk.stop_tree = min(walk.first_tree + min_trees, self.forest.n_trees)
+            while (
+                walk.stop_tree < self.forest.n_trees
+                and roots[walk.stop_tree + 1] - roots[walk.first_tree] <= max_nodes
+            ):
+                walk.stop_tree += 1
+            team.run_interruptibly(
+                reader.count_tiles(), walk_tile, &walk,
+                reader.tile_rows * (reader.n_slots + walk.stop_tree - walk.first_tree)
+            )

@@ -15,7 +15,6 @@ from sklearn.utils import Tags
 from treelearn import _settings
 from treelearn._base import SharesClassifier
 from treelearn._data.bags import RowLine
-from treelearn._data.identifiers import find_identifiers
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
@@ -26,14 +25,13 @@ from treelearn._data.parameters import (
     Real,
     Rule,
 )
-from treelearn._data.ranks import find_varying, rank_table
 from treelearn._data.training import TrainingData
-from treelearn._grow.bagging import Floats, Nursery, run_jobs
+from treelearn._grow.bagging import Floats, Nursery, rank_usable, run_jobs
 from treelearn._grow.out_of_bag import OutOfBag
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.votes import pick_classes
-from treelearn._runtime.threads import team_for
+from treelearn._runtime.seeds import derive_seed
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
@@ -44,8 +42,6 @@ _OUT_OF_BAG_RESULTS = (
     "oob_importances_",
     "oob_importances_std_",
 )
-# A level needs about this many rows in a node for its mean to say more than its noise does.
-_TRUSTED_LEVEL_SIZE = 20.0
 
 
 class BaseForest(BinaryTrees):
@@ -80,24 +76,11 @@ class BaseForest(BinaryTrees):
         shared = {name: value for name, value in self.get_params().items() if name in cls._rules}
         if shared.get("class_weight") == "balanced_subsample":
             shared["class_weight"] = "balanced"
-        trees = []
-        for index, forest in enumerate(model.forest.split(1)):
-            tree = cls(
-                **shared | {"splitter": self._splitter, "random_state": self._seed_of(index)}
-            )
-            tree._model, tree.ccp_alpha_ = Model(model.schema, forest, model.base), self.ccp_alpha
-            for name in (
-                "n_features_in_",
-                "feature_names_in_",
-                "n_outputs_",
-                "max_features_",
-                "_labels",
-                "classes_",
-            ):
-                if name in vars(self):
-                    setattr(tree, name, getattr(self, name))
-            trees.append(tree)
-        return trees
+        template = cls(**shared, splitter=self._splitter)
+        return [
+            template._holding(tree, self, derive_seed(self._seed, index))
+            for index, tree in enumerate(model.forest.split(1))
+        ]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
@@ -127,7 +110,7 @@ class BaseForest(BinaryTrees):
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()
             nursery = self._prepare_nursery(data)
-            seeds = [self._seed_of(index) for index in range(self.n_estimators)]
+            seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             new_seeds = [(seed,) for seed in seeds[forests[0].n_trees if forests else 0 :]]
             label = type(self).__name__ if self.verbose else None
             forests += run_jobs(nursery.grow, new_seeds, self.n_jobs, label)
@@ -179,25 +162,18 @@ class BaseForest(BinaryTrees):
         model = self._fitted_model()
         return model.trace_paths(self._read_table(X), self.n_jobs), model.forest.roots()
 
-    def _seed_of(self, index: int) -> int:
-        return int(np.random.SeedSequence([self._seed, index]).generate_state(1)[0])
-
     def _check_sampling(self) -> None:
         for name in () if self.bootstrap else ("max_samples", "oob_score", "oob_importances"):
             if getattr(self, name):
                 raise ValueError(f"{name} is only available if bootstrap=True.")
 
     def _prepare_nursery(self, data: TrainingData) -> Nursery:
-        with team_for(self.n_jobs, data.table.n_cells) as team:
-            ranks = rank_table(data.table, data.schema.n_levels, team, self.max_bins, data.sizes)
-        is_usable = find_varying(ranks, data.table)
-        is_usable[find_identifiers(data)] = False
-        columns = np.flatnonzero(is_usable).astype(np.int32)
+        ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
         settings = replace(
             self._read_settings(data, self._splitter),
             columns=columns,
             max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
-            trusted_level_size=_TRUSTED_LEVEL_SIZE,
+            is_one_of_many=True,
         )
         n_draws = self.max_samples or 1.0
         if not isinstance(n_draws, int | np.integer):

@@ -51,6 +51,7 @@ class Booster(TreeEstimator, ABC):
         "verbose": Boolean() | Integer(0),
     }
     n_estimators: int
+    n_estimators_: int
     early_stopping: bool | str
     validation_fraction: float
     n_iter_no_change: int

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch
 
+from treelearn import _settings
 from treelearn._data.identifiers import warn_about_identifiers
 from treelearn._data.parameters import (
     SPLITTER,
@@ -30,6 +31,16 @@ from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._single import SingleTree
 
 Rows = NDArray[np.integer]
+
+# What a tree of an ensemble shares with it.
+_INHERITED = {
+    "_labels",
+    "classes_",
+    "feature_names_in_",
+    "max_features_",
+    "n_features_in_",
+    "n_outputs_",
+}
 
 
 class BaseCART(SingleTree, BinaryTrees):
@@ -64,10 +75,7 @@ class BaseCART(SingleTree, BinaryTrees):
         """
         with self._fitting():
             data = self._read_training_data(X, y, sample_weight, multi_output=True)
-            settings = replace(
-                self._read_settings(data, self.splitter), min_impurity=self.min_impurity
-            )
-            seed = self._draw_seed()
+            settings, seed = self._read_cart_settings(data), self._draw_seed()
             warn_about_identifiers(data)
             grow = self._prepare_grower(data, settings, seed)
             tree = grow(np.arange(data.table.n_rows))
@@ -109,6 +117,20 @@ class BaseCART(SingleTree, BinaryTrees):
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         path = PruningPath.of(unpruned._model.forest)
         return Bunch(ccp_alphas=np.r_[0.0, path.alphas], impurities=path.impurities)
+
+    def _read_cart_settings(self, data: TrainingData) -> CartSettings:
+        return replace(self._read_settings(data, self.splitter), min_impurity=self.min_impurity)
+
+    def _holding(self, tree: Forest, ensemble: Any, seed: int) -> Self:
+        """A fitted copy of this estimator, whose tree is one of an ensemble's."""
+        fitted = clone(self).set_params(random_state=seed)
+        fitted._model = Model(ensemble._model.schema, tree, ensemble._model.base)
+        fitted.n_outputs_, fitted.ccp_alpha_ = 1, self.ccp_alpha
+        fitted.max_features_ = _settings.count_features(self.max_features, ensemble.n_features_in_)
+        vars(fitted).update(
+            {name: vars(ensemble)[name] for name in _INHERITED & vars(ensemble).keys()}
+        )
+        return fitted
 
     def _prepare_grower(
         self, data: TrainingData, settings: CartSettings, seed: int

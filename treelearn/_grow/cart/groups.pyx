@@ -106,7 +106,7 @@ cdef class GroupTable:
         for at in range(self.n_groups):
             cell = self.cells + row_of(self.slots[at]) * self.node.width
             score = self.node.temper(
-                cell[1] / cell[0] - mean, cell[0], self.base + row_of(self.slots[at]), self.n_groups
+                cell[1] / cell[0] - mean, cell[0], self.base + row_of(self.slots[at])
             )
             self.slots[at] = score_key(score, row_of(self.slots[at]))
             lowest = min(lowest, rank_of(self.slots[at]))

@@ -22,6 +22,7 @@ cdef class SplitSearch:
     cdef bint has_random_cuts
     cdef uint64_t random_state
     cdef Py_ssize_t n_candidates
+    cdef bint is_one_of_many
     cdef int32_t* shuffled
     cdef uint8_t* level_goes_right
     cdef Py_ssize_t unpolled
@@ -51,4 +52,7 @@ cdef class SplitSearch:
     cdef double route_by_threshold(self, const Keys* keys) noexcept nogil
     cdef void choose_level_sides(self, Keys* keys) noexcept nogil
     cdef int list_levels(self, ForestBuilder builder, int index, Keys* keys) except -1 nogil
+    cdef void set_trust(self, Py_ssize_t column) noexcept nogil
+    cdef bint choose_default_side(self) noexcept nogil
     cdef bint is_right_larger(self) noexcept nogil
+    cdef double sum_right_size(self) noexcept nogil

@@ -11,7 +11,7 @@ from treelearn._grow.rows cimport add_column, has_column
 from treelearn._grow.cart.summary cimport ABSOLUTE_ERROR, ENTROPY, PADDING, add_row
 from treelearn._model.nodes cimport LEVELS, THRESHOLD, Node
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.seeded cimport draw_below, draw_bits
+from treelearn._runtime.seeded cimport draw_below, draw_bits, draw_uniform
 
 import numpy as np
 
@@ -21,6 +21,8 @@ cdef extern from "treelearn/_runtime/simd.h" nogil:
 
 cdef enum:
     MAX_EXHAUSTIVE_LEVELS = 10
+    # A level of this size in a node is ordered by its mean, however many levels there are.
+    MAX_TRUSTED_SIZE = 200
     NO_RANK = 0x7FFFFFFF
 
 
@@ -56,7 +58,8 @@ cdef class SplitSearch:
             self.level_goes_right = <uint8_t*>self.arena.empty(max_levels, sizeof(uint8_t))
         columns = np.arange(rows.n_columns) if settings.columns is None else settings.columns
         self.n_candidates = len(columns)
-        if min(self.max_features, self.n_candidates) < rows.n_columns:
+        self.is_one_of_many = settings.is_one_of_many
+        if self.is_one_of_many or min(self.max_features, len(columns)) < rows.n_columns:
             self.shuffled = <int32_t*>self.arena.keep(columns.astype(np.int32))
 
     cdef int find(self, uint64_t* constant, Bounds bounds) except -1 nogil:
@@ -76,7 +79,7 @@ cdef class SplitSearch:
                 break
             if self.shuffled:
                 other = at
-                if self.max_features < n_columns:
+                if self.is_one_of_many or self.max_features < n_columns:
                     other += draw_below(&self.random_state, n_columns - at)
                 column = self.shuffled[other]
                 self.shuffled[other], self.shuffled[at] = self.shuffled[at], column
@@ -117,10 +120,18 @@ cdef class SplitSearch:
             return False
         return self.node.n_channels == 1 + (self.node.criterion == ENTROPY)
 
+    cdef void set_trust(self, Py_ssize_t column) noexcept nogil:
+        """The more levels there are, the more noise their order can fit, so the more it asks."""
+        cdef Py_ssize_t n_levels = self.rows.n_levels[column]
+        self.node.trusted_level_size = 0
+        if self.is_one_of_many and n_levels > MAX_EXHAUSTIVE_LEVELS:
+            self.node.trusted_level_size = min(n_levels / 2.0, MAX_TRUSTED_SIZE)
+
     cdef bint tries_all_subsets(self) noexcept nogil:
         return (
             self.levels.n_levels <= MAX_EXHAUSTIVE_LEVELS
             and self.node.criterion != ABSOLUTE_ERROR
+            and self.node.trusted_level_size == 0
         )
 
     cdef void scan_ranks(self, Py_ssize_t column, Keys* keys, uint32_t missing) noexcept nogil:
@@ -194,6 +205,7 @@ cdef class SplitSearch:
 
     cdef void scan_levels(self, Py_ssize_t column, Keys* keys) noexcept nogil:
         """Missing is a level like any other."""
+        self.set_trust(column)
         self.cuts.start_scan(column, False)
         if self.has_exact_order():
             self.table.count(keys)
@@ -252,7 +264,7 @@ cdef class SplitSearch:
             self.rows.goes_right[row_of(keys.items[at])] = self.level_goes_right[
                 rank_of(keys.items[at])
             ]
-        node.kind, node.default_child = LEVELS, self.is_right_larger()
+        node.kind, node.default_child = LEVELS, self.choose_default_side()
         node.missing_child = (
             self.level_goes_right[missing] if keys.highest == missing else node.default_child
         )
@@ -291,6 +303,7 @@ cdef class SplitSearch:
         cdef bint is_past = False
         cdef RandomTest test
         cdef uint64_t* arranged
+        self.set_trust(cut.column)
         if self.has_random_cuts:
             test = draw_test(self.rows, cut.column, keys, self.node.seed)
             for at in range(keys.n + (keys.omitted >= 0)):
@@ -321,7 +334,7 @@ cdef class SplitSearch:
             goes_right[level] = is_past and level != cut.last_left
 
     cdef int list_levels(self, ForestBuilder builder, int index, Keys* keys) except -1 nogil:
-        """List the levels of the smaller side. All others go to the larger."""
+        """List the levels that do not go to the default side."""
         cdef int side = not builder.node(index).default_child
         cdef uint32_t level, missing = self.rows.n_ranks[self.cuts.best.column]
         cdef Py_ssize_t at, n = 0
@@ -337,14 +350,23 @@ cdef class SplitSearch:
             builder.add_branch(index, rank_of(keys.items[at]), side)
         return 0
 
+    cdef bint choose_default_side(self) noexcept nogil:
+        """In a forest, the levels that a node never saw go with a random row, tree by tree."""
+        if not self.is_one_of_many:
+            return self.is_right_larger()
+        return draw_uniform(&self.random_state) * self.node.size < self.sum_right_size()
+
     cdef bint is_right_larger(self) noexcept nogil:
         """Values that the node never saw go to the larger side, or right if there is none."""
+        return 2 * self.sum_right_size() >= self.node.size * (1 - 1e-12)
+
+    cdef double sum_right_size(self) noexcept nogil:
         cdef Py_ssize_t position, n_right = 0
         cdef double size = 0
         if self.node.sizes:
             for position in range(self.rows.n_rows):
                 size += self.rows.goes_right[position] * self.node.size_of(position)
-            return 2 * size >= self.node.size * (1 - 1e-12)
+            return size
         for position in range(self.rows.n_rows):
             n_right += self.rows.goes_right[position]
-        return 2 * n_right >= self.rows.n_rows
+        return n_right

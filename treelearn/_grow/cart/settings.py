@@ -30,5 +30,6 @@ class CartSettings:
     directions: NDArray[np.int8] | None = None
     #: The columns that may be tested, in ascending order. None stands for all.
     columns: NDArray[np.int32] | None = None
-    #: Among many levels, those with a smaller size in a node are ordered by chance, not by mean.
-    trusted_level_size: float = 0
+    #: Leave to chance what the rows cannot decide: ties between columns, the order of small
+    #: levels among many, and the side of a level that a node lacks.
+    is_one_of_many: bool = False

@@ -55,8 +55,7 @@ cdef class LevelOrder:
             self.project()
         for level in range(self.n_levels):
             score = self.node.temper(
-                self.scores[level], self.weights[level], rank_of(keys[self.first_key[level]]),
-                self.n_levels
+                self.scores[level], self.weights[level], rank_of(keys[self.first_key[level]])
             )
             self.order[level] = score_key(score, level)
         cdef const uint64_t* order = sort_keys(self.order, self.spare, self.n_levels, 0, UINT32_MAX)

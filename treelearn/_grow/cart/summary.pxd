@@ -12,8 +12,6 @@ cdef enum Criterion:
 cdef enum:
     PAIR = 2
     PADDING = 4
-    # So few levels have too few subsets to fit much noise.
-    FEW_LEVELS = 10
 
 
 # What the rows add to a cell. Each has `n_terms` amounts, its weight first, and their places.
@@ -43,12 +41,14 @@ cdef class NodeSummary:
     cdef bint needs_sizes
     cdef int32_t* place_of_class
     cdef Medians medians
-    cdef double trusted_level_size
+    cdef double trusted_level_size  # in the column at hand
     cdef uint64_t seed  # of the open node
 
     # Set by `measure`, in the user's units:
     cdef const uint32_t* rows
     cdef Py_ssize_t n_rows
+    cdef double* node_weights  # by position, so that later passes read them in order
+    cdef double* node_sizes
     cdef double weight, size, impurity
     cdef bint is_pure
     cdef double* value
@@ -73,21 +73,17 @@ cdef class NodeSummary:
     cdef void fill_number_terms(self) noexcept nogil
     cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil
 
-    cdef inline double temper(
-        self, double score, double weight, uint32_t level, Py_ssize_t n_levels
-    ) noexcept nogil:
-        """A level's score for ordering. Among many, a small one gets a random place near 0."""
-        if n_levels <= FEW_LEVELS or (
-            weight * self.size >= self.trusted_level_size * self.total[0] * (1 - 1e-9)
-        ):
+    cdef inline double temper(self, double score, double weight, uint32_t level) noexcept nogil:
+        """A level's score for ordering. One that is too small gets a random place near 0."""
+        if weight * self.size >= self.trusted_level_size * self.total[0] * (1 - 1e-9):
             return score
         return <int64_t>scramble(self.seed + level) * 1e-35
 
     cdef inline double weight_at(self, Py_ssize_t position) noexcept nogil:
-        return self.weights[self.rows[position]] if self.weights else 1
+        return self.node_weights[position] if self.weights else 1
 
     cdef inline double size_of(self, Py_ssize_t position) noexcept nogil:
-        return self.sizes[self.rows[position]] if self.sizes else 1
+        return self.node_sizes[position] if self.sizes else 1
 
     cdef inline double target_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
         return self.numbers[self.rows[position] * self.n_outputs + output]

@@ -42,9 +42,11 @@ cdef class NodeSummary:
             self.numbers = <const double*>arena.keep(targets)
         if self.criterion == ABSOLUTE_ERROR:
             self.medians = Medians(max_rows, self.n_outputs)
-        self.trusted_level_size = settings.trusted_level_size
         self.weights = <const double*>arena.keep(weights)
         self.sizes = <const double*>arena.keep(sizes)
+        self.node_weights = self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
+        if self.sizes != self.weights:
+            self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
         self.needs_sizes = settings.min_leaf_size > 0 and self.sizes != self.weights
         self.max_width = padded(max(self.n_values, 3) + 2)
         self.value = <double*>arena.empty(self.n_values, sizeof(double))
@@ -58,10 +60,16 @@ cdef class NodeSummary:
         cdef double weight = n_rows, size = n_rows
         self.rows, self.n_rows = rows, n_rows
         if self.weights:
-            weight = size = 0
+            weight = 0
             for position in range(n_rows):
-                weight += self.weight_at(position)
-                size += self.size_of(position)
+                self.node_weights[position] = self.weights[rows[position]]
+                weight += self.node_weights[position]
+            size = weight if self.sizes == self.weights else n_rows
+        if self.sizes and self.sizes != self.weights:
+            size = 0
+            for position in range(n_rows):
+                self.node_sizes[position] = self.sizes[rows[position]]
+                size += self.node_sizes[position]
         self.weight, self.size = weight, size
         self.weight_scale, self.target_scale = unit_scale(weight), 1
         memset(self.value, 0, self.n_values * sizeof(double))
@@ -79,9 +87,17 @@ cdef class NodeSummary:
     cdef void measure_classes(self) noexcept nogil:
         cdef Py_ssize_t position, output, index, n_present = 0
         cdef double share, loss = 0
-        for output in range(self.n_outputs):
+        cdef double first = 0, second = 0, part
+        if self.n_outputs == 1 and self.n_values == 2:
+            # Two sums in registers are several times quicker than a table in memory.
             for position in range(self.n_rows):
-                self.value[self.class_at(position, output)] += self.weight_at(position)
+                part = self.weight_at(position) * self.classes[self.rows[position]]
+                first, second = first + (self.weight_at(position) - part), second + part
+            self.value[0], self.value[1] = first, second
+        else:
+            for output in range(self.n_outputs):
+                for position in range(self.n_rows):
+                    self.value[self.class_at(position, output)] += self.weight_at(position)
         # Only the classes that are present get a channel, so cells narrow down the tree.
         for index in range(self.n_values):
             if self.value[index] > 0:
@@ -168,8 +184,15 @@ cdef class NodeSummary:
                 terms.places[position * terms.n_terms + last] = self.size_at
 
         memset(self.total, 0, self.width * sizeof(double))
-        for position in range(self.n_rows):
-            add_row(terms, position, self.total)
+        cdef double weight = 0, amount = 0
+        if self.width == PAIR:
+            for position in range(self.n_rows):
+                weight += terms.amounts[PAIR * position]
+                amount += terms.amounts[PAIR * position + 1]
+            self.total[0], self.total[1] = weight, amount
+        else:
+            for position in range(self.n_rows):
+                add_row(terms, position, self.total)
         self.tolerance = TIE * self.scaled_loss
         if self.criterion == ENTROPY or self.criterion == POISSON:
             # These gains are differences of terms as large as the channels' totals.

@@ -1,0 +1,128 @@
+"""AdaBoost against scikit-learn's, and with other learners."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+from tables import raw_table
+
+from treelearn import AdaBoostClassifier, AdaBoostRegressor, C45Classifier, CARTClassifier
+
+
+def make_classes(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 5)).astype(np.float32)
+    signal = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=800) / 2
+    y = np.digitize(signal, np.quantile(signal, np.linspace(0, 1, n_classes + 1)[1:-1]))
+    return X[:500], np.array(list("abcd"))[y[:500]], rng.uniform(1, 3, 500), X[500:]
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    ("learner", "learning_rate"),
+    [
+        (None, 1.0),
+        (None, 0.3),
+        (DecisionTreeClassifier(max_depth=1), 1.0),
+        (LogisticRegression(C=1e3), 0.3),
+    ],
+    ids=str,
+)
+def test_samme_equals_the_peer(n_classes, learning_rate, learner):
+    X, y, weights, later = make_classes(n_classes)
+    ours, theirs = (
+        cls(learner, n_estimators=12, learning_rate=learning_rate, random_state=0).fit(
+            X, y, weights
+        )
+        for cls in (AdaBoostClassifier, ensemble.AdaBoostClassifier)
+    )
+    n_rounds = len(theirs.estimators_)
+    assert_allclose(ours.estimator_errors_, theirs.estimator_errors_[:n_rounds])
+    assert_allclose(ours.estimator_weights_, theirs.estimator_weights_[:n_rounds], atol=1e-9)
+    assert_array_equal(ours.predict(later), theirs.predict(later))
+    assert_array_equal(ours.estimators_[-1].predict(later), theirs.estimators_[-1].predict(later))
+    for name in ("predict_proba", "decision_function"):
+        assert_allclose(getattr(ours, name)(later), getattr(theirs, name)(later), atol=1e-9)
+        stages = (list(getattr(model, f"staged_{name}")(later)) for model in (ours, theirs))
+        assert_allclose(*stages, atol=1e-9)
+    assert_array_equal(list(ours.staged_predict(later)), list(theirs.staged_predict(later)))
+    if not isinstance(learner, LogisticRegression):
+        assert_allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+@pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
+@pytest.mark.parametrize("learner", [None, LinearRegression()], ids=str)
+def test_r2_follows_its_definition_and_does_as_well_as_the_peer(loss, learner):
+    X, y = make_friedman1(1200, noise=1, random_state=0)
+    ours, theirs = (
+        cls(learner, n_estimators=30, loss=loss, learning_rate=0.7, random_state=0).fit(
+            X[:600], y[:600]
+        )
+        for cls in (AdaBoostRegressor, ensemble.AdaBoostRegressor)
+    )
+    assert ours.score(X[600:], y[600:]) > theirs.score(X[600:], y[600:]) - 0.04
+
+    weights, answers = np.ones(600), np.array([each.predict(X[:600]) for each in ours.estimators_])
+    for found, error, say in zip(
+        answers, ours.estimator_errors_, ours.estimator_weights_, strict=True
+    ):
+        misses = np.abs(found - y[:600]) / np.abs(found - y[:600]).max()
+        losses = {"linear": misses, "square": misses**2, "exponential": 1 - np.exp(-misses)}[loss]
+        assert error == pytest.approx(np.average(losses, weights=weights))
+        assert say == pytest.approx(0.7 * np.log((1 - error) / error))
+        weights *= (error / (1 - error)) ** (0.7 * (1 - losses))
+    says, medians = ours.estimator_weights_, ours.predict(X[:600])
+    assert (says @ (answers <= medians) >= says.sum() / 2).all()
+    assert (says @ (answers < medians) < says.sum() / 2).all()
+    stages = list(ours.staged_predict(X[:600]))
+    assert_array_equal([stages[0], stages[-1]], [answers[0], medians])
+
+
+def test_it_stops_at_a_perfect_learner_and_at_a_useless_one():
+    X = np.arange(20)[:, None]
+    assert AdaBoostClassifier().fit(X, X[:, 0] > 5).estimator_weights_.tolist() == [1]
+    useless = AdaBoostClassifier().fit(X * 0, X[:, 0] % 2)
+    assert useless.estimator_weights_.tolist() == [0]
+    assert useless.predict(X[:1]).tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        C45Classifier(max_depth=1, binary_splits=True, pruning=None, collapse=False),
+        CARTClassifier(max_depth=1, ccp_alpha=1e-9),
+    ],
+    ids=str,
+)
+def test_another_learner_gets_the_raw_table(learner):
+    X, y = raw_table()
+    model = AdaBoostClassifier(learner, n_estimators=10).fit(X, y, np.arange(len(y)) % 3)
+    assert (
+        pickle.loads(pickle.dumps(model)).score(X, y) > 0.99 > clone(learner).fit(X, y).score(X, y)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": KNeighborsClassifier()}, "doesn't support sample_weight"),
+        ({"estimator": LinearRegression()}, "must be a classifier"),
+        ({"estimator": CARTClassifier(max_depth=0)}, "'max_depth'"),
+        ({"estimator": LogisticRegression(), "categorical_features": [0]}, "cannot reach"),
+    ],
+)
+def test_an_unfit_learner_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        AdaBoostClassifier(**options).fit(*make_classes(2)[:2])
+
+
+def test_verbose_shows_the_rounds(capsys):
+    AdaBoostClassifier(n_estimators=3, verbose=1).fit(*make_classes(2)[:2])
+    assert "3/3" in capsys.readouterr().err

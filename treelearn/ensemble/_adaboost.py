@@ -1,0 +1,434 @@
+"""AdaBoost: SAMME for classes, and R2 for numbers."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.utils import Tags, check_consistent_length, get_tags
+from tqdm.auto import tqdm
+
+from treelearn._base import TreeEstimator
+from treelearn._data.names import check_input_names
+from treelearn._data.parameters import (
+    CATEGORICAL_FEATURES,
+    N_JOBS,
+    RANDOM_STATE,
+    Boolean,
+    Instance,
+    Integer,
+    OneOf,
+    Real,
+    Rule,
+    check_parameters,
+)
+from treelearn._data.training import TrainingData, read_targets_alone
+from treelearn._grow.reweighting import R2_LOSSES, Fit, Floats, Round, boost_r2, boost_samme
+from treelearn._model.forest import Forest
+from treelearn._model.model import Model
+from treelearn._model.nodes import ForestBuilder
+from treelearn._model.votes import choose_classes, samme_decision, samme_shares, weighted_median
+from treelearn._runtime.seeds import derive_seed
+from treelearn.ensemble._weak_learners import (
+    OtherEstimators,
+    RankedTrees,
+    ask,
+    is_plain_cart,
+    list_answers,
+)
+from treelearn.tree._cart import CARTClassifier, CARTRegressor
+
+_PARAMETERS = """\
+    n_estimators : int, default=50
+        The most rounds. Boosting stops at a learner that is perfect, or no better than chance.
+    learning_rate : float, default=1.0
+        A factor on each learner's weight, and so on how far it shifts the rows' weights.
+    categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
+        Text and categorical columns are always split by subsets of their levels. Names, positions
+        or a mask add other columns to them. Another estimator than a plain CART must be told
+        itself.
+    n_jobs : int, default=-1
+        The threads that rank the table and predict with a plain CART. -1 uses all.
+    random_state : int or RandomState, default=None
+        Seeds every learner, and a regressor's draws of rows.
+    verbose : int, default=0
+        Show a progress bar with the latest error."""
+
+_ATTRIBUTES = """\
+    estimator_ : estimator
+        The learner that was boosted.
+    estimators_ : list
+        The fitted learners.
+    estimator_weights_, estimator_errors_ : ndarray of shape (len(estimators_),)
+        Their weights, and their weighted errors on the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        The weighted mean of the learners' importances.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any."""
+
+_PREDICTION = """
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+"""
+
+
+def _takes_a_table(method: Any) -> Any:
+    method.__doc__ = method.__doc__ and method.__doc__.replace("\n", "\n" + _PREDICTION, 1)
+    return method
+
+
+class _AdaBoost(TreeEstimator):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "estimator": OneOf(None) | Instance(BaseEstimator, "a scikit-learn estimator"),
+        "n_estimators": Integer(1, 2**31 - 1),
+        "learning_rate": Real(0, open_low=True),
+        "categorical_features": CATEGORICAL_FEATURES,
+        "n_jobs": N_JOBS,
+        "random_state": RANDOM_STATE,
+        "verbose": Boolean() | Integer(0),
+    }
+    estimator: Any
+    n_estimators: int
+    learning_rate: float
+    n_jobs: int | None
+    verbose: int
+    #: The fitted learners, unless they are trees of the model.
+    _others: list[Any]
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted learners."""
+        trees = self._fitted_model().forest.split(1)
+        return self._others or [
+            self.estimator_._holding(tree, self, derive_seed(self._seed, number))
+            for number, tree in enumerate(trees)
+        ]
+
+    @property
+    def estimator_weights_(self) -> Floats:
+        """The weight of each learner's vote."""
+        return np.array(self._fitted_model().tree_weights)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The weighted mean of the learners' importances."""
+        model = self._fitted_model()
+        if not self._others:
+            return model.importances()
+        each = [learner.feature_importances_ for learner in self._others]
+        return self._says() @ np.array(each) / (self._says().sum() or 1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Boost the learner.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text, dates and missing values, if the learner takes them.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights in the first round.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            self.estimator_, self._seed = self._choose_learner(), self._draw_seed()
+            data, fit = self._prepare(X, y, sample_weight)
+            sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+            name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
+            with tqdm(
+                total=n_rounds, desc=name, unit="round", disable=not self.verbose
+            ) as progress:
+                for each in islice(self._boost(fit, data, sizes), n_rounds):
+                    rounds.append(each)
+                    progress.set_postfix(error=each.error, refresh=False)
+                    progress.update()
+            self._keep(rounds, data)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _choose_learner(self) -> Any:
+        if self.estimator is None:
+            return (
+                CARTClassifier(max_depth=1) if is_classifier(self) else CARTRegressor(max_depth=3)
+            )
+        if is_classifier(self.estimator) != is_classifier(self):
+            kind = "classifier" if is_classifier(self) else "regressor"
+            raise ValueError(f"The estimator must be a {kind}. Got {self.estimator!r} instead.")
+        return clone(self.estimator)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Fit]:
+        if is_plain_cart(self.estimator_):
+            check_parameters(self.estimator_, self.estimator_._rules)
+            data = self._read_training_data(X, y, sample_weight)
+            return data, RankedTrees(self.estimator_, data, self._seed, self.n_jobs).fit
+        if self._list_categorical() != "from_dtype":
+            raise ValueError(
+                f"categorical_features cannot reach {self.estimator_!r}, which reads X itself."
+            )
+        data = read_targets_alone(y, sample_weight, is_classifier=is_classifier(self))
+        check_consistent_length(X, y)
+        check_input_names(self, X, reset=True)
+        if data.labels:
+            self._set_labels(data.labels)
+        return data, OtherEstimators(self.estimator_, X, data, self._seed).fit
+
+    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+        raise NotImplementedError
+
+    def _keep(self, rounds: list[Round], data: TrainingData) -> None:
+        learners = [each.learner for each in rounds]
+        self._others = [] if isinstance(learners[0], Forest) else learners
+        forest = ForestBuilder(1).to_forest() if self._others else Forest.concatenate(learners)
+        self.estimator_errors_ = np.array([each.error for each in rounds])
+        self._model = Model(
+            data.schema,
+            forest,
+            np.zeros(forest.value.shape[1]),
+            link="samme" if data.labels else "identity",
+            combine="majority" if data.labels else "median",
+            n_classes=data.labels.n_classes if data.labels else (),
+            tree_weights=np.array([each.say for each in rounds]),
+        )
+
+    def _says(self) -> Floats:
+        return self._fitted_model().weigh_trees()
+
+    def _ask_each(self, X: Any) -> Iterator[NDArray[Any]]:
+        """Each learner's class codes or numbers."""
+        model = self._fitted_model()
+        if self._others:
+            check_input_names(self, X, reset=False)
+            return (ask(learner, X, getattr(self, "_labels", None)) for learner in self._others)
+        table, answers = (
+            self._read_table(X),
+            list_answers(model.forest, is_classifier=is_classifier(self)),
+        )
+        return iter(answers[model.find_leaves(table, self.n_jobs) + model.forest.roots()[:-1]].T)
+
+
+class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
+    __doc__ = f"""AdaBoost by SAMME, which fits a raw table.
+
+    Each round fits a weak learner, and raises the weights of the rows that it gets wrong. It takes
+    the parameters of :class:`sklearn.ensemble.AdaBoostClassifier`.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Any that takes ``sample_weight``. None is ``CARTClassifier(max_depth=1)``. A CART without
+        pruning, ``class_weight`` or ``categorical_features`` is plain, and is far quicker.
+{_PARAMETERS}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
+    n_classes_ : int
+        Their number.
+{_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from treelearn import AdaBoostClassifier
+    >>> X = [["rain", 5], ["rain", 25], ["sun", 5], ["sun", 25]]
+    >>> model = AdaBoostClassifier().fit(X, ["stay", "stay", "stay", "go"])
+    >>> model.predict([["sun", 30], ["sun", 0]]).tolist()
+    ['go', 'stay']
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    @property
+    def n_classes_(self) -> int:
+        """The number of classes."""
+        return self._fitted_model().n_classes[0]
+
+    @_takes_a_table
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the class with the most weight of votes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._decide(self._count_votes(X))
+
+    @_takes_a_table
+    def predict_proba(self, X: Any) -> Floats:
+        """Predict scikit-learn's probabilities, which rank rows well but lie close together.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return samme_shares(self._count_votes(X))
+
+    @_takes_a_table
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Predict the logarithm of each class's probability.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.log(self.predict_proba(X))
+
+    @_takes_a_table
+    def decision_function(self, X: Any) -> Floats:
+        """Score each class by the votes for it, less a share of those against.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for the second of two classes
+        """
+        return samme_decision(self._count_votes(X))
+
+    @_takes_a_table
+    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
+        """Predict the class after each round.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+        """
+        return map(self._decide, self._count_votes_by_round(X))
+
+    @_takes_a_table
+    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
+        """Predict the probabilities after each round.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return map(samme_shares, self._count_votes_by_round(X))
+
+    @_takes_a_table
+    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
+        """Score the classes after each round.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+        """
+        return map(samme_decision, self._count_votes_by_round(X))
+
+    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+        return boost_samme(fit, data.targets[:, 0], len(self.classes_), sizes, self.learning_rate)
+
+    def _decide(self, votes: Floats) -> NDArray[Any]:
+        return self.classes_.take(choose_classes(votes, None)[0])
+
+    def _count_votes(self, X: Any) -> Floats:
+        model = self._fitted_model()
+        if self._others:
+            return deque(self._count_votes_by_round(X), maxlen=1)[0]
+        return model.predict_raw(self._read_table(X), self.n_jobs)
+
+    def _count_votes_by_round(self, X: Any) -> Iterator[Floats]:
+        sums, says = None, self._says()
+        for codes, say, total in zip(self._ask_each(X), says, says.cumsum(), strict=True):
+            sums = np.zeros((len(codes), self.n_classes_)) if sums is None else sums
+            sums[np.arange(len(codes)), codes] += say
+            yield sums / (total or 1)
+
+
+class AdaBoostRegressor(RegressorMixin, _AdaBoost):
+    __doc__ = f"""AdaBoost by R2, which fits a raw table.
+
+    Each round fits a weak learner to rows drawn by their weights, and raises the weights of those
+    that it misses by most. It takes the parameters of :class:`sklearn.ensemble.AdaBoostRegressor`.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        None is ``CARTRegressor(max_depth=3)``. A CART without pruning or ``categorical_features``
+        is plain, and is far quicker.
+    loss : {{"linear", "square", "exponential"}}, default="linear"
+        A row's loss, from its error as a share of the largest.
+{_PARAMETERS}
+
+    Attributes
+    ----------
+{_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from treelearn import AdaBoostRegressor
+    >>> X = [["flat", 40], ["flat", 75], ["house", 80], ["house", None]] * 5
+    >>> model = AdaBoostRegressor(random_state=0).fit(X, [100, 100, 300, 300] * 5)
+    >>> model.predict([["house", 90]]).tolist()
+    [300.0]
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**_AdaBoost._rules, "loss": OneOf(*R2_LOSSES)}
+    loss: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    @_takes_a_table
+    def predict(self, X: Any) -> Floats:
+        """Predict the weighted median of the learners' predictions.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        model = self._fitted_model()
+        if self._others:
+            return weighted_median(np.column_stack(list(self._ask_each(X))), self._says())
+        return model.predict_raw(self._read_table(X), self.n_jobs)[:, 0]
+
+    @_takes_a_table
+    def staged_predict(self, X: Any) -> Iterator[Floats]:
+        """Predict the target after each round.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+        """
+        answers, says = np.column_stack(list(self._ask_each(X))), self._says()
+        return (weighted_median(answers[:, :n], says[:n]) for n in range(1, len(says) + 1))
+
+    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+        return boost_r2(fit, data.targets[:, 0], self.loss, sizes, self.learning_rate)

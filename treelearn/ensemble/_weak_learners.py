@@ -1,0 +1,85 @@
+"""The two kinds of learner that AdaBoost fits: our CART on ranked rows, or any other estimator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+
+from treelearn._data.bags import RowLine
+from treelearn._data.labels import Labels
+from treelearn._data.training import TrainingData
+from treelearn._grow.bagging import rank_usable
+from treelearn._grow.cart.grower import grow_tree
+from treelearn._grow.reweighting import Floats
+from treelearn._model.forest import Forest
+from treelearn._model.model import Model
+from treelearn._model.votes import choose_classes
+from treelearn._runtime.seeds import derive_seed
+from treelearn.tree._cart import CARTClassifier, CARTRegressor
+
+
+def is_plain_cart(estimator: Any) -> bool:
+    """Whether the estimator needs nothing but the grower."""
+    return (
+        type(estimator) in (CARTClassifier, CARTRegressor)
+        and estimator.ccp_alpha == 0
+        and getattr(estimator, "class_weight", None) is None
+        and isinstance(estimator.categorical_features, str)
+        and estimator.categorical_features == "from_dtype"
+    )
+
+
+class RankedTrees:
+    """A classifier's trees take the weights. A regressor's take a sample drawn by them."""
+
+    def __init__(self, template: Any, data: TrainingData, seed: int, n_jobs: int | None) -> None:
+        self.data, self.seed, self.n_jobs = data, seed, n_jobs
+        self.ranks, columns = rank_usable(data, template.max_bins, n_jobs)
+        self.settings = replace(template._read_cart_settings(data), columns=columns)
+        self.line = None if data.labels else RowLine.of(data, self.ranks, columns)
+
+    def fit(self, weights: Floats, number: int) -> tuple[Forest, NDArray[Any]]:
+        data, seed, sizes = self.data, derive_seed(self.seed, number), self.data.sizes
+        if self.line:
+            weights = sizes = self.line.merge(self.line.draw(weights, round(data.total_size), seed))
+        rows = np.flatnonzero(weights)
+        tree = grow_tree(self.ranks, data.targets, weights, sizes, rows, self.settings, seed)
+        leaves = Model(data.schema, tree, np.empty(0)).find_leaves(data.table, self.n_jobs)
+        return tree, list_answers(tree, is_classifier=not self.line)[leaves[:, 0]]
+
+
+def list_answers(forest: Forest, *, is_classifier: bool) -> NDArray[Any]:
+    """The class code or the number that each node predicts."""
+    return choose_classes(forest.value, None)[0] if is_classifier else forest.value[:, 0]
+
+
+class OtherEstimators:
+    """Clones of an estimator, which read the caller's table in their own way."""
+
+    def __init__(self, template: Any, X: Any, data: TrainingData, seed: int) -> None:
+        if data.labels and not has_fit_parameter(template, "sample_weight"):
+            raise ValueError(f"{type(template).__name__} doesn't support sample_weight.")
+        self.template, self.data, self.seed = template, data, seed
+        (X,) = indexable(X)
+        self.X = X if data.kept_rows is None else _safe_indexing(X, data.kept_rows)
+
+    def fit(self, weights: Floats, number: int) -> tuple[Any, NDArray[Any]]:
+        data, seed, learner = self.data, derive_seed(self.seed, number), clone(self.template)
+        names = [name for name in learner.get_params() if name.split("__")[-1] == "random_state"]
+        learner.set_params(**dict.fromkeys(names, seed))
+        if data.labels:
+            learner.fit(self.X, data.labels.decode(data.targets), sample_weight=weights)
+        else:
+            rows = np.random.default_rng(seed).choice(len(weights), len(weights), p=weights)
+            learner.fit(_safe_indexing(self.X, rows), data.targets[rows, 0])
+        return learner, ask(learner, self.X, data.labels)
+
+
+def ask(learner: Any, X: Any, labels: Labels | None) -> NDArray[Any]:
+    """Another estimator's predictions, as class codes or as numbers."""
+    found = np.ravel(learner.predict(X))
+    return labels.encode([found])[:, 0] if labels else found.astype(np.float64)
