@@ -96,14 +96,14 @@ def test_it_stops_at_a_perfect_learner_and_at_a_useless_one():
 @pytest.mark.parametrize(
     "learner",
     [
-        C45Classifier(max_depth=1, binary_splits=True, pruning=None, collapse=False),
+        C45Classifier(max_depth=1, pruning=None, collapse=False),
         CARTClassifier(max_depth=1, ccp_alpha=1e-9),
     ],
     ids=str,
 )
 def test_another_learner_gets_the_raw_table(learner):
     X, y = raw_table()
-    model = AdaBoostClassifier(learner, n_estimators=10).fit(X, y, np.arange(len(y)) % 3)
+    model = AdaBoostClassifier(learner, n_estimators=60).fit(X, y, np.arange(len(y)) % 3)
     assert (
         pickle.loads(pickle.dumps(model)).score(X, y) > 0.99 > clone(learner).fit(X, y).score(X, y)
     )

@@ -15,6 +15,7 @@ from tables import raw_table
 
 import treelearn
 from treelearn import CARTRegressor, RandomForestClassifier, RandomForestRegressor
+from treelearn._data import ranks
 from treelearn._model.packing import pack, unpack
 
 NAMES = [
@@ -233,3 +234,23 @@ def test_packing_loses_nothing(cells, shape):
     found = unpack(pack(array))
     assert (found.shape, found.dtype, found.tobytes()) == (shape, array.dtype, array.tobytes())
     assert len(array) < 500 or len(pickle.dumps(pack(array))) < array.nbytes * 0.6
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("max_bins", [None, 200])
+def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeypatch):
+    X, y = make_problem(name, 30_000)
+    X[:, 1] = np.round(X[:, 1] * 9)
+    X[::9, :2] = np.nan
+    options = {"class_weight": "balanced"} if "Classifier" in name else {}
+    forest = getattr(treelearn, name)(
+        1,
+        max_bins=max_bins,
+        min_samples_leaf=3,
+        categorical_features=[1],
+        random_state=0,
+        **options,
+    )
+    plain = vars(forest.fit(X, y)._model.forest)
+    monkeypatch.setattr(ranks, "_CACHED_BYTES", 0)
+    np.testing.assert_equal(vars(forest.fit(X, y)._model.forest), plain)

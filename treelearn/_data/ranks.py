@@ -12,6 +12,9 @@ from treelearn._data.ranking import fill_ranks
 from treelearn._data.table import SparseTable, Table
 from treelearn._runtime.team import Team
 
+_CACHED_BYTES = 1 << 21
+_COPIED_ROWS = 4096
+
 
 @dataclass(frozen=True, slots=True)
 class Ranks:
@@ -23,6 +26,8 @@ class Ranks:
         A dense column's ranks, as integers of ``code_width[j]`` bytes at ``code_start[j]``.
     by_row
         For a sparse table, its ranks as a CSR array. Otherwise None.
+    codes_by_row
+        A second copy of a dense table's ranks, of shape (rows, columns), if one was asked for.
     common
         The rank of absent entries; in a dense column, that of most rows. -1 if there is none.
     lowest, highest, value_start
@@ -41,6 +46,7 @@ class Ranks:
     lowest: NDArray[np.float64]
     highest: NDArray[np.float64]
     by_row: Any = None
+    codes_by_row: NDArray[np.unsignedinteger] | None = None
 
     def dense_codes(self, column: int) -> NDArray[np.unsignedinteger]:
         """A view of a dense column's ranks."""
@@ -96,6 +102,19 @@ def rank_table(
         (ranks.codes.view(np.uint32), pattern.indices, pattern.indptr), shape=pattern.shape
     )
     return replace(ranks, by_row=by_column.tocsr(), codes=np.empty(0, np.uint8))
+
+
+def with_codes_by_row(ranks: Ranks) -> Ranks:
+    """Add the copy by row, if the table is dense and too large for the cache."""
+    n_columns, width = len(ranks.n_ranks), int(ranks.code_width.max())
+    if ranks.by_row is not None or ranks.n_rows * int(ranks.code_width.sum()) < _CACHED_BYTES:
+        return ranks
+    by_row = np.empty((ranks.n_rows, n_columns), f"u{width}")
+    columns = [ranks.dense_codes(column) for column in range(n_columns)]
+    for start in range(0, ranks.n_rows, _COPIED_ROWS):
+        block = slice(start, start + _COPIED_ROWS)
+        by_row[block] = np.array([codes[block] for codes in columns]).T
+    return replace(ranks, codes_by_row=by_row)
 
 
 def find_varying(ranks: Ranks, table: Table) -> NDArray[np.bool_]:

@@ -25,6 +25,7 @@ from treelearn._data.parameters import (
     Real,
     Rule,
 )
+from treelearn._data.ranks import with_codes_by_row
 from treelearn._data.training import TrainingData
 from treelearn._grow.bagging import Floats, Nursery, rank_usable, run_jobs
 from treelearn._grow.out_of_bag import OutOfBag
@@ -178,11 +179,15 @@ class BaseForest(BinaryTrees):
         n_draws = self.max_samples or 1.0
         if not isinstance(n_draws, int | np.integer):
             n_draws = max(int(n_draws * data.total_size + 1e-6), 1)
+        # A subtree is some ten levels deep, and each level reads `max_features` columns.
+        reads_every_cell = (self.max_depth or 99) > 10 and 10 * settings.max_features >= len(
+            columns
+        )
         factors = None
         if data.weights is not data.sizes and data.weights is not None:
             factors = data.weights / (1 if data.sizes is None else data.sizes)
         return Nursery(
-            ranks=ranks,
+            ranks=with_codes_by_row(ranks) if reads_every_cell else ranks,
             line=RowLine.of(data, ranks, columns),
             targets=data.targets,
             sizes=data.sizes,

@@ -7,13 +7,18 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from treelearn._grow.cart.cuts cimport Bounds, Cut
-from treelearn._grow.rows cimport NodeRows
+from treelearn._grow.cart.nest cimport Nest
 from treelearn._grow.cart.search cimport SplitSearch
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._grow.numerics cimport round_off
 from treelearn._grow.queue cimport Queue, pop, push
+from treelearn._grow.rows cimport NodeRows
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.memory cimport Arena, Growable, reserve
+
+# A smaller subtree would not read most of what a nest copies.
+cdef enum:
+    MIN_NESTED_ROWS = 64
 
 # Limits on sums of weights allow for their rounding.
 cdef double NEARLY = 1 - 1e-12
@@ -33,6 +38,7 @@ cdef class Grower:
     cdef NodeSummary summary
     cdef SplitSearch search
     cdef ForestBuilder builder
+    cdef Nest nest  # or None
     cdef bint is_best_first
     cdef double max_depth, max_leaves, min_split_size, min_impurity, min_gain
     cdef double min_leaf_share, min_gain_share
@@ -56,6 +62,8 @@ cdef class Grower:
         self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
         self.builder = ForestBuilder(self.summary.n_values)
         self.is_best_first = settings.max_leaves is not None
+        if ranks.codes_by_row is not None and not self.is_best_first:
+            self.nest = Nest(self.rows, self.summary, ranks.codes_by_row)
         self.max_depth = min(settings.max_depth or INFINITY, len(rows))
         self.max_leaves = min(settings.max_leaves or INFINITY, len(rows))
         self.min_split_size = max(settings.min_split_size, 2 * settings.min_leaf_size)
@@ -71,13 +79,22 @@ cdef class Grower:
         free(self.constant_sets.items)
 
     cdef int grow(self) except -1 nogil:
-        cdef Py_ssize_t item, left, n_leaves = 1
+        cdef Py_ssize_t item, left, n_leaves = 1, n_outside = -1
         cdef Bud bud
         self.builder.start_tree(0)
         self.add_node(0, 0, 0, self.rows.max_rows, Bounds(-INFINITY, INFINITY))
         while self.queue.size and n_leaves < self.max_leaves:
             item = pop(&self.queue).item
             bud = (<Bud*>self.buds.items)[item]
+            # Depth first, a subtree is finished when the buds that were waiting have their turn.
+            if self.queue.size < n_outside:
+                self.nest.move_out()
+                n_outside = -1
+            if n_outside < 0 and self.nest is not None and (
+                MIN_NESTED_ROWS <= bud.stop - bud.start <= self.nest.capacity
+            ):
+                self.nest.move_in(bud.start, bud.stop)
+                n_outside = self.queue.size
             memcpy(self.inherited, self.constant_set(item), self.n_words * sizeof(uint64_t))
             left = self.builder.add_children(bud.node, 2)
             self.add_node(left, bud.depth + 1, bud.start, bud.middle, bud.left)
