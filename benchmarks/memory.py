@@ -27,6 +27,8 @@ def _read_megabytes(field: str) -> float:
 if __name__ == "__main__":
     if sys.argv[1] in TREES:
         task, model = tasks.named("adult")[0], TREES[sys.argv[1]]
+        # On so small a table, the pages of code that a first fit loads would count.
+        model.fit(task.X[:500], task.y[:500])
     else:
         task, model = tasks.dense(1_000_000), BOOSTERS[sys.argv[1]](True, int(sys.argv[2]))
     # Memory that has been freed would otherwise be reused unseen.

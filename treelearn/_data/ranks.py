@@ -28,6 +28,8 @@ class Ranks:
         For a sparse table, its ranks as a CSR array. Otherwise None.
     codes_by_row
         A second copy of a dense table's ranks, of shape (rows, columns), if one was asked for.
+    sorted_keys
+        If asked for, some columns' keys of all the rows, in order, and with one spare at the end.
     common
         The rank of absent entries; in a dense column, that of most rows. -1 if there is none.
     lowest, highest, value_start
@@ -47,6 +49,7 @@ class Ranks:
     highest: NDArray[np.float64]
     by_row: Any = None
     codes_by_row: NDArray[np.unsignedinteger] | None = None
+    sorted_keys: Mapping[int, NDArray[np.uint64]] | None = None
 
     def dense_codes(self, column: int) -> NDArray[np.unsignedinteger]:
         """A view of a dense column's ranks."""
@@ -115,6 +118,17 @@ def with_codes_by_row(ranks: Ranks) -> Ranks:
         block = slice(start, start + _COPIED_ROWS)
         by_row[block] = np.array([codes[block] for codes in columns]).T
     return replace(ranks, codes_by_row=by_row)
+
+
+def with_sorted_keys(ranks: Ranks) -> Ranks:
+    """Sort a dense table's numeric columns once, where there are too many ranks to count."""
+    if ranks.by_row is not None:
+        return ranks
+    rows, keys = np.arange(ranks.n_rows, dtype=np.uint64), {}
+    for column in np.flatnonzero((ranks.n_levels < 0) & (ranks.code_width > 1)).tolist():
+        keys[column] = np.zeros(ranks.n_rows + 1, np.uint64)
+        keys[column][:-1] = np.sort(ranks.dense_codes(column).astype(np.uint64) << 32 | rows)
+    return replace(ranks, sorted_keys=keys)
 
 
 def find_varying(ranks: Ranks, table: Table) -> NDArray[np.bool_]:

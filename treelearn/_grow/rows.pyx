@@ -89,6 +89,11 @@ cdef class NodeRows:
             if self.n_levels[column] < 0 and self.n_ranks[column] >= MIN_PRESORTED_RANKS:
                 self.presort(column)
 
+    def borrow_sorted(self, sorted_keys):
+        """Read keys that were sorted for all the rows. Only the root may then be opened."""
+        for column, keys in sorted_keys.items():
+            self.presorted[<Py_ssize_t>column] = <uint64_t*>self.arena.keep(keys)
+
     cdef int presort(self, Py_ssize_t column) except -1:
         cdef uint64_t* items = <uint64_t*>self.arena.empty(self.max_rows, sizeof(uint64_t))
         cdef Keys keys

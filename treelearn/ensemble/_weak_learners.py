@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from treelearn._data.bags import RowLine
 from treelearn._data.labels import Labels
+from treelearn._data.ranks import with_sorted_keys
 from treelearn._data.training import TrainingData
 from treelearn._grow.bagging import rank_usable
 from treelearn._grow.cart.grower import grow_tree
@@ -40,6 +41,8 @@ class RankedTrees:
         self.data, self.seed, self.n_jobs = data, seed, n_jobs
         self.ranks, columns = rank_usable(data, template.max_bins, n_jobs)
         self.settings = replace(template._read_cart_settings(data), columns=columns)
+        if data.labels and template.max_depth == 1 and template.splitter == "best":
+            self.ranks = with_sorted_keys(self.ranks)
         self.line = None if data.labels else RowLine.of(data, self.ranks, columns)
 
     def fit(self, weights: Floats, number: int) -> tuple[Forest, NDArray[Any]]:

@@ -58,6 +58,8 @@ cdef class Grower:
             or settings.max_depth == 1
         ):
             self.rows.presort_columns()
+        elif ranks.sorted_keys and settings.max_depth == 1 and len(rows) == ranks.n_rows:
+            self.rows.borrow_sorted(ranks.sorted_keys)
         self.summary = NodeSummary(targets, weights, sizes, len(rows), settings)
         self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
         self.builder = ForestBuilder(self.summary.n_values)
