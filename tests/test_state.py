@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 from tables import noisy_matrix, raw_table
 
-import treelearn
 from treelearn import _base
 from treelearn._model.model import Model
 
@@ -86,8 +85,8 @@ def test_a_pickle_names_only_public_classes(make):
     model.predict(X)
     Recorder(io.BytesIO(pickle.dumps(model))).load()
     others = {(module, name) for module, name in named if module.split(".")[0] != "numpy"}
-    assert ("treelearn", make.cls.__name__) in others
-    assert others <= {("treelearn", name) for name in treelearn.__all__}
+    classes = {make.cls, type(getattr(model, "estimator_", model))}
+    assert others == {("treelearn", cls.__name__) for cls in classes}
 
 
 @each_estimator

@@ -14,6 +14,8 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from tables import noisy_matrix, raw_table
 
+from treelearn import C50Classifier
+
 pytestmark = each_estimator
 
 
@@ -29,7 +31,8 @@ def test_a_tree_2000_levels_deep(make):
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
     model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=20)
     if hasattr(model, "get_depth"):
-        assert model.get_depth() >= 2000
+        # C5.0 stops at a node that is 99.9% pure.
+        assert model.get_depth() == (2007 if make.cls is C50Classifier else 2010)
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert_array_equal(scores(twin, X), scores(model, X))
         assert repr(twin) == repr(model)

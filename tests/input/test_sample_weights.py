@@ -8,6 +8,8 @@ from estimators import assert_all_alike, assert_predicts, each_estimator, scores
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import HIGH, N_ROWS, STEP, noisy_matrix, one_column
 
+from treelearn import AdaBoostRegressor
+
 pytestmark = each_estimator
 
 
@@ -18,6 +20,9 @@ def test_leaf_sizes_count_weight(make, wrap):
     assert_predicts(heavy, X, y)
     light = make(min_samples_leaf=30).fit(X, y, sample_weight=wrap([10] * 4))
     assert_all_alike(scores(light, X))
+    # R2 predicts the mean of one sample of the rows, not of all.
+    if make.cls is not AdaBoostRegressor:
+        assert_allclose(scores(light, X), 0.5, atol=0.02)
 
 
 def test_a_row_of_weight_zero_is_not_there(make):
