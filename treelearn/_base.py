@@ -88,15 +88,7 @@ class TreeEstimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, *, multi_output: bool = False
     ) -> TrainingData:
         """Learn the columns and the classes anew."""
-        data = read_training_data(
-            X,
-            y,
-            sample_weight,
-            categorical_features=self.categorical_features,
-            is_classifier=is_classifier(self),
-            class_weight=self._row_class_weight(),
-            multi_output=multi_output,
-        )
+        data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
         if data.labels is not None:
@@ -108,6 +100,12 @@ class TreeEstimator(BaseEstimator):
     ) -> TrainingData:
         """Read more rows by the columns and classes that are already known."""
         check_input_names(self, X, reset=False)
+        labels = getattr(self, "_labels", None)
+        return self._read_rows(
+            X, y, sample_weight, multi_output=multi_output, schema=schema, labels=labels
+        )
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
         return read_training_data(
             X,
             y,
@@ -115,9 +113,7 @@ class TreeEstimator(BaseEstimator):
             categorical_features=self.categorical_features,
             is_classifier=is_classifier(self),
             class_weight=self._row_class_weight(),
-            multi_output=multi_output,
-            schema=schema,
-            labels=getattr(self, "_labels", None),
+            **options,
         )
 
     def _row_class_weight(self) -> Any:

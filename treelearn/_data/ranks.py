@@ -142,15 +142,10 @@ def find_varying(ranks: Ranks, table: Table) -> NDArray[np.bool_]:
 def merge_ranks(ranks: Ranks, cuts: Mapping[int, Sequence[int]]) -> Ranks:
     """Merge some numeric columns' ranks into bins, reusing the arrays of `ranks`.
 
-    A column's cuts are the last rank of each of its bins but the highest.
+    A column's cuts are the last rank of each of its bins but the highest. The values of a
+    column that has no entry in `cuts` may not be read again.
     """
     highest = np.empty_like(ranks.lowest) if ranks.highest is ranks.lowest else ranks.highest
-    if highest is not ranks.highest:
-        for column in np.setdiff1d(np.flatnonzero(ranks.n_levels < 0), list(cuts)).tolist():
-            kept = slice(
-                ranks.value_start[column], ranks.value_start[column] + ranks.n_ranks[column]
-            )
-            highest[kept] = ranks.highest[kept]
     by_column = None if ranks.by_row is None else ranks.by_row.tocsc()
     for column, inner in cuts.items():
         start, n_ranks = ranks.value_start[column], ranks.n_ranks[column]

@@ -30,7 +30,7 @@ from treelearn._grow.reweighting import R2_LOSSES, Fit, Floats, Round, boost_r2,
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
-from treelearn._model.votes import choose_classes, samme_decision, samme_shares, weighted_median
+from treelearn._model.votes import choose_classes, samme_decision, weighted_median
 from treelearn._runtime.seeds import derive_seed
 from treelearn.ensemble._weak_learners import (
     OtherEstimators,
@@ -123,7 +123,7 @@ class _AdaBoost(TreeEstimator):
         if not self._others:
             return model.importances()
         each = [learner.feature_importances_ for learner in self._others]
-        return self._says() @ np.array(each) / (self._says().sum() or 1)
+        return self.estimator_weights_ @ np.array(each) / (self.estimator_weights_.sum() or 1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Boost the learner.
@@ -207,9 +207,6 @@ class _AdaBoost(TreeEstimator):
             tree_weights=np.array([each.say for each in rounds]),
         )
 
-    def _says(self) -> Floats:
-        return self._fitted_model().weigh_trees()
-
     def _ask_each(self, X: Any) -> Iterator[NDArray[Any]]:
         """Each learner's class codes or numbers."""
         model = self._fitted_model()
@@ -289,7 +286,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return samme_shares(self._count_votes(X))
+        return self._fitted_model().apply_link(self._count_votes(X))
 
     @_takes_a_table
     def predict_log_proba(self, X: Any) -> Floats:
@@ -329,7 +326,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         ------
         ndarray of shape (n_samples, n_classes)
         """
-        return map(samme_shares, self._count_votes_by_round(X))
+        return map(self._fitted_model().apply_link, self._count_votes_by_round(X))
 
     @_takes_a_table
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
@@ -354,7 +351,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         return model.predict_raw(self._read_table(X), self.n_jobs)
 
     def _count_votes_by_round(self, X: Any) -> Iterator[Floats]:
-        sums, says = None, self._says()
+        sums, says = None, self.estimator_weights_
         for codes, say, total in zip(self._ask_each(X), says, says.cumsum(), strict=True):
             sums = np.zeros((len(codes), self.n_classes_)) if sums is None else sums
             sums[np.arange(len(codes)), codes] += say
@@ -416,7 +413,9 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         """
         model = self._fitted_model()
         if self._others:
-            return weighted_median(np.column_stack(list(self._ask_each(X))), self._says())
+            return weighted_median(
+                np.column_stack(list(self._ask_each(X))), self.estimator_weights_
+            )
         return model.predict_raw(self._read_table(X), self.n_jobs)[:, 0]
 
     @_takes_a_table
@@ -427,7 +426,7 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         ------
         ndarray of shape (n_samples,)
         """
-        answers, says = np.column_stack(list(self._ask_each(X))), self._says()
+        answers, says = np.column_stack(list(self._ask_each(X))), self.estimator_weights_
         return (weighted_median(answers[:, :n], says[:n]) for n in range(1, len(says) + 1))
 
     def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:

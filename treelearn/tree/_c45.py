@@ -81,6 +81,16 @@ class C45Classifier(MultiwayClassifier):
         "threshold": OneOf("observed", "midpoint"),
         "missing": MISSING,
     }
+    pruning: str | None
+    confidence: float
+    subtree_raising: bool
+    validation_fraction: float
+    collapse: bool
+    binary_splits: bool
+    laplace: bool
+    mdl_correction: bool
+    threshold: str
+    missing: str
 
     def __init__(
         self,
@@ -103,23 +113,7 @@ class C45Classifier(MultiwayClassifier):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
     ) -> None:
-        self.pruning = pruning
-        self.confidence = confidence
-        self.subtree_raising = subtree_raising
-        self.validation_fraction = validation_fraction
-        self.collapse = collapse
-        self.binary_splits = binary_splits
-        self.laplace = laplace
-        self.mdl_correction = mdl_correction
-        self.threshold = threshold
-        self.missing = missing
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.max_depth = max_depth
-        self.max_features = max_features
-        self.random_state = random_state
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
+        self._store_parameters(locals())
 
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Model:
         settings = self._make_settings(

@@ -111,6 +111,16 @@ class C50Classifier(MultiwayClassifier):
         "missing": MISSING,
     }
     _model: Any
+    rules: bool
+    n_estimators: int
+    early_stopping: bool
+    confidence: float
+    global_pruning: bool
+    subsets: bool
+    winnow: bool
+    cost_matrix: Any
+    soft_thresholds: bool
+    missing: str
 
     def __init__(
         self,
@@ -133,23 +143,7 @@ class C50Classifier(MultiwayClassifier):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
     ) -> None:
-        self.rules = rules
-        self.n_estimators = n_estimators
-        self.early_stopping = early_stopping
-        self.confidence = confidence
-        self.global_pruning = global_pruning
-        self.subsets = subsets
-        self.winnow = winnow
-        self.cost_matrix = cost_matrix
-        self.soft_thresholds = soft_thresholds
-        self.missing = missing
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.max_depth = max_depth
-        self.max_features = max_features
-        self.random_state = random_state
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
+        self._store_parameters(locals())
 
     @property
     def rules_(self) -> list[dict[str, Any]]:

@@ -133,23 +133,7 @@ class CARTClassifier(SharesClassifier, BaseCART):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.min_impurity = min_impurity
-        self.ccp_alpha = ccp_alpha
-        self.cv = cv
-        self.monotonic_cst = monotonic_cst
-        self.max_bins = max_bins
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
+        self._store_parameters(locals())
 
     @property
     def n_classes_(self) -> Any:
@@ -213,22 +197,7 @@ class CARTRegressor(RegressorMixin, BaseCART):
         max_bins: int | None = None,
         categorical_features: Any = "from_dtype",
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.min_impurity = min_impurity
-        self.ccp_alpha = ccp_alpha
-        self.cv = cv
-        self.monotonic_cst = monotonic_cst
-        self.max_bins = max_bins
-        self.categorical_features = categorical_features
+        self._store_parameters(locals())
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """Predict the mean, or under absolute error the median, of the row's leaf.

@@ -62,6 +62,9 @@ class ID3Classifier(MultiwayClassifier):
         "max_bins": OneOf(None) | Integer(2),
         "significance_level": OneOf(None) | Real(0, 1, open_low=True, open_high=True),
     }
+    discretization: str
+    max_bins: int | None
+    significance_level: float | None
 
     def __init__(
         self,
@@ -77,16 +80,7 @@ class ID3Classifier(MultiwayClassifier):
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
     ) -> None:
-        self.discretization = discretization
-        self.max_bins = max_bins
-        self.significance_level = significance_level
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.max_depth = max_depth
-        self.max_features = max_features
-        self.random_state = random_state
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
+        self._store_parameters(locals())
 
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Model:
         warn_about_identifiers(data, stacklevel=4)

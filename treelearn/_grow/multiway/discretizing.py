@@ -20,7 +20,7 @@ def keep_mdl_cuts(
     """Merge each numeric column's ranks, but for the cuts that Fayyad and Irani's test accepts."""
     scanner = ColumnScanner(columns, classes, weights, settings)
     numeric = np.flatnonzero(columns.roles == Role.NUMERIC).tolist()
-    cuts = {c: scanner.find_mdl_cuts(c) for c in numeric if not _is_flag(columns.ranks, c)}
+    cuts = {c: [0] if _is_flag(columns.ranks, c) else scanner.find_mdl_cuts(c) for c in numeric}
     return replace(columns, ranks=merge_ranks(columns.ranks, cuts))
 
 
