@@ -27,6 +27,7 @@ class Family:
 FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
 
 FEW_TREES = {"n_estimators": 10, "n_jobs": 1}
+FEW_LAYERS = {"n_estimators": 6, "max_layers": 2, "n_jobs": 1}
 BRANCH = {"missing": "branch"}
 UNPRUNED_C45 = {"pruning": None, "collapse": False, "mdl_correction": False}
 UNPRUNED_C50 = {"confidence": 1, "global_pruning": False}
@@ -48,6 +49,7 @@ FAMILIES = [
     Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
     Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
     Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
+    Family(treelearn.DeepForestClassifier, treelearn.DeepForestRegressor, FEW_LAYERS),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
 ]
 

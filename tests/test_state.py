@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from tables import noisy_matrix, raw_table
 
 from treelearn import _base
+from treelearn._model.cascade import Cascade
 from treelearn._model.model import Model
 
 each_copy = pytest.mark.parametrize(
@@ -112,7 +113,8 @@ def fail_to_fit(request):
             if request.param == "parameter":
                 patch.setattr(model, "categorical_features", 3)
             # This strikes late, when the new columns and classes have been read.
-            patch.setattr(Model, "__init__", no_memory)
+            for kind in (Model, Cascade):
+                patch.setattr(kind, "__init__", no_memory)
             with pytest.raises(error):
                 model.fit(X, y)
 

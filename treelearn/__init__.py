@@ -12,6 +12,7 @@ except ImportError as error:
 
 from treelearn import measures as measures
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from treelearn.ensemble._deep import DeepForestClassifier, DeepForestRegressor
 from treelearn.ensemble._forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -19,6 +20,7 @@ from treelearn.ensemble._forests import (
     RandomForestRegressor,
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.preprocessing._scanner import MultiGrainedScanner
 from treelearn.tree._c45 import C45Classifier
 from treelearn.tree._c50 import C50Classifier
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
@@ -31,11 +33,14 @@ __all__ = [
     "C50Classifier",
     "CARTClassifier",
     "CARTRegressor",
+    "DeepForestClassifier",
+    "DeepForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "HistGBDTClassifier",
     "HistGBDTRegressor",
     "ID3Classifier",
+    "MultiGrainedScanner",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

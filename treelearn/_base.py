@@ -16,12 +16,19 @@ from treelearn._data.parameters import Rule, check_parameters
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData, read_training_data
+from treelearn._model.cascade import Cascade
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
+from treelearn._model.scans import Scans
 from treelearn._model.votes import pick_classes, split_outputs
 
 STATE_VERSION = 1
-_MODEL_TYPES: dict[str, Any] = {"trees": Model, "rules": RuleModel}
+_MODEL_TYPES: dict[str, Any] = {
+    "trees": Model,
+    "rules": RuleModel,
+    "cascade": Cascade,
+    "scans": Scans,
+}
 
 
 class TreeEstimator(BaseEstimator):
@@ -111,10 +118,13 @@ class TreeEstimator(BaseEstimator):
             y,
             sample_weight,
             categorical_features=self.categorical_features,
-            is_classifier=is_classifier(self),
+            is_classifier=self._has_classes(y),
             class_weight=self._row_class_weight(),
             **options,
         )
+
+    def _has_classes(self, y: Any) -> bool:
+        return is_classifier(self)
 
     def _row_class_weight(self) -> Any:
         return getattr(self, "class_weight", None)

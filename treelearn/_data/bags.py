@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.fingerprints import fingerprint_rows
+from treelearn._data.fingerprints import add_targets, fingerprint_ranks
 from treelearn._data.ranks import Ranks
 from treelearn._data.training import TrainingData
 
@@ -27,7 +27,10 @@ class RowLine:
 
     @classmethod
     def of(cls, data: TrainingData, ranks: Ranks, columns: NDArray[np.int32]) -> Self:
-        prints = fingerprint_rows(ranks, columns, data.targets.astype(np.float64, copy=False))
+        return cls.by(add_targets(fingerprint_ranks(ranks, columns), data.targets))
+
+    @classmethod
+    def by(cls, prints: NDArray[np.uint64]) -> Self:
         order = prints.argsort()
         is_new = np.r_[True, np.diff(prints[order]) != 0]
         twin = np.empty_like(order)
@@ -43,7 +46,8 @@ class RowLine:
         if n_draws > _LISTED_DRAWS_PER_ROW * self.n_distinct + _SPARE_LISTED_DRAWS:
             lengths = np.ones(n_rows) if sizes is None else sizes[self.order]
             counts[self.order] = rng.multinomial(min(n_draws, 2**62), lengths / lengths.sum())
-            return counts
+            # What rounding leaves over goes to the last row, even one of no size.
+            return counts if sizes is None else counts * (sizes > 0)
         points = rng.random(n_draws)
         if sizes is None:
             counts[self.order] = np.bincount((points * n_rows).astype(np.intp), minlength=n_rows)

@@ -6,6 +6,8 @@ MAX_LEVELS = 100_000_000
 MAX_CLASSES = 100_000
 # Of all columns together, in a histogram.
 MAX_BINS = 2_000_000_000
+# Of all the patches of one row, for one window.
+MAX_PATCH_CELLS = 100_000_000
 
 
 def check_limit(count: int, limit: int, owner: str, things: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,11 @@ class DenseTable:
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """The table with one column's cells in another order."""
         return replace(self, columns={**self.columns, index: self._cells(index)[order]})
+
+    def widen(self, numbers: NDArray[np.floating]) -> Self:
+        """The table with more columns after its own."""
+        more = dict(enumerate(np.ascontiguousarray(numbers.T), self.n_columns))
+        return replace(self, n_columns=self.n_columns + len(more), columns={**self.columns, **more})
 
     def _cells(self, index: int) -> NDArray[Any]:
         if index in self.columns or self.matrix is None:
@@ -96,6 +102,11 @@ class SparseTable:
         stored = slice(entries.indptr[index], entries.indptr[index + 1])
         entries.indices[stored] = order.argsort()[entries.indices[stored]]
         return replace(self, matrix=entries.tocsr())
+
+    def widen(self, numbers: NDArray[np.floating]) -> Self:
+        """The table with more columns after its own."""
+        matrix = hstack([self.matrix.tocsr(), csr_array(numbers)], format="csr")
+        return replace(self, matrix=matrix, fill=np.pad(self.fill, (0, numbers.shape[1])))
 
     @cached_property
     def _by_column(self) -> Any:

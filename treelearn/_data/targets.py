@@ -13,6 +13,8 @@ from treelearn._data.columns import Numbers
 from treelearn._data.errors import InputError, show
 from treelearn._data.scalars import DESCRIPTIONS, interpret
 
+_MOST_EVIDENT_CLASSES = 100
+
 
 def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[list[Any], int]:
     """The columns of a vector or a table, and its number of dimensions."""
@@ -85,3 +87,19 @@ def check_none_missing(is_missing: NDArray[np.bool_], name: str) -> None:
 
 def _how_often(is_bad: NDArray[np.bool_]) -> str:
     return f"in {np.count_nonzero(is_bad):,} of {len(is_bad):,} rows"
+
+
+def has_classes(y: Any) -> bool:
+    """For a transformer: whether y holds classes, rather than numbers to predict."""
+    try:
+        numbers = read_finite_numbers(open_vectors(y, "y")[0][0], "y")
+    except (TypeError, ValueError):
+        return True
+    if (numbers % 1).any():
+        return False
+    if (n_distinct := len(np.unique(numbers))) > _MOST_EVIDENT_CLASSES:
+        raise ValueError(
+            f"y has {n_distinct:,} distinct whole numbers, which may be classes or amounts. Set "
+            "target_type to 'multiclass' or 'continuous'."
+        )
+    return True

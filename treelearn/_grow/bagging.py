@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from treelearn._data.bags import RowLine
 from treelearn._data.identifiers import find_identifiers
-from treelearn._data.ranks import Ranks, find_varying, rank_table
+from treelearn._data.ranks import Ranks, find_varying, rank_table, with_codes_by_row
 from treelearn._data.training import TrainingData
 from treelearn._data.weights import balance
-from treelearn._grow.cart.grower import grow_tree
+from treelearn._grow.cart.grower import grow_grove, grow_tree
 from treelearn._grow.cart.pruning import PruningPath
 from treelearn._grow.cart.settings import CartSettings
 from treelearn._model.forest import Forest
+from treelearn._model.grove import Grove
 from treelearn._model.packing import shorten
 from treelearn._runtime.threads import count_threads, team_for
 
 Floats = NDArray[np.float64]
+
+# A thread takes trees of so many cells at a time, which outweighs the cost of a job.
+_CELLS_PER_JOB = 100_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,11 +40,45 @@ class Nursery:
     sizes: Floats | None
     #: By row, what class weights multiply a size by.
     factors: Floats | None
-    balances_each_bag: bool
     #: None gives every tree all the rows.
     n_draws: int | None
     settings: CartSettings
-    ccp_alpha: float
+    balances_each_bag: bool = False
+    ccp_alpha: float = 0
+
+    @classmethod
+    def of(cls, data: TrainingData, ranks: Ranks, line: RowLine, settings: CartSettings) -> Self:
+        """Trees that draw as many rows as the table weighs."""
+        n_columns = data.schema.n_columns if settings.columns is None else len(settings.columns)
+        # A subtree is some ten levels deep, and each level reads `max_features` columns.
+        reads_every_cell = (
+            settings.max_depth or 99
+        ) > 10 and 10 * settings.max_features >= n_columns
+        factors = None
+        if data.weights is not data.sizes and data.weights is not None:
+            factors = data.weights / (1 if data.sizes is None else data.sizes)
+        return cls(
+            ranks=with_codes_by_row(ranks) if reads_every_cell else ranks,
+            line=line,
+            targets=data.targets,
+            sizes=data.sizes,
+            factors=factors,
+            n_draws=count_draws(data.total_size),
+            settings=replace(settings, is_one_of_many=True),
+        )
+
+    @property
+    def n_cells(self) -> int:
+        return self.ranks.n_rows * len(self.ranks.n_ranks)
+
+    def completely_random(self) -> Self:
+        """Trees that cut one random column at a random place."""
+        settings = replace(self.settings, has_random_cuts=True, max_features=1)
+        return replace(self, ranks=replace(self.ranks, codes_by_row=None), settings=settings)
+
+    def restricted_to(self, is_allowed: NDArray[np.bool_]) -> Self:
+        sizes = np.where(is_allowed, 1.0 if self.sizes is None else self.sizes, 0.0)
+        return replace(self, sizes=sizes, n_draws=self.n_draws and count_draws(sizes.sum()))
 
     def draw(self, seed: int) -> Floats | None:
         """The size of each row in a tree's bag. None stands for all ones."""
@@ -48,17 +87,29 @@ class Nursery:
         )
 
     def grow(self, seed: int) -> Forest:
-        weights = sizes = self.line.merge(self.draw(seed))
-        if self.factors is not None:
-            weights = sizes * self.factors
-        for classes in self.targets.T if self.balances_each_bag else ():
-            weights = weights * balance(np.bincount(classes, sizes))[classes]
-        rows = np.flatnonzero(sizes)
-        tree = grow_tree(self.ranks, self.targets, weights, sizes, rows, self.settings, seed)
+        tree = grow_tree(
+            self.ranks, self.targets, *self._weigh(self.draw(seed)), self.settings, seed
+        )
         if self.ccp_alpha:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
         # These only describe a tree, and six digits of them take half the room when stored.
         return replace(tree, gain=shorten(tree.gain), impurity=shorten(tree.impurity))
+
+    def grow_lean(self, bag: Floats | None, seed: int) -> Grove:
+        return grow_grove(self.ranks, self.targets, *self._weigh(bag), self.settings, seed)
+
+    def _weigh(self, bag: Floats | None) -> tuple[Floats, Floats, NDArray[np.intp]]:
+        """All rows' weights and sizes, and the rows that have any."""
+        weights = sizes = self.line.merge(bag)
+        if self.factors is not None:
+            weights = sizes * self.factors
+        for classes in self.targets.T if self.balances_each_bag else ():
+            weights = weights * balance(np.bincount(classes, sizes))[classes]
+        return weights, sizes, np.flatnonzero(sizes > 0)
+
+
+def count_draws(size: float) -> int:
+    return max(int(size + 1e-6), 1)
 
 
 def rank_usable(
@@ -75,15 +126,24 @@ def rank_usable(
 def run_jobs(
     job: Callable[..., Any],
     arguments: Sequence[tuple[Any, ...]],
+    n_cells: int,
     n_jobs: int | None,
-    progress_label: str | None,
+    progress_label: str | None = None,
 ) -> Iterator[Any]:
     """The results in order, from joblib's threads or from the backend that the user has set."""
-    backend = get_active_backend(prefer="threads")[0]
+    backend, size = get_active_backend(prefer="threads")[0], 1
     if n_jobs is not None and getattr(backend, "uses_threads", False):
         n_jobs = count_threads(n_jobs)
+    if type(backend) is ThreadingBackend:
+        size = max(_CELLS_PER_JOB // n_cells, 1)
+        n_jobs = 1 if size >= len(arguments) else n_jobs
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_jobs, prefer="threads", return_as=return_as)
-    results: Iterable[Any] = parallel(delayed(job)(*each) for each in arguments)
+    batches = (arguments[start : start + size] for start in range(0, len(arguments), size))
+    results = chain.from_iterable(parallel(delayed(_run_batch)(job, each) for each in batches))
     label, total = progress_label, len(arguments)
     return iter(tqdm(results, desc=label, total=total, unit="tree", disable=not label))
+
+
+def _run_batch(job: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> list[Any]:
+    return [job(*each) for each in arguments]

@@ -27,14 +27,16 @@ class OutOfBag:
             np.zeros((self.data.table.n_rows, len(self.model.base))),
             np.zeros(self.data.table.n_rows),
         )
-        for rows, values in run_jobs(_predict_left_out, self._list_jobs(), self.n_jobs, None):
+        for rows, values in run_jobs(
+            _predict_left_out, self._list_jobs(), self.nursery.n_cells, self.n_jobs
+        ):
             sums[rows] += values
             n_trees[rows] += 1
         return sums / np.where(n_trees, n_trees, np.nan)[:, None]
 
     def measure_importances(self) -> Floats:
         """For each tree and column, the rise in error when the column's values are shuffled."""
-        rises = run_jobs(_shuffle_columns, self._list_jobs(), self.n_jobs, None)
+        rises = run_jobs(_shuffle_columns, self._list_jobs(), self.nursery.n_cells, self.n_jobs)
         return np.array([rise for rise in rises if rise is not None])
 
     def _list_jobs(self) -> list[tuple[TrainingData, Nursery, Model, int]]:

@@ -107,6 +107,18 @@ class Forest:
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
         return totals[:-1]
 
+    def share_gains(
+        self, n_columns: int, tree_weights: NDArray[np.float64] | None = None
+    ) -> NDArray[np.float64]:
+        """Each column's share of the gain. With weights, trees count by those, not by gains."""
+        gains = self.gain
+        if tree_weights is not None:
+            totals = np.add.reduceat(gains, self.roots()[:-1])
+            gains = gains / np.where(totals, totals, 1).repeat(self.n_nodes)
+            gains *= tree_weights.repeat(self.n_nodes)
+        by_column = np.bincount(self.column + 1, gains, n_columns + 1)[1:]
+        return by_column / (by_column.sum() or 1.0)
+
     def split(self, n_trees: int) -> Iterator[Self]:
         """Views of so many trees at a time."""
         roots = self.roots()

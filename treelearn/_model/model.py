@@ -152,18 +152,9 @@ class Model:
         return np.ones(self.forest.n_trees) if self.tree_weights is None else self.tree_weights
 
     def importances(self) -> NDArray[np.float64]:
-        """Each input column's share of the gain of all splits.
-
-        Trees that are not summed count by their weights, whatever their gains.
-        """
-        forest, inner = self.forest, ~self.forest.is_leaf
-        gains = forest.gain
-        if self.combine != "sum":
-            totals = np.add.reduceat(gains, forest.roots()[:-1])
-            gains = gains / np.where(totals, totals, 1).repeat(forest.n_nodes)
-            gains *= self.weigh_trees().repeat(forest.n_nodes)
-        by_column = np.bincount(forest.column[inner], gains[inner], self.schema.n_columns)
-        return by_column / (by_column.sum() or 1.0)
+        """Each input column's share of the gain. Trees that are not summed count by weight."""
+        tree_weights = None if self.combine == "sum" else self.weigh_trees()
+        return self.forest.share_gains(self.schema.n_columns, tree_weights)
 
     def to_state(self) -> dict[str, Any]:
         return {

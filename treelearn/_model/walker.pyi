@@ -6,6 +6,14 @@ from treelearn._model.forest import Forest
 from treelearn._runtime.team import Team
 
 class Walker:
-    def __init__(self, forest: Forest, n_columns: int) -> None: ...
-    def add_values(self, table: Table, sums: NDArray[np.float64], team: Team) -> None: ...
+    def __init__(
+        self, forest: Forest, n_columns: int, shares: NDArray[np.float64] | None = None
+    ) -> None: ...
+    def add_values(
+        self,
+        table: Table,
+        sums: NDArray[np.float64],
+        team: Team,
+        asks: NDArray[np.bool_] | None = None,
+    ) -> None: ...
     def find_leaves(self, table: Table, team: Team) -> NDArray[np.int64]: ...

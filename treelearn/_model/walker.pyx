@@ -71,6 +71,8 @@ cdef struct Walk:
     Py_ssize_t stack_size
     Py_ssize_t first_tree, stop_tree
     bint is_numeric
+    const uint8_t* asks  # (trees, rows), or NULL if every tree is asked about every row
+    const double* shares  # as a `Grove` has them, or NULL
 
 
 cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
@@ -194,8 +196,8 @@ cdef inline int32_t take_numeric_step(
 
 
 cdef void descend(
-    const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows,
-    int32_t* nodes
+    const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride,
+    const uint8_t* rows, Py_ssize_t n_rows, int32_t* nodes
 ) noexcept nogil:
     """Move each row to its leaf, or to the first node that gives it to no single child.
 
@@ -208,7 +210,7 @@ cdef void descend(
     cdef int32_t reached[MAX_TILE_ROWS]
     cdef int32_t before[MAX_TILE_ROWS]
     for at in range(n_rows):
-        reached[at], moving[at] = 0, at
+        reached[at], moving[at] = 0, rows[at]
     while n_moving:
         for _ in range(STEPS_BETWEEN_WEEDINGS):
             if walk.is_numeric:
@@ -295,6 +297,15 @@ cdef int32_t follow_heaviest(
     return node
 
 
+cdef inline void add_listed(const Walk* walk, Py_ssize_t entry, double* sums) noexcept nogil:
+    cdef Py_ssize_t output, n_outputs = walk.n_outputs
+    if entry < n_outputs:
+        sums[entry] += 1
+    else:
+        for output in range(n_outputs):
+            sums[output] += walk.shares[(entry - n_outputs) * n_outputs + output]
+
+
 cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Walk* walk = <Walk*>context
     cdef const ForestView* forest = walk.forest
@@ -302,11 +313,19 @@ cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef Py_ssize_t stride = (<TileReader>walk.reader).stride
     cdef Py_ssize_t n_rows = (<TileReader>walk.reader).rows_in(index)
     cdef Py_ssize_t start = index * (<TileReader>walk.reader).tile_rows
-    cdef Py_ssize_t tree, root, row, output, n_values = forest.n_values
+    cdef Py_ssize_t tree, root, at, row, output, n_asked = n_rows, n_values = forest.n_values
+    cdef uint8_t asked[MAX_TILE_ROWS]
     cdef int32_t nodes[MAX_TILE_ROWS]
     cdef double* sums
+    for row in range(n_rows):
+        asked[row] = row
     for tree in range(walk.first_tree, walk.stop_tree):
-        descend(walk, tree, tile, stride, n_rows, nodes)
+        if walk.asks:
+            n_asked = 0
+            for row in range(n_rows):
+                asked[n_asked] = row
+                n_asked += walk.asks[tree * (<TileReader>walk.reader).n_rows + start + row]
+        descend(walk, tree, tile, stride, asked, n_asked, nodes)
         root = forest.roots[tree]
         if walk.leaves:
             for row in range(n_rows):
@@ -314,9 +333,12 @@ cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
                     walk, root, nodes[row], tile + row, stride
                 )
             continue
-        for row in range(n_rows):
+        for at in range(n_asked):
+            row = asked[at]
             sums = walk.sums + (start + row) * walk.n_outputs + forest.first_output[tree]
-            if walk.steps[root + nodes[row]].code:
+            if walk.shares:
+                add_listed(walk, <Py_ssize_t>forest.value[root + nodes[row]], sums)
+            elif walk.steps[root + nodes[row]].code:
                 add_shares(
                     walk, root, nodes[row], tile + row, stride,
                     walk.stacks + thread * walk.stack_size, sums
@@ -336,9 +358,13 @@ cdef class Walker:
     cdef Py_ssize_t stack_size
     cdef object columns
     cdef bint is_numeric  # whether every test is a plain threshold
+    cdef const double* shares
 
-    def __init__(self, forest, Py_ssize_t n_columns):
+    def __init__(self, forest, Py_ssize_t n_columns, shares=None):
         self.arena = Arena()
+        if shares is not None:
+            # One more number keeps the address of an empty table from being NULL.
+            self.shares = <const double*>self.arena.keep(np.append(shares, 0.0))
         self.forest = view_forest(forest, self.arena)
         self.steps = <Step*>self.arena.empty(self.forest.n_nodes, sizeof(Step))
         cdef Py_ssize_t tree, node, root, n_slots = 0
@@ -397,32 +423,39 @@ cdef class Walker:
             self.steps[nodes[at]].test.sharing = sharing
             sums, others, sharing = sums + n_values, others + sharing.n_others, sharing + 1
 
-    def add_values(self, table, double[:, ::1] sums, Team team):
-        """Add every tree's values to `sums`, tree by tree."""
-        self.run(table, NULL, &sums[0, 0], sums.shape[1], team)
+    def add_values(self, table, double[:, ::1] sums, Team team, asks=None):
+        """Add to `sums`, tree by tree, all values or those that `asks` marks by tree and row."""
+        cdef Arena arena = Arena()
+        cdef const uint8_t* marks = NULL
+        if asks is not None:
+            marks = <const uint8_t*>arena.keep(np.ascontiguousarray(asks))
+        self.run(table, NULL, &sums[0, 0], sums.shape[1], marks, team)
 
     def find_leaves(self, table, Team team):
         """Each row's leaf in each tree. A row that is shared follows the heaviest child."""
         leaves = np.empty((table.n_rows, self.forest.n_trees), np.int64)
         cdef int64_t[:, ::1] view = leaves
-        self.run(table, &view[0, 0], NULL, 0, team)
+        self.run(table, &view[0, 0], NULL, 0, NULL, team)
         return leaves
 
-    cdef run(self, table, int64_t* leaves, double* sums, Py_ssize_t n_outputs, Team team):
+    cdef run(
+        self, table, int64_t* leaves, double* sums, Py_ssize_t n_outputs, const uint8_t* asks,
+        Team team
+    ):
         cdef TileReader reader = TileReader(
             table, self.columns, team.size, MIN_TILE_ROWS, MAX_TILE_ROWS
         )
         cdef Share* stacks = <Share*>reader.arena.empty(team.size * self.stack_size, sizeof(Share))
         cdef Walk walk = Walk(
             &self.forest, self.steps, <void*>reader, leaves, sums, n_outputs, stacks,
-            self.stack_size, 0, 0, self.is_numeric
+            self.stack_size, 0, 0, self.is_numeric, asks, self.shares
         )
         cdef const int64_t* roots = self.forest.roots
         cdef Py_ssize_t max_nodes = GROUP_BYTES // sizeof(Step)
         if reader.n_rows < MIN_GROUPED_ROWS:
             max_nodes = self.forest.n_nodes
         # Each group reads the rows again, which a wide table must share among more trees.
-        cdef Py_ssize_t min_trees = 1 + reader.n_slots // 64
+        cdef Py_ssize_t min_trees = 1 + reader.n_slots // (2 if asks else 6)
         while walk.stop_tree < self.forest.n_trees:
             walk.first_tree = walk.stop_tree
             walk.stop_tree = min(walk.first_tree + min_trees, self.forest.n_trees)

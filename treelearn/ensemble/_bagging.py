@@ -25,9 +25,8 @@ from treelearn._data.parameters import (
     Real,
     Rule,
 )
-from treelearn._data.ranks import with_codes_by_row
 from treelearn._data.training import TrainingData
-from treelearn._grow.bagging import Floats, Nursery, rank_usable, run_jobs
+from treelearn._grow.bagging import Floats, Nursery, count_draws, rank_usable, run_jobs
 from treelearn._grow.out_of_bag import OutOfBag
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
@@ -114,7 +113,7 @@ class BaseForest(BinaryTrees):
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             new_seeds = [(seed,) for seed in seeds[forests[0].n_trees if forests else 0 :]]
             label = type(self).__name__ if self.verbose else None
-            forests += run_jobs(nursery.grow, new_seeds, self.n_jobs, label)
+            forests += run_jobs(nursery.grow, new_seeds, nursery.n_cells, self.n_jobs, label)
             forest = Forest.concatenate(forests)
             self._model = Model(
                 data.schema,
@@ -174,27 +173,14 @@ class BaseForest(BinaryTrees):
             self._read_settings(data, self._splitter),
             columns=columns,
             max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
-            is_one_of_many=True,
         )
         n_draws = self.max_samples or 1.0
         if not isinstance(n_draws, int | np.integer):
-            n_draws = max(int(n_draws * data.total_size + 1e-6), 1)
-        # A subtree is some ten levels deep, and each level reads `max_features` columns.
-        reads_every_cell = (self.max_depth or 99) > 10 and 10 * settings.max_features >= len(
-            columns
-        )
-        factors = None
-        if data.weights is not data.sizes and data.weights is not None:
-            factors = data.weights / (1 if data.sizes is None else data.sizes)
-        return Nursery(
-            ranks=with_codes_by_row(ranks) if reads_every_cell else ranks,
-            line=RowLine.of(data, ranks, columns),
-            targets=data.targets,
-            sizes=data.sizes,
-            factors=factors,
+            n_draws = count_draws(n_draws * data.total_size)
+        return replace(
+            Nursery.of(data, ranks, RowLine.of(data, ranks, columns), settings),
             balances_each_bag=getattr(self, "class_weight", None) == "balanced_subsample",
             n_draws=int(n_draws) if self.bootstrap else None,
-            settings=settings,
             ccp_alpha=self.ccp_alpha,
         )
 

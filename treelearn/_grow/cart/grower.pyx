@@ -16,6 +16,10 @@ from treelearn._grow.rows cimport NodeRows
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 
+import numpy as np
+
+from treelearn._model.grove import Grove
+
 # A smaller subtree would not read most of what a nest copies.
 cdef enum:
     MIN_NESTED_ROWS = 64
@@ -39,6 +43,10 @@ cdef class Grower:
     cdef SplitSearch search
     cdef ForestBuilder builder
     cdef Nest nest  # or None
+    # If leaves' values are listed as a `Grove` has them:
+    cdef bint lists_shares
+    cdef Growable shares
+    cdef Py_ssize_t n_listed
     cdef bint is_best_first
     cdef double max_depth, max_leaves, min_split_size, min_impurity, min_gain
     cdef double min_leaf_share, min_gain_share
@@ -48,7 +56,7 @@ cdef class Grower:
     cdef Py_ssize_t n_words, n_budded
     cdef uint64_t* inherited
 
-    def __init__(self, ranks, targets, weights, sizes, rows, settings, uint64_t seed):
+    def __init__(self, ranks, targets, weights, sizes, rows, settings, uint64_t seed, bint is_lean):
         self.arena = Arena()
         self.rows = NodeRows(ranks, rows)
         # A sorted column costs a pass at every split, whether or not it is examined.
@@ -62,7 +70,8 @@ cdef class Grower:
             self.rows.borrow_sorted(ranks.sorted_keys)
         self.summary = NodeSummary(targets, weights, sizes, len(rows), settings)
         self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
-        self.builder = ForestBuilder(self.summary.n_values)
+        self.lists_shares = is_lean and len(settings.n_classes)
+        self.builder = ForestBuilder(1 if self.lists_shares else self.summary.n_values)
         self.is_best_first = settings.max_leaves is not None
         if ranks.codes_by_row is not None and not self.is_best_first:
             self.nest = Nest(self.rows, self.summary, ranks.codes_by_row)
@@ -78,6 +87,7 @@ cdef class Grower:
     def __dealloc__(self):
         free(self.queue.heap.items)
         free(self.buds.items)
+        free(self.shares.items)
         free(self.constant_sets.items)
 
     cdef int grow(self) except -1 nogil:
@@ -113,7 +123,18 @@ cdef class Grower:
         """Fill in a node as a leaf, and queue it if it has a split."""
         self.rows.open(start, stop)
         self.summary.measure(self.rows.rows, stop - start)
-        self.write_leaf(node, bounds)
+        cdef bint is_bud = self.find_bud(node, depth, start, stop, bounds)
+        self.builder.node(node).weight = self.summary.weight
+        self.builder.node(node).impurity = self.summary.impurity
+        if not self.lists_shares:
+            self.write_value(node, bounds)
+        elif self.is_best_first or not is_bud:
+            self.list_shares(node)
+        return 0
+
+    cdef int find_bud(
+        self, int node, int depth, Py_ssize_t start, Py_ssize_t stop, Bounds bounds
+    ) except -1 nogil:
         if node == 0:
             self.search.cuts.min_leaf_weight = self.min_leaf_share * self.summary.weight
             self.min_gain = self.min_gain_share * self.summary.weight
@@ -148,7 +169,8 @@ cdef class Grower:
             bud.left.lower = bud.right.upper = cut.middle
         (<Bud*>self.buds.items)[item] = bud
         self.n_budded += 1
-        return push(&self.queue, round_off(gain) if self.is_best_first else <double>item, item)
+        push(&self.queue, round_off(gain) if self.is_best_first else <double>item, item)
+        return 1
 
     cdef bint may_split(self, int depth) noexcept nogil:
         return (
@@ -159,21 +181,43 @@ cdef class Grower:
             and (self.min_impurity == 0 or NEARLY * self.summary.impurity > self.min_impurity)
         )
 
-    cdef void write_leaf(self, int node, Bounds bounds) noexcept nogil:
+    cdef void write_value(self, int node, Bounds bounds) noexcept nogil:
         cdef double* value = self.builder.value(node)
         cdef Py_ssize_t last = self.summary.n_values - 1
-        self.builder.node(node).weight = self.summary.weight
-        self.builder.node(node).impurity = self.summary.impurity
         memcpy(value, self.summary.value, self.summary.n_values * sizeof(double))
         if not bounds.lower <= value[last] <= bounds.upper:
             value[last] = min(max(value[last], bounds.lower), bounds.upper)
             if last:
                 value[0] = 1 - value[last]
 
+    cdef int list_shares(self, int node) except -1 nogil:
+        cdef Py_ssize_t n_values = self.summary.n_values, size = n_values * sizeof(double)
+        if self.summary.is_pure:
+            self.builder.value(node)[0] = self.summary.class_at(0, 0)
+            return 0
+        reserve(&self.shares, self.n_listed + 1, size)
+        memcpy(<double*>self.shares.items + self.n_listed * n_values, self.summary.value, size)
+        self.builder.value(node)[0] = n_values + self.n_listed
+        self.n_listed += 1
+        return 0
+
 
 def grow_tree(ranks, targets, weights, sizes, rows, settings, seed):
     """A forest of one tree, grown on some distinct rows. Weights and sizes may be None."""
-    cdef Grower grower = Grower(ranks, targets, weights, sizes, rows, settings, seed)
+    cdef Grower grower = Grower(ranks, targets, weights, sizes, rows, settings, seed, False)
     with nogil:
         grower.grow()
     return grower.builder.to_forest()
+
+
+def grow_grove(ranks, targets, weights, sizes, rows, settings, seed):
+    """The same tree as a grove. It has one output, and no column has a direction."""
+    cdef Grower grower = Grower(ranks, targets, weights, sizes, rows, settings, seed, True)
+    with nogil:
+        grower.grow()
+    if not grower.lists_shares:
+        return Grove(grower.builder.to_forest())
+    shares = np.empty((grower.n_listed, grower.summary.n_values))
+    if grower.n_listed:
+        memcpy(grower.arena.keep(shares), grower.shares.items, shares.nbytes)
+    return Grove(grower.builder.to_forest(), shares)

@@ -1,0 +1,40 @@
+"""Grow the forests of a cascade or a scanner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.lookalikes import Lookalikes
+from treelearn._grow.bagging import Nursery, run_jobs
+from treelearn._model.grove import Grove
+from treelearn._runtime.seeds import derive_seed
+
+
+@dataclass(frozen=True, slots=True)
+class Planter:
+    n_jobs: int | None
+    #: A tqdm bar that counts trees.
+    progress: Any
+
+    def plant(
+        self, nursery: Nursery, n_trees: int, seed: int, lookalikes: Lookalikes | None = None
+    ) -> tuple[Grove, NDArray[np.bool_]]:
+        """The trees, and by tree and group of `lookalikes`, whether none of it was drawn."""
+        jobs = [(nursery, derive_seed(seed, index), lookalikes) for index in range(n_trees)]
+        trees: list[Grove] = []
+        is_left_out = np.empty((n_trees, len(lookalikes or ())), bool)
+        for tree, groups in run_jobs(_grow, jobs, nursery.n_cells, self.n_jobs):
+            is_left_out[len(trees)] = groups
+            trees.append(tree)
+            self.progress.update()
+        return Grove.concatenate(trees), is_left_out
+
+
+def _grow(
+    nursery: Nursery, seed: int, lookalikes: Lookalikes | None
+) -> tuple[Grove, NDArray[np.bool_] | bool]:
+    bag = nursery.draw(seed)
+    is_left_out = False if lookalikes is None or bag is None else ~lookalikes.holding(bag > 0)
+    return nursery.grow_lean(bag, seed), is_left_out

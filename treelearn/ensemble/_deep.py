@@ -1,0 +1,257 @@
+"""Deep forests: cascades of forests."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+
+from treelearn._base import SharesClassifier
+from treelearn._data.lookalikes import Lookalikes
+from treelearn._data.parameters import CLASS_WEIGHT, SPLITTER, Integer, OneOf, Real, Rule
+from treelearn._grow.bagging import rank_usable
+from treelearn._grow.cascading import CascadeGrower, GrownLayer, choose_step
+from treelearn._model.cascade import Cascade
+from treelearn.ensemble._groves import FOREST_PARAMETERS, GroveEstimator
+
+_CLASS_WEIGHT = """
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class, in the trees and in the score."""
+_CLASSES = """
+    classes_ : ndarray
+        The sorted labels."""
+
+
+def _describe(*, is_classifier: bool) -> str:
+    return f"""\
+    Each layer has random and completely random forests. It reads the table and the vectors of the
+    layer before, which for a training row come from trees that did not see it. Layers are added
+    while their score on those vectors rises, and the cascade is then cut back to the best.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees in each forest.
+    n_random_forests : int, default=2
+        The random forests in a layer.
+    n_completely_random_forests : int, default=2
+        The forests in a layer whose nodes cut one random column at a random place.
+    cv : int, splitter or list of (train, test) indices, default=None
+        None takes the vectors from out-of-bag rows, and from folds only where nearly every tree
+        drew the row. Otherwise each fold grows a forest of its own for them. Rows with equal
+        inputs are always held out together.
+    max_layers : int, default=20
+        The most layers to grow.
+    n_iter_no_change : int, default=2
+        Stop after this many layers that did not beat the best.
+    tol : float, default=1e-5
+        By how much a layer must beat it.
+    min_samples_leaf : int or float, default=1
+        The least size of a leaf. A float is a share of the table's weight.
+{FOREST_PARAMETERS}{_CLASS_WEIGHT * is_classifier}
+
+    Attributes
+    ----------
+    n_layers_ : int
+        The number of layers that were kept.
+    validation_score_ : ndarray
+        The held-out {"accuracy" if is_classifier else "R2"} of each layer that was grown.\
+{_CLASSES * is_classifier}
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain in the last layer. The gain of a vector goes to the columns
+        behind it.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any."""
+
+
+class BaseDeepForest(GroveEstimator):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **GroveEstimator._rules,
+        "cv": OneOf(None) | Integer(2) | SPLITTER,
+        "max_layers": Integer(1, 2**31 - 1),
+        "n_iter_no_change": Integer(1),
+        "tol": Real(0),
+    }
+    cv: Any
+    max_layers: int
+    n_iter_no_change: int
+    tol: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the layers.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text, dates and missing values.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(), self._planting(None) as planter:
+            kinds = self._list_kinds()
+            data = self._read_training_data(X, y, sample_weight)
+            groups = Lookalikes.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
+            is_given = not (self.cv is None or isinstance(self.cv, int | np.integer))
+            grower = CascadeGrower(
+                data=data,
+                lookalikes=groups,
+                planter=planter,
+                kinds=kinds,
+                n_trees=self.n_estimators,
+                folds=groups.follow(self.cv, X, y, data) if is_given else self.cv,
+                step=choose_step(data.targets),
+                make_nursery=self._make_nursery,
+            )
+            grown: list[GrownLayer] = []
+            best = 0
+            for index, last in enumerate(
+                islice(grower.grow_layers(self._draw_seed()), self.max_layers)
+            ):
+                grown.append(last)
+                planter.progress.set_postfix(layer=index + 1, score=last.score)
+                if last.score > grown[best].score + self.tol:
+                    best = index
+                if index - best >= self.n_iter_no_change or grown[best].score + self.tol >= 1:
+                    break
+            layers, importances = (
+                [each.layer for each in grown[: best + 1]],
+                grown[best].importances,
+            )
+            self._model = Cascade(data.schema, layers, groups.known, grower.step, importances)
+            self.n_layers_ = len(layers)
+            self.validation_score_ = np.array([each.score for each in grown])
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """Find the vectors of the last layer, to feed another model.
+
+        A row that was in training has the vectors of trees that did not see it.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_forests * n_values)
+            Forest by forest, the probability of each class, or the prediction.
+        """
+        table = self._read_table(X)
+        return self._model.transform(table, self.n_jobs)
+
+    def _name_vectors(self) -> Sequence[str]:
+        return [f"forest{index}" for index in range(len(self._model.layers[-1].groves))]
+
+    def _predict_values(self, X: Any) -> NDArray[np.float64]:
+        return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
+
+
+class DeepForestClassifier(SharesClassifier, BaseDeepForest):
+    __doc__ = f"""A cascade of forests for classification, which fits a raw table.
+
+{_describe(is_classifier=True)}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treelearn import DeepForestClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> cascade = DeepForestClassifier(20, random_state=0).fit(X[::2], y[::2])
+    >>> cascade.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> cascade.transform(X).shape
+    (150, 12)
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**BaseDeepForest._rules, "class_weight": CLASS_WEIGHT}
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        n_random_forests: int = 2,
+        n_completely_random_forests: int = 2,
+        cv: Any = None,
+        max_layers: int = 20,
+        n_iter_no_change: int = 2,
+        tol: float = 1e-5,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        max_features: float | str | None = "sqrt",
+        max_bins: int | None = 255,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_weight: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class DeepForestRegressor(RegressorMixin, BaseDeepForest):
+    __doc__ = f"""A cascade of forests for regression, which fits a raw table.
+
+{_describe(is_classifier=False)}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treelearn import DeepForestRegressor
+    >>> X, y = make_friedman1(400, random_state=0)
+    >>> cascade = DeepForestRegressor(20, random_state=0).fit(X[:300], y[:300])
+    >>> cascade.score(X[300:], y[300:]) > 0.6
+    True
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        n_random_forests: int = 2,
+        n_completely_random_forests: int = 2,
+        cv: Any = None,
+        max_layers: int = 20,
+        n_iter_no_change: int = 2,
+        tol: float = 1e-5,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        max_features: float | str | None = "sqrt",
+        max_bins: int | None = 255,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Predict the mean of the last layer's trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._predict_values(X)[:, 0]

@@ -1,0 +1,1 @@
+"""Transformers. Import them from `treelearn`."""

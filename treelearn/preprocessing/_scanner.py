@@ -1,0 +1,313 @@
+"""Multi-grained scanning of sequences and images."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+
+from treelearn._data.bags import RowLine
+from treelearn._data.errors import InputError, show
+from treelearn._data.fingerprints import add_targets
+from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
+from treelearn._data.lookalikes import Folds, Lookalikes
+from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Integer, OneOf, Rule
+from treelearn._data.patches import Cutter, Window
+from treelearn._data.targets import has_classes
+from treelearn._data.training import TrainingData
+from treelearn._grow.bagging import rank_usable
+from treelearn._grow.groves import Planter
+from treelearn._model.grove import Grove
+from treelearn._model.scans import Scan, Scans
+from treelearn._runtime.seeds import derive_seed
+from treelearn.ensemble._groves import FOREST_PARAMETERS, GroveEstimator
+
+# The default windows cover these shares of a row, as in the gcForest paper.
+_GRAINS = (1 / 16, 1 / 8, 1 / 4)
+
+
+class MultiGrainedScanner(GroveEstimator):
+    __doc__ = f"""Turn sequences or images into the class vectors of their patches.
+
+    Windows slide over each row, and forests learn the row's target from each patch. Their vectors,
+    place by place, are the new columns. No patch is scored by trees that saw a patch of the same
+    row, so ``fit_transform`` leaks nothing and equals ``fit`` followed by ``transform``.
+
+    Parameters
+    ----------
+    window_sizes : int or list, default=None
+        The windows. Each is a length, the side of a square, or a pair of height and width. None
+        takes three, of a sixteenth, an eighth and a quarter of a row.
+    input_shape : tuple of int, default=None
+        ``(length,)`` or ``(height, width)``. Each position may have several adjacent columns, its
+        channels. None reads a table as one sequence, and an array of shape (rows, height, width)
+        or (rows, height, width, channels) as images.
+    stride : int, default=1
+        The step between the places of a window.
+    pool_size : int, default=1
+        Average the vectors of this many adjacent places along each axis.
+    n_estimators : int, default=10
+        The number of trees of each forest in each fold.
+    n_random_forests : int, default=1
+        The random forests for each window.
+    n_completely_random_forests : int, default=1
+        The forests for each window whose nodes cut one random column at a random place.
+    cv : int, splitter or list of (train, test) indices, default=3
+        The folds of rows. A training row is scored by the trees of its fold, which did not see it,
+        and any other row by all trees.
+    max_patches : int or None, default=200_000
+        Where a window has more patches, train on a random sample of this many.
+    target_type : {{"auto", "multiclass", "continuous"}}, default="auto"
+        Whether ``y`` holds classes, however many, or numbers to predict. ``"auto"`` takes it as
+        numbers if any has a fraction, and refuses over 100 distinct whole numbers.
+    min_samples_leaf : int or float, default=10
+        The least number of patches in a leaf. A float is a share of all.
+{FOREST_PARAMETERS}
+
+    Attributes
+    ----------
+    window_sizes_ : list of tuple
+        The size of each window along each axis.
+    classes_ : ndarray
+        The sorted labels, if ``y`` holds classes.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of the slots of a patch in which it appears.
+    n_features_in_ : int
+        The number of cells in a row of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from treelearn import MultiGrainedScanner
+    >>> X, y = np.random.default_rng(0).random((12, 400)), [0, 1, 2] * 4
+    >>> MultiGrainedScanner(100).fit_transform(X, y).shape == (12, 301 * 2 * 3)
+    True
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **GroveEstimator._rules,
+        "window_sizes": OneOf(None) | Integer(1) | ARRAY_LIKE,
+        "input_shape": OneOf(None) | ARRAY_LIKE,
+        "stride": Integer(1, 2**31 - 1),
+        "pool_size": Integer(1, 2**31 - 1),
+        "cv": Integer(2) | SPLITTER,
+        "max_patches": OneOf(None) | Integer(1),
+        "target_type": OneOf("auto", "multiclass", "continuous"),
+    }
+    window_sizes: Any
+    input_shape: Any
+    stride: int
+    pool_size: int
+    cv: Any
+    max_patches: int | None
+    target_type: str
+
+    def __init__(
+        self,
+        window_sizes: Any = None,
+        *,
+        input_shape: Sequence[int] | None = None,
+        stride: int = 1,
+        pool_size: int = 1,
+        n_estimators: int = 10,
+        n_random_forests: int = 1,
+        n_completely_random_forests: int = 1,
+        cv: Any = 3,
+        max_patches: int | None = 200_000,
+        target_type: str = "auto",
+        min_samples_leaf: float = 10,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        max_features: float | str | None = "sqrt",
+        max_bins: int | None = 255,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow forests on the patches of each window.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features), or array of images
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text and missing values.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            self._list_kinds()
+            for name in ("_labels", "classes_"):
+                self.__dict__.pop(name, None)
+            X, shape = _flatten(X, self.input_shape)
+            data = self._read_training_data(X, y, sample_weight)
+            windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
+            groups = Lookalikes.of(data, rank_usable(data, 255, self.n_jobs)[1])
+            if not isinstance(self.cv, int | np.integer):
+                folds = groups.follow(self.cv, X, y, data)
+            elif len(groups) > 1:
+                folds = groups.deal(np.arange(len(groups)), int(self.cv), seed)
+            else:
+                raise ValueError(
+                    "The scanner scores each row by trees that did not see it, so it needs two "
+                    f"rows that differ. X has only one kind (n_samples={data.table.n_rows})."
+                )
+            n_forests = len(windows) * len(self._list_kinds()) * len(folds[0])
+            with self._planting(n_forests * self.n_estimators) as planter:
+                scans = [
+                    self._grow_scan(window, data, groups, folds, planter, derive_seed(seed, index))
+                    for index, window in enumerate(windows)
+                ]
+            self._model = Scans(data.schema, scans, int(self.pool_size), groups.known, folds[0])
+            self.window_sizes_ = [window.size for window in windows]
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.floating]:
+        """Score every patch of every row, a batch at a time.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features), or array of images
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_columns)
+            By window, place, forest and class. Probabilities are float32 unless ``X`` is an array
+            of float64, and predicted numbers are float64.
+        """
+        self._fitted_model()
+        X, _ = _flatten(X, self._model.scans[0].window.shape)
+        is_wide = getattr(X, "dtype", None) == np.float64 or not hasattr(self, "classes_")
+        dtype = np.float64 if is_wide else np.float32
+        return self._model.transform(self._read_table(X), dtype, self.n_jobs)
+
+    def _has_classes(self, y: Any) -> bool:
+        return has_classes(y) if self.target_type == "auto" else self.target_type == "multiclass"
+
+    def _name_vectors(self) -> Sequence[str]:
+        return [
+            f"window{'x'.join(map(str, scan.window.size))}_place{place}_forest{forest}"
+            for scan in self._model.scans
+            for place in range(self._model.count_pools(scan))
+            for forest in range(len(scan.groves))
+        ]
+
+    def _read_windows(self, shape: tuple[int, ...] | None, n_columns: int) -> list[Window]:
+        shape = shape or (n_columns,)
+        n_channels, n_spare = divmod(n_columns, math.prod(shape))
+        if n_spare:
+            raise InputError(
+                f"input_shape={shape} has {math.prod(shape):,} positions, but the {n_columns:,} "
+                "columns of X are no multiple of that."
+            )
+        sizes = self.window_sizes
+        if sizes is None:
+            scales = (grain ** (1 / len(shape)) for grain in _GRAINS)
+            sizes = [[max(round(length * scale), 1) for length in shape] for scale in scales]
+        windows = []
+        for size in [sizes] if isinstance(sizes, int | np.integer) else sizes:
+            sides = _read_lengths([size] * len(shape) if np.ndim(size) == 0 else size)
+            if len(sides) != len(shape) or any(map(int.__gt__, sides, shape)):
+                raise InputError(
+                    f"Each of window_sizes must be {len(shape)} positive integer(s) within "
+                    f"a row's shape, {shape}. Got {show(size)} instead."
+                )
+            window = Window(shape, n_channels, sides, int(self.stride))
+            owner = f"With stride={self.stride}, a window of {sides}"
+            check_limit(window.n_places * window.n_slots, MAX_PATCH_CELLS, owner, "cells for a row")
+            windows.append(window)
+        if not windows:
+            raise InputError("window_sizes must have at least one window.")
+        return list(dict.fromkeys(windows))
+
+    def _grow_scan(
+        self,
+        window: Window,
+        data: TrainingData,
+        groups: Lookalikes,
+        folds: Folds,
+        planter: Planter,
+        seed: int,
+    ) -> Scan:
+        rows, places, sizes = _sample_patches(window, data, groups, self.max_patches, seed)
+        cutter = Cutter(data.schema, window)
+        table, targets = cutter.cut_some(data.table, rows, places), data.targets[rows]
+        nursery = self._make_nursery(
+            TrainingData(table, cutter.patch_schema, targets, data.labels, sizes, sizes, None, 0)
+        )
+        allowed = folds[1][:, groups.group_of[rows]]
+        if not allowed.any(axis=1).all():
+            raise InputError(f"max_patches={self.max_patches} leaves a fold no patch to train on.")
+        groves = []
+        for is_completely_random in self._list_kinds():
+            of_kind, parts = nursery, []
+            if is_completely_random:
+                of_kind = replace(nursery.completely_random(), n_draws=None)
+            for is_allowed in allowed:
+                seed = derive_seed(seed, self.n_estimators)
+                parts.append(
+                    planter.plant(of_kind.restricted_to(is_allowed), self.n_estimators, seed)[0]
+                )
+            groves.append(Grove.concatenate(parts))
+        return Scan(window, groves)
+
+
+def _sample_patches(
+    window: Window, data: TrainingData, groups: Lookalikes, max_patches: int | None, seed: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
+    """Rows, places and sizes. Equal rows count as one, so that a weight is the same as copies."""
+    line = RowLine.by(add_targets(groups.known.prints[groups.group_of], data.targets))
+    sizes = line.merge(data.sizes)
+    distinct = line.order[sizes[line.order] > 0]
+    n_patches = len(distinct) * window.n_places
+    chosen = np.arange(min(n_patches, max_patches or n_patches))
+    if len(chosen) < n_patches:
+        chosen = np.sort(np.random.default_rng(seed).choice(n_patches, len(chosen), replace=False))
+    rows = distinct[chosen // window.n_places]
+    return rows, chosen % window.n_places, sizes[rows]
+
+
+def _read_lengths(lengths: Any) -> tuple[int, ...]:
+    """Empty unless they are all positive integers."""
+    return tuple(map(int, lengths)) if all(map(Integer(1).accepts, lengths)) else ()
+
+
+def _flatten(X: Any, input_shape: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """X as a table, and the shape of its rows if that is given or evident."""
+    shape = None if input_shape is None else _read_lengths(input_shape)
+    if shape is not None and len(shape) not in (1, 2):
+        raise InputError(
+            "The 'input_shape' parameter must be (length,) or (height, width), without the "
+            f"channels. Got {show(input_shape)} instead."
+        )
+    if isinstance(X, list | tuple) and X and np.ndim(np.asarray(X[0], object)) > 1:
+        X = np.asarray(X)
+    if not isinstance(X, np.ndarray) or X.ndim not in (3, 4):
+        return X, shape
+    shape = shape or X.shape[1:3]
+    if X.shape[1 : 1 + len(shape)] != shape or X.ndim > len(shape) + 2:
+        raise ValueError(f"X has rows of shape {X.shape[1:]}, but the scanner reads {shape}.")
+    return X.reshape(len(X), math.prod(X.shape[1:])), shape
