@@ -1,10 +1,12 @@
 """Replace each column by the ranks of its values, merged into quantile bins on request."""
 
 from libc.math cimport isnan
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from treelearn._data.sorting cimport bit_length, ordered_bits, row_of, sort_by_value
+from treelearn._data.sorting cimport (
+    bit_length, ordered_bits, row_of, score_key, score_of, sort_by_value, sort_keys
+)
 from treelearn._data.views cimport (
     ColumnView,
     Entries,
@@ -25,6 +27,12 @@ from treelearn._data.table import SparseTable
 # Up to this many distinct values, a hash table that fits the cache beats sorting the rows.
 cdef enum:
     MAX_HASHED = 8192
+
+cdef enum:
+    KEYS_AHEAD = 16
+
+cdef extern from "treelearn/_runtime/simd.h" nogil:
+    void prefetch "TL_PREFETCH"(const void* address)
 
 
 # One column in the making. A sparse column's absent entries are one more, heavier cell.
@@ -105,20 +113,30 @@ cdef bint rank_by_hashing(Column* column) noexcept nogil:
 
 cdef void rank_by_sorting(Column* column) noexcept nogil:
     cdef Py_ssize_t cell, at, n_known = 0, rank = -1
+    cdef const double* values = column.values
+    cdef uint64_t* keys = column.keys
     cdef double value, last = 0
+    cdef bint is_narrow = True
     for cell in range(column.n_cells):
-        column.keys[n_known] = cell
-        n_known += not isnan(column.values[cell])
-    sort_by_value(column.values, column.keys, column.spare, n_known)
+        value = values[cell]
+        keys[n_known] = score_key(value, cell)
+        n_known += not isnan(value)
+        is_narrow &= isnan(value) | (<float>value == value)
+    # A key that holds its value whole saves reading the values again, out of order.
+    if is_narrow:
+        keys = sort_keys(keys, column.spare, n_known, 0, UINT32_MAX)
+    else:
+        sort_by_value(values, keys, column.spare, n_known)
     for at in range(n_known):
-        cell = row_of(column.keys[at])
-        value = column.values[cell]
+        prefetch(column.ranks + row_of(keys[min(at + KEYS_AHEAD, n_known - 1)]))
+        cell = row_of(keys[at])
+        value = score_of(keys[at]) if is_narrow else values[cell]
         rank += (at == 0) | (value != last)
         column.distinct[rank], column.ranks[cell], last = value + 0.0, rank, value
     column.n_ranks = rank + 1
     if n_known < column.n_cells:
         for cell in range(column.n_cells):
-            if isnan(column.values[cell]):
+            if isnan(values[cell]):
                 column.ranks[cell] = column.n_ranks
 
 

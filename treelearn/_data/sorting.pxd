@@ -1,5 +1,6 @@
 from libc.math cimport isfinite
 from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
 
 
 cdef extern from "treelearn/_data/sorting.h" nogil:
@@ -31,3 +32,18 @@ cdef inline double midpoint(double below, double above) noexcept nogil:
     if isfinite(middle) and below <= middle < above:
         return middle
     return below
+
+
+cdef inline uint64_t score_key(double score, uint32_t item) noexcept nogil:
+    """A key that sorts by the first 24 bits of a score within float32's range, then by item."""
+    cdef float rounded = <float>score + <float>0
+    cdef uint32_t bits = 0
+    memcpy(&bits, &rounded, 4)
+    return make_key(bits ^ (<uint32_t>(0 - (bits >> 31)) | <uint32_t>1 << 31), item)
+
+
+cdef inline float score_of(uint64_t key) noexcept nogil:
+    cdef uint32_t bits = rank_of(key) ^ (<uint32_t>((key >> 63) - 1) | <uint32_t>1 << 31)
+    cdef float score = 0
+    memcpy(&score, &bits, 4)
+    return score

@@ -1,5 +1,6 @@
 """Grow the forests of a cascade or a scanner."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,13 +24,16 @@ class Planter:
     ) -> tuple[Grove, NDArray[np.bool_]]:
         """The trees, and by tree and group of `lookalikes`, whether none of it was drawn."""
         jobs = [(nursery, derive_seed(seed, index), lookalikes) for index in range(n_trees)]
-        trees: list[Grove] = []
         is_left_out = np.empty((n_trees, len(lookalikes or ())), bool)
-        for tree, groups in run_jobs(_grow, jobs, nursery.n_cells, self.n_jobs):
-            is_left_out[len(trees)] = groups
-            trees.append(tree)
-            self.progress.update()
-        return Grove.concatenate(trees), is_left_out
+
+        def collect() -> Iterator[Grove]:
+            results = run_jobs(_grow, jobs, nursery.n_cells, self.n_jobs)
+            for index, (tree, groups) in enumerate(results):
+                is_left_out[index] = groups
+                self.progress.update()
+                yield tree
+
+        return Grove.concatenate(collect(), n_trees), is_left_out
 
 
 def _grow(

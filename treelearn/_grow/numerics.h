@@ -19,6 +19,12 @@ TL_INLINE double tl_from_bits(uint64_t bits) {
 TL_INLINE double tl_max(double a, double b) { return a > b ? a : b; }
 TL_INLINE double tl_min(double a, double b) { return a < b ? a : b; }
 
+/* One vector instruction, which a compiler only finds if it knows that the two are apart. */
+TL_INLINE void tl_add_pair(double *restrict sums, const double *restrict pair) {
+    sums[0] += pair[0];
+    sums[1] += pair[1];
+}
+
 /* The power of two that brings a positive value into [0.5, 1). Scaling by it is exact. */
 TL_INLINE double tl_unit_scale(double value) {
     int64_t exponent = (int64_t)(tl_bits_of(value) >> 52);

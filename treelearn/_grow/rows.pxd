@@ -45,7 +45,8 @@ cdef class NodeRows:
     cdef uint64_t* keys
     cdef uint64_t* spare
     cdef uint8_t* goes_right
-    cdef uint32_t* moved_to
+    cdef uint32_t* moved_to  # NULL unless columns are kept sorted
+    cdef uint32_t* listed_ranks
 
     # The open node:
     cdef Py_ssize_t start, n_rows
@@ -64,9 +65,10 @@ cdef class NodeRows:
     cdef void gather(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil
     cdef void gather_sparse(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil
     cdef void read_ranks(self, Py_ssize_t column, uint32_t* ranks) noexcept nogil
+    cdef const uint32_t* list_ranks(self, Py_ssize_t column) noexcept nogil
     cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
     cdef void sort(self, Keys* keys) noexcept nogil
-    cdef Py_ssize_t partition(self) noexcept nogil
+    cdef Py_ssize_t partition(self, uint64_t* constant) noexcept nogil
     cdef void partition_presorted(self, Py_ssize_t n_left, uint64_t* constant) noexcept nogil
 
     cdef inline uint64_t* other_buffer(self, const Keys* keys) noexcept nogil:

@@ -14,6 +14,12 @@ import numpy as np
 cdef enum:
     MIN_PRESORTED_RANKS = 64
 
+cdef extern from "treelearn/_grow/partition.h" nogil:
+    Py_ssize_t tl_partition(
+        const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
+        uint32_t* rights
+    )
+
 cdef extern from *:
     const uint32_t RIGHT "0x80000000u"
 
@@ -68,7 +74,7 @@ cdef class NodeRows:
         self.keys = <uint64_t*>arena.empty(self.max_rows, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(self.max_rows, sizeof(uint64_t))
         self.goes_right = <uint8_t*>arena.empty(self.max_rows, sizeof(uint8_t))
-        self.moved_to = <uint32_t*>arena.empty(self.max_rows, sizeof(uint32_t))
+        self.listed_ranks = <uint32_t*>arena.empty(self.max_rows, sizeof(uint32_t))
         self.presorted = <uint64_t**>arena.zeros(self.n_columns, sizeof(uint64_t*))
         self.is_sparse = ranks.by_row is not None
         if self.is_sparse:
@@ -102,6 +108,8 @@ cdef class NodeRows:
             self.sort(&keys)
             memcpy(items, keys.items, keys.n * sizeof(uint64_t))
         self.presorted[column] = items
+        if not self.moved_to:
+            self.moved_to = <uint32_t*>self.arena.empty(self.max_rows, sizeof(uint32_t))
         return PyErr_CheckSignals()
 
     cdef void open(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -188,6 +196,19 @@ cdef class NodeRows:
         else:
             copy_codes(<const uint32_t*>codes, self.rows, self.n_rows, ranks)
 
+    cdef const uint32_t* list_ranks(self, Py_ssize_t column) noexcept nogil:
+        """The same, in a buffer of our own. A sparse node's entries must be grouped."""
+        cdef uint32_t* ranks = self.listed_ranks
+        cdef Py_ssize_t at
+        if not self.is_sparse:
+            self.read_ranks(column, ranks)
+            return ranks
+        for at in range(self.n_rows):
+            ranks[at] = self.common[column]
+        for at in range(self.entry_stop[column] - self.n_entries[column], self.entry_stop[column]):
+            ranks[row_of(self.entries[at])] = rank_of(self.entries[at])
+        return ranks
+
     cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         cdef Py_ssize_t middle, found
         cdef Py_ssize_t start = self.by_row.line_start[row], stop = self.by_row.line_start[row + 1]
@@ -206,19 +227,24 @@ cdef class NodeRows:
             )
             keys.is_sorted = True
 
-    cdef Py_ssize_t partition(self) noexcept nogil:
-        """Move the rows marked in `goes_right` behind the others, and count the others."""
-        cdef uint32_t* rows = self.rows
+    cdef Py_ssize_t partition(self, uint64_t* constant) noexcept nogil:
+        """Move the rows marked in `goes_right` behind the others, and count the others.
+
+        Sorted columns follow, unless the set of constant columns is NULL.
+        """
         cdef uint32_t* rights = <uint32_t*>self.spare
         cdef uint32_t* moved_to = self.moved_to
         cdef const uint8_t* goes_right = self.goes_right
-        cdef uint32_t position, side, n_left = 0, n_right = 0
+        cdef uint32_t position, side, n_left = 0
+        cdef uint32_t n_right = tl_partition(self.rows, goes_right, self.n_rows, self.rows, rights)
+        memcpy(self.rows + self.n_rows - n_right, rights, n_right * sizeof(uint32_t))
+        if not (moved_to and constant):
+            return self.n_rows - n_right
         for position in range(<uint32_t>self.n_rows):
             side = goes_right[position]
-            rows[n_left] = rights[n_right] = rows[position]
-            moved_to[position] = n_left ^ ((n_left ^ (n_right | RIGHT)) & (0 - side))
-            n_left, n_right = n_left + 1 - side, n_right + side
-        memcpy(rows + n_left, rights, n_right * sizeof(uint32_t))
+            moved_to[position] = n_left ^ ((n_left ^ ((position - n_left) | RIGHT)) & (0 - side))
+            n_left += 1 - side
+        self.partition_presorted(n_left, constant)
         return n_left
 
     cdef void partition_presorted(self, Py_ssize_t n_left, uint64_t* constant) noexcept nogil:

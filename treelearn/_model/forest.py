@@ -1,6 +1,7 @@
 """The one tree record: any number of trees as flat arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Any, Self
@@ -144,9 +145,24 @@ class Forest:
         return pruned._take(slice(None), is_kept, is_inner.repeat(self.n_keys))
 
     @classmethod
-    def concatenate(cls, forests: Sequence[Self]) -> Self:
-        parts = [forest._arrays() for forest in forests]
-        return cls(**{name: np.concatenate([each[name] for each in parts]) for name in parts[0]})
+    def concatenate(cls, forests: Iterable[Self], n_forests: int | None = None) -> Self:
+        """Given their number, they are copied as they come, so that each can be freed at once."""
+        if n_forests is None:
+            parts = [forest._arrays() for forest in forests]
+            return cls(**{name: np.concatenate([one[name] for one in parts]) for name in parts[0]})
+        buffers: dict[str, NDArray[Any]] = {}
+        n_filled: dict[str, int] = defaultdict(int)
+        for n_copied, forest in enumerate(forests, 1):
+            for name, array in forest._arrays().items():
+                start, stop = n_filled[name], n_filled[name] + len(array)
+                if name not in buffers or stop > len(buffers[name]):
+                    # Pages that stay untouched cost nothing.
+                    room = stop + int(1.25 * stop / n_copied * (n_forests - n_copied))
+                    larger = np.empty((room, *array.shape[1:]), array.dtype)
+                    larger[:start] = buffers.get(name, array)[:start]
+                    buffers[name] = larger
+                buffers[name][start:stop], n_filled[name] = array, stop
+        return cls(**{name: buffer[: n_filled[name]] for name, buffer in buffers.items()})
 
     def to_state(self) -> dict[str, Any]:
         """A large forest is packed: its leaves apart from its tests, since they differ so much."""

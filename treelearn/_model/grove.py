@@ -1,6 +1,6 @@
 """A forest that only predicts the mean of its trees, in less room than a `Model` takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -29,15 +29,20 @@ class Grove:
         return (self.forest.value if self.shares is None else self.shares).shape[1]
 
     @classmethod
-    def concatenate(cls, groves: Sequence[Self]) -> Self:
-        forest = Forest.concatenate([grove.forest for grove in groves])
-        tables = [grove.shares for grove in groves if grove.shares is not None]
-        start = n_listed = 0
-        for grove, shares in zip(groves, tables, strict=False):
-            value = forest.value[start : start + len(grove.forest.kind)]
-            if n_listed:
-                value += n_listed * (value >= grove.n_values)
-            start, n_listed = start + len(value), n_listed + len(shares)
+    def concatenate(cls, groves: Iterable[Self], n_groves: int) -> Self:
+        tables = []
+
+        def renumber() -> Iterator[Forest]:
+            n_listed = 0
+            for grove in groves:
+                value = grove.forest.value
+                if grove.shares is not None:
+                    value = value + n_listed * (value >= grove.n_values) if n_listed else value
+                    n_listed += len(grove.shares)
+                    tables.append(grove.shares)
+                yield replace(grove.forest, value=value)
+
+        forest = Forest.concatenate(renumber(), n_groves)
         return cls(forest, np.concatenate(tables) if tables else None)
 
     def predict(

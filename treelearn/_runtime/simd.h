@@ -19,6 +19,8 @@ enum { TL_BASELINE, TL_AVX2, TL_AVX512 };
 #define TL_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
 /* In a loop whose body is vector code already, stops the compiler from merging its turns. */
 #define TL_KEEP_LOOP() __asm__ volatile("")
+/* Before a short loop, which would otherwise be unrolled and so not vectorised. */
+#define TL_VECTOR_LOOP _Pragma("GCC unroll 1")
 TL_INLINE int tl_lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(word) : 0; }
 #else
@@ -27,6 +29,7 @@ TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(
 #define TL_PREFETCH(address) ((void)0)
 #define TL_PREFETCH_FAR(address) ((void)0)
 #define TL_KEEP_LOOP() ((void)0)
+#define TL_VECTOR_LOOP
 #define restrict __restrict
 TL_INLINE int tl_lowest_bit(uint64_t word) {
     unsigned long bit;

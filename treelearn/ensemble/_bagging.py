@@ -113,8 +113,10 @@ class BaseForest(BinaryTrees):
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             new_seeds = [(seed,) for seed in seeds[forests[0].n_trees if forests else 0 :]]
             label = type(self).__name__ if self.verbose else None
-            forests += run_jobs(nursery.grow, new_seeds, nursery.n_cells, self.n_jobs, label)
-            forest = Forest.concatenate(forests)
+            trees = run_jobs(nursery.grow, new_seeds, nursery.n_cells, self.n_jobs, label)
+            if new_seeds:
+                forests.append(Forest.concatenate(trees, len(new_seeds)))
+            forest = Forest.concatenate(forests) if forests[1:] else forests[0]
             self._model = Model(
                 data.schema,
                 forest,

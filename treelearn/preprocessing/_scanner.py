@@ -271,7 +271,7 @@ class MultiGrainedScanner(GroveEstimator):
                 parts.append(
                     planter.plant(of_kind.restricted_to(is_allowed), self.n_estimators, seed)[0]
                 )
-            groves.append(Grove.concatenate(parts))
+            groves.append(Grove.concatenate(parts, len(parts)))
         return Scan(window, groves)
 
 

@@ -16,7 +16,8 @@ Steps at a node
 ---------------
 1. ``summary`` finds its value and impurity, and what each row adds to a cell.
 2. ``search`` takes each column's keys from ``rows``, and groups them by counting or by sorting.
-   ``subsets`` puts a categorical column's levels in order.
+   ``subsets`` puts a categorical column's levels in order. Two short cuts find the same split:
+   ``sieve`` sorts only a few rows of a large node, and ``few`` none of a small one.
 3. ``cuts`` collects the running sums of all columns, and scores them a block at a time.
-4. ``search`` gives each row its side, and ``rows`` partitions them.
+4. ``routing`` gives each row its side, and ``rows`` partitions them.
 """

@@ -5,6 +5,11 @@ from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._runtime.memory cimport Arena
 
 
+# A side's sum is a difference, and so is only known to this share of the node's.
+cdef extern from *:
+    const double ROUNDING "1e-12"
+
+
 cdef struct Bounds:
     double lower
     double upper
@@ -50,6 +55,14 @@ cdef class CutList:
     cdef void reject_light(self, Py_ssize_t place, double least) noexcept nogil
     cdef void reject_disordered(self) noexcept nogil
     cdef void keep_best(self) noexcept nogil
+
+    cdef inline double least_pair_weight(self) noexcept nogil:
+        """Both limits on a side, where cells are pairs."""
+        cdef double least = max(self.min_leaf_weight, self.min_leaf_size)
+        return least * self.node.weight_scale - ROUNDING * self.node.total[0]
+
+    cdef inline bint is_beaten_by(self, double gain) noexcept nogil:
+        return gain >= 0 and (self.best.gain < 0 or gain > self.best.gain + self.node.tolerance)
 
     cdef inline void drop_last(self) noexcept nogil:
         """Every group ends in a cut. Take back the latest, which is not scored yet."""

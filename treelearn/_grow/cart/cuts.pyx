@@ -28,8 +28,6 @@ cdef enum:
     BLOCK_SIZE = 1024
 
 cdef double REJECTED = -1
-# A side's sum is a difference, and so is only known to this share of the node's.
-cdef double ROUNDING = 1e-12
 
 
 @cython.final
@@ -148,6 +146,8 @@ cdef class CutList:
         """Score the waiting cuts, and clear the block."""
         cdef Py_ssize_t at, n = self.n_cuts, width = self.node.width
         cdef const double* total = self.node.total
+        if n == 0:
+            return
         if width == PAIR:
             tl_pair_gains(self.cells, n, total, self.gains)
         elif self.node.criterion == ABSOLUTE_ERROR:
@@ -202,7 +202,7 @@ cdef class CutList:
         cdef Py_ssize_t at = 0
         cdef double top = REJECTED, tolerance = self.node.tolerance
         find_largest(self.gains, self.n_cuts, &top)
-        if not top >= 0 or (self.best.gain >= 0 and top <= self.best.gain + tolerance):
+        if not self.is_beaten_by(top):
             return
         cdef double tied = max(top - tolerance, 0)
         while self.gains[at] < tied:

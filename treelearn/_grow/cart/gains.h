@@ -20,13 +20,15 @@ TL_INLINE double tl_balance(double left, double total) {
 
 /* Squared error, and so Gini: each channel adds excess**2 * W / (W_left * W_right), where the
  * excess is what the left side has beyond its share of the total. */
+TL_INLINE double tl_pair_gain(double left, double excess, double total) {
+    return excess * excess * total / tl_balance(left, total);
+}
+
 TL_INLINE void tl_pair_gains_body(const double *restrict cuts, ptrdiff_t n,
                                   const double *restrict total, double *restrict gains) {
     const double weight = total[0], mean = total[1] / total[0];
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double excess = cuts[2 * i + 1] - cuts[2 * i] * mean;
-        gains[i] = excess * excess * weight / tl_balance(cuts[2 * i], weight);
-    }
+    for (ptrdiff_t i = 0; i < n; i++)
+        gains[i] = tl_pair_gain(cuts[2 * i], cuts[2 * i + 1] - cuts[2 * i] * mean, weight);
 }
 TL_KERNEL(tl_pair_gains,
           (const double *restrict cuts, ptrdiff_t n, const double *restrict total,

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from treelearn._grow.rows cimport Keys
+from treelearn._grow.rows cimport Keys, NodeRows
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._runtime.memory cimport Arena
 
@@ -20,6 +20,8 @@ cdef class GroupTable:
 
     cdef bint suits(self, const Keys* keys) noexcept nogil
     cdef void count(self, const Keys* keys) noexcept nogil
+    cdef bint suits_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil
+    cdef void count_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil
     cdef void list_slots(self, const Keys* keys) noexcept nogil
     cdef void sort_slots(self, uint32_t lowest, uint32_t highest) noexcept nogil
     cdef void sort_by_mean(self) noexcept nogil

@@ -2,18 +2,34 @@
 
 cimport cython
 from libc.float cimport DBL_MIN
-from libc.stdint cimport UINT32_MAX
+from libc.stdint cimport UINT32_MAX, uint8_t, uint16_t
 from libc.string cimport memset
 
-from treelearn._data.sorting cimport make_key, rank_of, row_of, sort_keys
+from treelearn._data.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
 from treelearn._grow.cart.summary cimport PAIR, Terms, add_row
-from treelearn._grow.numerics cimport score_key
+from treelearn._grow.numerics cimport add_pair
 
 cdef enum:
     # A larger table would miss the cache more than a sort does.
     MAX_COUNTED_SIZE = 1 << 16
     # Passing over an empty slot costs about this much less than sorting a key.
     SLOTS_PER_KEY = 4
+
+ctypedef fused Code:
+    uint8_t
+    uint16_t
+
+
+cdef inline void count_codes(const Code* codes, NodeSummary node, double* cells) noexcept nogil:
+    cdef Py_ssize_t position, width = node.width
+    cdef const uint32_t* rows = node.rows
+    cdef Terms terms = node.terms
+    if width == PAIR:
+        for position in range(node.n_rows):
+            add_pair(cells + PAIR * codes[rows[position]], terms.amounts + PAIR * position)
+    else:
+        for position in range(node.n_rows):
+            add_row(terms, position, cells + width * codes[rows[position]])
 
 
 @cython.final
@@ -43,14 +59,14 @@ cdef class GroupTable:
         cdef const uint64_t* items = keys.items
         cdef double* cells = self.cells
         cdef double* cell
-        cdef const double* pair
         cdef uint32_t base = keys.lowest
         self.base = base
         if width == PAIR:
             for at in range(keys.n):
-                cell = cells + PAIR * <Py_ssize_t>(rank_of(items[at]) - base)
-                pair = terms.amounts + PAIR * <Py_ssize_t>row_of(items[at])
-                cell[0], cell[1] = cell[0] + pair[0], cell[1] + pair[1]
+                add_pair(
+                    cells + PAIR * <Py_ssize_t>(rank_of(items[at]) - base),
+                    terms.amounts + PAIR * <Py_ssize_t>row_of(items[at])
+                )
         else:
             for at in range(keys.n):
                 add_row(terms, row_of(items[at]), cells + (rank_of(items[at]) - base) * width)
@@ -69,6 +85,27 @@ cdef class GroupTable:
                 for place in range(width):
                     remainder[place] -= cell[place]
         remainder[0] = max(remainder[0], DBL_MIN)
+
+    cdef bint suits_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
+        """Whether a column can be counted from its codes, with no keys."""
+        cdef Py_ssize_t span = rows.n_ranks[column] + 1
+        return (
+            rows.code_width[column] < 4
+            and rows.common[column] < 0
+            and not (rows.is_sparse or rows.presorted[column])
+            and span <= 2 * rows.n_rows
+            and span * self.node.width <= min(self.size, <Py_ssize_t>MAX_COUNTED_SIZE)
+        )
+
+    cdef void count_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
+        cdef const uint8_t* codes = rows.codes + rows.code_start[column]
+        cdef Keys span = Keys(NULL, rows.n_rows, 0, rows.n_ranks[column], -1, False)
+        if rows.code_width[column] == 1:
+            count_codes(codes, self.node, self.cells)
+        else:
+            count_codes(<const uint16_t*>codes, self.node, self.cells)
+        self.base = 0
+        self.list_slots(&span)
 
     cdef void list_slots(self, const Keys* keys) noexcept nogil:
         cdef Py_ssize_t at, slot, n = 0, width = self.node.width

@@ -8,12 +8,13 @@ from libc.string cimport memcpy
 
 from treelearn._grow.cart.cuts cimport Bounds, Cut
 from treelearn._grow.cart.nest cimport Nest
+from treelearn._grow.cart.routing cimport TO_LARGER, Router, is_right_larger
 from treelearn._grow.cart.search cimport SplitSearch
 from treelearn._grow.cart.summary cimport NodeSummary
 from treelearn._grow.numerics cimport round_off
 from treelearn._grow.queue cimport Queue, pop, push
 from treelearn._grow.rows cimport NodeRows
-from treelearn._model.nodes cimport ForestBuilder
+from treelearn._model.nodes cimport ForestBuilder, Node
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 
 import numpy as np
@@ -33,6 +34,7 @@ cdef struct Bud:
     int32_t node, depth
     Py_ssize_t start, middle, stop
     Bounds left, right
+    double size
 
 
 @cython.final
@@ -41,6 +43,7 @@ cdef class Grower:
     cdef NodeRows rows
     cdef NodeSummary summary
     cdef SplitSearch search
+    cdef Router router
     cdef ForestBuilder builder
     cdef Nest nest  # or None
     # If leaves' values are listed as a `Grove` has them:
@@ -70,6 +73,7 @@ cdef class Grower:
             self.rows.borrow_sorted(ranks.sorted_keys)
         self.summary = NodeSummary(targets, weights, sizes, len(rows), settings)
         self.search = SplitSearch(self.rows, self.summary, ranks, settings, seed)
+        self.router = Router(self.search, ranks.n_levels.max())
         self.lists_shares = is_lean and len(settings.n_classes)
         self.builder = ForestBuilder(1 if self.lists_shares else self.summary.n_values)
         self.is_best_first = settings.max_leaves is not None
@@ -111,8 +115,20 @@ cdef class Grower:
             left = self.builder.add_children(bud.node, 2)
             self.add_node(left, bud.depth + 1, bud.start, bud.middle, bud.left)
             self.add_node(left + 1, bud.depth + 1, bud.middle, bud.stop, bud.right)
+            self.finish_split(&bud, left)
             n_leaves += 1
         return 0
+
+    cdef void finish_split(self, const Bud* bud, int left) noexcept nogil:
+        """Fill in what the children tell, the right one of which has just been measured."""
+        cdef Node* node = self.builder.node(bud.node)
+        cdef const Node* children = self.builder.node(left)
+        if node.missing_child == TO_LARGER:
+            node.missing_child = is_right_larger(self.summary.size, bud.size)
+        if self.search.is_blind:
+            node.gain = children[0].weight * (node.impurity - children[0].impurity)
+            node.gain += children[1].weight * (node.impurity - children[1].impurity)
+            node.gain = node.gain if node.gain > 1e-12 * node.weight * node.impurity else 0
 
     cdef inline uint64_t* constant_set(self, Py_ssize_t item) noexcept nogil:
         return <uint64_t*>self.constant_sets.items + item * self.n_words
@@ -154,12 +170,12 @@ cdef class Grower:
             return 0
         cdef double gain = cut.gain * self.summary.gain_unit * (cut.gain > self.summary.tolerance)
         self.builder.node(node).gain = gain
-        self.search.apply(self.builder, node)
-        cdef Py_ssize_t n_left = self.rows.partition()
-        if depth + 1 < self.max_depth and stop - start > 2 and not self.rows.is_sparse:
-            self.rows.partition_presorted(n_left, constant)
+        self.router.apply(self.builder, node)
+        cdef bint reads_sorted = depth + 1 < self.max_depth and not self.search.has_few_rows
+        cdef Py_ssize_t n_left = self.rows.partition(constant if reads_sorted else NULL)
 
-        cdef Bud bud = Bud(node, depth, start, start + n_left, stop, bounds, bounds)
+        cdef double size = self.summary.size
+        cdef Bud bud = Bud(node, depth, start, start + n_left, stop, bounds, bounds, size)
         cdef int direction = 0
         if self.search.cuts.directions:
             direction = self.search.cuts.directions[cut.column]

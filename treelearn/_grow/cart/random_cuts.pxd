@@ -4,6 +4,8 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport uint32_t, uint64_t
 
 from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
+from treelearn._grow.cart.summary cimport PAIR, NodeSummary
+from treelearn._grow.numerics cimport bits_of, from_bits
 from treelearn._grow.rows cimport Keys, NodeRows
 from treelearn._runtime.seeded cimport draw_below, draw_bits, draw_uniform, scramble
 
@@ -73,6 +75,25 @@ cdef inline bint parts_any(const RandomTest* test, const Keys* keys) noexcept no
         if sends_right(test, rank_of(keys.items[at])) != side:
             return True
     return False
+
+
+cdef inline void sum_left_pair(
+    const RandomTest* test, const Keys* keys, NodeSummary node, double* left
+) noexcept nogil:
+    """Sums the side that has a key for each of its rows."""
+    cdef bint side = keys.omitted >= 0 and not sends_right(test, keys.omitted)
+    cdef RandomTest own = test[0]
+    cdef double counts, weight = 0, amount = 0
+    cdef const double* pair
+    cdef Py_ssize_t at
+    for at in range(keys.n):
+        pair = node.terms.amounts + PAIR * <Py_ssize_t>row_of(keys.items[at])
+        counts = from_bits(bits_of(1) & (<uint64_t>(
+            sends_right(&own, rank_of(keys.items[at])) ^ side
+        ) - 1))
+        weight, amount = weight + counts * pair[0], amount + counts * pair[1]
+    left[0] = node.total[0] - weight if side else weight
+    left[1] = node.total[1] - amount if side else amount
 
 
 cdef inline void rank_by_side(const RandomTest* test, Keys* keys) noexcept nogil:

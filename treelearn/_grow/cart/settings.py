@@ -33,3 +33,10 @@ class CartSettings:
     #: Leave to chance what the rows cannot decide: ties between columns, the order of small
     #: levels among many, and the side of a level that a node lacks.
     is_one_of_many: bool = False
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether a node takes the first cut that it draws, so that none need be scored."""
+        limits = self.min_leaf_size, self.min_leaf_share, self.min_gain_share, self.max_leaves
+        is_free = not any(limits) and self.directions is None
+        return self.has_random_cuts and self.max_features == 1 and is_free

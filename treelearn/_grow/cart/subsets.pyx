@@ -9,9 +9,9 @@ from libc.math cimport fabs
 from libc.stdint cimport UINT32_MAX
 from libc.string cimport memcpy, memset
 
-from treelearn._data.sorting cimport rank_of, row_of, sort_keys
+from treelearn._data.sorting cimport rank_of, row_of, score_key, sort_keys
 from treelearn._grow.cart.summary cimport Terms, add_row
-from treelearn._grow.numerics cimport round_off, score_key, unit_scale
+from treelearn._grow.numerics cimport round_off, unit_scale
 
 # Power iteration is slow only between components that serve about equally well.
 cdef enum:

@@ -13,6 +13,11 @@ cdef enum:
     PAIR = 2
     PADDING = 4
 
+cdef enum:
+    MAX_EXHAUSTIVE_LEVELS = 10
+    # A level of this size in a node is ordered by its mean, however many levels there are.
+    MAX_TRUSTED_SIZE = 200
+
 
 # What the rows add to a cell. Each has `n_terms` amounts, its weight first, and their places.
 cdef struct Terms:
@@ -24,7 +29,8 @@ cdef struct Terms:
 cdef inline void add_row(Terms terms, Py_ssize_t position, double* cell) noexcept nogil:
     cdef Py_ssize_t at, first = position * terms.n_terms
     cell[0] += terms.amounts[first]
-    for at in range(first + 1, first + terms.n_terms):
+    cell[terms.places[first + 1]] += terms.amounts[first + 1]
+    for at in range(first + 2, first + terms.n_terms):
         cell[terms.places[at]] += terms.amounts[at]
 
 
@@ -32,13 +38,14 @@ cdef inline void add_row(Terms terms, Py_ssize_t position, double* cell) noexcep
 cdef class NodeSummary:
     cdef Arena arena
     cdef Criterion criterion
+    cdef bint is_plain  # one output under Gini or squared error, and a row has only two terms
     cdef Py_ssize_t n_outputs, n_values, max_width
     cdef const int32_t* classes
     cdef const double* numbers
     cdef const double* weights
     cdef const double* sizes
     cdef const int64_t* first_class
-    cdef bint needs_sizes
+    cdef bint needs_sizes, is_one_of_many
     cdef int32_t* place_of_class
     cdef Medians medians
     cdef double trusted_level_size  # in the column at hand
@@ -49,6 +56,9 @@ cdef class NodeSummary:
     cdef Py_ssize_t n_rows
     cdef double* node_weights  # by position, so that later passes read them in order
     cdef double* node_sizes
+    cdef int32_t* node_classes  # of the first output
+    cdef double* class_weights
+    cdef int32_t* present  # the classes that have any
     cdef double weight, size, impurity
     cdef bint is_pure
     cdef double* value
@@ -64,14 +74,24 @@ cdef class NodeSummary:
     cdef double gain_unit, tolerance
 
     cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
+    cdef void weigh(self) noexcept nogil
+    cdef void weigh_classes(self) noexcept nogil
     cdef void measure_classes(self) noexcept nogil
+    cdef void measure_pairs(self) noexcept nogil
     cdef void measure_numbers(self) noexcept nogil
     cdef double measure_spread(self) noexcept nogil
     cdef double sum_losses(self) noexcept nogil
     cdef void fill_terms(self) noexcept nogil
+    cdef void fill_class_pairs(self) noexcept nogil
     cdef void fill_class_terms(self) noexcept nogil
     cdef void fill_number_terms(self) noexcept nogil
     cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil
+
+    cdef inline void set_trust(self, Py_ssize_t n_levels) noexcept nogil:
+        """The more levels there are, the more noise their order can fit, so the more it asks."""
+        self.trusted_level_size = 0
+        if self.is_one_of_many and n_levels > MAX_EXHAUSTIVE_LEVELS:
+            self.trusted_level_size = min(n_levels / 2.0, MAX_TRUSTED_SIZE)
 
     cdef inline double temper(self, double score, double weight, uint32_t level) noexcept nogil:
         """A level's score for ordering. One that is too small gets a random place near 0."""
@@ -80,7 +100,7 @@ cdef class NodeSummary:
         return <int64_t>scramble(self.seed + level) * 1e-35
 
     cdef inline double weight_at(self, Py_ssize_t position) noexcept nogil:
-        return self.node_weights[position] if self.weights else 1
+        return self.node_weights[position]
 
     cdef inline double size_of(self, Py_ssize_t position) noexcept nogil:
         return self.node_sizes[position] if self.sizes else 1

@@ -37,7 +37,10 @@ cdef class NodeSummary:
             self.classes = <const int32_t*>arena.keep(targets)
             self.first_class = <const int64_t*>arena.keep(starts_of(np.array(settings.n_classes)))
             self.n_values = self.first_class[self.n_outputs]
-            self.place_of_class = <int32_t*>arena.empty(self.n_values, sizeof(int32_t))
+            self.place_of_class = <int32_t*>arena.empty(2 * self.n_values, sizeof(int32_t))
+            self.present = self.place_of_class + self.n_values
+            self.class_weights = <double*>arena.empty(self.n_values, sizeof(double))
+            self.node_classes = <int32_t*>arena.empty(max_rows, sizeof(int32_t))
         else:
             self.numbers = <const double*>arena.keep(targets)
         if self.criterion == ABSOLUTE_ERROR:
@@ -48,68 +51,132 @@ cdef class NodeSummary:
         if self.sizes != self.weights:
             self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
         self.needs_sizes = settings.min_leaf_size > 0 and self.sizes != self.weights
+        self.is_one_of_many = settings.is_one_of_many
+        self.is_plain = (
+            self.criterion in (GINI, SQUARED_ERROR) and self.n_outputs == 1 and not self.needs_sizes
+        )
+        self.width = PAIR
         self.max_width = padded(max(self.n_values, 3) + 2)
         self.value = <double*>arena.empty(self.n_values, sizeof(double))
         self.total = <double*>arena.empty(self.max_width, sizeof(double))
         self.terms.n_terms = 1 + self.n_outputs + self.needs_sizes
         self.terms.amounts = <double*>arena.empty(max_rows * self.terms.n_terms, sizeof(double))
-        self.terms.places = <int32_t*>arena.empty(max_rows * self.terms.n_terms, sizeof(int32_t))
+        self.terms.places = <int32_t*>arena.keep(np.ones(max_rows * self.terms.n_terms, np.int32))
 
     cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
         cdef Py_ssize_t position
-        cdef double weight = n_rows, size = n_rows
-        self.rows, self.n_rows = rows, n_rows
-        if self.weights:
-            weight = 0
-            for position in range(n_rows):
-                self.node_weights[position] = self.weights[rows[position]]
-                weight += self.node_weights[position]
-            size = weight if self.sizes == self.weights else n_rows
+        cdef double size = 0
+        self.rows, self.n_rows, self.target_scale = rows, n_rows, 1
+        if self.classes:
+            self.weigh_classes()
+            self.measure_classes()
+        elif self.is_plain:
+            self.measure_pairs()
+        else:
+            self.weigh()
+            self.measure_numbers()
+        self.size = self.weight if self.sizes == self.weights else n_rows
         if self.sizes and self.sizes != self.weights:
-            size = 0
             for position in range(n_rows):
                 self.node_sizes[position] = self.sizes[rows[position]]
                 size += self.node_sizes[position]
-        self.weight, self.size = weight, size
-        self.weight_scale, self.target_scale = unit_scale(weight), 1
-        memset(self.value, 0, self.n_values * sizeof(double))
-        if self.classes:
-            self.measure_classes()
-        else:
-            self.measure_numbers()
+            self.size = size
         self.gain_unit = 1 / self.weight_scale / self.target_scale / self.n_outputs
         if self.criterion == SQUARED_ERROR:
             self.gain_unit /= self.target_scale
         elif self.criterion == ENTROPY:
             self.gain_unit *= BITS_PER_NAT
-        self.impurity = 0 if self.is_pure else self.scaled_loss * self.gain_unit / weight
+        self.impurity = 0 if self.is_pure else self.scaled_loss * self.gain_unit / self.weight
 
-    cdef void measure_classes(self) noexcept nogil:
-        cdef Py_ssize_t position, output, index, n_present = 0
-        cdef double share, loss = 0
-        cdef double first = 0, second = 0, part
-        if self.n_outputs == 1 and self.n_values == 2:
-            # Two sums in registers are several times quicker than a table in memory.
-            for position in range(self.n_rows):
-                part = self.weight_at(position) * self.classes[self.rows[position]]
-                first, second = first + (self.weight_at(position) - part), second + part
-            self.value[0], self.value[1] = first, second
-        else:
+    cdef void weigh(self) noexcept nogil:
+        cdef Py_ssize_t position
+        cdef double weight = 0
+        for position in range(self.n_rows):
+            self.node_weights[position] = self.weights[self.rows[position]] if self.weights else 1
+            weight += self.node_weights[position]
+        self.weight, self.weight_scale = weight, unit_scale(weight)
+
+    cdef void weigh_classes(self) noexcept nogil:
+        cdef Py_ssize_t position, output
+        cdef double own, part, first = 0, second = 0, weight = 0
+        cdef const uint32_t* rows = self.rows
+        cdef const double* weights = self.weights
+        cdef const int32_t* classes = self.classes
+        cdef double* node_weights = self.node_weights
+        cdef int32_t* node_classes = self.node_classes
+        cdef double* sums = self.class_weights
+        if self.n_outputs > 1:
+            self.weigh()
+            memset(sums, 0, self.n_values * sizeof(double))
             for output in range(self.n_outputs):
                 for position in range(self.n_rows):
-                    self.value[self.class_at(position, output)] += self.weight_at(position)
+                    sums[self.class_at(position, output)] += node_weights[position]
+            return
+        if self.n_values == 2:
+            # Two sums in registers are several times quicker than a table in memory.
+            for position in range(self.n_rows):
+                own = node_weights[position] = weights[rows[position]] if weights else 1
+                node_classes[position] = classes[rows[position]]
+                part = own * node_classes[position]
+                first, second = first + (own - part), second + part
+            sums[0], sums[1], weight = first, second, first + second
+        else:
+            memset(sums, 0, self.n_values * sizeof(double))
+            for position in range(self.n_rows):
+                own = node_weights[position] = weights[rows[position]] if weights else 1
+                node_classes[position] = classes[rows[position]]
+                sums[node_classes[position]] += own
+                weight += own
+        self.weight, self.weight_scale = weight, unit_scale(weight)
+
+    cdef void measure_classes(self) noexcept nogil:
+        cdef Py_ssize_t at, index, n_present = 0
+        cdef double share, loss = 0
+        memset(self.value, 0, self.n_values * sizeof(double))
         # Only the classes that are present get a channel, so cells narrow down the tree.
         for index in range(self.n_values):
-            if self.value[index] > 0:
-                n_present += 1
-                self.place_of_class[index] = n_present
-                share = self.value[index] = self.value[index] / self.weight
-                if self.criterion == GINI:
-                    loss += share * (1 - share)
-                else:
-                    loss -= share * portable_log(max(share, DBL_MIN))
+            self.present[n_present] = index
+            n_present += self.class_weights[index] > 0
+        for at in range(n_present):
+            index = self.present[at]
+            self.place_of_class[index] = at + 1
+            share = self.value[index] = self.class_weights[index] / self.weight
+            if self.criterion == GINI:
+                loss += share * (1 - share)
+            else:
+                loss -= share * portable_log(max(share, DBL_MIN))
         self.n_channels, self.is_pure = n_present, n_present == self.n_outputs
         self.scaled_loss = loss * self.weight * self.weight_scale
+
+    cdef void measure_pairs(self) noexcept nogil:
+        """What `measure_numbers` and `fill_terms` do, in three passes over one plain output."""
+        cdef Py_ssize_t position, n = self.n_rows
+        cdef const uint32_t* rows = self.rows
+        cdef double* pairs = self.terms.amounts
+        cdef double* node_weights = self.node_weights
+        cdef double first = self.numbers[rows[0]], lowest = first, highest = first
+        cdef double own, target, scale, weight = 0, total = 0, loss = 0
+        for position in range(n):
+            own = node_weights[position] = self.weights[rows[position]] if self.weights else 1
+            target = pairs[PAIR * position + 1] = self.numbers[rows[position]]
+            weight, lowest, highest = weight + own, min(lowest, target), max(highest, target)
+        self.weight, self.weight_scale = weight, unit_scale(weight)
+        self.n_channels, self.is_pure, self.scaled_loss = 1, lowest == highest, 0
+        self.value[0], scale = first, self.weight_scale
+        if self.is_pure:
+            return
+        for position in range(n):
+            own = pairs[PAIR * position] = node_weights[position] * scale
+            total += own * (pairs[PAIR * position + 1] - first)
+        self.total[0] = weight * scale
+        self.value[0] = first = first + total / self.total[0]
+        self.target_scale = scale = unit_scale(max(highest - first, first - lowest))
+        total = 0
+        for position in range(n):
+            target = (pairs[PAIR * position + 1] - first) * scale
+            own = pairs[PAIR * position + 1] = pairs[PAIR * position] * target
+            total, loss = total + own, loss + own * target
+        self.total[1], self.scaled_loss = total, loss
 
     cdef void measure_numbers(self) noexcept nogil:
         cdef Py_ssize_t position, output
@@ -171,6 +238,11 @@ cdef class NodeSummary:
         self.size_at = self.width if self.needs_sizes else 0
         if self.width > PAIR or self.needs_sizes or self.criterion == POISSON:
             self.width = padded(self.width + self.needs_sizes)
+        self.tolerance = TIE * self.scaled_loss
+        if self.is_plain:
+            if self.classes:
+                self.fill_class_pairs()
+            return
 
         for position in range(self.n_rows):
             terms.amounts[position * terms.n_terms] = self.weight_at(position) * self.weight_scale
@@ -184,20 +256,36 @@ cdef class NodeSummary:
                 terms.places[position * terms.n_terms + last] = self.size_at
 
         memset(self.total, 0, self.width * sizeof(double))
-        cdef double weight = 0, amount = 0
-        if self.width == PAIR:
-            for position in range(self.n_rows):
-                weight += terms.amounts[PAIR * position]
-                amount += terms.amounts[PAIR * position + 1]
-            self.total[0], self.total[1] = weight, amount
-        else:
-            for position in range(self.n_rows):
-                add_row(terms, position, self.total)
-        self.tolerance = TIE * self.scaled_loss
+        for position in range(self.n_rows):
+            add_row(terms, position, self.total)
         if self.criterion == ENTROPY or self.criterion == POISSON:
             # These gains are differences of terms as large as the channels' totals.
             for position in range(1, self.n_channels + 1):
                 self.tolerance += TIE / 100 * self.total[position]
+
+    cdef void fill_class_pairs(self) noexcept nogil:
+        """The terms of one plain output, whose totals are known already."""
+        cdef Terms terms = self.terms
+        cdef Py_ssize_t position
+        cdef double own, scale = self.weight_scale
+        cdef const double* weights = self.node_weights
+        cdef const int32_t* classes = self.node_classes
+        cdef int32_t second = self.present[1]
+        self.total[0] = self.weight * scale
+        if self.width == PAIR:
+            for position in range(self.n_rows):
+                own = terms.amounts[PAIR * position] = weights[position] * scale
+                terms.amounts[PAIR * position + 1] = own * (classes[position] == second)
+                terms.places[PAIR * position + 1] = 1
+            self.total[1] = self.class_weights[second] * scale
+            return
+        for position in range(self.n_rows):
+            own = weights[position] * scale
+            terms.amounts[PAIR * position] = terms.amounts[PAIR * position + 1] = own
+            terms.places[PAIR * position + 1] = self.place_of_class[classes[position]]
+        memset(self.total + 1, 0, (self.width - 1) * sizeof(double))
+        for position in range(self.n_channels):
+            self.total[1 + position] = self.class_weights[self.present[position]] * scale
 
     cdef void fill_class_terms(self) noexcept nogil:
         cdef Terms terms = self.terms

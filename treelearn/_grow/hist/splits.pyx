@@ -8,10 +8,9 @@ cimport cython
 from libc.math cimport ceil, ldexp, signbit
 from libc.stdint cimport UINT32_MAX, uint32_t
 
-from treelearn._data.sorting cimport rank_of, row_of, sort_keys
+from treelearn._data.sorting cimport rank_of, row_of, score_key, sort_keys
 from treelearn._grow.hist.binning cimport view_binned
 from treelearn._grow.hist.cells cimport hessian_of, plus, score_cuts, shrunk_square, size_of
-from treelearn._grow.numerics cimport score_key
 
 # Among a few levels, one is tried against the rest.
 cdef enum:

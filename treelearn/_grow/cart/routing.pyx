@@ -1,0 +1,142 @@
+"""Give each row of a node its side of the best cut, and write that cut as a test."""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport UINT32_MAX, uint64_t
+
+from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
+from treelearn._grow.cart.cuts cimport Cut
+from treelearn._grow.cart.random_cuts cimport RandomTest, sends_right
+from treelearn._model.nodes cimport LEVELS, THRESHOLD
+from treelearn._runtime.seeded cimport draw_uniform
+
+
+cdef extern from "treelearn/_grow/cart/routing.h" nogil:
+    void tl_route(
+        const uint32_t* ranks, Py_ssize_t n, uint32_t last_left, uint32_t exception,
+        uint8_t* goes_right, uint32_t* found
+    )
+
+
+@cython.final
+cdef class Router:
+    def __init__(self, SplitSearch search, Py_ssize_t max_levels):
+        self.arena, self.search, self.rows, self.node = Arena(), search, search.rows, search.node
+        self.level_goes_right = <uint8_t*>self.arena.empty(max_levels + 1, sizeof(uint8_t))
+
+    cdef int apply(self, ForestBuilder builder, int index) except -1 nogil:
+        cdef Py_ssize_t position, column = self.search.cuts.best.column
+        cdef Node* node = builder.node(index)
+        cdef uint8_t* goes_right = self.rows.goes_right
+        cdef uint8_t* level_goes_right = self.level_goes_right
+        cdef const uint32_t* ranks
+        cdef Keys keys
+        node.column = column
+        if self.rows.n_levels[column] < 0:
+            self.route_by_threshold(node)
+            return 0
+        if not (self.search.has_few_rows or self.search.tests):
+            self.rows.gather(column, not self.search.needs_all_keys(column), &keys)
+            self.choose_level_sides(&keys)
+        ranks = self.rows.list_ranks(column)
+        if self.search.tests:
+            for position in range(self.rows.n_rows):
+                goes_right[position] = sends_right(self.search.tests + column, ranks[position])
+        if self.search.has_few_rows or self.search.tests:
+            for position in range(self.rows.n_rows):
+                level_goes_right[ranks[position]] = goes_right[position]
+        else:
+            for position in range(self.rows.n_rows):
+                goes_right[position] = level_goes_right[ranks[position]]
+        node.kind = LEVELS
+        node.missing_child = node.default_child = self.choose_default_side()
+        return self.list_levels(builder, index, ranks)
+
+    cdef void route_by_threshold(self, Node* node) noexcept nogil:
+        cdef Cut* cut = &self.search.cuts.best
+        cdef uint32_t missing = self.rows.n_ranks[cut.column]
+        cdef const RandomTest* test = self.search.tests + cut.column if self.search.tests else NULL
+        cdef uint32_t[2] found
+        if test:
+            cut.last_left, cut.missing_goes_left = test.last_left, test.missing_goes_left
+        tl_route(
+            self.rows.list_ranks(cut.column), self.rows.n_rows, cut.last_left,
+            missing if cut.missing_goes_left else UINT32_MAX, self.rows.goes_right, found
+        )
+        node.kind = THRESHOLD
+        node.missing_child = not cut.missing_goes_left if found[1] == missing else TO_LARGER
+        cdef Py_ssize_t first = self.rows.value_start[cut.column]
+        if test:
+            node.threshold = test.threshold
+        elif found[0] == missing:
+            node.threshold = INFINITY
+        else:
+            node.threshold = midpoint(
+                self.rows.highest[first + cut.last_left], self.rows.lowest[first + found[0]]
+            )
+
+    cdef void choose_level_sides(self, Keys* keys) noexcept nogil:
+        """Repeat the scan's ordering of the levels, to read the cut's label."""
+        cdef Cut* cut = &self.search.cuts.best
+        cdef uint8_t* goes_right = self.level_goes_right
+        cdef Py_ssize_t at
+        cdef uint32_t level
+        cdef bint is_past = False
+        cdef uint64_t* arranged
+        self.node.set_trust(self.rows.n_levels[cut.column])
+        if self.search.has_exact_order():
+            self.search.table.count(keys)
+            self.search.table.sort_by_mean()
+            for at in range(self.search.table.n_groups):
+                level = keys.lowest + row_of(self.search.table.slots[at])
+                goes_right[level] = is_past
+                is_past |= level == cut.last_left
+            self.search.table.clear()
+            return
+        self.rows.sort(keys)
+        self.search.levels.find_levels(keys.items)
+        if self.search.tries_all_subsets():
+            for at in range(self.search.levels.n_levels):
+                level = rank_of(keys.items[self.search.levels.first_key[at]])
+                goes_right[level] = not (cut.last_left >> at) & 1
+            return
+        arranged = self.rows.other_buffer(keys)
+        self.search.levels.arrange(keys.items, arranged)
+        for at in range(keys.n):
+            level = rank_of(arranged[at])
+            is_past |= level == cut.last_left
+            goes_right[level] = is_past and level != cut.last_left
+
+    cdef int list_levels(
+        self, ForestBuilder builder, int index, const uint32_t* ranks
+    ) except -1 nogil:
+        """List the levels that do not go to the default side."""
+        cdef Node* node = builder.node(index)
+        cdef int side = not node.default_child
+        cdef uint32_t level, missing = self.rows.n_ranks[node.column]
+        cdef uint8_t* level_goes_right = self.level_goes_right
+        cdef Keys keys = Keys(self.rows.keys, 0, 0, missing, -1, False)
+        cdef Py_ssize_t at
+        for at in range(self.rows.n_rows):
+            level = ranks[at]
+            if level_goes_right[level] == side:
+                level_goes_right[level] = not side
+                keys.items[keys.n] = make_key(level, 0)
+                keys.n += 1
+        self.rows.sort(&keys)
+        for at in range(keys.n):
+            if rank_of(keys.items[at]) == missing:
+                node.missing_child = side
+            else:
+                builder.add_branch(index, rank_of(keys.items[at]), side)
+        return 0
+
+    cdef bint choose_default_side(self) noexcept nogil:
+        """In a forest, the levels that a node never saw go with a random row, tree by tree."""
+        cdef Py_ssize_t position
+        cdef double size = 0
+        for position in range(self.rows.n_rows):
+            size += self.rows.goes_right[position] * self.node.size_of(position)
+        if not self.search.is_one_of_many:
+            return is_right_larger(size, self.node.size)
+        return draw_uniform(&self.search.random_state) * self.node.size < size
