@@ -16,6 +16,7 @@ import joblib
 import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
+from cascades import deep_forest, scanner
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -186,6 +187,8 @@ GROUPS = {
         forest_dense,
         forest_real,
         adaboost,
+        deep_forest,
+        scanner,
     )
 }
 

@@ -93,17 +93,22 @@ def real() -> list[Task]:
     return named("*")
 
 
-def named(pattern: str) -> list[Task]:
-    """Tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label."""
+def named(pattern: str, n_first: int | None = None) -> list[Task]:
+    """Tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label.
+
+    The training rows are a random three quarters, or the first so many.
+    """
     folder = os.environ.get("TREELEARN_DATA")
     paths = sorted(Path(folder, "bench").glob(f"{pattern}.parquet")) if folder else []
-    return [_read(path) for path in paths]
+    return [_read(path, n_first) for path in paths]
 
 
-def _read(path: Path) -> Task:
+def _read(path: Path, n_first: int | None) -> Task:
     X = pd.read_parquet(path)
     target = X.pop("target")
     is_classification = not pd.api.types.is_numeric_dtype(target)
     y = pd.factorize(target, sort=True)[0] if is_classification else target.to_numpy(float)
     test, train = np.split(np.random.RandomState(0).permutation(len(X)), [len(X) // 4])
+    if n_first:
+        train, test = np.split(np.arange(len(X)), [n_first])
     return Task(path.stem, is_classification, X.iloc[train], y[train], X.iloc[test], y[test])

@@ -58,6 +58,20 @@ class RowLine:
             )
         return counts
 
+    def thin(
+        self, sizes: NDArray[np.float64] | None, share: float, seed: int
+    ) -> NDArray[np.float64]:
+        """The size that each row has left when each of its copies is kept with one chance."""
+        rng, merged = np.random.default_rng(seed), self.merge(sizes)
+        rows = self.order[merged[self.order] > 0]
+        kept = (rng.random(len(rows)) < share).astype(np.float64)
+        heavy = np.flatnonzero(merged[rows] > 1.5)
+        n_copies = np.minimum(merged[rows[heavy]] + 0.5 - 1e-9, 2.0**62).astype(np.int64)
+        kept[heavy] = rng.binomial(n_copies, share) / n_copies
+        bag = np.zeros(len(merged))
+        bag[rows] = kept * merged[rows]
+        return bag
+
     def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """Move the sizes of equal rows to the first of them."""
         if sizes is not None and self.n_distinct == len(self.order):

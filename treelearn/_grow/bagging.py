@@ -1,5 +1,6 @@
 """Grow many binary trees on one ranked table, each on its own sample of the rows."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -43,6 +44,8 @@ class Nursery:
     #: None gives every tree all the rows.
     n_draws: int | None
     settings: CartSettings
+    #: Whether a bag is the rows that a bootstrap would reach, at their own sizes.
+    is_flat: bool = False
     balances_each_bag: bool = False
     ccp_alpha: float = 0
 
@@ -82,9 +85,12 @@ class Nursery:
 
     def draw(self, seed: int) -> Floats | None:
         """The size of each row in a tree's bag. None stands for all ones."""
-        return (
-            self.sizes if self.n_draws is None else self.line.draw(self.sizes, self.n_draws, seed)
-        )
+        if self.n_draws is None:
+            return self.sizes
+        if not self.is_flat:
+            return self.line.draw(self.sizes, self.n_draws, seed)
+        bag = self.line.thin(self.sizes, 1 - 1 / math.e, seed)
+        return bag if bag.any() else self.sizes
 
     def grow(self, seed: int) -> Forest:
         tree = grow_tree(

@@ -17,7 +17,6 @@ from treelearn._grow.bagging import Floats, Nursery
 from treelearn._grow.groves import Planter
 from treelearn._model.cascade import Layer, round_to
 from treelearn._model.grove import Grove
-from treelearn._model.votes import pick_classes
 from treelearn._runtime.seeds import derive_seed
 
 # A row that fewer than this share of the trees leave out goes to a fold.
@@ -28,7 +27,7 @@ _N_FALLBACK_FOLDS = 5
 @dataclass(frozen=True, slots=True)
 class GrownLayer:
     layer: Layer
-    #: The accuracy or the R2 of the mean of the held-out vectors.
+    #: The R2 of the mean of the held-out vectors.
     score: float
     #: Each input column's share of the gain, with that of a vector passed back to its sources.
     importances: Floats
@@ -117,15 +116,17 @@ class CascadeGrower:
         return vectors
 
     def _score(self, vectors: Sequence[Floats]) -> float:
+        """Classes count as indicators. Accuracy would be too coarse to tell layers apart."""
         data, mean = self.data, np.mean(vectors, axis=0)[self.lookalikes.group_of]
-        if data.labels is not None:
-            is_right = pick_classes(mean, data.labels.n_classes) == data.targets
-            return float(np.average(is_right[:, 0], weights=data.weights))
-        # Counting in steps keeps the squares of any target in range.
-        targets, mean = data.targets[:, 0] / self.step, mean[:, 0] / self.step
-        centre = np.average(targets, weights=data.weights)
+        if data.labels is None:
+            # Counting in steps keeps the squares of any target in range.
+            targets, mean = data.targets / self.step, mean / self.step
+        else:
+            targets = data.targets == np.arange(mean.shape[1])
+        centre = np.average(targets, axis=0, weights=data.weights)
         error, spread = (
-            np.average((targets - x) ** 2, weights=data.weights) for x in (mean, centre)
+            np.average(((targets - x) ** 2).sum(axis=1), weights=data.weights)
+            for x in (mean, centre)
         )
         return float(1 - error / spread) if spread else 1.0
 

@@ -57,7 +57,7 @@ def _describe(*, is_classifier: bool) -> str:
     n_layers_ : int
         The number of layers that were kept.
     validation_score_ : ndarray
-        The held-out {"accuracy" if is_classifier else "R2"} of each layer that was grown.\
+        The held-out R2 of each layer that was grown. For classes, that is the Brier skill score.\
 {_CLASSES * is_classifier}
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain in the last layer. The gain of a vector goes to the columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -143,4 +144,5 @@ class GroveEstimator(TransformerMixin, TreeEstimator):
             min_leaf_size=_settings.least_size(self.min_samples_leaf, data, unlimited=1),
             min_leaf_share=self.min_weight_fraction_leaf,
         )
-        return Nursery.of(data, ranks, line or RowLine.of(data, ranks, columns), settings)
+        line = line or RowLine.of(data, ranks, columns)
+        return replace(Nursery.of(data, ranks, line, settings), is_flat=True)
