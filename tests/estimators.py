@@ -28,6 +28,7 @@ FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
 
 FEW_TREES = {"n_estimators": 10, "n_jobs": 1}
 FEW_LAYERS = {"n_estimators": 6, "max_layers": 2, "n_jobs": 1}
+FEW_LEAVES = {"max_total_leaves": 40, "l2_regularization": 1e-3, "min_samples_leaf": 1, "n_jobs": 1}
 BRANCH = {"missing": "branch"}
 UNPRUNED_C45 = {"pruning": None, "collapse": False, "mdl_correction": False}
 UNPRUNED_C50 = {"confidence": 1, "global_pruning": False}
@@ -51,6 +52,8 @@ FAMILIES = [
     Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
     Family(treelearn.DeepForestClassifier, treelearn.DeepForestRegressor, FEW_LAYERS),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
+    Family(treelearn.GBDTClassifier, treelearn.GBDTRegressor, FEW_ROUNDS),
+    Family(treelearn.RGFClassifier, treelearn.RGFRegressor, FEW_LEAVES),
 ]
 
 

@@ -13,6 +13,7 @@ except ImportError as error:
 from treelearn import measures as measures
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from treelearn.ensemble._deep import DeepForestClassifier, DeepForestRegressor
+from treelearn.ensemble._exact import GBDTClassifier, GBDTRegressor
 from treelearn.ensemble._forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -20,6 +21,7 @@ from treelearn.ensemble._forests import (
     RandomForestRegressor,
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
 from treelearn.preprocessing._scanner import MultiGrainedScanner
 from treelearn.tree._c45 import C45Classifier
 from treelearn.tree._c50 import C50Classifier
@@ -37,10 +39,14 @@ __all__ = [
     "DeepForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GBDTClassifier",
+    "GBDTRegressor",
     "HistGBDTClassifier",
     "HistGBDTRegressor",
     "ID3Classifier",
     "MultiGrainedScanner",
+    "RGFClassifier",
+    "RGFRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

@@ -132,7 +132,7 @@ class TreeEstimator(BaseEstimator):
     def _list_categorical(self) -> Any:
         return np.asarray(self.categorical_features, dtype=object).tolist()
 
-    def _check_resumable(self, n_wanted: int, n_fitted: int) -> None:
+    def _check_resumable(self, n_wanted: int, n_fitted: int, name: str = "n_estimators") -> None:
         if self._list_categorical() != self._categorical:
             raise ValueError(
                 "With warm_start=True, categorical_features must stay as it was at the first fit: "
@@ -140,7 +140,7 @@ class TreeEstimator(BaseEstimator):
             )
         if n_wanted < n_fitted:
             raise ValueError(
-                f"With warm_start=True, n_estimators={n_wanted} must be at least the {n_fitted} "
+                f"With warm_start=True, {name}={n_wanted} must be at least the {n_fitted} "
                 "that the model has."
             )
 

@@ -1,7 +1,7 @@
 """Parameters that several estimators share: their rules, and what they mean for a table."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ MAX_FEATURES = OneOf(None, "sqrt", "log2") | Integer(1) | Fraction()
 MIN_SAMPLES_SPLIT = Integer(2) | Fraction()
 MIN_SAMPLES_LEAF = Integer(1) | Fraction(open_high=True)
 MONOTONIC_CST = OneOf(None) | ARRAY_LIKE | Instance(Mapping, "a dict by column name")
+INTERACTION_CST = OneOf(None, "pairwise", "no_interactions") | ARRAY_LIKE
 
 
 def count_features(max_features: Any, n_columns: int) -> int:
@@ -60,3 +61,28 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
             "which is categorical and so has no order."
         )
     return directions if directions.any() else None
+
+
+def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[int]] | int | None:
+    """Groups of positions, or the most columns on a path."""
+    if interaction_cst is None or isinstance(interaction_cst, str):
+        return {None: None, "no_interactions": 1, "pairwise": 2}[interaction_cst]
+    positions = {name: position for position, name in enumerate(schema.names or ())}
+
+    def locate(column: Any) -> int:
+        if isinstance(column, str) and column in positions:
+            return positions[column]
+        if Integer(0, schema.n_columns - 1).accepts(column):
+            return int(column)
+        raise InputError(
+            f"interaction_cst has {show(column)}, which is neither the name of a column of X nor a "
+            f"position from 0 to {schema.n_columns - 1}."
+        )
+
+    if any(isinstance(group, str) or not isinstance(group, Iterable) for group in interaction_cst):
+        raise InputError(
+            "interaction_cst must be a list of groups of columns, such as [[0, 1], [2, 3]]. "
+            f"Got {show(interaction_cst)} instead."
+        )
+    groups = [frozenset(map(locate, group)) for group in interaction_cst]
+    return [*groups, frozenset(range(schema.n_columns)).difference(*groups)]

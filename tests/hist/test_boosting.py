@@ -31,7 +31,7 @@ def test_derivatives_against_finite_differences(kernel, n_outputs):
     y = rng.integers(0, max(n_outputs, 2), 2500, np.int32)
     y = y.astype(float) if kernel == "squared_error" else y
     gradients, hessians = np.empty((2, *scores.shape), np.float32)
-    total = differentiate(kernel, scores, y, weights, 1, gradients, hessians, Team(1))
+    total = differentiate(kernel, 5 / 4, scores, y, weights, 1, gradients, hessians, Team(1))
     assert total == pytest.approx(weights @ formula(scores, y), rel=1e-10)
     for output, step in enumerate(1e-2 * np.eye(n_outputs)[:, :, None]):
         below, at, above = (formula(scores + sign * step, y) for sign in (-1, 0, 1))

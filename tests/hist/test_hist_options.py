@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
-from treelearn.ensemble import _hist
+from treelearn.ensemble import _boosting
 
 
 def make_mixed(n_rows):
@@ -57,8 +58,8 @@ def test_layout_and_histogram_memory_change_no_bit(options, monkeypatch):
     )
     dense = make().fit(X, y)
     assert_identical(make().fit(csr_array(X), y), dense)
-    tight = functools.partial(_hist.HistSettings, max_histogram_bytes=1)
-    monkeypatch.setattr(_hist, "HistSettings", tight)
+    tight = functools.partial(_boosting.HistSettings, max_histogram_bytes=1)
+    monkeypatch.setattr(_boosting, "HistSettings", tight)
     assert_identical(make().fit(X, y), dense)
     # The scores kept during training are those that the trees predict.
     assert -dense.train_score_[-1] == pytest.approx(mean_squared_error(y, dense.predict(X)) / 2)
@@ -106,9 +107,12 @@ def test_sampling_takes_its_share_and_follows_the_seed():
         HistGBDTRegressor(20, subsample=0.3, random_state=seed).fit(X, y) for seed in (0, 0, 1)
     )
     assert_identical(first, again)
-    nodes = first._model.forest
-    assert_allclose(nodes.weight[nodes.roots()[:-1]], 1200, rtol=0.1)
-    assert len(set(nodes.weight[nodes.roots()[:-1]])) > 10
+    # A leaf needs 20 drawn rows, and counts the others too.
+    nodes = (
+        clone(first).set_params(max_leaf_nodes=None, min_samples_leaf=200).fit(X, y)._model.forest
+    )
+    assert_array_equal(nodes.weight[nodes.roots()[:-1]], 4000)
+    assert nodes.weight.min() == pytest.approx(200 / 0.3, rel=0.15)
     assert (first.predict(X) != other.predict(X)).all()
 
     nodes = HistGBDTRegressor(400, learning_rate=1e-6, max_depth=1, max_features=0.25)

@@ -8,6 +8,7 @@ import narwhals
 import numpy as np
 from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from treelearn._data.columns import Column, read_array
 from treelearn._data.errors import InputError, show
@@ -125,6 +126,17 @@ def take_rows(vector: Any, rows: NDArray[np.intp] | None) -> Any:
     if rows is None:
         return vector
     return vector.gather(rows) if _is_from(vector, get_polars(), "Series") else vector.take(rows)
+
+
+def take_table_rows(X: Any, rows: NDArray[np.integer] | None) -> Any:
+    """Select by position, in a container of the caller's kind."""
+    if rows is None:
+        return X
+    if issparse(X):
+        return X.tocsr()[rows]
+    if (frame := as_frame(X)) is None:
+        return as_array(X, "X")[rows]
+    return narwhals.from_native(frame)[rows].to_native()
 
 
 def read_vector(vector: Any) -> Column:

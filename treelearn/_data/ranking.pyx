@@ -1,6 +1,6 @@
 """Replace each column by the ranks of its values, merged into quantile bins on request."""
 
-from libc.math cimport isnan
+from libc.math cimport isnan, sqrt
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -56,6 +56,7 @@ cdef struct Job:
     const double* weights
     double total_weight
     Py_ssize_t max_bins
+    bint favours_tails
     Column* scratch
     # The fields of `Ranks`:
     uint8_t* codes
@@ -181,8 +182,20 @@ cdef Py_ssize_t choose_bins(
     return last + 1
 
 
+cdef void stretch_tails(double* weights, Py_ssize_t n_values) noexcept nogil:
+    """Divide by sqrt(q (1 - q)) at quantile q, as the noise of a sum up to there grows."""
+    cdef double weight, total = 0, before = 0
+    cdef Py_ssize_t rank
+    for rank in range(n_values):
+        total += weights[rank]
+    for rank in range(n_values):
+        weight = weights[rank]
+        weights[rank] /= sqrt((before + weight / 2) * (total - before - weight / 2))
+        before += weight
+
+
 cdef void merge_into_bins(
-    Column* column, Py_ssize_t max_bins, double* lowest, double* highest
+    Column* column, const Job* job, double* lowest, double* highest
 ) noexcept nogil:
     cdef double* weights = <double*>column.keys
     cdef uint32_t* bin_of = <uint32_t*>column.spare
@@ -190,7 +203,9 @@ cdef void merge_into_bins(
     memset(weights, 0, (n_values + 1) * sizeof(double))
     for cell in range(column.n_cells):
         weights[column.ranks[cell]] += column.weights[cell] if column.weights else 1
-    column.n_ranks = choose_bins(weights, n_values, max_bins, bin_of)
+    if job.favours_tails:
+        stretch_tails(weights, n_values)
+    column.n_ranks = choose_bins(weights, n_values, job.max_bins, bin_of)
     bin_of[n_values] = column.n_ranks
     for rank in range(n_values):
         if rank == 0 or bin_of[rank] != bin_of[rank - 1]:
@@ -253,7 +268,7 @@ cdef void rank_cells(const Job* job, Py_ssize_t index, Column* column) noexcept 
     cdef double* highest = job.highest + job.value_start[index]
     cdef Py_ssize_t rank
     if column.n_ranks > job.max_bins:
-        merge_into_bins(column, job.max_bins, lowest, highest)
+        merge_into_bins(column, job, lowest, highest)
     else:
         for rank in range(column.n_ranks):
             lowest[rank] = highest[rank] = column.distinct[rank]
@@ -292,7 +307,7 @@ cdef Column allocate_column(Py_ssize_t n_cells, bint is_sparse, Arena arena) exc
     return column
 
 
-def fill_ranks(ranks, table, weights, Py_ssize_t max_bins, Team team):
+def fill_ranks(ranks, table, weights, Py_ssize_t max_bins, bint favours_tails, Team team):
     """Write the ranks of a dense or CSC table into the arrays of `ranks`."""
     cdef Arena arena = Arena()
     cdef Job job
@@ -304,7 +319,7 @@ def fill_ranks(ranks, table, weights, Py_ssize_t max_bins, Team team):
         longest = np.diff(table.matrix.indptr).max()
     else:
         job.views = view_columns(table, np.arange(table.n_columns, dtype=np.int32), arena)
-    job.n_rows, job.max_bins = table.n_rows, max_bins
+    job.n_rows, job.max_bins, job.favours_tails = table.n_rows, max_bins, favours_tails
     job.weights = <const double*>arena.keep(weights)
     job.n_levels = <const int32_t*>arena.keep(ranks.n_levels)
     job.codes = <uint8_t*>arena.keep(ranks.codes)

@@ -70,8 +70,13 @@ def rank_table(
     team: Team,
     max_bins: int | None = None,
     weights: NDArray[np.float64] | None = None,
+    *,
+    favours_tails: bool = False,
 ) -> Ranks:
-    """Rank every column. With `max_bins`, numeric ranks merge into bins of about equal weight."""
+    """Rank every column. With `max_bins`, numeric ranks merge into bins of about equal weight.
+
+    `favours_tails`, which is for unweighted rows, makes them finer toward either end.
+    """
     n_columns = table.n_columns
     max_ranks = min(max_bins or table.n_rows, table.n_rows)
     if isinstance(table, SparseTable):
@@ -97,7 +102,7 @@ def rank_table(
         lowest=lowest,
         highest=lowest if max_bins is None else np.empty_like(lowest),
     )
-    fill_ranks(ranks, table, weights, max_ranks, team)
+    fill_ranks(ranks, table, weights, max_ranks, favours_tails, team)
     if not isinstance(table, SparseTable):
         return ranks
     pattern = table.matrix
@@ -133,10 +138,8 @@ def with_sorted_keys(ranks: Ranks) -> Ranks:
 
 def find_varying(ranks: Ranks, table: Table) -> NDArray[np.bool_]:
     """The columns that have two ranks, or one that some rows lack."""
-    is_varying = ranks.n_ranks > 1
-    for column in np.flatnonzero(ranks.n_ranks == 1).tolist():
-        is_varying[column] = table.has_gaps(column)
-    return is_varying
+    is_constant = ranks.n_ranks == 1
+    return (ranks.n_ranks > 1) | (is_constant.any() and is_constant & table.find_gaps())
 
 
 def merge_ranks(ranks: Ranks, cuts: Mapping[int, Sequence[int]]) -> Ranks:

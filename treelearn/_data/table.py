@@ -35,8 +35,14 @@ class DenseTable:
             values[cells < 0] = np.nan
         return values
 
-    def has_gaps(self, index: int) -> bool:
-        return bool(np.isnan(self.column(index)).any())
+    def find_gaps(self) -> NDArray[np.bool_]:
+        """The columns in which a value is missing."""
+        has_gaps = np.zeros(self.n_columns, bool)
+        if self.matrix is not None:
+            has_gaps[: self.matrix.shape[1]] = np.isnan(self.matrix.min(axis=0))
+        for index, cells in self.columns.items():
+            has_gaps[index] = cells.min() < 0 if cells.dtype.kind == "i" else np.isnan(cells.min())
+        return has_gaps
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """The table with one column's cells in another order."""
@@ -91,10 +97,13 @@ class SparseTable:
         values[entries.indices[stored]] = entries.data[stored]
         return values
 
-    def has_gaps(self, index: int) -> bool:
-        start, stop = self._by_column.indptr[index : index + 2]
-        has_absent_gaps = stop - start < self.n_rows and np.isnan(self.fill[index])
-        return bool(has_absent_gaps or np.isnan(self._by_column.data[start:stop]).any())
+    def find_gaps(self) -> NDArray[np.bool_]:
+        """The columns in which a value is missing."""
+        entries = self._by_column
+        has_gaps = (np.diff(entries.indptr) < self.n_rows) & np.isnan(self.fill)
+        gaps = np.flatnonzero(np.isnan(entries.data))
+        has_gaps[entries.indptr.searchsorted(gaps, "right") - 1] = True
+        return has_gaps
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """The table with one column's cells in another order."""

@@ -1,6 +1,7 @@
 """The boosting loop, for any grower and any loss."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,13 +11,17 @@ from tqdm.auto import tqdm
 
 from treelearn._data.training import TrainingData
 from treelearn._grow.losses import Loss, ScoredRows
+from treelearn._grow.row_sampling import RowSampler
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
 
-# A validation loss must fall by more than this share to count as better.
+# A validation score must rise by more than this share to count as better.
 _LEAST_IMPROVEMENT = 1e-7
+
+#: Given a model and its sums on the validation rows. Higher is better.
+Scorer = Callable[[Model, NDArray[np.float64]], float]
 
 
 class Grower(Protocol):
@@ -26,6 +31,7 @@ class Grower(Protocol):
         gradients: NDArray[np.float32],
         hessians: NDArray[np.float32],
         scores: NDArray[np.float64],
+        is_left_out: NDArray[np.uint8] | None,
         seed: int,
     ) -> None:
         """Add a tree for each output to the builder, and its predictions to the scores."""
@@ -34,19 +40,23 @@ class Grower(Protocol):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
     n_rounds: int
-    #: Stop after this many rounds without a better validation loss, and keep the best.
+    sampler: RowSampler
+    #: Stop after this many rounds without a better validation score, and keep the best.
     patience: int | None
+    tolerance: float
+    #: None scores by the loss.
+    scorer: Scorer | None
     seed: int
     progress_label: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Boosted:
-    """A model, with its mean losses before the first new round and after each that was run."""
+    """A model, with its scores before the first new round and after each that was run."""
 
     model: Model
-    training_losses: list[float]
-    validation_losses: list[float]
+    training_scores: list[float]
+    validation_scores: list[float]
 
 
 def count_rounds(model: Model) -> int:
@@ -63,35 +73,56 @@ def boost(
     team: Team,
 ) -> Boosted:
     """Add rounds to a model until it has as many as the schedule asks for."""
-    rows = ScoredRows(training, loss, start, team)
-    held_out = None if validation is None else ScoredRows(validation, loss, start, team)
-    training_losses, validation_losses = [rows.update()], [held_out.update()] if held_out else []
-    forests, first, best = [start.forest], count_rounds(start), 0
+    rows = ScoredRows.by(start, training, loss, team)
+    judge = validation and _Judge(start, ScoredRows.by(start, validation, loss, team), schedule)
+    losses, forests, first = [rows.update()], [start.forest], count_rounds(start)
     with _progress_bar(first, schedule) as progress:
         for round_number in range(first, schedule.n_rounds):
             builder, seed = ForestBuilder(1), schedule.seed << 32 | round_number
-            grower.grow(builder, rows.gradients, rows.hessians, rows.scores, seed)
+            is_left_out = schedule.sampler.leave_out(rows, seed)
+            grower.grow(builder, rows.gradients, rows.hessians, rows.scores, is_left_out, seed)
             forests.append(builder.to_forest())
-            training_losses.append(rows.update())
-            _check_bounded(training_losses, round_number)
-            losses = {"loss": training_losses[-1]}
-            if held_out:
-                step = Model(start.schema, forests[-1], np.zeros_like(start.base))
-                held_out.scores += step.predict_raw(held_out.data.table, team.size).T
-                validation_losses.append(held_out.update())
-                losses["validation"] = validation_losses[-1]
-                if validation_losses[-1] < validation_losses[best] * (1 - _LEAST_IMPROVEMENT):
-                    best = len(forests) - 1
+            losses.append(rows.update())
+            _check_bounded(losses, round_number)
+            shown = {"loss": losses[-1]}
+            if judge:
+                shown["validation_score"] = judge.add(forests[-1])
             if schedule.progress_label:
-                progress.set_postfix(losses, refresh=False)
+                progress.set_postfix(shown, refresh=False)
                 progress.update()
-            if schedule.patience and len(forests) - 1 - best >= schedule.patience:
+            if judge and schedule.patience and len(forests) - 1 - judge.best >= schedule.patience:
                 break
-    if schedule.patience:
+    if judge and schedule.patience:
         # A model always has a round, even one that did not help.
-        del forests[max(best, first == 0) + 1 :]
+        del forests[max(judge.best, first == 0) + 1 :]
     model = replace(start, forest=Forest.concatenate(forests))
-    return Boosted(model, training_losses, validation_losses)
+    return Boosted(model, [-each for each in losses], judge.scores if judge else [])
+
+
+class _Judge:
+    """Scores the validation rows before the first new round and after each."""
+
+    def __init__(self, start: Model, rows: ScoredRows, schedule: Schedule) -> None:
+        self.model, self.rows, self.scorer = start, rows, schedule.scorer
+        self.scores, self.best, self.tolerance = [self._score()], 0, schedule.tolerance
+
+    def add(self, trees: Forest) -> float:
+        step = Model(self.model.schema, trees, np.zeros_like(self.model.base))
+        self.rows.scores += step.predict_raw(self.rows.data.table, self.rows.team.size).T
+        if self.scorer:
+            self.model = replace(self.model, forest=Forest.concatenate([self.model.forest, trees]))
+        score, best = self._score(), self.scores[self.best]
+        # A score such as a correlation has no value while the predictions are all alike.
+        best = best + self.tolerance + _LEAST_IMPROVEMENT * abs(best)
+        if score > (-math.inf if math.isnan(best) else best):
+            self.best = len(self.scores)
+        self.scores.append(score)
+        return score
+
+    def _score(self) -> float:
+        if self.scorer:
+            return self.scorer(self.model, self.rows.scores.T.copy())
+        return -self.rows.update()
 
 
 def _progress_bar(first: int, schedule: Schedule) -> tqdm:
@@ -100,7 +131,7 @@ def _progress_bar(first: int, schedule: Schedule) -> tqdm:
 
 
 def _check_bounded(losses: list[float], round_number: int) -> None:
-    if math.isfinite(losses[0]) and not losses[-1] < 1e30 * max(losses[0], 1e-300):
+    if math.isfinite(losses[0]) and not losses[-1] < 1e30 * (abs(losses[0]) or 1):
         raise ValueError(
             f"Boosting diverged in round {round_number + 1}: the training loss went from "
             f"{losses[0]:g} to {losses[-1]:g}. Lower learning_rate, or raise l2_regularization."

@@ -7,6 +7,7 @@ from treelearn._runtime.team import Team
 
 def differentiate(
     kernel: str,
+    parameter: float,
     scores: NDArray[np.float64],
     targets: NDArray[Any],
     weights: NDArray[np.float64] | None,

@@ -13,17 +13,30 @@ cdef extern from "treelearn/_grow/derivatives.h" nogil:
         const double* scores
         const double* weights
         const void* targets
-        double gradient_scale
+        double gradient_scale, parameter
         float* gradients
         float* hessians
     void tl_squared_error(Batch batch, double* total)
+    void tl_pinball(Batch batch, double factor, double* total)
+    void tl_huber(Batch batch, double* total)
+    void tl_tweedie(Batch batch, double* total)
+    void tl_exponential(Batch batch, double* total)
     void tl_logistic(Batch batch, double* total)
     void tl_softmax(Batch batch, double* scratch, double* total)
 
 cdef enum Kernel:
-    SQUARED_ERROR, LOGISTIC, SOFTMAX
+    SQUARED_ERROR, ABSOLUTE_ERROR, QUANTILE, HUBER, TWEEDIE, EXPONENTIAL, LOGISTIC, SOFTMAX
 
-cdef dict KERNELS = {"squared_error": SQUARED_ERROR, "logistic": LOGISTIC, "softmax": SOFTMAX}
+cdef dict KERNELS = {
+    "squared_error": SQUARED_ERROR,
+    "absolute_error": ABSOLUTE_ERROR,
+    "quantile": QUANTILE,
+    "huber": HUBER,
+    "tweedie": TWEEDIE,
+    "exponential": EXPONENTIAL,
+    "logistic": LOGISTIC,
+    "softmax": SOFTMAX,
+}
 
 cdef enum:
     TASK_ROWS = 8 * BATCH_ROWS
@@ -51,6 +64,14 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
             batch.weights = job.whole.weights + start
         if job.kernel == SQUARED_ERROR:
             tl_squared_error(batch, &loss)
+        elif job.kernel == ABSOLUTE_ERROR or job.kernel == QUANTILE:
+            tl_pinball(batch, 1 + (job.kernel == ABSOLUTE_ERROR), &loss)
+        elif job.kernel == HUBER:
+            tl_huber(batch, &loss)
+        elif job.kernel == TWEEDIE:
+            tl_tweedie(batch, &loss)
+        elif job.kernel == EXPONENTIAL:
+            tl_exponential(batch, &loss)
         elif job.kernel == LOGISTIC:
             tl_logistic(batch, &loss)
         else:
@@ -61,7 +82,8 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
 
 
 def differentiate(
-    str kernel, scores, targets, weights, double gradient_unit, gradients, hessians, Team team
+    str kernel, double parameter, scores, targets, weights, double gradient_unit, gradients,
+    hessians, Team team
 ):
     """Fill in the unweighted derivatives, and return the weighted sum of the losses."""
     cdef Arena arena = Arena()
@@ -72,7 +94,7 @@ def differentiate(
         KERNELS[kernel],
         Batch(
             n_rows, n_outputs, n_rows, <const double*>arena.keep(scores),
-            <const double*>arena.keep(weights), arena.keep(targets), 1 / gradient_unit,
+            <const double*>arena.keep(weights), arena.keep(targets), 1 / gradient_unit, parameter,
             <float*>arena.keep(gradients), <float*>arena.keep(hessians)
         ),
         targets.itemsize,

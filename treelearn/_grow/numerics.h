@@ -44,7 +44,7 @@ TL_INLINE double tl_log(double x) {
     return e * 0.6931471805599453 + s * (even + z * odd);
 }
 
-/* The exponential of x <= 0, as 2**k * exp(r) with r near 0. It stops falling at 1e-304. */
+/* The exponential of x <= 700, as 2**k * exp(r) with r near 0. It stops falling at 1e-304. */
 TL_INLINE double tl_exp(double x) {
     const double shifter = 6755399441055744.0;
     x = tl_max(x, -700);

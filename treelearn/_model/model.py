@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, softmax
 
 from treelearn._data.ranks import starts_of
 from treelearn._data.schema import Schema
@@ -29,7 +29,7 @@ from treelearn._model.votes import (
 from treelearn._model.walker import Walker
 from treelearn._runtime.threads import team_for
 
-Link = Literal["identity", "logistic", "softmax", "samme"]
+Link = Literal["identity", "logistic", "softmax", "one_vs_rest", "samme", "exp"]
 
 # The byte-wise predictor pays for a whole tile of rows, and codes every column that it uses.
 _MIN_BYTEWISE_ROWS = 48
@@ -120,6 +120,10 @@ class Model:
     def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.link == "samme":
             return samme_shares(sums)
+        if self.link == "exp":
+            return np.exp(sums)
+        if self.link == "one_vs_rest":
+            return softmax(log_expit(sums), axis=1)
         if self.link == "logistic":
             shares = np.empty((len(sums), 2))
             expit(-sums[:, 0], out=shares[:, 0])

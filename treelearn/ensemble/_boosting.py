@@ -6,58 +6,96 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
-from treelearn._base import TreeEstimator
+from treelearn import _settings
+from treelearn._data.containers import take_table_rows
+from treelearn._data.errors import InputError
 from treelearn._data.holdout import hold_out
 from treelearn._data.parameters import (
-    CATEGORICAL_FEATURES,
-    N_JOBS,
+    CALLABLE,
+    CLASS_WEIGHT,
     RANDOM_STATE,
     Boolean,
     Fraction,
+    Instance,
     Integer,
     OneOf,
     Real,
     Rule,
 )
+from treelearn._data.schema import Schema
 from treelearn._data.training import TrainingData
 from treelearn._grow.boosting import Grower, Schedule, boost, count_rounds
+from treelearn._grow.hist.columns import ColumnRules
+from treelearn._grow.hist.settings import HistSettings
 from treelearn._grow.losses import Loss
+from treelearn._grow.own_loss import OwnLoss
+from treelearn._grow.row_sampling import RowSampler
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
 from treelearn._runtime.threads import team_for
+from treelearn.ensemble._scoring import make_scorer
+from treelearn.ensemble._sums import Floats, SumClassifier, SumOfTrees, SumRegressor, flatten_single
 
-Floats = NDArray[np.float64]
+_POWERS = {"poisson": 1.0, "gamma": 2.0}
+CLASSIFIER_RULES = {"loss": OneOf("log_loss") | CALLABLE, "class_weight": CLASS_WEIGHT}
+REGRESSOR_RULES = {
+    "loss": OneOf("squared_error", "absolute_error", "huber", "quantile", *_POWERS, "tweedie")
+    | CALLABLE,
+    "quantile": Real(0, 1, open_low=True, open_high=True),
+    "huber_delta": OneOf("auto") | Real(0, open_low=True),
+    "tweedie_power": Real(1, 2),
+}
 
 
-class Booster(TreeEstimator, ABC):
+class Booster(SumOfTrees, ABC):
     _rules: ClassVar[Mapping[str, Rule]] = {
+        **SumOfTrees._rules,
         "n_estimators": Integer(1, 2**31 - 1),
         "learning_rate": Real(0, open_low=True),
-        "subsample": Real(0, 1, open_low=True),
-        "l1_regularization": Real(0),
-        "l2_regularization": Real(0),
+        "max_leaf_nodes": _settings.MAX_LEAF_NODES,
+        "max_depth": _settings.MAX_DEPTH,
+        "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "min_child_weight": Real(0),
         "min_split_gain": Real(0),
+        "l1_regularization": Real(0),
+        "subsample": Real(0, 1, open_low=True),
+        "sampling_method": OneOf("uniform", "gradient"),
+        "max_features": _settings.MAX_FEATURES,
+        "max_features_per_tree": _settings.MAX_FEATURES,
+        "monotonic_cst": _settings.MONOTONIC_CST,
+        "interaction_cst": _settings.INTERACTION_CST,
         "early_stopping": Boolean() | OneOf("auto"),
+        "scoring": Instance(str, "'loss', a scorer's name") | CALLABLE,
         "validation_fraction": Fraction(open_high=True),
         "n_iter_no_change": Integer(1),
-        "categorical_features": CATEGORICAL_FEATURES,
-        "warm_start": Boolean(),
-        "n_jobs": N_JOBS,
+        "tol": Real(0),
         "random_state": RANDOM_STATE,
-        "verbose": Boolean() | Integer(0),
     }
+    _predicts_several: ClassVar[bool] = False
+    _follows_xgboost: ClassVar[bool] = False
     n_estimators: int
     n_estimators_: int
+    loss: Any
+    max_leaf_nodes: int | None
+    max_depth: int | None
+    min_samples_leaf: Any
+    min_child_weight: float
+    min_split_gain: float
+    l1_regularization: float
+    subsample: float
+    sampling_method: str
+    max_features: Any
+    max_features_per_tree: Any
+    monotonic_cst: Any
+    interaction_cst: Any
     early_stopping: bool | str
+    scoring: Any
     validation_fraction: float
     n_iter_no_change: int
-    warm_start: bool
-    n_jobs: int | None
-    verbose: int
+    tol: float
 
     def fit(
         self,
@@ -76,7 +114,7 @@ class Booster(TreeEstimator, ABC):
         X : table of shape (n_samples, n_features)
             A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
             hold text, dates and missing values.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts as k copies of the row.
@@ -95,53 +133,76 @@ class Booster(TreeEstimator, ABC):
             resumes = self.warm_start and self.__sklearn_is_fitted__()
             if resumes:
                 self._check_resumable(self.n_estimators, self.n_estimators_)
-                training = self._read_like(X, y, sample_weight, self._model.schema)
+                training = self._read_more(X, y, sample_weight, self._model.schema)
             else:
-                training = self._read_training_data(X, y, sample_weight)
+                several = self._predicts_several
+                training = self._read_training_data(X, y, sample_weight, multi_output=several)
                 self._seed = self._draw_seed()
                 self.train_score_ = self.validation_score_ = np.empty(0)
             training, validation = self._set_aside(training, X_val, y_val, sample_weight_val)
-            stops_early = validation is not None and bool(self.early_stopping)
-            schedule = Schedule(
-                n_rounds=self.n_estimators,
-                patience=self.n_iter_no_change if stops_early else None,
-                seed=self._seed,
-                progress_label=type(self).__name__ if self.verbose else None,
-            )
             loss = self._make_loss(training)
+            if callable(self.loss):
+                loss = OwnLoss.of(self.loss, loss, training)
             empty = Model(training.schema, ForestBuilder(1).to_forest(), loss.base, loss.link)
-            start = self._model if resumes else empty
+            start = _check_same_task(self._model, loss) if resumes else empty
+            schedule = self._make_schedule(X if X_val is None else X_val, validation)
             with team_for(self.n_jobs, training.table.n_cells) as team:
                 grower = self._make_grower(training, loss, team)
                 result = boost(start, grower, loss, training, validation, schedule, team)
             n_earlier = count_rounds(start)
-            self.train_score_ = _extend(self.train_score_, n_earlier, result.training_losses)
+            self.train_score_ = _extend(self.train_score_, n_earlier, result.training_scores)
             self.validation_score_ = _extend(
-                self.validation_score_, n_earlier, result.validation_losses
+                self.validation_score_, n_earlier, result.validation_scores
             )
             self._model, self.n_estimators_ = result.model, count_rounds(result.model)
         return self
 
-    def apply(self, X: Any) -> NDArray[np.int64]:
-        """Find the leaf that each row reaches in each tree.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_trees)
-            Node numbers within each tree. Trees go by round, and then by class.
-        """
-        return self._fitted_model().find_leaves(self._read_table(X), self.n_jobs)
-
     @abstractmethod
-    def _make_loss(self, data: TrainingData) -> Loss: ...
+    def _make_loss(self, data: TrainingData) -> Loss:
+        """The loss that is named, or in place of a function the default one."""
 
     @abstractmethod
     def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> Grower: ...
+
+    def _make_schedule(self, X: Any, validation: TrainingData | None) -> Schedule:
+        scorer = None
+        if validation and self.scoring != "loss":
+            scorer = make_scorer(self, take_table_rows(X, validation.kept_rows), validation)
+        return Schedule(
+            n_rounds=self.n_estimators,
+            sampler=RowSampler(self.subsample, self.sampling_method == "gradient"),
+            patience=self.n_iter_no_change if self.early_stopping else None,
+            tolerance=self.tol,
+            scorer=scorer,
+            seed=self._seed,
+            progress_label=type(self).__name__ if self.verbose else None,
+        )
+
+    def _read_settings(self, data: TrainingData, loss: Loss, min_samples_leaf: Any) -> HistSettings:
+        schema = data.schema
+        directions = _settings.read_directions(self.monotonic_cst, schema)
+        if directions is not None and loss.link == "softmax" and len(loss.base) > 1:
+            raise InputError(
+                f"monotonic_cst needs a regression or two classes, but y has {len(loss.base)}."
+            )
+        n_per_tree = _settings.count_features(self.max_features_per_tree, schema.n_columns)
+        interactions = _settings.read_interactions(self.interaction_cst, schema)
+        return HistSettings(
+            learning_rate=self.learning_rate,
+            columns=ColumnRules(schema.n_columns, n_per_tree, interactions),
+            max_features=_settings.count_features(self.max_features, n_per_tree),
+            max_leaves=self.max_leaf_nodes,
+            max_depth=self.max_depth,
+            min_leaf_size=_settings.least_size(min_samples_leaf, data, unlimited=1),
+            min_leaf_hessian=self.min_child_weight,
+            l1=self.l1_regularization,
+            l2=self.l2_regularization,
+            directions=directions,
+            follows_xgboost=self._follows_xgboost,
+        )
+
+    def _read_more(self, X: Any, y: Any, sample_weight: Any, schema: Schema) -> TrainingData:
+        return self._read_like(X, y, sample_weight, schema, multi_output=self._predicts_several)
 
     def _set_aside(
         self, data: TrainingData, X_val: Any, y_val: Any, sample_weight_val: Any
@@ -153,39 +214,50 @@ class Booster(TreeEstimator, ABC):
         if X_val is None or y_val is None:
             raise ValueError("Validation data needs both X_val and y_val.")
         try:
-            return data, self._read_like(X_val, y_val, sample_weight_val, data.schema)
+            validation = self._read_more(X_val, y_val, sample_weight_val, data.schema)
+            _check_outputs(validation.targets.shape[1], data.targets.shape[1])
+            if not callable(self.loss):
+                self._make_loss(data).find_floor(validation)
         except ValueError as error:
             raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
-
-    def _predict_raw(self, X: Any) -> Floats:
-        return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
+        return data, validation
 
     def _staged_raw(self, X: Any) -> Iterator[Floats]:
         return self._fitted_model().predict_stages(self._read_table(X), self.n_jobs)
 
 
-def _extend(scores: Floats, n_earlier: int, losses: list[float]) -> Floats:
+def _check_outputs(n_given: int, n_expected: int) -> None:
+    if n_given != n_expected:
+        raise ValueError(f"The target has {n_given} outputs, but the model has {n_expected}.")
+
+
+def _check_same_task(model: Model, loss: Loss) -> Model:
+    _check_outputs(len(loss.base), len(model.base))
+    if loss.link != model.link:
+        raise ValueError(
+            "With warm_start=True, loss cannot change between one that fits the logarithm of the "
+            "mean ('poisson', 'gamma', 'tweedie') and one that does not."
+        )
+    return model
+
+
+def _extend(scores: Floats, n_earlier: int, more: list[float]) -> Floats:
     """Scores by round, with NaN for the rounds of an earlier fit that had none."""
-    if not losses:
+    if not more:
         return np.empty(0)
-    earlier = scores[:n_earlier] if len(scores) else np.full(n_earlier, np.nan)
-    return np.r_[earlier, np.negative(losses)]
+    return np.r_[scores[:n_earlier] if len(scores) else np.full(n_earlier, np.nan), more]
 
 
-class BoostingRegressor(RegressorMixin, Booster):
-    def predict(self, X: Any) -> Floats:
-        """Predict the target.
+class BoostingRegressor(SumRegressor, Booster):
+    _predicts_several = True
+    quantile: float
+    huber_delta: float | str
+    tweedie_power: float
 
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._predict_raw(X)[:, 0]
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Predict the target after each round.
@@ -197,61 +269,23 @@ class BoostingRegressor(RegressorMixin, Booster):
 
         Yields
         ------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        return (raw[:, 0] for raw in self._staged_raw(X))
+        return map(self._as_targets, self._staged_raw(X))
 
     def _make_loss(self, data: TrainingData) -> Loss:
+        if self.loss == "absolute_error":
+            return Loss.quantile(data, 0.5, "absolute_error")
+        if self.loss == "quantile":
+            return Loss.quantile(data, self.quantile)
+        if self.loss == "huber":
+            return Loss.huber(data, None if self.huber_delta == "auto" else float(self.huber_delta))
+        if self.loss in (*_POWERS, "tweedie"):
+            return Loss.tweedie(data, _POWERS.get(self.loss, float(self.tweedie_power)))
         return Loss.squared_error(data)
 
 
-class BoostingClassifier(ClassifierMixin, Booster):
-    def decision_function(self, X: Any) -> Floats:
-        """Predict the sums of the trees.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            With two classes, the log odds of the second. With more, each class's log
-            probability, plus a constant for the row.
-        """
-        return _as_decisions(self._predict_raw(X))
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        return self._fitted_model().apply_link(self._predict_raw(X))
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the most probable class.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels of the type that was given to ``fit``.
-        """
-        return self._as_labels(self._predict_raw(X))
-
+class BoostingClassifier(SumClassifier, Booster):
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Give the result of :meth:`decision_function` after each round.
 
@@ -264,7 +298,7 @@ class BoostingClassifier(ClassifierMixin, Booster):
         ------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        return map(_as_decisions, self._staged_raw(X))
+        return map(flatten_single, self._staged_raw(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """Give the result of :meth:`predict_proba` after each round.
@@ -295,13 +329,4 @@ class BoostingClassifier(ClassifierMixin, Booster):
         return map(self._as_labels, self._staged_raw(X))
 
     def _make_loss(self, data: TrainingData) -> Loss:
-        return Loss.log_loss(data, len(self.classes_))
-
-    def _as_labels(self, raw: Floats) -> NDArray[Any]:
-        if self._model.link == "logistic":
-            return self._labels.decode((raw > 0).view(np.uint8))
-        return self._labels.decode(raw.argmax(axis=1, keepdims=True))
-
-
-def _as_decisions(raw: Floats) -> Floats:
-    return raw[:, 0] if raw.shape[1] == 1 else raw
+        return Loss.log_loss(data, len(self.classes_), as_xgboost=self._follows_xgboost)

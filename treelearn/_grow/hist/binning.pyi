@@ -20,10 +20,10 @@ def code_entries(
 def pack_panels(
     codes: NDArray[np.uint8], starts: NDArray[np.int64], n_rows: int, team: Team
 ) -> NDArray[np.uint8]: ...
-def list_rows(
+def list_entries(
     scheme: BinScheme,
     codes: NDArray[np.uint8],
     code_start: NDArray[np.int64],
     common: NDArray[np.int32],
     n_rows: int,
-) -> tuple[NDArray[np.int64], NDArray[np.uint32]]: ...
+) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.uint32]]: ...

@@ -5,7 +5,7 @@ from libc.math cimport isnan
 
 from treelearn._data.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
 from treelearn._data.sorting cimport midpoint
-from treelearn._data.views cimport Entries, TileReader, entry_index, entry_value, view_entries
+from treelearn._data.views cimport Entries, TileReader, entry_value, view_entries
 from treelearn._runtime.team cimport Team
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 cdef enum:
     MIN_TILE_ROWS = 32
     MAX_TILE_ROWS = 512
-    ENTRIES_PER_TASK = 1 << 16
     N_SAMPLES = 256
 
 
@@ -29,15 +28,29 @@ cdef Scheme view_scheme(scheme, Arena arena) except *:
     )
 
 
+cdef Listing view_listing(listing, Arena arena) except *:
+    if listing is None:
+        return Listing(NULL, NULL, NULL)
+    return Listing(
+        <const int64_t*>arena.keep(listing.start),
+        <const uint32_t*>arena.keep(listing.indices),
+        <const uint32_t*>arena.keep(listing.places),
+    )
+
+
 cdef Binned view_binned(table, Arena arena) except *:
     return Binned(
         table.n_rows,
         len(table.panel_columns),
+        len(table.bundles.start) - 1,
         view_scheme(table.scheme, arena),
         <const uint8_t*>arena.keep(table.panels),
         <const int32_t*>arena.keep(table.panel_columns),
-        <const int64_t*>arena.keep(table.row_start),
-        <const uint32_t*>arena.keep(table.listed),
+        <const uint8_t*>arena.keep(table.bundles.panels),
+        <const int64_t*>arena.keep(table.bundles.start),
+        <const uint32_t*>arena.keep(table.bundles.places),
+        view_listing(table.by_row, arena),
+        view_listing(table.by_column, arena),
         <const int32_t*>arena.keep(table.common),
         <const uint8_t*>arena.keep(table.codes),
         <const int64_t*>arena.keep(table.code_start),
@@ -141,36 +154,36 @@ cdef struct EntryJob:
     Scheme scheme
     EdgeTrees trees
     Entries entries
-    Py_ssize_t n_entries
-    uint32_t* listed
+    uint32_t* places
+    uint32_t* common
 
 
-cdef void code_some_entries(void* context, Py_ssize_t task, int thread) noexcept nogil:
+cdef void code_some_entries(void* context, Py_ssize_t column, int thread) noexcept nogil:
     cdef EntryJob* job = <EntryJob*>context
-    cdef Py_ssize_t at, column, start = task * ENTRIES_PER_TASK
-    cdef double value
-    for at in range(start, min(start + ENTRIES_PER_TASK, job.n_entries)):
-        column, value = entry_index(&job.entries, at), entry_value(&job.entries, at)
-        find_bins(&job.scheme, &job.trees, column, &value, 1, job.listed + at)
-        job.listed[at] += job.scheme.bin_start[column]
+    cdef Py_ssize_t at, n, start = job.entries.line_start[column]
+    cdef double values[MAX_TILE_ROWS]
+    find_bins(&job.scheme, &job.trees, column, job.entries.fill + column, 1, job.common + column)
+    while start < job.entries.line_start[column + 1]:
+        n = min(<Py_ssize_t>MAX_TILE_ROWS, job.entries.line_start[column + 1] - start)
+        for at in range(n):
+            values[at] = entry_value(&job.entries, start + at)
+        find_bins(&job.scheme, &job.trees, column, values, n, job.places + start)
+        for at in range(n):
+            job.places[start + at] += job.scheme.bin_start[column]
+        start += n
 
 
 def code_entries(scheme, table, Team team):
-    """Each entry of a CSR table as a place in a histogram, and the bin of the absent ones."""
+    """Each entry of a CSC table as a place in a histogram, and the bin of the absent ones."""
     cdef Arena arena = Arena()
-    listed, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
+    places, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
     cdef EntryJob job = EntryJob(
         view_scheme(scheme, arena), plant_trees(scheme, arena),
-        view_entries(table.matrix, table.fill, arena), len(listed), <uint32_t*>arena.keep(listed)
+        view_entries(table.matrix, table.fill, arena), <uint32_t*>arena.keep(places),
+        <uint32_t*>arena.keep(common)
     )
-    team.run_interruptibly(
-        job.n_entries // ENTRIES_PER_TASK + 1, code_some_entries, &job, ENTRIES_PER_TASK
-    )
-    cdef uint32_t* bins = <uint32_t*>arena.keep(common)
-    cdef Py_ssize_t column
-    for column in range(job.scheme.n_columns):
-        find_bins(&job.scheme, &job.trees, column, job.entries.fill + column, 1, bins + column)
-    return listed, common
+    team.run_interruptibly(len(common), code_some_entries, &job, len(places) // len(common) + 1)
+    return places, common
 
 
 cdef struct PanelJob:
@@ -209,35 +222,28 @@ def pack_panels(codes, starts, Py_ssize_t n_rows, Team team):
     return panels
 
 
-def list_rows(
+def list_entries(
     scheme, const uint8_t[::1] codes, const int64_t[::1] code_start, const int32_t[::1] common,
     Py_ssize_t n_rows
 ):
-    """The cells that are not in their column's common bin, row by row, where there is one."""
+    """The cells outside their column's common bin, where there is one, as the parts of a CSC."""
     cdef const int32_t[::1] n_bins = scheme.n_bins
     cdef const int64_t[::1] bin_start = scheme.bin_start
-    # Row `r` is counted at `r + 2`, so that filling it moves its start to its stop at `r + 1`.
-    row_start = np.zeros(n_rows + 2, np.int64)
-    cdef int64_t[::1] cursor = row_start
-    cdef Py_ssize_t column, row
+    cdef int64_t[::1] start = np.zeros(len(common) + 1, np.int64)
+    cdef Py_ssize_t column, row, n = 0
     cdef int32_t code
-    cdef bint is_wide
-    columns = np.flatnonzero(np.asarray(common) >= 0).tolist()
-    for column in columns:
-        is_wide = n_bins[column] >= BYTE_VALUES
-        for row in range(n_rows):
-            code = code_at(&codes[code_start[column]], is_wide, row)
-            cursor[row + 2] += code != common[column]
+    for column in range(len(common)):
+        for row in range(n_rows if common[column] >= 0 else 0):
+            code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
+            n += code != common[column]
+        start[column + 1] = n
         PyErr_CheckSignals()
-    row_start.cumsum(out=row_start)
-    listed = np.empty(cursor[n_rows + 1], np.uint32)
-    cdef uint32_t[::1] places = listed
-    for column in columns:
-        is_wide = n_bins[column] >= BYTE_VALUES
-        for row in range(n_rows):
-            code = code_at(&codes[code_start[column]], is_wide, row)
-            if code != common[column]:
-                places[cursor[row + 1]] = bin_start[column] + code
-                cursor[row + 1] += 1
+    cdef uint32_t[::1] rows = np.empty(n + 1, np.uint32), places = np.empty(n + 1, np.uint32)
+    n = 0
+    for column in range(len(common)):
+        for row in range(n_rows if common[column] >= 0 else 0):
+            code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
+            rows[n], places[n] = row, bin_start[column] + code
+            n += code != common[column]
         PyErr_CheckSignals()
-    return row_start[:n_rows + 1], listed
+    return np.asarray(start), np.asarray(rows)[:n], np.asarray(places)[:n]

@@ -7,16 +7,17 @@ from numpy.typing import NDArray
 
 from treelearn._data.identifiers import find_identifiers
 from treelearn._data.limits import MAX_BINS, check_limit
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks import Ranks, rank_table, starts_of
 from treelearn._data.table import DenseTable, SparseTable, Table
 from treelearn._data.training import TrainingData
 from treelearn._grow.hist import binning
+from treelearn._grow.hist.bundles import ENTRY_COST, Bundles, Listing, bundle_columns
 from treelearn._grow.hist.sampling import rank_sample
 from treelearn._runtime.team import Team
 
 _BYTE_VALUES = 256
-# In updates of a panel: the cost of a listed entry, and of a row's list of uncertain length.
-_ENTRY_COST, _LIST_COST = 3, 8
+# The cost of a row's list of uncertain length, in updates of a panel.
+_LIST_COST = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,47 +44,88 @@ class BinScheme:
 
 
 @dataclass(frozen=True, slots=True)
+class RawValues:
+    """What an exact search needs in order to look inside bins.
+
+    Attributes
+    ----------
+    table
+        Dense, or CSC.
+    ranks
+        They give each numeric bin's lowest and highest value.
+    is_mixed, has_gaps
+        By column: whether some bin holds several values, and whether some value is missing.
+    """
+
+    table: Table
+    ranks: Ranks
+    is_mixed: NDArray[np.bool_]
+    has_gaps: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class BinnedTable:
-    """Each column is either in a panel or listed.
+    """Each column is summed from a panel, from a bundle or from lists.
 
     Attributes
     ----------
     panels, panel_columns
         Columns whose bins fit a byte, row by row, in panels of up to 32 columns.
-    row_start, listed
-        The others as a CSR array of positions in a histogram.
     common
-        Per listed column, the bin of the rows that have no entry. Otherwise -1.
+        For each other column, the bin of the rows that have no entry. Otherwise -1.
+    by_row
+        The entries of the columns that are in no panel and no bundle.
     codes, code_start
         A dense table column by column, in one byte a row, or in four if the bins need it.
+    by_column
+        All the entries of a sparse table.
     """
 
     n_rows: int
     scheme: BinScheme
     panels: NDArray[np.uint8]
     panel_columns: NDArray[np.int32]
-    row_start: NDArray[np.int64] | None
-    listed: NDArray[np.uint32] | None
     common: NDArray[np.int32]
-    codes: NDArray[np.uint8] | None
-    code_start: NDArray[np.int64] | None
+    bundles: Bundles
+    by_row: Listing | None
+    codes: NDArray[np.uint8] | None = None
+    code_start: NDArray[np.int64] | None = None
+    by_column: Listing | None = None
+    raw: RawValues | None = None
 
 
-def bin_table(data: TrainingData, max_bins: int, min_level_size: float, team: Team) -> BinnedTable:
+def bin_table(
+    data: TrainingData, max_bins: int | None, min_level_size: float, team: Team
+) -> BinnedTable:
+    """Without `max_bins`, the bins only guide an exact search."""
     table = data.table
     if isinstance(table, SparseTable):
-        table = replace(table, matrix=table.matrix.tocsr())
-    scheme = _choose_bins(replace(data, table=table), max_bins, min_level_size, team)
+        table = replace(table, matrix=table.matrix.tocsc())
+        data = replace(data, table=table)
+    if max_bins is None:
+        ranks = rank_table(table, data.schema.n_levels, team, _BYTE_VALUES - 1, favours_tails=True)
+    else:
+        ranks = rank_sample(data, max_bins, team)
+    # Only the values are needed from here on.
+    ranks = replace(ranks, codes=np.empty(0, np.uint8), by_row=None)
+    scheme = _choose_bins(data, ranks, min_level_size)
     if isinstance(table, DenseTable):
-        return _lay_out_dense(table, scheme, team)
-    listed, common = binning.code_entries(scheme, table, team)
-    row_start, nothing = table.matrix.indptr.astype(np.int64), np.empty(0, np.int32)
-    return BinnedTable(
-        table.n_rows, scheme, nothing.view(np.uint8), nothing, row_start, listed, common, None, None
-    )
+        binned = _lay_out_dense(table, scheme, team)
+    else:
+        binned = _lay_out_sparse(table, scheme, team)
+    return binned if max_bins else replace(binned, raw=_keep_raw(table, ranks))
 
 
-def _choose_bins(data: TrainingData, max_bins: int, min_level_size: float, team: Team) -> BinScheme:
+def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
+    n_bins = np.where(ranks.n_levels < 0, ranks.n_ranks, 0)
+    columns = np.arange(table.n_columns).repeat(n_bins)
+    places = np.arange(len(columns)) + (ranks.value_start - starts_of(n_bins))[columns]
+    is_mixed = np.zeros(table.n_columns, bool)
+    is_mixed[columns[ranks.lowest[places] < ranks.highest[places]]] = True
+    return RawValues(table, ranks, is_mixed, table.find_gaps())
+
+
+def _choose_bins(data: TrainingData, ranks: Ranks, min_level_size: float) -> BinScheme:
     table, n_levels = data.table, data.schema.n_levels
     level_start = starts_of(np.maximum(n_levels, 0))
     level_sizes = _sum_levels(table, n_levels, level_start, data.sizes)
@@ -97,7 +139,6 @@ def _choose_bins(data: TrainingData, max_bins: int, min_level_size: float, team:
     column_of_level = np.arange(table.n_columns).repeat(np.diff(level_start))
     bin_of_level = is_kept * (n_kept_before[1:] - n_kept_before[level_start[column_of_level]])
 
-    ranks = rank_sample(data, max_bins, team)
     n_bins = np.where(
         n_levels < 0, np.maximum(ranks.n_ranks, 1), 1 + np.diff(n_kept_before[level_start])
     ).astype(np.int32)
@@ -147,14 +188,37 @@ def _lay_out_dense(table: DenseTable, scheme: BinScheme, team: Team) -> BinnedTa
     codes = np.empty(code_start[-1], np.uint8)
     common, uncommon_share = binning.code_columns(scheme, table, codes, code_start, team)
     # A column that is nearly all one bin is quicker to sum from a list of its other rows.
-    saving = np.where(is_wide, 0, np.maximum(1 - _ENTRY_COST * uncommon_share, 0))
+    saving = np.where(is_wide, 0, np.maximum(1 - ENTRY_COST * uncommon_share, 0))
     is_listed = is_wide | ((saving > 0.5) & (saving.sum() > _LIST_COST))
     common = np.where(is_listed, common, np.int32(-1))
     panel_columns = np.flatnonzero(~is_listed).astype(np.int32)
     panels = binning.pack_panels(codes, code_start[panel_columns], n_rows, team)
-    row_start, listed = None, None
-    if is_listed.any():
-        row_start, listed = binning.list_rows(scheme, codes, code_start, common, n_rows)
+    entries = Listing(*binning.list_entries(scheme, codes, code_start, common, n_rows))
+    bundles, by_row = bundle_columns(entries, scheme.bin_start, common, n_rows, team)
     return BinnedTable(
-        n_rows, scheme, panels, panel_columns, row_start, listed, common, codes, code_start
+        n_rows=n_rows,
+        scheme=scheme,
+        panels=panels,
+        panel_columns=panel_columns,
+        common=common,
+        bundles=bundles,
+        by_row=by_row,
+        codes=codes,
+        code_start=code_start,
+    )
+
+
+def _lay_out_sparse(table: SparseTable, scheme: BinScheme, team: Team) -> BinnedTable:
+    places, common = binning.code_entries(scheme, table, team)
+    entries = Listing.of(table.matrix, places)
+    bundles, by_row = bundle_columns(entries, scheme.bin_start, common, table.n_rows, team)
+    return BinnedTable(
+        n_rows=table.n_rows,
+        scheme=scheme,
+        panels=np.empty(0, np.uint8),
+        panel_columns=np.empty(0, np.int32),
+        common=common,
+        bundles=bundles,
+        by_row=by_row,
+        by_column=entries,
     )

@@ -88,22 +88,48 @@ static inline void tl_accumulate(TlCell *cells, TlCell *parent, ptrdiff_t n) {
     }
 }
 
-/* Penalties and limits, in the units of cells. */
+/* What a leaf's cuts are scored by, in the units of cells. A side's value w minimises
+ * 2 (G + offset) w + 2 l1 |w| + (H + l2) w**2 within bounds, and its score is the fall. */
 typedef struct {
     double l1, l2;
     int64_t min_hessian, min_size;
     int size_bits;
+    double unsplit; /* the score of the leaf as it is */
+    int is_plain;   /* none of the following applies */
+    int direction;  /* the sign that the right value less the left must have */
+    double lowest, highest;
+    double offset, cross; /* a split also costs 2 cross times the product of its values */
 } TlRules;
 
-TL_INLINE double tl_shrunk_square(int64_t gradient, double l1) {
-    double shrunk = tl_max(fabs(tl_to_double(gradient)) - l1, 0);
+TL_INLINE double tl_shrunk_square(double gradient, double l1) {
+    double shrunk = tl_max(fabs(gradient) - l1, 0);
     return shrunk * shrunk;
 }
 
-/* For each left side `cuts[i] + extra`: the sum over both sides of G**2 / (H + l2), or a negative
- * number if one of them is too small. Also finds the highest score. */
-TL_INLINE void tl_score_cuts_body(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
-                                  const TlRules *given, double *restrict scores, double *highest) {
+TL_INLINE double tl_best_value(double gradient, double curvature, const TlRules *rules) {
+    double shrunk = tl_max(gradient - rules->l1, 0) + tl_min(gradient + rules->l1, 0);
+    return tl_min(tl_max(-shrunk / curvature, rules->lowest), rules->highest);
+}
+
+TL_INLINE double tl_score_at(double value, double gradient, double curvature, double l1) {
+    return -2 * (gradient * value + l1 * fabs(value)) - curvature * value * value;
+}
+
+TL_INLINE double tl_gain(double left, double left_curvature, double right, double right_curvature,
+                         const TlRules *rules) {
+    double first = tl_best_value(left, left_curvature, rules);
+    double second = tl_best_value(right, right_curvature, rules);
+    double gain = tl_score_at(first, left, left_curvature, rules->l1) +
+                  tl_score_at(second, right, right_curvature, rules->l1) -
+                  2 * rules->cross * (first * second) - rules->unsplit;
+    return rules->direction * (second - first) < 0 ? 0 : tl_max(gain, 0);
+}
+
+/* Rate each left side `cuts[i] + extra`, and find the highest rating. It is negative if a side is
+ * too small. Otherwise it is the two sides' score under plain rules, and the gain under others. */
+TL_INLINE void tl_rate_cuts(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
+                            const TlRules *given, double *restrict ratings, double *highest,
+                            const int is_plain) {
     const TlRules rules = *given;
     const uint64_t size_mask = ((uint64_t)1 << rules.size_bits) - 1;
     const int64_t total_hessian = total.mass >> rules.size_bits;
@@ -114,22 +140,31 @@ TL_INLINE void tl_score_cuts_body(const TlCell *cuts, ptrdiff_t n, TlCell extra,
         int64_t gradient = cuts[i].gradient + extra.gradient;
         uint64_t mass = cuts[i].mass + extra.mass;
         int64_t hessian = mass >> rules.size_bits, size = mass & size_mask;
-        double left = tl_to_double(hessian) + rules.l2;
-        double right = tl_to_double(total_hessian - hessian) + rules.l2;
-        double score = (tl_shrunk_square(gradient, rules.l1) * right +
-                        tl_shrunk_square(total.gradient - gradient, rules.l1) * left) /
-                       (left * right);
+        double left = tl_to_double(gradient), right = tl_to_double(total.gradient - gradient);
+        double left_curvature = tl_to_double(hessian) + rules.l2;
+        double right_curvature = tl_to_double(total_hessian - hessian) + rules.l2;
+        double rating = is_plain ? (tl_shrunk_square(left, rules.l1) * right_curvature +
+                                    tl_shrunk_square(right, rules.l1) * left_curvature) /
+                                       (left_curvature * right_curvature)
+                                 : tl_gain(left + rules.offset, left_curvature,
+                                           right + rules.offset, right_curvature, &rules);
         int64_t shortfall = (hessian - rules.min_hessian) | (max_hessian - hessian) |
                             (size - rules.min_size) | (max_size - size);
-        int64_t bits = (int64_t)tl_bits_of(score) | (shortfall & INT64_MIN);
-        scores[i] = tl_from_bits(bits);
+        int64_t bits = (int64_t)tl_bits_of(rating) | (shortfall & INT64_MIN);
+        ratings[i] = tl_from_bits(bits);
         top = bits > top ? bits : top;
     }
     *highest = top < 0 ? -1.0 : tl_from_bits(top);
 }
+
+TL_INLINE void tl_score_cuts_body(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
+                                  const TlRules *rules, double *restrict ratings, double *highest) {
+    if (rules->is_plain) tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 1);
+    else tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 0);
+}
 TL_KERNEL(tl_score_cuts,
-          (const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total, const TlRules *given,
-           double *restrict scores, double *highest),
-          (cuts, n, extra, total, given, scores, highest))
+          (const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total, const TlRules *rules,
+           double *restrict ratings, double *highest),
+          (cuts, n, extra, total, rules, ratings, highest))
 
 #endif

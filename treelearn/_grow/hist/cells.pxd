@@ -17,6 +17,13 @@ cdef extern from "treelearn/_grow/hist/cells.h" nogil:
         int64_t min_hessian
         int64_t min_size
         int size_bits
+        double unsplit
+        bint is_plain
+        int direction
+        double lowest
+        double highest
+        double offset
+        double cross
 
     void sum_magnitudes "tl_sum_magnitudes"(
         const float* values, const double* weights, Py_ssize_t n, double* total
@@ -26,10 +33,11 @@ cdef extern from "treelearn/_grow/hist/cells.h" nogil:
         const uint32_t* sizes, Py_ssize_t n, Scales scales, Cell* cells, Cell* total
     )
     void accumulate "tl_accumulate"(Cell* cells, Cell* parent, Py_ssize_t n)
-    double shrunk_square "tl_shrunk_square"(int64_t gradient, double l1)
+    double best_value "tl_best_value"(double gradient, double curvature, const Rules* rules)
+    double score_at "tl_score_at"(double value, double gradient, double curvature, double l1)
     void score_cuts "tl_score_cuts"(
         const Cell* cuts, Py_ssize_t n, Cell extra, Cell total, const Rules* rules,
-        double* scores, double* highest
+        double* ratings, double* highest
     )
 
 
@@ -47,3 +55,19 @@ cdef inline int64_t hessian_of(Cell cell, int size_bits) noexcept nogil:
 
 cdef inline int64_t size_of(Cell cell, int size_bits) noexcept nogil:
     return cell.mass & ((<uint64_t>1 << size_bits) - 1)
+
+
+cdef inline bint is_equal(Cell first, Cell second) noexcept nogil:
+    return first.mass == second.mass and first.gradient == second.gradient
+
+
+cdef inline double curvature_of(Cell cell, const Rules* rules) noexcept nogil:
+    return hessian_of(cell, rules.size_bits) + rules.l2
+
+
+cdef inline double value_of(Cell cell, const Rules* rules) noexcept nogil:
+    return best_value(cell.gradient + rules.offset, curvature_of(cell, rules), rules)
+
+
+cdef inline double gain_of(double rating, const Rules* rules) noexcept nogil:
+    return rating - rules.unsplit if rules.is_plain else rating

@@ -9,14 +9,13 @@ from treelearn._runtime.team cimport Team
 cdef struct Sums:
     double gradient
     double hessian
-    double weight
 
 
 @cython.final
 cdef class RowCells:
     cdef Arena arena
     cdef Team team
-    cdef Py_ssize_t n_rows, n_chunks
+    cdef Py_ssize_t n_rows, n_chunks, n_planes
     cdef const double* weights
     cdef const uint32_t* sizes
     cdef double size_scale
@@ -26,8 +25,14 @@ cdef class RowCells:
     cdef Cell* chunk_totals
 
     cdef Scales scales
-    cdef Cell* cells
+    cdef Cell* cells  # plane by plane
     cdef Cell total
 
     cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef Sums sum_rows(self, Cell total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
+    cdef double weigh_rows(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
+
+    cdef inline double gain_unit(self) noexcept nogil:
+        """What a gain of 1 among cells is among the derivatives."""
+        return self.scales.hessian_scale / self.scales.gradient_scale / self.scales.gradient_scale

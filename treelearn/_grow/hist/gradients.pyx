@@ -2,12 +2,15 @@
 
 The scale is the finest at which no sum can overflow. It leaves a typical row of a million 31 bits
 of gradient and 22 of hessian, so plain rounding loses nothing that matters.
+
+An exact search has a second plane of cells, with the gradient's magnitude and a mass of 1.
 """
 
 cimport cython
 from libc.math cimport ldexp
+from libc.stdlib cimport llabs
 
-from treelearn._grow.hist.cells cimport hessian_of, make_cells, plus, size_of, sum_magnitudes
+from treelearn._grow.hist.cells cimport hessian_of, make_cells, minus, plus, sum_magnitudes
 from treelearn._grow.numerics cimport unit_scale
 
 import numpy as np
@@ -33,13 +36,18 @@ cdef void fill_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil
     cdef Py_ssize_t start = chunk * CHUNK_ROWS
     cdef const double* weights = (<RowCells>context).weights
     cdef const uint32_t* sizes = (<RowCells>context).sizes
+    cdef Py_ssize_t row, n_rows = (<RowCells>context).n_rows
+    cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, n_rows - start)
+    cdef Cell* cells = (<RowCells>context).cells + start
     if weights:
         weights, sizes = weights + start, sizes + start
     make_cells(
         (<RowCells>context).gradients + start, (<RowCells>context).hessians + start, weights, sizes,
-        min(<Py_ssize_t>CHUNK_ROWS, (<RowCells>context).n_rows - start), (<RowCells>context).scales,
-        (<RowCells>context).cells + start, (<RowCells>context).chunk_totals + chunk
+        n, (<RowCells>context).scales, cells, (<RowCells>context).chunk_totals + chunk
     )
+    if (<RowCells>context).n_planes > 1:
+        for row in range(n):
+            cells[n_rows + row] = Cell(llabs(cells[row].gradient), 1)
 
 
 cdef tuple round_sizes(sizes, double enough):
@@ -55,8 +63,10 @@ cdef tuple round_sizes(sizes, double enough):
 
 @cython.final
 cdef class RowCells:
-    def __init__(self, Py_ssize_t n_rows, weights, sizes, double enough, Team team):
+    def __init__(self, table, weights, sizes, double enough, Team team):
         cdef Arena arena = Arena()
+        cdef Py_ssize_t n_rows = table.n_rows
+        self.n_planes = 2 if table.raw is not None and table.raw.is_mixed.any() else 1
         self.arena, self.team, self.n_rows, self.size_scale = arena, team, n_rows, 1
         total_size = int(n_rows)
         if weights is not None:
@@ -70,7 +80,7 @@ cdef class RowCells:
         self.n_chunks = (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
         self.chunk_sums = <Sums*>arena.empty(self.n_chunks, sizeof(Sums))
         self.chunk_totals = <Cell*>arena.empty(self.n_chunks, sizeof(Cell))
-        self.cells = <Cell*>arena.empty(n_rows, sizeof(Cell))
+        self.cells = <Cell*>arena.empty(self.n_planes * n_rows, sizeof(Cell))
 
     cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil:
         cdef Py_ssize_t chunk
@@ -90,20 +100,32 @@ cdef class RowCells:
         for chunk in range(self.n_chunks):
             self.total = plus(self.total, self.chunk_totals[chunk])
 
+    cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t at, plane
+        for at in range(n):
+            self.total = minus(self.total, self.cells[rows[at]])
+            for plane in range(self.n_planes):
+                self.cells[plane * self.n_rows + rows[at]] = Cell(0, 0)
+
     cdef Sums sum_rows(self, Cell total, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
         """The true sums of some rows. With weights, their cell may have lost the lightest."""
         if not self.weights:
             return Sums(
                 total.gradient / self.scales.gradient_scale,
                 hessian_of(total, self.scales.size_bits) / self.scales.hessian_scale,
-                size_of(total, self.scales.size_bits),
             )
-        cdef Sums sums = Sums(0, 0, 0)
+        cdef Sums sums = Sums(0, 0)
         cdef Py_ssize_t at
-        cdef double weight
         for at in range(n):
-            weight = self.weights[rows[at]]
-            sums.gradient += weight * self.gradients[rows[at]]
-            sums.hessian += weight * self.hessians[rows[at]]
-            sums.weight += weight
+            sums.gradient += self.weights[rows[at]] * self.gradients[rows[at]]
+            sums.hessian += self.weights[rows[at]] * self.hessians[rows[at]]
         return sums
+
+    cdef double weigh_rows(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
+        cdef double weight = 0
+        cdef Py_ssize_t at
+        if not self.weights:
+            return n
+        for at in range(n):
+            weight += self.weights[rows[at]]
+        return weight

@@ -1,20 +1,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.training import TrainingData
 from treelearn._grow.hist.bins import BinnedTable
 from treelearn._grow.hist.settings import HistSettings
+from treelearn._grow.losses import Loss
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
 
 class HistGrower:
     def __init__(
-        self,
-        table: BinnedTable,
-        weights: NDArray[np.float64] | None,
-        sizes: NDArray[np.float64] | None,
-        settings: HistSettings,
-        gradient_unit: float,
-        team: Team,
+        self, table: BinnedTable, data: TrainingData, settings: HistSettings, loss: Loss, team: Team
     ) -> None: ...
     def grow(
         self,
@@ -22,5 +18,6 @@ class HistGrower:
         gradients: NDArray[np.float32],
         hessians: NDArray[np.float32],
         scores: NDArray[np.float64],
+        is_left_out: NDArray[np.uint8] | None,
         seed: int,
     ) -> None: ...

@@ -1,17 +1,12 @@
 cimport cython
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from treelearn._grow.hist.binning cimport Binned
 from treelearn._grow.hist.cells cimport Cell
+from treelearn._grow.hist.gradients cimport RowCells
+from treelearn._grow.hist.pool cimport Histogram
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
-
-
-cdef struct Histogram:
-    Cell* cells
-    # The columns that can still split the node, in order. The others' cells are junk.
-    int32_t* live
-    Py_ssize_t n_live
 
 
 @cython.final
@@ -19,30 +14,43 @@ cdef class Histograms:
     cdef Arena arena
     cdef Team team
     cdef Binned table
-    cdef Py_ssize_t n_cells, max_parts
+    cdef RowCells cells
+    cdef Py_ssize_t n_cells, max_parts, longest
     cdef double updates_per_row
-
-    cdef Histogram* pool
-    cdef void** blocks  # not in the arena, which may be gone when they are freed
-    cdef Histogram** unused
-    cdef Py_ssize_t capacity, n_made, n_unused
+    # In a wide table, each panel is summed just before its columns are searched, while in cache.
+    cdef bint defers_panels
+    cdef const int32_t* panel_of  # by column; a listed one has that of the column before
+    cdef const uint8_t* is_bundled
+    cdef uint8_t* is_touched
 
     # The sum in progress. Each part after the first has cells of its own.
-    cdef const Cell* row_cells
     cdef const uint32_t* rows
     cdef Py_ssize_t n_rows, n_parts
+    cdef bint goes_by_column
     cdef Histogram* target
     cdef Cell* part_cells
+    # By thread:
     cdef void* chunks
+    cdef Cell* bundle_cells
+    cdef Cell* whole_columns
 
-    cdef Histogram* take(self) except NULL nogil
-    cdef void give_back(self, Histogram* histogram) noexcept nogil
     cdef void add_rows(
-        self, Histogram* target, const Cell* row_cells, const uint32_t* rows, Py_ssize_t n_rows
+        self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows, bint is_root
     ) noexcept nogil
+    cdef void keep_touched(self) noexcept nogil
     cdef void clear(self, Cell* cells) noexcept nogil
     cdef void add_part(self, Py_ssize_t part, int thread) noexcept nogil
-    cdef void finish_column(self, Py_ssize_t column, Cell total, Histogram* parent) noexcept nogil
-
-    cdef inline Py_ssize_t count_available(self) noexcept nogil:
-        return self.capacity - self.n_made + self.n_unused
+    cdef void add_panel(
+        self, Py_ssize_t panel, Cell* cells, const Cell* row_cells, const uint32_t* rows,
+        Py_ssize_t n_rows, int thread
+    ) noexcept nogil
+    cdef void add_bundles(
+        self, Cell* cells, const Cell* row_cells, const uint32_t* rows, Py_ssize_t n_rows,
+        int thread
+    ) noexcept nogil
+    cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil
+    cdef Py_ssize_t align(self, Py_ssize_t at) noexcept nogil
+    cdef void finish_column(self, Py_ssize_t column, Histogram* parent) noexcept nogil
+    cdef const Cell* read_column(
+        self, const Histogram* histogram, Py_ssize_t column, Cell total, int thread
+    ) noexcept nogil

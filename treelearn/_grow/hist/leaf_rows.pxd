@@ -1,7 +1,9 @@
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t
 
+from treelearn._data.views cimport ColumnView, Entries
 from treelearn._grow.hist.binning cimport Binned
+from treelearn._grow.hist.splits cimport Split
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
 
@@ -28,10 +30,21 @@ cdef class LeafRows:
     cdef uint32_t* lefts
     cdef uint32_t* rights
     cdef Piece* pieces
+    # For an exact search, the table's own values: dense or CSC.
+    cdef bint is_exact
+    cdef ColumnView* views
+    cdef Entries entries
+    # The split in progress.
     cdef Py_ssize_t column
+    cdef double threshold
     cdef uint8_t* goes_right  # by bin
 
-    cdef Py_ssize_t draw(self, double share, uint64_t seed) noexcept nogil
+    cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil
+    cdef void aim(self, const Split* split) noexcept nogil
+    cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+    cdef Py_ssize_t pick(
+        self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
+    ) noexcept nogil
     cdef Py_ssize_t partition(self, Span span) noexcept nogil
     cdef void split_piece(self, Py_ssize_t index) noexcept nogil
     cdef void move_piece(self, Py_ssize_t index) noexcept nogil

@@ -2,10 +2,12 @@
 
 cimport cython
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from treelearn._grow.hist.binning cimport BYTE_VALUES, view_binned
-from treelearn._runtime.seeded cimport draw_uniform
+from treelearn._data.views cimport entry_value, read_column, view_columns, view_entries
+from treelearn._grow.hist.binning cimport BYTE_VALUES, count_below, view_binned
+
+import numpy as np
 
 
 cdef extern from "treelearn/_grow/hist/summing.h":
@@ -23,21 +25,12 @@ cdef enum:
     CODES_AHEAD = 4096
     # Below this, handing rows to another core costs more than it saves.
     MIN_PIECE_ROWS = 4096
+    # In place of a side: the threshold lies in this bin, so the value decides.
+    BY_VALUE = 2
 
 ctypedef fused Code:
     uint8_t
     uint32_t
-
-
-cdef inline Py_ssize_t count_below(
-    const uint32_t* items, Py_ssize_t n, int64_t limit
-) noexcept nogil:
-    cdef Py_ssize_t half, low = 0
-    while n > 1:
-        half = n // 2
-        low += half * (items[low + half - 1] < limit)
-        n -= half
-    return low + (n > 0 and items[low] < limit)
 
 
 cdef inline void look_up_codes(
@@ -64,16 +57,24 @@ cdef void find_sides(
         else:
             look_up_codes(<const uint32_t*>codes, goes_right, rows, n, sides)
         return
-    cdef int64_t first = table.scheme.bin_start[column], stop = table.scheme.bin_start[column + 1]
-    cdef Py_ssize_t at, n_entries, found, code
-    cdef const uint32_t* entries
-    for at in range(n):
-        entries = table.listed + table.row_start[rows[at]]
-        n_entries = table.row_start[rows[at] + 1] - table.row_start[rows[at]]
-        found, code = count_below(entries, n_entries, first), table.common[column]
-        if found < n_entries and entries[found] < stop:
-            code = entries[found] - first
-        sides[at] = goes_right[code]
+    cdef int64_t first = table.by_column.start[column], first_bin = table.scheme.bin_start[column]
+    cdef Py_ssize_t at, found, n_entries = table.by_column.start[column + 1] - first
+    first += count_below(table.by_column.indices + first, n_entries, rows[0])
+    cdef const uint32_t* stored = table.by_column.indices + first
+    cdef const uint32_t* places = table.by_column.places + first
+    n_entries = count_below(stored, table.by_column.start[column + 1] - first, rows[n - 1] + 1)
+    memset(sides, goes_right[table.common[column]], n)
+    # Each item of the shorter list is sought in the longer.
+    if n_entries < n:
+        for at in range(n_entries):
+            found = count_below(rows, n, stored[at])
+            if rows[found] == stored[at]:
+                sides[found] = goes_right[places[at] - first_bin]
+    else:
+        for at in range(n):
+            found = count_below(stored, n_entries, rows[at])
+            if found < n_entries and stored[found] == rows[at]:
+                sides[at] = goes_right[places[found] - first_bin]
 
 
 cdef void split_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -86,8 +87,6 @@ cdef void move_piece(void* context, Py_ssize_t index, int thread) noexcept nogil
 
 @cython.final
 cdef class LeafRows:
-    """To partition, the caller sets `column` and `goes_right`."""
-
     def __init__(self, table, Team team):
         cdef Arena arena = Arena()
         self.arena, self.team, self.table = arena, team, view_binned(table, arena)
@@ -96,20 +95,68 @@ cdef class LeafRows:
         self.rights = <uint32_t*>arena.empty(table.n_rows, sizeof(uint32_t))
         self.pieces = <Piece*>arena.empty(team.size, sizeof(Piece))
         self.goes_right = <uint8_t*>arena.empty(table.scheme.n_bins.max() + 1, sizeof(uint8_t))
+        self.is_exact = table.raw is not None
+        if self.is_exact and table.by_column is None:
+            columns = np.arange(self.table.scheme.n_columns, dtype=np.int32)
+            self.views = view_columns(table.raw.table, columns, arena)
+        elif self.is_exact:
+            self.entries = view_entries(table.raw.table.matrix, table.raw.table.fill, arena)
 
-    cdef Py_ssize_t draw(self, double share, uint64_t seed) noexcept nogil:
-        """Start a tree: put first, and count, the rows drawn with this probability."""
-        cdef uint32_t row, n_rows = self.table.n_rows, n_drawn = 0
+    cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil:
+        """Put first, and count, the rows that shape the tree."""
+        cdef uint32_t row, n_rows = self.table.n_rows
         cdef uint32_t* rows = self.rows
-        if share >= 1:
-            for row in range(n_rows):
-                rows[row] = row
-            return n_rows
         for row in range(n_rows):
-            rows[n_drawn] = self.rights[row - n_drawn] = row
-            n_drawn += draw_uniform(&seed) < share
-        memcpy(rows + n_drawn, self.rights, (n_rows - n_drawn) * sizeof(uint32_t))
-        return n_drawn
+            rows[row] = row
+        if is_left_out == NULL:
+            return n_rows
+        cdef Py_ssize_t n_left_out = tl_partition(rows, is_left_out, n_rows, rows, self.rights)
+        memcpy(rows + n_rows - n_left_out, self.rights, n_left_out * sizeof(uint32_t))
+        return n_rows - n_left_out
+
+    cdef void aim(self, const Split* split) noexcept nogil:
+        """Prepare to partition by a split."""
+        cdef const double* edges = self.table.scheme.edges
+        cdef Py_ssize_t at, missing = self.table.scheme.n_bins[split.column]
+        self.column, self.threshold = split.column, split.threshold
+        memset(self.goes_right, True, missing)
+        if self.table.scheme.n_levels[split.column] >= 0:
+            for at in range(split.n_left_bins):
+                self.goes_right[split.left_bins[at]] = False
+        else:
+            at = split.bin_below
+            while edges[self.table.scheme.bin_start[split.column] + at] < split.threshold:
+                at += 1
+            memset(self.goes_right, False, at)
+            self.goes_right[at] = BY_VALUE * self.is_exact
+        self.goes_right[missing] = split.missing_goes_right
+
+    cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef double value = 0
+        if self.views:
+            read_column(self.views + column, row, 1, &value)
+            return value
+        cdef const uint32_t* stored = self.table.by_column.indices
+        cdef int64_t first = self.entries.line_start[column]
+        cdef int64_t stop = self.entries.line_start[column + 1]
+        first += count_below(stored + first, stop - first, row)
+        if first < stop and stored[first] == row:
+            return entry_value(&self.entries, first)
+        return self.entries.fill[column]
+
+    cdef Py_ssize_t pick(
+        self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
+    ) noexcept nogil:
+        """List the rows in some bins, and count them. The list needs room for the whole span."""
+        cdef uint8_t sides[BATCH_ROWS]
+        cdef uint32_t others[BATCH_ROWS]
+        cdef Py_ssize_t count, at = span.start, n = 0
+        while at < span.stop:
+            count = min(<Py_ssize_t>BATCH_ROWS, span.stop - at)
+            find_sides(&self.table, column, is_wanted, self.rows + at, count, sides)
+            n += tl_partition(self.rows + at, sides, count, others, picked + n)
+            at += count
+        return n
 
     cdef Py_ssize_t partition(self, Span span) noexcept nogil:
         """Put the rows that go left first, and return where the others start."""
@@ -139,10 +186,13 @@ cdef class LeafRows:
         cdef uint32_t* lefts = self.lefts + start if index else rows
         cdef uint32_t* rights = self.rights + start if index else self.rights
         cdef uint8_t sides[BATCH_ROWS]
-        cdef Py_ssize_t count, at = 0, n_right = 0
+        cdef Py_ssize_t count, place, at = 0, n_right = 0
         while at < n:
             count = min(<Py_ssize_t>BATCH_ROWS, n - at)
             find_sides(&self.table, self.column, self.goes_right, rows + at, count, sides)
+            for place in range(count if self.is_exact else 0):
+                if sides[place] == BY_VALUE:
+                    sides[place] = self.read_value(rows[at + place], self.column) > self.threshold
             n_right += tl_partition(rows + at, sides, count, lefts + at - n_right, rights + n_right)
             at += count
         piece.n_left = n - n_right

@@ -2,28 +2,41 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._grow.hist.columns import ColumnRules
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class HistSettings:
+class SearchSettings:
     """Sizes are sums of sample weights. Penalties are on the scale of sums of derivatives."""
 
-    learning_rate: float
     max_features: int
-    subsample: float
     max_leaves: int | None
-    max_depth: int | None
-    is_depthwise: bool
     min_leaf_size: float
-    min_leaf_hessian: float
-    min_gain: float
-    l1: float
-    l2: float
-    #: The largest magnitude of a leaf's value, after the learning rate.
-    max_step: float
-    #: Past this, a leaf gives up its histogram and its children are both summed from rows.
+    min_leaf_hessian: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    #: By column, the sign that the prediction's slope must have.
+    directions: NDArray[np.int8] | None = None
+    #: Whether an exact search settles ties, thresholds and unseen gaps as XGBoost's does.
+    follows_xgboost: bool = False
+    #: Past this, the smallest leaves give up their histograms.
     max_histogram_bytes: int = 1 << 28
 
     @property
     def min_level_size(self) -> float:
         """A level with fewer rows than this, in the table or in a node, goes with the rest."""
         return min(self.min_leaf_size / 2, 10.0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistSettings(SearchSettings):
+    learning_rate: float
+    columns: ColumnRules
+    max_depth: int | None
+    is_depthwise: bool = False
+    #: A split must exceed the first while the tree grows, and reach the second to stay in it.
+    min_gain: float = 0.0
+    min_kept_gain: float = 0.0

@@ -1,16 +1,24 @@
 """Find the best split of one column from its histogram.
 
-A side scores G**2 / (H + l2), with G shrunk by l1. Within a column, ties go to missing values on
-the right, and then to the first cut.
+Within a column, ties go to missing values on the right, and then to the lowest cut. Under XGBoost's
+rules they go to the highest cut wherever missing values go left, as they do in a complete column.
 """
 
 cimport cython
-from libc.math cimport ceil, ldexp, signbit
-from libc.stdint cimport UINT32_MAX, uint32_t
+from libc.math cimport INFINITY, ceil, ldexp, signbit
+from libc.stdint cimport INT64_MAX, UINT32_MAX, uint32_t
 
-from treelearn._data.sorting cimport rank_of, row_of, score_key, sort_keys
+from treelearn._data.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
 from treelearn._grow.hist.binning cimport view_binned
-from treelearn._grow.hist.cells cimport hessian_of, plus, score_cuts, shrunk_square, size_of
+from treelearn._grow.hist.cells cimport (
+    curvature_of, gain_of, hessian_of, is_equal, plus, score_at, score_cuts, size_of, value_of
+)
+from treelearn._model.nodes cimport LEVELS, THRESHOLD, Node
+
+# What `try_cuts` returns in place of a cut.
+cdef enum:
+    NONE_BETTER = -1
+    NONE_ALLOWED = -2
 
 # Among a few levels, one is tried against the rest.
 cdef enum:
@@ -26,19 +34,23 @@ cdef inline int64_t at_least(double amount) noexcept nogil:
     return <int64_t>ceil(min(amount * (1 - 1e-12), ldexp(1, 52)))
 
 
-cdef inline Py_ssize_t find_score(const double* scores, double score) noexcept nogil:
-    cdef Py_ssize_t at = 0
-    while scores[at] != score or signbit(scores[at]):
-        at += 1
+cdef inline Py_ssize_t find_rating(
+    const double* ratings, double rating, Py_ssize_t at, Py_ssize_t step
+) noexcept nogil:
+    while ratings[at] != rating or signbit(ratings[at]):
+        at += step
     return at
 
 
 @cython.final
 cdef class SplitFinder:
-    def __init__(self, table, RowCells cells, settings, double gradient_unit, int n_threads):
+    def __init__(self, table, RowCells cells, settings, int n_threads):
         cdef Arena arena = Arena()
         self.arena, self.scheme, self.cells = arena, view_binned(table, arena).scheme, cells
-        self.l1, self.l2 = settings.l1 / gradient_unit, settings.l2
+        self.directions = <const int8_t*>arena.keep(settings.directions)
+        if settings.follows_xgboost:
+            self.has_gaps = <const uint8_t*>arena.keep(table.raw.has_gaps)
+        self.l1, self.l2 = settings.l1, settings.l2
         self.min_leaf_hessian = settings.min_leaf_hessian
         self.min_leaf_size, self.min_level_size = settings.min_leaf_size, settings.min_level_size
         cdef Py_ssize_t thread, longest = table.scheme.n_bins.max() + 2 * MAX_LEFT_LEVELS
@@ -51,14 +63,15 @@ cdef class SplitFinder:
                 <Cell*>arena.empty(2 * MAX_LEFT_LEVELS, sizeof(Cell)),
             )
 
-    cdef void start_tree(self) noexcept nogil:
+    cdef void start_tree(self, double gradient_unit) noexcept nogil:
         cdef double hessian_scale = self.cells.scales.hessian_scale
         self.rules = Rules(
-            self.l1 * self.cells.scales.gradient_scale,
+            self.l1 / gradient_unit * self.cells.scales.gradient_scale,
             min(self.l2 * hessian_scale, 1e100),
             max(at_least(self.min_leaf_hessian * hessian_scale), 1),
             at_least(self.min_leaf_size * self.cells.size_scale),
             self.cells.scales.size_bits,
+            0, self.directions == NULL, 0, -INFINITY, INFINITY, 0, 0
         )
         self.min_level = at_least(self.min_level_size * self.cells.size_scale)
 
@@ -68,47 +81,79 @@ cdef class SplitFinder:
             and size_of(total, self.rules.size_bits) >= 2 * self.rules.min_size
         )
 
-    cdef double score_of(self, Cell total) noexcept nogil:
-        return shrunk_square(total.gradient, self.rules.l1) / (
-            hessian_of(total, self.rules.size_bits) + self.rules.l2
+    cdef Rules rules_for(self, Cell total, double lowest, double highest) noexcept nogil:
+        cdef Rules rules = self.rules
+        rules.lowest, rules.highest = lowest, highest
+        rules.unsplit = score_at(
+            value_of(total, &rules), total.gradient, curvature_of(total, &rules), rules.l1
         )
+        return rules
 
     cdef bint try_column(
-        self, Py_ssize_t column, const Cell* histogram, Cell total, int thread, Split* best
+        self, Py_ssize_t column, const Cell* bins, Cell total, const Rules* rules, int thread,
+        Split* best
     ) noexcept nogil:
         """Improve on `best` if the column can. Returns False if no node below can use it."""
-        cdef const Cell* bins = histogram + self.scheme.bin_start[column]
         if self.scheme.n_levels[column] < 0:
-            return self.try_thresholds(column, bins, total, self.scratch + thread, best)
-        return self.try_levels(column, bins, total, self.scratch + thread, best)
+            return self.try_thresholds(column, bins, total, rules, self.scratch + thread, best)
+        return self.try_levels(column, bins, total, rules, self.scratch + thread, best)
+
+    cdef Py_ssize_t try_cuts(
+        self, Py_ssize_t column, const Cell* cuts, Py_ssize_t n, Cell missing, Cell total,
+        const Rules* rules, int direction, double* ratings, Split* best
+    ) noexcept nogil:
+        """Try ascending cuts with missing values on each side. Returns one that is now the best."""
+        cdef Rules directed = rules[0]
+        cdef Cell extra = Cell(0, 0)
+        cdef Py_ssize_t at, found = NONE_ALLOWED
+        cdef double top = -1
+        cdef int missing_goes_left, bits = rules.size_bits
+        cdef bint descends
+        cdef uint64_t tie_break
+        directed.direction = direction
+        for missing_goes_left in range(1 + (missing.mass != 0)):
+            extra = missing if missing_goes_left else extra
+            score_cuts(cuts, n, extra, total, &directed, ratings, &top)
+            if top < 0:
+                continue
+            found = max(found, <Py_ssize_t>NONE_BETTER)
+            if gain_of(top, rules) < best.gain:
+                continue
+            descends = self.has_gaps != NULL and (missing_goes_left or not self.has_gaps[column])
+            at = find_rating(ratings, top, n - 1 if descends else 0, -1 if descends else 1)
+            tie_break = INT64_MAX - cuts[at].mass // 2 if descends else cuts[at].mass // 2
+            tie_break |= <uint64_t>missing_goes_left << 63
+            if not beats(gain_of(top, rules), column, tie_break, best):
+                continue
+            found, best.gain, best.column = at, gain_of(top, rules), column
+            best.left, best.tie_break = plus(cuts[at], extra), tie_break
+            best.missing_goes_right = not (missing_goes_left or descends)
+            if missing.mass == 0 and self.has_gaps == NULL:
+                best.missing_goes_right = 2 * hessian_of(best.left, bits) <= hessian_of(total, bits)
+        return found
 
     cdef bint try_thresholds(
-        self, Py_ssize_t column, const Cell* bins, Cell total, Scratch* scratch, Split* best
+        self, Py_ssize_t column, const Cell* bins, Cell total, const Rules* rules,
+        Scratch* scratch, Split* best
     ) noexcept nogil:
-        cdef Py_ssize_t first, last, n_known = self.scheme.n_bins[column]
-        cdef Cell extra = Cell(0, 0), missing = bins[n_known]
-        cdef bint is_live = False, has_missing = missing.mass != 0
-        cdef double top = -1, unsplit = self.score_of(total)
-        cdef int bits = self.rules.size_bits, missing_goes_left
-        for missing_goes_left in range(1 + has_missing):
-            score_cuts(bins, n_known, extra, total, &self.rules, scratch.scores, &top)
-            is_live |= top >= 0
-            if top >= 0 and beats(top - unsplit, column, best):
-                first = last = find_score(scratch.scores, top)
-                while last + 1 < n_known and bins[last + 1].mass == bins[first].mass:
-                    last += 1
-                best.gain, best.column, best.left = top - unsplit, column, plus(bins[first], extra)
-                # Cut in the middle of the empty bins, unless missing values are all that is left.
-                best.last_left = last if last + 1 == n_known else (first + last) // 2
-                if bins[best.last_left].gradient != bins[first].gradient:
-                    best.last_left = first
-                best.missing_goes_right = not missing_goes_left
-                if not has_missing:
-                    best.missing_goes_right = 2 * hessian_of(best.left, bits) <= hessian_of(
-                        total, bits
-                    )
-            extra = missing
-        return is_live
+        cdef Py_ssize_t below, above, n_known = self.scheme.n_bins[column]
+        cdef int direction = self.direction_of(column)
+        below = self.try_cuts(
+            column, bins, n_known, bins[n_known], total, rules, direction, scratch.ratings, best
+        )
+        if direction and bins[n_known].mass and self.try_cuts(
+            column, bins + n_known - 1, 1, bins[n_known], total, rules, 0, scratch.ratings, best
+        ) == 0:
+            below = n_known - 1
+        if below < 0:
+            return below != NONE_ALLOWED
+        above = below + 1
+        while above < n_known and is_equal(bins[above], bins[below]):
+            above += 1
+        while below and is_equal(bins[below - 1], bins[below]):
+            below -= 1
+        best.bin_below, best.bin_above = below, above
+        return True
 
     cdef Py_ssize_t order_levels(
         self, const Cell* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
@@ -133,7 +178,8 @@ cdef class SplitFinder:
         return n
 
     cdef bint try_levels(
-        self, Py_ssize_t column, const Cell* bins, Cell total, Scratch* scratch, Split* best
+        self, Py_ssize_t column, const Cell* bins, Cell total, const Rules* given,
+        Scratch* scratch, Split* best
     ) noexcept nogil:
         """The left side is one level, or a run from either end of their order."""
         cdef Py_ssize_t missing = self.scheme.n_bins[column]
@@ -145,7 +191,7 @@ cdef class SplitFinder:
             return False
         cdef const uint64_t* order = scratch.order
         cdef Cell* cuts = scratch.cuts
-        cdef Rules rules = self.rules
+        cdef Rules rules = given[0]
         cdef bint is_singly = self.scheme.n_levels[column] <= MAX_SINGLY_TRIED_LEVELS
         cdef Py_ssize_t reach = min(<Py_ssize_t>MAX_LEFT_LEVELS, (n + 1) // 2)
         cdef Cell low = Cell(0, 0), high = Cell(0, 0)
@@ -157,15 +203,15 @@ cdef class SplitFinder:
             for at in range(reach):
                 cuts[at] = low = plus(low, bins[row_of(order[at])])
                 cuts[reach + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
-        cdef double top = -1, unsplit = self.score_of(total)
+        cdef double top = -1
         score_cuts(
-            cuts, n if is_singly else 2 * reach, Cell(0, 0), total, &rules, scratch.scores, &top
+            cuts, n if is_singly else 2 * reach, Cell(0, 0), total, &rules, scratch.ratings, &top
         )
-        if top < 0 or not beats(top - unsplit, column, best):
+        if top < 0 or not beats(gain_of(top, given), column, 0, best):
             return True
 
-        cdef Py_ssize_t cut = find_score(scratch.scores, top)
-        best.gain, best.column, best.left = top - unsplit, column, cuts[cut]
+        cdef Py_ssize_t cut = find_rating(scratch.ratings, top, 0, 1)
+        best.gain, best.column, best.left = gain_of(top, given), column, cuts[cut]
         best.n_left_bins = 1 if is_singly else cut % reach + 1
         order += cut if is_singly else 0 if cut < reach else n - best.n_left_bins
         best.missing_goes_right = True
@@ -173,3 +219,23 @@ cdef class SplitFinder:
             best.left_bins[at] = row_of(order[at])
             best.missing_goes_right &= best.left_bins[at] != missing
         return True
+
+    cdef int write_test(
+        self, const Split* split, ForestBuilder builder, Py_ssize_t index
+    ) except -1 nogil:
+        cdef Node* node = builder.node(index)
+        node.column, node.missing_child = split.column, split.missing_goes_right
+        if self.scheme.n_levels[split.column] < 0:
+            node.kind, node.threshold = THRESHOLD, split.threshold
+            return 0
+        node.kind, node.default_child = LEVELS, 1
+        cdef Py_ssize_t at, missing = self.scheme.n_bins[split.column]
+        cdef const double* levels = self.scheme.edges + self.scheme.bin_start[split.column]
+        cdef uint64_t keys[2 * MAX_LEFT_LEVELS]
+        for at in range(split.n_left_bins):
+            keys[at] = make_key(split.left_bins[at], 0)
+        cdef uint64_t* bins = sort_keys(keys, keys + MAX_LEFT_LEVELS, split.n_left_bins, 0, missing)
+        for at in range(split.n_left_bins):
+            if rank_of(bins[at]) != missing:
+                builder.add_branch(index, levels[rank_of(bins[at])], 0)
+        return 0

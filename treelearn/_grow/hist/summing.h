@@ -112,4 +112,13 @@ static void tl_add_listed(const int64_t *row_start, const uint32_t *listed, cons
     }
 }
 
+/* Add the entries of one column of a CSC array. */
+static inline void tl_add_entries(const uint32_t *rows, const uint32_t *places, ptrdiff_t n,
+                                  const TlCell *cells, TlCell *histogram) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        TlCell *bin = histogram + places[i];
+        TL_PAIR(bin) = TL_ADD(TL_PAIR(bin), TL_PAIR(cells + rows[i]));
+    }
+}
+
 #endif

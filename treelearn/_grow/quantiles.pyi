@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def weighted_quantile(
+    values: NDArray[np.float64], weights: NDArray[np.float64] | None, quantile: float
+) -> float: ...

@@ -1,0 +1,94 @@
+"""The parts of their docstrings that the gradient-boosting estimators share."""
+
+_CLASSIFIER_LOSS = """\
+    loss : "log_loss" or callable, default="log_loss"
+        Logistic for two classes, and softmax for more. A function ``loss(y, scores)`` gets the
+        classes as positions in ``classes_``, and returns each score's gradient and hessian."""
+
+_REGRESSOR_LOSS = """\
+    loss : str or callable, default="squared_error"
+        One of ``"squared_error"``, ``"absolute_error"``, ``"huber"``, ``"quantile"``,
+        ``"poisson"``, ``"gamma"`` and ``"tweedie"``. A function ``loss(y, scores)`` returns each
+        score's gradient and hessian.
+    quantile : float, default=0.5
+        The quantile that ``loss="quantile"`` predicts.
+    huber_delta : float or "auto", default="auto"
+        The error beyond which ``loss="huber"`` is linear. ``"auto"`` is twice the median distance
+        of ``y`` from its median.
+    tweedie_power : float, default=1.5
+        Under ``loss="tweedie"``, the variance grows as this power of the mean, from 1 to 2."""
+
+_CLASS_WEIGHT = """
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class, in the validation loss too. ``"balanced"`` makes the
+        classes weigh the same. It does not change the sizes of leaves."""
+
+_CLASSES = """
+    classes_ : ndarray
+        The sorted labels."""
+
+
+def describe_booster(own_parameters: str, *, is_classifier: bool) -> str:
+    return f"""\
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The most rounds. A round adds one tree, or one for each output or each of 3 or more classes.
+{_CLASSIFIER_LOSS if is_classifier else _REGRESSOR_LOSS}
+    learning_rate : float, default=0.1
+        The factor on each leaf's step.
+{own_parameters}
+    l1_regularization : float, default=0.0
+        Shrinks each leaf's sum of gradients toward zero by this much.
+    subsample : float, default=1.0
+        The share of the rows that shape a round's trees, on average.
+    sampling_method : {{"uniform", "gradient"}}, default="uniform"
+        Whether all rows have the same chance under ``subsample``, or one that follows their
+        gradient. The second loses less accuracy at a small share.
+    max_features_per_tree : int, float, {{"sqrt", "log2"}}, default=1.0
+        How many columns, or what share of them, each tree draws.
+    max_features : int, float, {{"sqrt", "log2"}}, default=1.0
+        How many of its tree's columns, or what share of them, each node draws.
+    monotonic_cst : array-like or dict, default=None
+        For each column, or by name: 1 if the prediction may only rise with it, -1 if it may only
+        fall, and 0 if it is free. For two classes, that is the probability of the second.
+    interaction_cst : {{"pairwise", "no_interactions"}} or list of lists, default=None
+        Groups of column names or positions. The columns on a path from a root all come from one
+        group. Those that are in none form one more.
+    categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
+        Text and categorical columns are always categorical. Names, positions or a mask add other
+        columns to them.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop once the validation score no longer rises, and keep the best round.
+        ``"auto"`` does so if ``fit`` is given ``X_val``.
+    scoring : str or callable, default="loss"
+        The validation score: minus the loss, or any scikit-learn scorer or its name.
+    validation_fraction : float, default=0.1
+        The share of rows set aside when ``early_stopping=True`` and there is no ``X_val``.
+    n_iter_no_change : int, default=10
+        The rounds to wait for a better validation score.
+    tol : float, default=0.0
+        By how much it must beat the best.
+    warm_start : bool, default=False
+        Whether ``fit`` adds rounds to the fitted model, up to ``n_estimators`` in all.
+    n_jobs : int, default=-1
+        The most threads to use; -1 is all cores. The model does not depend on it.
+    random_state : int or RandomState, default=None
+        Seeds the draws of rows, of columns and of the validation split.
+    verbose : int, default=0
+        If not 0, show a progress bar with the running loss.{_CLASS_WEIGHT * is_classifier}
+
+    Attributes
+    ----------{_CLASSES * is_classifier}
+    n_estimators_ : int
+        The rounds that the model has.
+    train_score_ : ndarray
+        Minus the mean training loss, before the first round and after each that was run.
+    validation_score_ : ndarray
+        The validation score at the same points. Empty if there were no validation rows.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits."""

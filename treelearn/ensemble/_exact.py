@@ -1,0 +1,149 @@
+"""Gradient boosting with an exact search for splits."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from treelearn._data.parameters import Rule
+from treelearn._data.training import TrainingData
+from treelearn._grow.hist.bins import bin_table
+from treelearn._grow.hist.grower import HistGrower
+from treelearn._grow.losses import Loss
+from treelearn._runtime.team import Team
+from treelearn.ensemble._boosting import (
+    CLASSIFIER_RULES,
+    REGRESSOR_RULES,
+    Booster,
+    BoostingClassifier,
+    BoostingRegressor,
+)
+from treelearn.ensemble._boosting_docs import describe_booster
+
+_PARAMETERS = """\
+    max_depth : int, default=6
+        The most tests on any path. None sets no limit.
+    max_leaf_nodes : int, default=None
+        The most leaves in a tree. The splits of highest gain get them.
+    min_samples_leaf : int or float, default=1
+        The least size of a leaf, as a sum of sample weights or a share of their total. 1 never
+        blocks a split.
+    min_child_weight : float, default=1.0
+        The least sum of hessians in a leaf.
+    min_split_gain : float, default=0.0
+        The cost of a leaf. After growth, splits that gain less are pruned from the bottom up. As
+        in XGBoost, gain is twice the fall in total loss.
+    l2_regularization : float, default=1.0
+        Is added to each leaf's sum of hessians."""
+
+
+class _ExactBooster(Booster):
+    _follows_xgboost = True
+
+    def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> HistGrower:
+        settings = self._read_settings(data, loss, self.min_samples_leaf)
+        settings = replace(settings, min_kept_gain=self.min_split_gain)
+        table = bin_table(data, None, settings.min_level_size, team)
+        return HistGrower(table, data, settings, loss, team)
+
+
+class GBDTClassifier(BoostingClassifier, _ExactBooster):
+    __doc__ = f"""Gradient-boosted trees for classification, which try every cut of a raw table.
+
+{describe_booster(_PARAMETERS, is_classifier=True)}
+
+    Examples
+    --------
+    >>> from treelearn import GBDTClassifier
+    >>> X = [["card", 20.0], ["cash", 900.0], ["card", None], ["cash", 35.0]] * 25
+    >>> y = ["fine", "check", "check", "fine"] * 25
+    >>> model = GBDTClassifier().fit(X, y)
+    >>> model.predict([["cash", 700.0], ["card", 20.0]]).tolist()
+    ['check', 'fine']
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**_ExactBooster._rules, **CLASSIFIER_RULES}
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: str | Callable[..., Any] = "log_loss",
+        learning_rate: float = 0.1,
+        max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 1.0,
+        min_split_gain: float = 0.0,
+        l2_regularization: float = 1.0,
+        l1_regularization: float = 0.0,
+        subsample: float = 1.0,
+        sampling_method: str = "uniform",
+        max_features_per_tree: float | str | None = 1.0,
+        max_features: float | str | None = 1.0,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        early_stopping: bool | str = "auto",
+        scoring: str | Callable[..., float] = "loss",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 0.0,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_weight: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class GBDTRegressor(BoostingRegressor, _ExactBooster):
+    __doc__ = f"""Gradient-boosted trees for regression, which try every cut of a raw table.
+
+{describe_booster(_PARAMETERS, is_classifier=False)}
+
+    Examples
+    --------
+    >>> from treelearn import GBDTRegressor
+    >>> X = [["flat", 40], ["flat", 75], ["house", 80], ["house", 140]] * 25
+    >>> model = GBDTRegressor().fit(X, [100, 120, 300, 340] * 25)
+    >>> model.predict([["house", 150]]).round().tolist()
+    [340.0]
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**_ExactBooster._rules, **REGRESSOR_RULES}
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        loss: str | Callable[..., Any] = "squared_error",
+        quantile: float = 0.5,
+        huber_delta: float | str = "auto",
+        tweedie_power: float = 1.5,
+        learning_rate: float = 0.1,
+        max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 1.0,
+        min_split_gain: float = 0.0,
+        l2_regularization: float = 1.0,
+        l1_regularization: float = 0.0,
+        subsample: float = 1.0,
+        sampling_method: str = "uniform",
+        max_features_per_tree: float | str | None = 1.0,
+        max_features: float | str | None = 1.0,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        early_stopping: bool | str = "auto",
+        scoring: str | Callable[..., float] = "loss",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 0.0,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,0 +1,312 @@
+"""Regularized greedy forests."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from treelearn import _settings
+from treelearn._data.parameters import CLASS_WEIGHT, Integer, OneOf, Real, Rule
+from treelearn._data.training import TrainingData
+from treelearn._grow.hist.bins import bin_table
+from treelearn._grow.hist.offers import Splitter
+from treelearn._grow.hist.settings import SearchSettings
+from treelearn._grow.losses import Loss, ScoredRows
+from treelearn._grow.rgf.grower import GreedyGrower, GreedySettings
+from treelearn._grow.rgf.trees import OpenTree, Penalty
+from treelearn._model.forest import Forest
+from treelearn._model.model import Link, Model
+from treelearn._runtime.threads import team_for
+from treelearn.ensemble._sums import SumClassifier, SumOfTrees, SumRegressor
+
+_PARAMETERS = """\
+    penalty : {"l2", "min_penalty", "sum_to_zero"}, default="l2"
+        What is penalised: the leaves' values, or the steps from parent to child that add up to
+        them. Of the many ways to write those steps, the second takes the cheapest, and the third
+        the one in which siblings cancel.
+    l2_regularization : float, default=0.1
+        The factor on the penalty, beside the *mean* loss. Try 1, 0.1 and 0.01 first.
+    search_l2_regularization : float, default=None
+        The same while splits are sought. None takes ``l2_regularization``.
+    depth_penalty : float, default=1.0
+        The penalty grows by this factor with each level of a tree.
+    min_samples_leaf : int or float, default=10
+        The least size of a leaf, as a sum of sample weights or a share of their total.
+    n_searched_trees : int, default=1
+        How many of the newest trees may still be split.
+    correction_interval : int, default=100
+        All leaves are corrected whenever their number reaches a multiple of this, and at the end.
+    n_sweeps : int, default=None
+        The passes over the leaves in a correction. None is 10 for squared error, and otherwise 5.
+    learning_rate : float, default=0.5
+        The factor on the Newton steps of a correction.
+    categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
+        Text and categorical columns are always categorical. Names, positions or a mask add other
+        columns to them.
+    warm_start : bool, default=False
+        Whether ``fit`` adds trees to the fitted model, up to ``max_total_leaves`` in all. The
+        earlier trees keep their tests, and their values are corrected with the new ones.
+    n_jobs : int, default=-1
+        The most threads to use; -1 is all cores. The model does not depend on it.
+    verbose : int, default=0
+        If not 0, show a progress bar with the running loss."""
+
+_ATTRIBUTES = """\
+    n_estimators_, n_leaves_ : int
+        The trees and the leaves that the model has in all.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had any.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits."""
+
+_KERNELS = {"log_loss": "logistic", "exponential": "exponential", "squared_error": "squared_error"}
+
+
+class _GreedyForest(SumOfTrees):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **SumOfTrees._rules,
+        "max_total_leaves": Integer(1, 2**31 - 1),
+        "penalty": OneOf("l2", "min_penalty", "sum_to_zero"),
+        "search_l2_regularization": OneOf(None) | Real(0),
+        "depth_penalty": Real(1, 1000),
+        "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
+        "n_searched_trees": Integer(1),
+        "correction_interval": Integer(1),
+        "n_sweeps": OneOf(None) | Integer(1),
+        "learning_rate": Real(0, 2, open_low=True, open_high=True),
+    }
+    max_total_leaves: int
+    loss: str
+    penalty: str
+    search_l2_regularization: float | None
+    depth_penalty: float
+    min_samples_leaf: float
+    n_searched_trees: int
+    correction_interval: int
+    n_sweeps: int | None
+    _n_wanted: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
+            hold text, dates and missing values.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+            if earlier:
+                self._check_resumable(self.max_total_leaves, self._n_wanted, "max_total_leaves")
+                data = self._read_like(X, y, sample_weight, earlier.schema)
+            else:
+                data = self._read_training_data(X, y, sample_weight)
+            loss = self._make_loss(data)
+            loss = replace(loss, base=earlier.base) if earlier else loss
+            forest = Forest.concatenate(self._grow(data, loss, earlier))
+            self._model = Model(data.schema, forest, loss.base, loss.link)
+            self._n_wanted = self.max_total_leaves
+            self.n_estimators_, self.n_leaves_ = forest.n_trees, int(forest.is_leaf.sum())
+        return self
+
+    def _make_loss(self, data: TrainingData) -> Loss:
+        raise NotImplementedError
+
+    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
+        raise NotImplementedError
+
+    def _grow(self, data: TrainingData, loss: Loss, earlier: Model | None) -> Iterator[Forest]:
+        """Each output is learned alone, from 0 and in multiples of its unit."""
+        settings, unit = self._read_settings(data), loss.gradient_units[0]
+        size = _settings.least_size(self.min_samples_leaf, data, unlimited=1)
+        search = SearchSettings(
+            max_features=data.schema.n_columns, max_leaves=1, min_leaf_size=size
+        )
+        alone = Loss(loss.kernel, loss.link, np.zeros(1), np.ones(1), np.ones(1))
+        n_leaves, label = self.max_total_leaves * len(loss.base), type(self).__name__
+        with (
+            team_for(self.n_jobs, data.table.n_cells) as team,
+            tqdm(desc=label, total=n_leaves, unit="leaf", disable=not self.verbose) as progress,
+        ):
+            table = bin_table(data, None, search.min_level_size, team)
+            splitter = Splitter(table, data, search, team)
+            for output in range(len(loss.base)):
+                coded = replace(data, targets=self._code_targets(data, loss, output))
+                rows = ScoredRows(coded, alone, np.zeros((data.table.n_rows, 1)), team)
+                trees = list(_reopen(earlier, output, data, settings.penalty, unit))
+                for tree in GreedyGrower(splitter, rows, settings, output).grow(trees, progress):
+                    yield _rescale(tree, unit)
+
+    def _read_settings(self, data: TrainingData) -> GreedySettings:
+        weight = data.table.n_rows if data.weights is None else float(data.weights.sum())
+        search_l2, is_squared = self.search_l2_regularization, self.loss == "squared_error"
+        return GreedySettings(
+            max_leaves=self.max_total_leaves,
+            penalty=Penalty(self.penalty, float(self.depth_penalty)),
+            strength=weight * self.l2_regularization,
+            search_strength=weight * (self.l2_regularization if search_l2 is None else search_l2),
+            n_searched_trees=self.n_searched_trees,
+            correction_interval=self.correction_interval,
+            n_sweeps=self.n_sweeps or (10 if is_squared else 5),
+            learning_rate=self.learning_rate,
+            max_step=math.inf if is_squared else 1.0,
+        )
+
+
+def _reopen(
+    model: Model | None, output: int, data: TrainingData, penalty: Penalty, unit: float
+) -> Iterator[OpenTree]:
+    if model is None:
+        return
+    for tree in model.forest.split(1):
+        if tree.first_output[0] == output:
+            leaves = replace(model, forest=tree).find_leaves(data.table, None)[:, 0]
+            yield OpenTree.of(_rescale(tree, 1 / unit), leaves, penalty)
+
+
+def _rescale(tree: Forest, factor: float) -> Forest:
+    with np.errstate(over="ignore"):
+        return replace(tree, value=tree.value * factor, gain=tree.gain * factor * factor)
+
+
+class RGFClassifier(SumClassifier, _GreedyForest):
+    __doc__ = f"""A regularized greedy forest for classification, which fits a raw table.
+
+    Each step makes the split that most lowers the penalised loss, in the newest tree or as a new
+    one, so the trees find their own number and depth.
+
+    Parameters
+    ----------
+    max_total_leaves : int, default=1000
+        Growth ends at this many leaves. Each of three or more classes has a forest of its own
+        against the rest.
+    loss : {{"log_loss", "exponential", "squared_error"}}, default="log_loss"
+        The loss to minimise, with the classes as -1 and 1. Only the first calibrates
+        ``predict_proba``.
+{_PARAMETERS}
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class. It does not change the sizes of leaves.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted labels.
+{_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treelearn import RGFClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> RGFClassifier(100).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **_GreedyForest._rules,
+        "loss": OneOf(*_KERNELS),
+        "class_weight": CLASS_WEIGHT,
+    }
+
+    def __init__(
+        self,
+        max_total_leaves: int = 1000,
+        *,
+        loss: str = "log_loss",
+        penalty: str = "l2",
+        l2_regularization: float = 0.1,
+        search_l2_regularization: float | None = None,
+        depth_penalty: float = 1.0,
+        min_samples_leaf: float = 10,
+        n_searched_trees: int = 1,
+        correction_interval: int = 100,
+        n_sweeps: int | None = None,
+        learning_rate: float = 0.5,
+        categorical_features: Any = "from_dtype",
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+        class_weight: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _make_loss(self, data: TrainingData) -> Loss:
+        is_binary = len(self.classes_) == 2
+        ones = np.ones(1 if is_binary else len(self.classes_))
+        link: Link = "logistic" if is_binary else "one_vs_rest"
+        return Loss(_KERNELS[self.loss], link, 0 * ones, ones, ones)
+
+    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
+        is_chosen = data.targets == (1 if loss.link == "logistic" else output)
+        return 2.0 * is_chosen - 1 if self.loss == "squared_error" else is_chosen.astype(np.int32)
+
+
+class RGFRegressor(SumRegressor, _GreedyForest):
+    __doc__ = f"""A regularized greedy forest for regression, which fits a raw table.
+
+    Each step makes the split that most lowers the penalised loss, in the newest tree or as a new
+    one, so the trees find their own number and depth.
+
+    Parameters
+    ----------
+    max_total_leaves : int, default=500
+        Growth ends at this many leaves.
+    loss : {{"squared_error"}}, default="squared_error"
+        The loss to minimise: half the squared error.
+{_PARAMETERS}
+
+    Attributes
+    ----------
+{_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from treelearn import RGFRegressor
+    >>> X, y = make_friedman1(400, random_state=0)
+    >>> RGFRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
+    True
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {**_GreedyForest._rules, "loss": OneOf("squared_error")}
+
+    def __init__(
+        self,
+        max_total_leaves: int = 500,
+        *,
+        loss: str = "squared_error",
+        penalty: str = "l2",
+        l2_regularization: float = 0.1,
+        search_l2_regularization: float | None = None,
+        depth_penalty: float = 1.0,
+        min_samples_leaf: float = 10,
+        n_searched_trees: int = 1,
+        correction_interval: int = 100,
+        n_sweeps: int | None = None,
+        learning_rate: float = 0.5,
+        categorical_features: Any = "from_dtype",
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _make_loss(self, data: TrainingData) -> Loss:
+        return Loss.squared_error(data)
+
+    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
+        return (data.targets / 2 - loss.base / 2) / loss.gradient_units * 2

@@ -1,0 +1,37 @@
+"""Score a booster's rounds by a scikit-learn scorer, without predicting every tree again."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from treelearn._data.errors import InputError, show
+from treelearn._data.training import TrainingData
+from treelearn._grow.boosting import Scorer, count_rounds
+from treelearn._model.model import Model
+
+
+def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
+    """`X` holds the validation rows as the user gave them, for a scorer that looks at them."""
+    if isinstance(booster.scoring, str) and booster.scoring not in get_scorer_names():
+        raise InputError(
+            "The 'scoring' parameter must be 'loss', a function or one of "
+            f"sklearn.metrics.get_scorer_names(). Got {show(booster.scoring)} instead."
+        )
+    scorer = get_scorer(booster.scoring)
+    y = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
+    y = y if rows.labels is None else rows.labels.decode(rows.targets)
+    weights = {} if rows.sizes is None else {"sample_weight": rows.sizes}
+    stand_in = object.__new__(type(booster))
+    vars(stand_in).update(vars(booster))
+
+    def score(model: Model, sums: NDArray[np.float64]) -> float:
+        stand_in._model, stand_in._known_sums = model, (X, sums)
+        stand_in.n_estimators_ = count_rounds(model)
+        # A scorer takes weights under metadata routing only if it has asked for them.
+        with config_context(enable_metadata_routing=False):
+            return float(scorer(stand_in, X, y, **weights))
+
+    return score
