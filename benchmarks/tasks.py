@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn.metrics import log_loss, root_mean_squared_error
 
@@ -112,3 +113,39 @@ def _read(path: Path, n_first: int | None) -> Task:
     if n_first:
         train, test = np.split(np.arange(len(X)), [n_first])
     return Task(path.stem, is_classification, X.iloc[train], y[train], X.iloc[test], y[test])
+
+
+def _hold_out_quarter(name: str, X: Any, y: Any) -> Task:
+    n = 3 * len(y) // 4
+    return Task(name, True, X[:n], y[:n], X[n:], y[n:])
+
+
+def wide() -> Task:
+    """20,000 training rows: the dense task's columns among 2,000."""
+    X, y = _draw_dense(26_667, 4)
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((len(X), 2000 - N_DENSE_COLUMNS), np.float32)
+    X = np.ascontiguousarray(np.hstack([X, noise])[:, rng.permutation(2000)])
+    return _hold_out_quarter("2,000 columns", X, y)
+
+
+def sparse(*, is_skewed: bool) -> Task:
+    """60,000 training rows of 100,000 columns, 0.1% filled: evenly, or by Zipf's law as words are."""
+    rng, n_rows, n_columns = np.random.default_rng(0), 80_000, 100_000
+    chances = 1 / (np.arange(n_columns) * is_skewed + 20)
+    columns = rng.choice(n_columns, 100 * n_rows, p=chances / chances.sum())
+    values = rng.random(len(columns), np.float32)
+    X = csr_matrix((values, (np.arange(len(columns)) // 100, columns)), (n_rows, n_columns))
+    logit = X[:, :1000] @ rng.normal(size=1000)
+    y = rng.random(n_rows) < expit(2 * (logit - logit.mean()) / logit.std())
+    return _hold_out_quarter("sparse, " + ("skewed" if is_skewed else "even"), X, y.astype(int))
+
+
+def many_classes() -> Task:
+    """15,000 training rows of 28 columns, in 100 overlapping clusters."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 100, 20_000)
+    X = 0.7 * rng.normal(size=(100, N_DENSE_COLUMNS))[y] + rng.normal(
+        size=(len(y), N_DENSE_COLUMNS)
+    )
+    return _hold_out_quarter("100 classes", X.astype(np.float32), y)

@@ -52,7 +52,12 @@ FAMILIES = [
     Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
     Family(treelearn.DeepForestClassifier, treelearn.DeepForestRegressor, FEW_LAYERS),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
-    Family(treelearn.GBDTClassifier, treelearn.GBDTRegressor, FEW_ROUNDS),
+    Family(
+        treelearn.GBDTClassifier,
+        treelearn.GBDTRegressor,
+        FEW_ROUNDS,
+        unpruned={"min_child_weight": 0},
+    ),
     Family(treelearn.RGFClassifier, treelearn.RGFRegressor, FEW_LEAVES),
 ]
 

@@ -171,6 +171,26 @@ class TreeEstimator(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
 
 
+class TreeList:
+    """An ensemble that is also the sequence of its `estimators_`, as scikit-learn's are."""
+
+    @property
+    def estimators_(self) -> list[Any]:
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
 class SharesClassifier(ClassifierMixin):
     """A classifier whose model gives the classes' shares, for each output in turn."""
 

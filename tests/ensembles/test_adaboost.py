@@ -13,7 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 from tables import raw_table
 
-from treelearn import AdaBoostClassifier, AdaBoostRegressor, C45Classifier, CARTClassifier
+from treelearn import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    C45Classifier,
+    CARTClassifier,
+    CARTRegressor,
+)
 
 
 def make_classes(n_classes):
@@ -126,3 +132,18 @@ def test_an_unfit_learner_is_refused(options, message):
 def test_verbose_shows_the_rounds(capsys):
     AdaBoostClassifier(n_estimators=3, verbose=1).fit(*make_classes(2)[:2])
     assert "3/3" in capsys.readouterr().err
+
+
+def test_staged_scores_end_at_the_score():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    for model, y in ((AdaBoostClassifier(), X.sum(1) > 0), (AdaBoostRegressor(), X.sum(1))):
+        stages = list(model.set_params(n_estimators=8).fit(X, y).staged_score(X, y))
+        assert len(stages) == len(model) == 8
+        assert stages[0] < stages[-1] == pytest.approx(model.score(X, y))
+
+
+def test_a_pruned_learner_warns_of_an_id_column():
+    x = np.linspace(0, 1, 300)
+    X = np.c_[x.astype(object), [f"row{index}" for index in range(300)]]
+    with pytest.warns(UserWarning, match="looks like an identifier"):
+        AdaBoostRegressor(CARTRegressor(max_depth=2, ccp_alpha=1e-9), n_estimators=1).fit(X, x)

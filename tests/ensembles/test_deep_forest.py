@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from tables import raw_table
@@ -54,7 +54,15 @@ def test_a_heavy_row_is_scored_by_trees_without_it(cv):
 def test_equal_rows_with_unequal_labels_do_not_betray_each_other(cv):
     X, y = noise(200)
     X, y = np.vstack([X, X]), np.r_[y, 1 - y]
-    assert_allclose(classifier(cv=cv, max_layers=3).fit(X, y).validation_score_, 0.5)
+    model = classifier(cv=cv, max_layers=3).fit(X, y)
+    assert roc_auc_score(y, mean_vector(model, X)[:, 1]) == pytest.approx(0.5)
+    assert model.validation_score_.max() <= 1e-9
+
+
+def test_no_layer_learns_to_turn_the_vectors_round():
+    X = np.random.default_rng(0).integers(0, 2, (1000, 5))
+    y = X.sum(axis=1) % 2
+    assert classifier().fit(X, y).score(X + 1e-9, y) == 1
 
 
 def test_given_folds_keep_groups_apart():
@@ -62,8 +70,8 @@ def test_given_folds_keep_groups_apart():
     groups = np.arange(100).repeat(5)
     X, y = X[groups] + np.random.default_rng(1).normal(0, 1e-6, (500, 4)), y[groups]
     folds = list(GroupKFold(3).split(X, groups=groups))
-    assert classifier(max_layers=1, cv=3).fit(X, y).validation_score_[0] > 0.95
-    assert classifier(max_layers=1, cv=folds).fit(X, y).validation_score_[0] < 0.65
+    assert classifier(max_layers=1, cv=3).fit(X, y).validation_score_[0] > 0.8
+    assert classifier(max_layers=1, cv=folds).fit(X, y).validation_score_[0] < 0.1
 
 
 def test_folds_that_miss_a_row_are_refused():
@@ -75,8 +83,10 @@ def test_folds_that_miss_a_row_are_refused():
 def test_the_score_is_that_of_the_vectors(cv):
     X, y = load_digits(return_X_y=True)
     model = classifier(cv=cv, n_estimators=5, max_layers=3).fit(X[:400], y[:400])
-    accuracy = np.mean(mean_vector(model, X[:400]).argmax(axis=1) == y[:400])
-    assert accuracy == pytest.approx(model.validation_score_[model.n_layers_ - 1], abs=0.011)
+    skill = r2_score(
+        np.eye(10)[y[:400]], mean_vector(model, X[:400]), multioutput="variance_weighted"
+    )
+    assert skill == pytest.approx(model.validation_score_[model.n_layers_ - 1])
     assert_allclose(mean_vector(model, X[400:]), model.predict_proba(X[400:]), atol=1e-6)
     assert_allclose(model.transform(X[395:405]), model.transform(X)[395:405])
 
@@ -85,10 +95,10 @@ def test_the_score_is_that_of_the_vectors(cv):
 def test_it_is_cut_back_to_the_best_layer(patience):
     X, y = make_friedman1(400, random_state=0)
     make = lambda **more: DeepForestRegressor(20, random_state=0, **more)  # noqa: E731
-    model = make(n_iter_no_change=patience).fit(X[:300], y[:300])
+    model = make(n_iter_no_change=patience, tol=0).fit(X[:300], y[:300])
     assert model.n_layers_ == model.validation_score_.argmax() + 1 > 1
     assert len(model.validation_score_) == model.n_layers_ + patience
-    short = make(max_layers=model.n_layers_, n_iter_no_change=9).fit(X[:300], y[:300])
+    short = make(max_layers=model.n_layers_, n_iter_no_change=9, tol=0).fit(X[:300], y[:300])
     assert_array_equal(short.predict(X), model.predict(X))
     assert make(tol=1).fit(X, y).n_layers_ == 1
 

@@ -254,3 +254,23 @@ def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeyp
     plain = vars(forest.fit(X, y)._model.forest)
     monkeypatch.setattr(ranks, "_CACHED_BYTES", 0)
     np.testing.assert_equal(vars(forest.fit(X, y)._model.forest), plain)
+
+
+def test_a_warm_start_on_other_rows_leaks_nothing_out_of_bag():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 6)), rng.integers(0, 2, 400)
+    forest = RandomForestClassifier(30, warm_start=True, oob_score=True, random_state=0)
+    forest.fit(X[1:], y[1:])
+    with pytest.raises(ValueError, match="need new trees"):
+        forest.fit(X, y)
+    with pytest.warns(UserWarning, match="first 30 trees"):
+        assert forest.set_params(n_estimators=60).fit(X, y).oob_score_ < 0.6
+    assert len(forest) == len(list(forest)) == 60
+    assert forest[-1].get_depth() == forest.estimators_[59].get_depth()
+
+
+def test_a_warm_start_refuses_other_outputs():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    forest = RandomForestRegressor(2, warm_start=True).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="3 outputs, but the model has 1"):
+        forest.set_params(n_estimators=3).fit(X, X)

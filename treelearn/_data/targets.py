@@ -57,6 +57,11 @@ def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
     return outputs
 
 
+def check_outputs(n_given: int, n_expected: int) -> None:
+    if n_given != n_expected:
+        raise ValueError(f"The target has {n_given} outputs, but the model has {n_expected}.")
+
+
 def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
     try:
         cells = interpret(containers.read_vector(vector))

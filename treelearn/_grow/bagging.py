@@ -1,5 +1,6 @@
 """Grow many binary trees on one ranked table, each on its own sample of the rows."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -91,6 +92,12 @@ class Nursery:
             return self.line.draw(self.sizes, self.n_draws, seed)
         bag = self.line.thin(self.sizes, 1 - 1 / math.e, seed)
         return bag if bag.any() else self.sizes
+
+    def digest_draws(self) -> str:
+        """Two nurseries with one digest draw the same rows from a seed."""
+        digest = hashlib.sha256(self.line.order.data)
+        digest.update(b"" if self.sizes is None else self.sizes.tobytes())
+        return f"{self.n_draws} {digest.hexdigest()}"
 
     def grow(self, seed: int) -> Forest:
         tree = grow_tree(

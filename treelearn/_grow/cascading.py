@@ -29,6 +29,9 @@ class GrownLayer:
     layer: Layer
     #: The R2 of the mean of the held-out vectors.
     score: float
+    #: Whether they fall as the targets rise. A next layer would turn them round, and so be wrong on
+    #: new rows, whose vectors come from trees that saw their neighbours.
+    misleads: bool
     #: Each input column's share of the gain, with that of a vector passed back to its sources.
     importances: Floats
 
@@ -68,7 +71,7 @@ class CascadeGrower:
             joined = np.hstack(vectors)
             joined = joined if data.labels is None else joined.astype(np.float32)
             importances = sources.sum(axis=0) / (sources.sum() or 1)
-            yield GrownLayer(Layer(groves, joined), self._score(vectors), importances)
+            yield GrownLayer(Layer(groves, joined), *self._score(vectors), importances)
             data = replace(
                 data,
                 table=self.data.table.widen(joined[groups.group_of]),
@@ -115,7 +118,7 @@ class CascadeGrower:
             vectors[held] = grove.predict(examples.take(held), self.planter.n_jobs)
         return vectors
 
-    def _score(self, vectors: Sequence[Floats]) -> float:
+    def _score(self, vectors: Sequence[Floats]) -> tuple[float, bool]:
         """Classes count as indicators. Accuracy would be too coarse to tell layers apart."""
         data, mean = self.data, np.mean(vectors, axis=0)[self.lookalikes.group_of]
         if data.labels is None:
@@ -124,11 +127,15 @@ class CascadeGrower:
         else:
             targets = data.targets == np.arange(mean.shape[1])
         centre = np.average(targets, axis=0, weights=data.weights)
-        error, spread = (
-            np.average(((targets - x) ** 2).sum(axis=1), weights=data.weights)
-            for x in (mean, centre)
+        error, spread, covariance = (
+            np.average((first * second).sum(axis=1), weights=data.weights)
+            for first, second in (
+                (targets - mean, targets - mean),
+                (targets - centre, targets - centre),
+                (targets - centre, mean - centre),
+            )
         )
-        return float(1 - error / spread) if spread else 1.0
+        return float(1 - error / spread) if spread else 1.0, bool(covariance <= 1e-9 * spread)
 
 
 def choose_step(targets: NDArray[np.generic]) -> float:

@@ -19,6 +19,8 @@ class OutOfBag:
     nursery: Nursery
     model: Model
     seeds: Sequence[int]
+    #: The first trees, whose bags the nursery cannot draw again.
+    n_unknown: int
     n_jobs: int | None
 
     def predict(self) -> Floats:
@@ -41,7 +43,8 @@ class OutOfBag:
 
     def _list_jobs(self) -> list[tuple[TrainingData, Nursery, Model, int]]:
         trees = (replace(self.model, forest=tree) for tree in self.model.forest.split(1))
-        return [(self.data, self.nursery, *pair) for pair in zip(trees, self.seeds, strict=True)]
+        jobs = [(self.data, self.nursery, *pair) for pair in zip(trees, self.seeds, strict=True)]
+        return jobs[self.n_unknown :]
 
 
 def _find_left_out(nursery: Nursery, seed: int) -> NDArray[np.intp]:

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_consistent_length, get_tags
 from tqdm.auto import tqdm
 
-from treelearn._base import TreeEstimator
+from treelearn._base import TreeEstimator, TreeList
 from treelearn._data.names import check_input_names
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
@@ -84,7 +85,7 @@ def _takes_a_table(method: Any) -> Any:
     return method
 
 
-class _AdaBoost(TreeEstimator):
+class _AdaBoost(TreeList, TreeEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "estimator": OneOf(None) | Instance(BaseEstimator, "a scikit-learn estimator"),
         "n_estimators": Integer(1, 2**31 - 1),
@@ -156,6 +157,25 @@ class _AdaBoost(TreeEstimator):
                     progress.update()
             self._keep(rounds, data)
         return self
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """Give the accuracy, or a regressor's R2, after each round.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+        y : array-like of shape (n_samples,)
+            The true target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Yields
+        ------
+        float
+        """
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return (measure(y, each, sample_weight=sample_weight) for each in self.staged_predict(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from treelearn import _settings
-from treelearn._base import SharesClassifier
+from treelearn._base import SharesClassifier, TreeList
 from treelearn._data.bags import RowLine
 from treelearn._data.parameters import (
     CALLABLE,
@@ -25,6 +25,7 @@ from treelearn._data.parameters import (
     Real,
     Rule,
 )
+from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
 from treelearn._grow.bagging import Floats, Nursery, count_draws, rank_usable, run_jobs
 from treelearn._grow.out_of_bag import OutOfBag
@@ -44,7 +45,7 @@ _OUT_OF_BAG_RESULTS = (
 )
 
 
-class BaseForest(BinaryTrees):
+class BaseForest(TreeList, BinaryTrees):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **BinaryTrees._rules,
         "n_estimators": Integer(1, 2**31 - 1),
@@ -67,10 +68,13 @@ class BaseForest(BinaryTrees):
     warm_start: bool
     n_jobs: int | None
     verbose: int
+    n_outputs_: int
+    #: What decides the bags of the trees from some number on.
+    _bags: tuple[str, int]
 
     @property
     def estimators_(self) -> list[Any]:
-        """The trees, as fitted CART estimators that share the forest's arrays."""
+        """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
         model = self._fitted_model()
         cls = CARTClassifier if is_classifier(self) else CARTRegressor
         shared = {name: value for name, value in self.get_params().items() if name in cls._rules}
@@ -105,13 +109,17 @@ class BaseForest(BinaryTrees):
             if self.warm_start and self.__sklearn_is_fitted__():
                 self._check_resumable(self.n_estimators, self._model.forest.n_trees)
                 data = self._read_like(X, y, sample_weight, self._model.schema, multi_output=True)
+                check_outputs(data.targets.shape[1], self.n_outputs_)
                 forests.append(self._model.forest)
             else:
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()
             nursery = self._prepare_nursery(data)
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
-            new_seeds = [(seed,) for seed in seeds[forests[0].n_trees if forests else 0 :]]
+            n_earlier, digest = forests[0].n_trees if forests else 0, nursery.digest_draws()
+            new_seeds = [(seed,) for seed in seeds[n_earlier:]]
+            if not forests or digest != self._bags[0]:
+                self._bags = digest, n_earlier
             label = type(self).__name__ if self.verbose else None
             trees = run_jobs(nursery.grow, new_seeds, nursery.n_cells, self.n_jobs, label)
             if new_seeds:
@@ -128,7 +136,7 @@ class BaseForest(BinaryTrees):
                 data.targets.shape[1],
                 nursery.settings.max_features,
             )
-            self._judge(OutOfBag(data, nursery, self._model, seeds, self.n_jobs))
+            self._judge(OutOfBag(data, nursery, self._model, seeds, self._bags[1], self.n_jobs))
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
@@ -189,6 +197,14 @@ class BaseForest(BinaryTrees):
     def _judge(self, out_of_bag: OutOfBag) -> None:
         for name in _OUT_OF_BAG_RESULTS:
             self.__dict__.pop(name, None)
+        if out_of_bag.n_unknown and (self.oob_score or self.oob_importances):
+            cause = (
+                f"The first {out_of_bag.n_unknown} trees drew from other rows, or in another way, "
+                "so what they left out is not known."
+            )
+            if out_of_bag.n_unknown == self.n_estimators:
+                raise ValueError(f"{cause} Out-of-bag results need new trees.")
+            warnings.warn(f"{cause} Out-of-bag results use the others.", UserWarning, stacklevel=3)
         if self.oob_score:
             data, values = out_of_bag.data, out_of_bag.predict()
             rows = np.flatnonzero(~np.isnan(values[:, 0]))
@@ -209,7 +225,7 @@ class BaseForest(BinaryTrees):
 
 
 def _check_left_out(n_left_out: int, n_rows: int) -> None:
-    advice = "Use more trees, or draw fewer rows with max_samples."
+    advice = "Use more trees, or divide large weights by their mean."
     if n_left_out == 0:
         raise ValueError(f"Every tree drew every row, so none is out of bag. {advice}")
     if n_left_out < n_rows:

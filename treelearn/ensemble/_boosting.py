@@ -18,13 +18,13 @@ from treelearn._data.parameters import (
     RANDOM_STATE,
     Boolean,
     Fraction,
-    Instance,
     Integer,
     OneOf,
     Real,
     Rule,
 )
 from treelearn._data.schema import Schema
+from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
 from treelearn._grow.boosting import Grower, Schedule, boost, count_rounds
 from treelearn._grow.hist.columns import ColumnRules
@@ -36,7 +36,7 @@ from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
 from treelearn._runtime.threads import team_for
-from treelearn.ensemble._scoring import make_scorer
+from treelearn.ensemble._scoring import ScorerName, make_scorer
 from treelearn.ensemble._sums import Floats, SumClassifier, SumOfTrees, SumRegressor, flatten_single
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0}
@@ -68,7 +68,7 @@ class Booster(SumOfTrees, ABC):
         "monotonic_cst": _settings.MONOTONIC_CST,
         "interaction_cst": _settings.INTERACTION_CST,
         "early_stopping": Boolean() | OneOf("auto"),
-        "scoring": Instance(str, "'loss', a scorer's name") | CALLABLE,
+        "scoring": OneOf("loss") | ScorerName() | CALLABLE,
         "validation_fraction": Fraction(open_high=True),
         "n_iter_no_change": Integer(1),
         "tol": Real(0),
@@ -215,7 +215,7 @@ class Booster(SumOfTrees, ABC):
             raise ValueError("Validation data needs both X_val and y_val.")
         try:
             validation = self._read_more(X_val, y_val, sample_weight_val, data.schema)
-            _check_outputs(validation.targets.shape[1], data.targets.shape[1])
+            check_outputs(validation.targets.shape[1], data.targets.shape[1])
             if not callable(self.loss):
                 self._make_loss(data).find_floor(validation)
         except ValueError as error:
@@ -226,13 +226,8 @@ class Booster(SumOfTrees, ABC):
         return self._fitted_model().predict_stages(self._read_table(X), self.n_jobs)
 
 
-def _check_outputs(n_given: int, n_expected: int) -> None:
-    if n_given != n_expected:
-        raise ValueError(f"The target has {n_given} outputs, but the model has {n_expected}.")
-
-
 def _check_same_task(model: Model, loss: Loss) -> Model:
-    _check_outputs(len(loss.base), len(model.base))
+    check_outputs(len(loss.base), len(model.base))
     if loss.link != model.link:
         raise ValueError(
             "With warm_start=True, loss cannot change between one that fits the logarithm of the "

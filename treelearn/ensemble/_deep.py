@@ -44,10 +44,10 @@ def _describe(*, is_classifier: bool) -> str:
         inputs are always held out together.
     max_layers : int, default=20
         The most layers to grow.
-    n_iter_no_change : int, default=2
-        Stop after this many layers that did not beat the best.
-    tol : float, default=1e-5
-        By how much a layer must beat it.
+    n_iter_no_change : int, default=1
+        Stop after this many layers in a row that did not beat the best by ``tol``.
+    tol : float, default=0.002
+        The rise in score that is worth another layer.
     min_samples_leaf : int or float, default=1
         The least size of a leaf. A float is a share of the table's weight.
 {FOREST_PARAMETERS}{_CLASS_WEIGHT * is_classifier}
@@ -114,15 +114,16 @@ class BaseDeepForest(GroveEstimator):
                 make_nursery=self._make_nursery,
             )
             grown: list[GrownLayer] = []
-            best = 0
+            best = n_idle = 0
             for index, last in enumerate(
                 islice(grower.grow_layers(self._draw_seed()), self.max_layers)
             ):
                 grown.append(last)
                 planter.progress.set_postfix(layer=index + 1, score=last.score)
-                if last.score > grown[best].score + self.tol:
-                    best = index
-                if index - best >= self.n_iter_no_change or grown[best].score + self.tol >= 1:
+                rise = last.score - grown[best].score
+                n_idle = n_idle + 1 if index and rise <= self.tol else 0
+                best = index if rise > 1e-9 else best
+                if n_idle >= self.n_iter_no_change or last.score + self.tol >= 1 or last.misleads:
                     break
             layers, importances = (
                 [each.layer for each in grown[: best + 1]],
@@ -185,8 +186,8 @@ class DeepForestClassifier(SharesClassifier, BaseDeepForest):
         n_completely_random_forests: int = 2,
         cv: Any = None,
         max_layers: int = 20,
-        n_iter_no_change: int = 2,
-        tol: float = 1e-5,
+        n_iter_no_change: int = 1,
+        tol: float = 2e-3,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = None,
@@ -226,8 +227,8 @@ class DeepForestRegressor(RegressorMixin, BaseDeepForest):
         n_completely_random_forests: int = 2,
         cv: Any = None,
         max_layers: int = 20,
-        n_iter_no_change: int = 2,
-        tol: float = 1e-5,
+        n_iter_no_change: int = 1,
+        tol: float = 2e-3,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = None,

@@ -10,7 +10,7 @@ _CLASSIFIER_PARAMETERS = """\
     class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         A factor on the weights of each class, with one dict for each output. ``"balanced"`` makes
         the classes weigh the same in the table, and ``"balanced_subsample"`` in each tree's
-        sample. It changes neither the draws nor the sizes of nodes.
+        sample. It changes neither the draws nor the sizes of nodes, but 0 removes a class's rows.
     voting : {"soft", "hard"}, default="soft"
         Average the trees' probabilities, or their votes for one class each."""
 

@@ -7,19 +7,22 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from treelearn._data.errors import InputError, show
+from treelearn._data.parameters import Rule
 from treelearn._data.training import TrainingData
 from treelearn._grow.boosting import Scorer, count_rounds
 from treelearn._model.model import Model
 
 
+class ScorerName(Rule):
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, str) and value in get_scorer_names()
+
+    def __str__(self) -> str:
+        return "one of sklearn.metrics.get_scorer_names()"
+
+
 def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
     """`X` holds the validation rows as the user gave them, for a scorer that looks at them."""
-    if isinstance(booster.scoring, str) and booster.scoring not in get_scorer_names():
-        raise InputError(
-            "The 'scoring' parameter must be 'loss', a function or one of "
-            f"sklearn.metrics.get_scorer_names(). Got {show(booster.scoring)} instead."
-        )
     scorer = get_scorer(booster.scoring)
     y = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
     y = y if rows.labels is None else rows.labels.decode(rows.targets)

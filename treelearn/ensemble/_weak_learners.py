@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
+from treelearn._base import TreeEstimator
 from treelearn._data.bags import RowLine
 from treelearn._data.labels import Labels
 from treelearn._data.ranks import with_sorted_keys
@@ -76,10 +77,14 @@ class OtherEstimators:
         learner.set_params(**dict.fromkeys(names, seed))
         if data.labels:
             learner.fit(self.X, data.labels.decode(data.targets), sample_weight=weights)
+            return learner, ask(learner, self.X, data.labels)
+        rows = np.random.default_rng(seed).choice(len(weights), len(weights), p=weights)
+        if isinstance(learner, TreeEstimator):
+            # Counts are copies to our own, which can then still tell an identifier.
+            learner.fit(self.X, data.targets[:, 0], np.bincount(rows, minlength=len(weights)))
         else:
-            rows = np.random.default_rng(seed).choice(len(weights), len(weights), p=weights)
             learner.fit(_safe_indexing(self.X, rows), data.targets[rows, 0])
-        return learner, ask(learner, self.X, data.labels)
+        return learner, ask(learner, self.X, None)
 
 
 def ask(learner: Any, X: Any, labels: Labels | None) -> NDArray[Any]:

@@ -58,7 +58,7 @@ class MultiGrainedScanner(GroveEstimator):
     cv : int, splitter or list of (train, test) indices, default=3
         The folds of rows. A training row is scored by the trees of its fold, which did not see it,
         and any other row by all trees.
-    max_patches : int or None, default=200_000
+    max_patches : int or None, default=500_000
         Where a window has more patches, train on a random sample of this many.
     target_type : {{"auto", "multiclass", "continuous"}}, default="auto"
         Whether ``y`` holds classes, however many, or numbers to predict. ``"auto"`` takes it as
@@ -118,7 +118,7 @@ class MultiGrainedScanner(GroveEstimator):
         n_random_forests: int = 1,
         n_completely_random_forests: int = 1,
         cv: Any = 3,
-        max_patches: int | None = 200_000,
+        max_patches: int | None = 500_000,
         target_type: str = "auto",
         min_samples_leaf: float = 10,
         min_weight_fraction_leaf: float = 0.0,

@@ -18,6 +18,7 @@ from treelearn._runtime.team import Team
 _BYTE_VALUES = 256
 # The cost of a row's list of uncertain length, in updates of a panel.
 _LIST_COST = 8
+_MIN_IDENTIFIER_ROWS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,12 +130,13 @@ def _choose_bins(data: TrainingData, ranks: Ranks, min_level_size: float) -> Bin
     table, n_levels = data.table, data.schema.n_levels
     level_start = starts_of(np.maximum(n_levels, 0))
     level_sizes = _sum_levels(table, n_levels, level_start, data.sizes)
-    # One heavy row is no evidence about its identifier.
-    for column in [] if data.sizes is None else find_identifiers(data):
+    # A few rows, however heavy, are no evidence about their identifier.
+    is_safe = data.sizes is None and min_level_size >= _MIN_IDENTIFIER_ROWS
+    for column in [] if is_safe else find_identifiers(data):
         codes = table.column(column)
         n_rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_levels[column])
-        level_sizes[level_start[column] : level_start[column + 1]] = n_rows
-    is_kept = level_sizes >= min_level_size
+        level_sizes[level_start[column] : level_start[column + 1]] *= n_rows >= _MIN_IDENTIFIER_ROWS
+    is_kept = (level_sizes >= min_level_size) & (level_sizes > 0)
     n_kept_before = starts_of(is_kept)
     column_of_level = np.arange(table.n_columns).repeat(np.diff(level_start))
     bin_of_level = is_kept * (n_kept_before[1:] - n_kept_before[level_start[column_of_level]])

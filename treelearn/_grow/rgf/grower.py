@@ -12,6 +12,9 @@ from treelearn._grow.rgf.sweeps import correct_leaves
 from treelearn._grow.rgf.trees import OpenTree, Penalty
 from treelearn._model.forest import Forest
 
+# Below this share of the largest gain, rounding would decide how the forest grows.
+_NOISE = 1e-13
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GreedySettings:
@@ -43,13 +46,16 @@ class GreedyGrower:
         n_leaves = sum(len(tree.leaves) for tree in earlier)
         progress.update(min(n_leaves, settings.max_leaves))
         self._restore_scores()
-        seedling = self._search(self._sow(), ())
+        seedling, top_gain = self._search(self._sow(), ()), 0.0
         while n_leaves < settings.max_leaves:
             # Of equal gains, the oldest tree's wins.
             offers = [(t, leaf) for t in (*self.searched, seedling) for leaf in t.offers]
             if not offers:
                 break
             tree, leaf = max(offers, key=lambda pair: pair[0].offers[pair[1]].gain)
+            top_gain = max(top_gain, tree.offers[leaf].gain)
+            if tree.offers[leaf].gain < _NOISE * top_gain:
+                break
             n_new = 1 + (tree is seedling)
             if tree is seedling:
                 self._plant(seedling)
@@ -63,7 +69,7 @@ class GreedyGrower:
             if is_due or len(self.searched) > 1 or settings.penalty.kind != "l2":
                 stale = [(each, leaf) for each in self.searched for leaf in each.leaves]
             self._search(seedling, stale)
-            progress.set_postfix(loss=self.loss, refresh=False)
+            progress.set_postfix_str(f"loss={self.loss:.3g}", refresh=False)
         progress.update(max(settings.max_leaves - n_leaves, 0))
         if not self.trees:
             # With no split at all, one leaf can still learn the mean.
