@@ -53,7 +53,7 @@ def scanner() -> Iterator[Row]:
     task = Task("Fashion-MNIST", True, X, y, *_read_images(Path(folder), "t10k"))
     shared = {"n_jobs": 1, "random_state": 0}
     model = make_pipeline(
-        MultiGrainedScanner(input_shape=(28, 28), stride=2, pool_size=2, **shared),
+        MultiGrainedScanner([4, 7], input_shape=(28, 28), pool_size=4, **shared),
         DeepForestClassifier(**shared),
     )
     forest = _fit_once(RandomForestClassifier(**shared), task)

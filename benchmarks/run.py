@@ -16,6 +16,7 @@ import joblib
 import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
+from boosting import gbdt, greedy_forest, hist_losses, hist_shapes
 from cascades import deep_forest, scanner
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
@@ -181,6 +182,10 @@ GROUPS = {
         hist_dense,
         hist_memory,
         hist_real,
+        hist_shapes,
+        hist_losses,
+        gbdt,
+        greedy_forest,
         cart_dense,
         cart_real,
         quinlan,

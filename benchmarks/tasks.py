@@ -130,11 +130,11 @@ def wide() -> Task:
 
 
 def sparse(*, is_skewed: bool) -> Task:
-    """60,000 training rows of 100,000 columns, 0.1% filled: evenly, or by Zipf's law as words are."""
+    """60,000 training rows of 100,000 columns, 0.1% filled: evenly, or by Zipf's law."""
     rng, n_rows, n_columns = np.random.default_rng(0), 80_000, 100_000
     chances = 1 / (np.arange(n_columns) * is_skewed + 20)
     columns = rng.choice(n_columns, 100 * n_rows, p=chances / chances.sum())
-    values = rng.random(len(columns), np.float32)
+    values = rng.integers(1, 5, len(columns)).astype(np.float32)
     X = csr_matrix((values, (np.arange(len(columns)) // 100, columns)), (n_rows, n_columns))
     logit = X[:, :1000] @ rng.normal(size=1000)
     y = rng.random(n_rows) < expit(2 * (logit - logit.mean()) / logit.std())

@@ -123,6 +123,11 @@ def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
     places = np.arange(len(columns)) + (ranks.value_start - starts_of(n_bins))[columns]
     is_mixed = np.zeros(table.n_columns, bool)
     is_mixed[columns[ranks.lowest[places] < ranks.highest[places]]] = True
+    if isinstance(table, DenseTable) and table.matrix is not None:
+        # Values are read a column at a time.
+        shared = [each for each in np.flatnonzero(is_mixed).tolist() if each not in table.columns]
+        copies = dict(zip(shared, np.ascontiguousarray(table.matrix.T[shared]), strict=True))
+        table = replace(table, columns={**table.columns, **copies})
     return RawValues(table, ranks, is_mixed, table.find_gaps())
 
 

@@ -9,14 +9,22 @@ from treelearn._grow.hist.splits cimport Split, SplitFinder
 from treelearn._runtime.memory cimport Arena
 
 
-# One thread's room, with an item for each row.
+# Some rows' cell, and the sum of their gradients' magnitudes.
+cdef struct Slice:
+    Cell cell
+    int64_t spread
+
+
+# One thread's room.
 cdef struct Bench:
     uint32_t* rows
+    uint8_t* suspect_of
     double* values
     uint64_t* keys
     uint64_t* spare
     Cell* cuts
     double* ratings
+    Slice* slices
 
 
 # The bins of a column that may hide a better cut.
@@ -24,7 +32,8 @@ cdef struct Suspects:
     Py_ssize_t n
     int32_t bins[256]
     int64_t counts[256]
-    Cell spreads[256]
+    Cell befores[256]
+    Slice slices[256]
 
 
 @cython.final
@@ -43,10 +52,11 @@ cdef class ExactCuts:
         self, const Leaf* leaf, Py_ssize_t column, int thread, Split* best
     ) noexcept nogil
     cdef void list_mixed(
-        self, const Leaf* leaf, Py_ssize_t column, Suspects* suspects
+        self, const Leaf* leaf, Py_ssize_t column, const Cell* bins, Suspects* suspects
     ) noexcept nogil
-    cdef void clear_suspects(
-        self, const Leaf* leaf, const Cell* bins, Cell missing, double gain, Suspects* suspects
+    cdef Py_ssize_t slice_suspects(
+        self, const Leaf* leaf, Py_ssize_t column, const Cell* bins, double gain,
+        Suspects* suspects, Py_ssize_t n_rows, Bench* bench
     ) noexcept nogil
     cdef Py_ssize_t read_bins(
         self, const Leaf* leaf, Py_ssize_t column, const int32_t* bins, Py_ssize_t n, Bench* bench

@@ -3,6 +3,8 @@
 The cuts between bins are tried first. A cut inside a bin adds to the left side a gradient between
 the sums of the bin's negative and positive ones, and a hessian between none and all. The score is
 convex, so it is highest at a corner of that box. Only bins with a corner that could win are opened.
+A large one is first cut into slices by value, whose boxes are smaller, and sorted only if one of
+those could win too.
 """
 
 cimport cython
@@ -16,6 +18,57 @@ from treelearn._grow.hist.cells cimport Rules, gain_of, hessian_of, minus, plus,
 
 # A bound is raised by this share of the scores in it, against rounding.
 cdef double MARGIN = 1e-13
+
+cdef enum:
+    N_SLICES = 16
+    MIN_SLICED_ROWS = 16
+
+
+cdef bint mark_promising(
+    const Leaf* leaf, const Cell* befores, const Slice* slices, Py_ssize_t n, Cell missing,
+    double gain, uint8_t* is_promising
+) noexcept nogil:
+    """Mark the slices in which a cut may reach a gain, and tell whether there is one."""
+    cdef Rules lax = leaf.rules
+    # The cross term is at most what this much less curvature adds.
+    lax.l2, lax.cross, lax.min_size = lax.l2 - fabs(lax.cross), 0, 0
+    cdef int _, bits = lax.size_bits
+    cdef int64_t low, high, least, most = hessian_of(leaf.total, bits) - lax.min_hessian
+    cdef Cell corners[4 * BYTE_VALUES]
+    cdef double ratings[4 * BYTE_VALUES]
+    cdef Cell before, after, extra = Cell(0, 0)
+    cdef Py_ssize_t at
+    cdef bint has_any = False
+    cdef double top = -1, needed = gain - gain_of(0, &lax) - MARGIN * (gain + fabs(lax.unsplit))
+    memset(is_promising, False, n)
+    for _ in range(1 + (missing.mass != 0)):
+        for at in range(n):
+            before = plus(befores[at], extra)
+            after = plus(before, slices[at].cell)
+            least = before.gradient + ((slices[at].cell.gradient - slices[at].spread) >> 1)
+            # A box outside the allowed hessians stays outside, and so gets no rating.
+            low = min(max(hessian_of(before, bits), lax.min_hessian), hessian_of(after, bits))
+            high = max(min(hessian_of(after, bits), most), low)
+            corners[4 * at] = Cell(least, <uint64_t>low << bits)
+            corners[4 * at + 1] = Cell(least, <uint64_t>high << bits)
+            corners[4 * at + 2] = Cell(least + slices[at].spread, <uint64_t>low << bits)
+            corners[4 * at + 3] = Cell(least + slices[at].spread, <uint64_t>high << bits)
+        score_cuts(corners, 4 * n, Cell(0, 0), leaf.total, &lax, ratings, &top)
+        if top >= max(needed, 0):
+            has_any = True
+            for at in range(4 * n):
+                is_promising[at // 4] |= (ratings[at] >= needed) & (not signbit(ratings[at]))
+        extra = missing
+    return has_any
+
+
+cdef void keep_suspects(Suspects* suspects, const uint8_t* is_kept) noexcept nogil:
+    cdef Py_ssize_t at, n = 0
+    for at in range(suspects.n):
+        suspects.bins[n], suspects.counts[n] = suspects.bins[at], suspects.counts[at]
+        suspects.befores[n] = suspects.befores[at]
+        n += is_kept[at]
+    suspects.n = n
 
 
 cdef double threshold_as_xgboost(double below, double above) noexcept nogil:
@@ -41,11 +94,13 @@ cdef class ExactCuts:
         for thread in range(rows.team.size):
             self.benches[thread] = Bench(
                 <uint32_t*>arena.empty(n_rows, sizeof(uint32_t)),
+                <uint8_t*>arena.empty(n_rows, sizeof(uint8_t)),
                 <double*>arena.empty(n_rows, sizeof(double)),
                 <uint64_t*>arena.empty(n_rows, sizeof(uint64_t)),
                 <uint64_t*>arena.empty(n_rows, sizeof(uint64_t)),
                 <Cell*>arena.empty(n_rows, sizeof(Cell)),
                 <double*>arena.empty(n_rows, sizeof(double)),
+                <Slice*>arena.empty(BYTE_VALUES * N_SLICES, sizeof(Slice)),
             )
 
     cdef void try_inside(
@@ -57,12 +112,18 @@ cdef class ExactCuts:
         )
         cdef Cell left, missing = bins[self.finder.scheme.n_bins[column]]
         cdef Suspects suspects
-        self.list_mixed(leaf, column, &suspects)
-        self.clear_suspects(leaf, bins, missing, max(best.gain, 0), &suspects)
-        if suspects.n == 0:
+        cdef uint8_t is_kept[BYTE_VALUES]
+        cdef double gain = max(best.gain, 0)
+        self.list_mixed(leaf, column, bins, &suspects)
+        if not mark_promising(
+            leaf, suspects.befores, suspects.slices, suspects.n, missing, gain, is_kept
+        ):
             return
+        keep_suspects(&suspects, is_kept)
         cdef Bench* bench = self.benches + thread
         cdef Py_ssize_t n_rows = self.read_bins(leaf, column, suspects.bins, suspects.n, bench)
+        if n_rows >= MIN_SLICED_ROWS * suspects.n:
+            n_rows = self.slice_suspects(leaf, column, bins, gain, &suspects, n_rows, bench)
         cdef const double* values = bench.values
         cdef uint64_t* keys = bench.keys
         cdef Py_ssize_t at, index, cut, first = 0, n_cuts = 0
@@ -70,7 +131,7 @@ cdef class ExactCuts:
             keys[at] = at
         sort_by_value(values, keys, bench.spare, n_rows)
         for index in range(suspects.n):
-            left = bins[suspects.bins[index] - 1] if suspects.bins[index] else Cell(0, 0)
+            left = suspects.befores[index]
             for at in range(first, first + suspects.counts[index] - 1):
                 left = plus(left, self.finder.cells.cells[bench.rows[row_of(keys[at])]])
                 bench.cuts[n_cuts], bench.spare[n_cuts] = left, at << 8 | suspects.bins[index]
@@ -86,9 +147,9 @@ cdef class ExactCuts:
             best.below, best.above = values[row_of(keys[at])], values[row_of(keys[at + 1])]
 
     cdef void list_mixed(
-        self, const Leaf* leaf, Py_ssize_t column, Suspects* suspects
+        self, const Leaf* leaf, Py_ssize_t column, const Cell* bins, Suspects* suspects
     ) noexcept nogil:
-        """The bins of several values and several rows, with their cells of the second plane."""
+        """The bins of several values and several rows."""
         cdef const double* lowest = self.lowest + self.value_start[column]
         cdef const double* highest = self.highest + self.value_start[column]
         cdef const Cell* spreads = (
@@ -104,49 +165,54 @@ cdef class ExactCuts:
                 own = minus(own, plus(spreads[n_known - 1], spreads[n_known]))
                 for at in range(leaf.drawn.start, leaf.drawn.stop):
                     own = plus(own, Cell(llabs(row_cells[self.rows.rows[at]].gradient), 1))
-            suspects.bins[n], suspects.spreads[n] = index, own
+            suspects.bins[n], suspects.counts[n] = index, own.mass
+            suspects.befores[n] = bins[index - 1] if index else Cell(0, 0)
+            suspects.slices[n] = Slice(minus(bins[index], suspects.befores[n]), own.gradient)
             n += (own.mass > 1) & (lowest[index] < highest[index])
         suspects.n = n
 
-    cdef void clear_suspects(
-        self, const Leaf* leaf, const Cell* bins, Cell missing, double gain, Suspects* suspects
+    cdef Py_ssize_t slice_suspects(
+        self, const Leaf* leaf, Py_ssize_t column, const Cell* bins, double gain,
+        Suspects* suspects, Py_ssize_t n_rows, Bench* bench
     ) noexcept nogil:
-        """Drop the bins in which no cut can reach a gain."""
-        cdef Rules lax = leaf.rules
-        # The cross term is at most what this much less curvature adds.
-        lax.l2, lax.cross, lax.min_size = lax.l2 - fabs(lax.cross), 0, 0
-        cdef int _, bits = lax.size_bits
-        cdef int64_t low, high, most = hessian_of(leaf.total, bits) - lax.min_hessian
-        cdef int64_t least, spread
-        cdef Cell corners[4 * BYTE_VALUES]
-        cdef double ratings[4 * BYTE_VALUES]
+        """Drop the bins that have no promising slice, and their rows. Count the rows left."""
+        cdef uint8_t suspect_of[BYTE_VALUES]
         cdef uint8_t is_kept[BYTE_VALUES]
-        cdef Cell before, after, extra = Cell(0, 0)
-        cdef Py_ssize_t at, n = suspects.n
-        cdef double top = -1, needed = gain - gain_of(0, &lax)
-        needed -= MARGIN * (gain + fabs(lax.unsplit))
-        memset(is_kept, False, n)
-        for _ in range(1 + (missing.mass != 0)):
-            for at in range(n):
-                before = plus(bins[suspects.bins[at] - 1], extra) if suspects.bins[at] else extra
-                after, spread = plus(bins[suspects.bins[at]], extra), suspects.spreads[at].gradient
-                least = (before.gradient + after.gradient - spread) >> 1
-                # A box outside the allowed hessians stays outside, and so gets no rating.
-                low = min(max(hessian_of(before, bits), lax.min_hessian), hessian_of(after, bits))
-                high = max(min(hessian_of(after, bits), most), low)
-                corners[4 * at] = Cell(least, <uint64_t>low << bits)
-                corners[4 * at + 1] = Cell(least, <uint64_t>high << bits)
-                corners[4 * at + 2] = Cell(least + spread, <uint64_t>low << bits)
-                corners[4 * at + 3] = Cell(least + spread, <uint64_t>high << bits)
-            score_cuts(corners, 4 * n, Cell(0, 0), leaf.total, &lax, ratings, &top)
-            for at in range(4 * n if top >= needed else 0):
-                is_kept[at // 4] |= (ratings[at] >= needed) & (not signbit(ratings[at]))
-            extra = missing
-        suspects.n = 0
-        for at in range(n):
-            suspects.bins[suspects.n] = suspects.bins[at]
-            suspects.counts[suspects.n] = suspects.spreads[at].mass
-            suspects.n += is_kept[at]
+        cdef uint8_t is_promising[N_SLICES]
+        cdef double lows[BYTE_VALUES]
+        cdef double scales[BYTE_VALUES]
+        cdef Cell befores[N_SLICES]
+        cdef Py_ssize_t at, index, n_left = 0
+        for index in range(suspects.n):
+            at = self.value_start[column] + suspects.bins[index]
+            suspect_of[suspects.bins[index]], lows[index] = index, self.lowest[at]
+            scales[index] = N_SLICES / (self.highest[at] - self.lowest[at])
+        self.rows.look_up(bench.rows, n_rows, column, suspect_of, bench.suspect_of)
+        memset(bench.slices, 0, suspects.n * N_SLICES * sizeof(Slice))
+        cdef const Cell* row_cells = self.finder.cells.cells
+        cdef Slice* own
+        cdef double place
+        for at in range(n_rows):
+            index = bench.suspect_of[at]
+            place = (bench.values[at] - lows[index]) * scales[index]
+            # In a bin of infinite or vanishing width, some places are no number.
+            place = (place if place < N_SLICES else N_SLICES - 1) if place > 0 else 0
+            own = bench.slices + index * N_SLICES + <Py_ssize_t>place
+            own.cell = plus(own.cell, row_cells[bench.rows[at]])
+            own.spread += llabs(row_cells[bench.rows[at]].gradient)
+        for index in range(suspects.n):
+            own, befores[0] = bench.slices + index * N_SLICES, suspects.befores[index]
+            for at in range(1, N_SLICES):
+                befores[at] = plus(befores[at - 1], own[at - 1].cell)
+            is_kept[index] = mark_promising(
+                leaf, befores, own, N_SLICES, bins[self.finder.scheme.n_bins[column]], gain,
+                is_promising
+            )
+        keep_suspects(suspects, is_kept)
+        for at in range(n_rows if suspects.n else 0):
+            bench.rows[n_left], bench.values[n_left] = bench.rows[at], bench.values[at]
+            n_left += is_kept[bench.suspect_of[at]]
+        return n_left
 
     cdef Py_ssize_t read_bins(
         self, const Leaf* leaf, Py_ssize_t column, const int32_t* bins, Py_ssize_t n, Bench* bench
@@ -158,8 +224,7 @@ cdef class ExactCuts:
         for at in range(n):
             is_wanted[bins[at]] = True
         n = self.rows.pick(leaf.drawn, column, is_wanted, bench.rows)
-        for at in range(n):
-            bench.values[at] = self.rows.read_value(bench.rows[at], column)
+        self.rows.read_values(bench.rows, n, column, bench.values)
         return n
 
     cdef double find_end(self, const Leaf* leaf, int32_t index, bint is_top) noexcept nogil:

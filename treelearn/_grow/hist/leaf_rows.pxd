@@ -42,6 +42,13 @@ cdef class LeafRows:
     cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil
     cdef void aim(self, const Split* split) noexcept nogil
     cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+    cdef void read_values(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, double* values
+    ) noexcept nogil
+    cdef void look_up(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
+        uint8_t* found
+    ) noexcept nogil
     cdef Py_ssize_t pick(
         self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
     ) noexcept nogil

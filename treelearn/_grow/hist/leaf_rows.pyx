@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from treelearn._data.views cimport entry_value, read_column, view_columns, view_entries
+from treelearn._data.views cimport FLOAT32, entry_value, read_column, view_columns, view_entries
 from treelearn._grow.hist.binning cimport BYTE_VALUES, count_below, view_binned
 
 import numpy as np
@@ -77,6 +77,17 @@ cdef void find_sides(
                 sides[at] = goes_right[places[found] - first_bin]
 
 
+cdef inline void gather_column(
+    const ColumnView* view, const uint32_t* rows, Py_ssize_t n, double* values
+) noexcept nogil:
+    """Of a numeric column."""
+    cdef Py_ssize_t at
+    cdef const char* cell
+    for at in range(n):
+        cell = view.data + rows[at] * view.stride
+        values[at] = (<const float*>cell)[0] if view.cell_type == FLOAT32 else (<double*>cell)[0]
+
+
 cdef void split_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
     (<LeafRows>context).split_piece(index)
 
@@ -143,6 +154,21 @@ cdef class LeafRows:
         if first < stop and stored[first] == row:
             return entry_value(&self.entries, first)
         return self.entries.fill[column]
+
+    cdef void read_values(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, double* values
+    ) noexcept nogil:
+        cdef Py_ssize_t at
+        if self.views:
+            gather_column(self.views + column, rows, n, values)
+        for at in range(0 if self.views else n):
+            values[at] = self.read_value(rows[at], column)
+
+    cdef void look_up(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
+        uint8_t* found
+    ) noexcept nogil:
+        find_sides(&self.table, column, by_bin, rows, n, found)
 
     cdef Py_ssize_t pick(
         self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
