@@ -20,6 +20,7 @@ typedef struct {
     const void *targets;
     double gradient_scale, parameter;
     float *gradients, *hessians;
+    int needs_loss; /* if not, a kernel may leave it out */
 } TlBatch;
 
 TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
@@ -80,7 +81,8 @@ TL_INLINE void tl_tweedie_body(TlBatch batch, double *total) {
     for (ptrdiff_t i = 0; i < batch.n_rows; i++)
         falling[i] = targets[i] * tl_exp(tl_min((1 - power) * batch.scores[i], 700));
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
-        double up = tl_min(rising[i], TL_MAX_DERIVATIVE), down = tl_min(falling[i], TL_MAX_DERIVATIVE);
+        double up = tl_min(rising[i], TL_MAX_DERIVATIVE);
+        double down = tl_min(falling[i], TL_MAX_DERIVATIVE);
         double hessian = damping * ((2 - power) * up + (power - 1) * down);
         losses[i] = rise * rising[i] + fall * falling[i] +
                     (is_gamma - is_poisson * targets[i]) * batch.scores[i];
@@ -110,14 +112,15 @@ TL_INLINE void tl_logistic_body(TlBatch batch, double *total) {
     double signs[TL_BATCH_ROWS], odds[TL_BATCH_ROWS], losses[TL_BATCH_ROWS];
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) signs[i] = 1 - 2 * classes[i];
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) odds[i] = tl_exp(-fabs(batch.scores[i]));
-    for (ptrdiff_t i = 0; i < batch.n_rows; i++)
-        losses[i] = tl_log(1 + odds[i]) + tl_max(signs[i] * batch.scores[i], 0);
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
         double likelier = 1 / (1 + odds[i]), rarer = odds[i] * likelier;
         double wrong = signs[i] * batch.scores[i] > 0 ? likelier : rarer;
         batch.gradients[i] = (float)(signs[i] * wrong);
         batch.hessians[i] = (float)tl_max(likelier * rarer, TL_LEAST_HESSIAN);
     }
+    if (!batch.needs_loss) return;
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++)
+        losses[i] = tl_log(1 + odds[i]) + tl_max(signs[i] * batch.scores[i], 0);
     *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
 }
 TL_KERNEL(tl_logistic, (TlBatch batch, double *total), (batch, total))

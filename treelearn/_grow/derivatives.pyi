@@ -15,4 +15,5 @@ def differentiate(
     gradients: NDArray[np.float32],
     hessians: NDArray[np.float32],
     team: Team,
+    needs_loss: bool = True,
 ) -> float: ...

@@ -1,5 +1,7 @@
 """Run a loss's kernel over all rows, on any number of threads, with one result."""
 
+from libc.math cimport NAN
+
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
 
@@ -16,6 +18,7 @@ cdef extern from "treelearn/_grow/derivatives.h" nogil:
         double gradient_scale, parameter
         float* gradients
         float* hessians
+        bint needs_loss
     void tl_squared_error(Batch batch, double* total)
     void tl_pinball(Batch batch, double factor, double* total)
     void tl_huber(Batch batch, double* total)
@@ -83,7 +86,7 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
 
 def differentiate(
     str kernel, double parameter, scores, targets, weights, double gradient_unit, gradients,
-    hessians, Team team
+    hessians, Team team, bint needs_loss=True
 ):
     """Fill in the unweighted derivatives, and return the weighted sum of the losses."""
     cdef Arena arena = Arena()
@@ -95,11 +98,11 @@ def differentiate(
         Batch(
             n_rows, n_outputs, n_rows, <const double*>arena.keep(scores),
             <const double*>arena.keep(weights), arena.keep(targets), 1 / gradient_unit, parameter,
-            <float*>arena.keep(gradients), <float*>arena.keep(hessians)
+            <float*>arena.keep(gradients), <float*>arena.keep(hessians), needs_loss
         ),
         targets.itemsize,
         <double*>arena.empty(team.size * n_outputs * BATCH_ROWS, sizeof(double)),
         <double*>arena.keep(totals),
     )
     team.run_interruptibly(len(totals), run_task, &job, TASK_ROWS * n_outputs)
-    return float(totals.sum())
+    return float(totals.sum()) if needs_loss else NAN

@@ -104,6 +104,7 @@ class Loss:
                 rows.gradients[line],
                 rows.hessians[line],
                 rows.team,
+                rows.needs_loss,
             )
         return total / len(lines)
 
@@ -130,6 +131,8 @@ class ScoredRows:
         self.gradients = np.empty(self.scores.shape, np.float32)
         self.hessians = np.empty(self.scores.shape, np.float32)
         self._weight = data.table.n_rows if data.weights is None else float(data.weights.sum())
+        #: Without it, `update` is quicker, and returns NaN.
+        self.needs_loss = True
         self._floor = loss.find_floor(data)
 
     @classmethod

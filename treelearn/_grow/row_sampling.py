@@ -9,6 +9,10 @@ from treelearn._grow.losses import ScoredRows
 
 # The threshold only sets how many rows are drawn, so some rows are enough to find it.
 _N_PROBES = 8192
+# A leaf's step, as a share of a row's own. Anything from 0.1 to 1 measures alike.
+_STEP = 0.5
+# As a share of the mean chance, so that no row is ever scaled up without limit.
+_LEAST_CHANCE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,3 @@ def _find_chances(rows: ScoredRows, share: float) -> NDArray[np.float32]:
     if not threshold > 1e-30:
         return np.where(needs > 0, np.float32(1), np.float32(share))
     return np.clip(needs / np.float32(threshold), _LEAST_CHANCE * share, 1, out=needs)
-
-
-_STEP, _LEAST_CHANCE = 0.5, 0.01

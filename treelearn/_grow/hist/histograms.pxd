@@ -20,6 +20,9 @@ cdef class Histograms:
     # In a wide table, each panel is summed just before its columns are searched, while in cache.
     cdef bint defers_panels
     cdef const int32_t* panel_of  # by column; a listed one has that of the column before
+    # Only mixed columns need the second plane. If they are few, they are summed one by one.
+    cdef const uint8_t* is_mixed
+    cdef bint has_few_mixed
     cdef const uint8_t* is_bundled
     cdef uint8_t* is_touched
 
@@ -48,6 +51,7 @@ cdef class Histograms:
         self, Cell* cells, const Cell* row_cells, const uint32_t* rows, Py_ssize_t n_rows,
         int thread
     ) noexcept nogil
+    cdef void add_mixed(self, Cell* cells, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
     cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil
     cdef Py_ssize_t align(self, Py_ssize_t at) noexcept nogil
     cdef void finish_column(self, Py_ssize_t column, Histogram* parent) noexcept nogil

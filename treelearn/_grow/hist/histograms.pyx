@@ -25,6 +25,9 @@ cdef extern from "treelearn/_grow/hist/summing.h" nogil:
         const int64_t* row_start, const uint32_t* listed, const Cell* cells, const uint32_t* rows,
         Py_ssize_t n_rows, Cell* histogram
     )
+    void tl_add_column(
+        const uint8_t* codes, const Cell* cells, const uint32_t* rows, Py_ssize_t n_rows, Cell* bins
+    )
     void tl_add_entries(
         const uint32_t* rows, const uint32_t* places, Py_ssize_t n, const Cell* cells,
         Cell* histogram
@@ -55,6 +58,11 @@ cdef class Histograms:
         self.defers_panels = (
             self.table.n_panel_columns > PANEL_WIDTH * (1 + PANELS_PER_HELPER * (team.size - 1))
         )
+        if cells.n_planes > 1:
+            self.is_mixed = <const uint8_t*>arena.keep(table.raw.is_mixed)
+            self.has_few_mixed = (
+                table.codes is not None and 2 * table.raw.is_mixed.sum() < self.updates_per_row
+            )
         slots = np.maximum(np.cumsum(table.common < 0, dtype=np.int32) - 1, 0)
         self.panel_of = <const int32_t*>arena.keep(slots // PANEL_WIDTH)
         self.is_bundled = <const uint8_t*>arena.keep(table.bundles.is_bundled)
@@ -126,7 +134,9 @@ cdef class Histograms:
         cdef Cell* cells = (
             self.part_cells + (part - 1) * n_planes * self.n_cells if part else self.target.cells
         )
-        for _ in range(n_planes):
+        if self.has_few_mixed:
+            self.add_mixed(cells + self.n_cells, rows, n_rows)
+        for _ in range(n_planes - self.has_few_mixed):
             self.clear(cells)
             for panel in range(0 if self.defers_panels else n_panels):
                 self.add_panel(panel, cells, row_cells, rows, n_rows, thread)
@@ -179,9 +189,22 @@ cdef class Histograms:
                     cells[table.bundle_places[code]] = by_code[code - start[0]]
             first += width
 
+    cdef void add_mixed(self, Cell* cells, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
+        cdef Py_ssize_t at, column
+        cdef Cell* bins
+        for at in range(self.target.n_live):
+            column = self.target.live[at]
+            if self.is_mixed[column]:
+                bins = cells + self.table.scheme.bin_start[column]
+                memset(bins, 0, (self.table.scheme.n_bins[column] + 1) * sizeof(Cell))
+                tl_add_column(
+                    self.table.codes + self.table.code_start[column],
+                    self.cells.cells + self.table.n_rows, rows, n_rows, bins
+                )
+
     cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil:
         cdef Py_ssize_t plane
-        for plane in range(self.cells.n_planes):
+        for plane in range(self.cells.n_planes - self.has_few_mixed):
             self.add_panel(
                 panel, self.target.cells + plane * self.n_cells,
                 self.cells.cells + plane * self.table.n_rows, self.rows, self.n_rows, thread
@@ -203,7 +226,8 @@ cdef class Histograms:
         cdef Py_ssize_t first_plain = n_known if table.scheme.n_levels[column] < 0 else 0
         cdef Cell* cells
         cdef Cell* others
-        for plane in range(self.cells.n_planes):
+        cdef Py_ssize_t n_planes = 1 + self.is_mixed[column] if self.is_mixed else 1
+        for plane in range(n_planes):
             start = plane * self.n_cells + table.scheme.bin_start[column]
             cells = self.target.cells + start
             if self.goes_by_column:

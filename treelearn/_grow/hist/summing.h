@@ -112,6 +112,14 @@ static void tl_add_listed(const int64_t *row_start, const uint32_t *listed, cons
     }
 }
 
+static inline void tl_add_column(const uint8_t *codes, const TlCell *cells, const uint32_t *rows,
+                                 ptrdiff_t n_rows, TlCell *bins) {
+    for (ptrdiff_t i = 0; i < n_rows; i++) {
+        TlCell *bin = bins + codes[rows[i]];
+        TL_PAIR(bin) = TL_ADD(TL_PAIR(bin), TL_PAIR(cells + rows[i]));
+    }
+}
+
 /* Add the entries of one column of a CSC array. */
 static inline void tl_add_entries(const uint32_t *rows, const uint32_t *places, ptrdiff_t n,
                                   const TlCell *cells, TlCell *histogram) {

@@ -43,6 +43,7 @@ class GreedyGrower:
     def grow(self, earlier: Sequence[OpenTree], progress: Any) -> list[Forest]:
         """Add to earlier trees, which keep their shapes. `progress` is a bar that counts leaves."""
         settings, self.trees = self.settings, list(earlier)
+        self.rows.needs_loss = not progress.disable
         n_leaves = sum(len(tree.leaves) for tree in earlier)
         progress.update(min(n_leaves, settings.max_leaves))
         self._restore_scores()
@@ -128,4 +129,4 @@ class GreedyGrower:
     def _restore_scores(self) -> None:
         self.rows.scores[:] = 0
         for tree in self.trees:
-            self.rows.scores[0] += tree.values[tree.leaf_of]
+            self.rows.scores[0] += tree.values.take(tree.leaf_of)

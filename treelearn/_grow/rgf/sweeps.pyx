@@ -2,6 +2,8 @@
 
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
+from treelearn._grow.numerics cimport add_pair
+
 import numpy as np
 
 ctypedef fused Node:
@@ -9,9 +11,41 @@ ctypedef fused Node:
     uint16_t
     uint32_t
 
+cdef enum:
+    BATCH_ROWS = 512
+
 # Neighbouring rows often share a leaf, so they add to separate sums.
 cdef enum:
-    N_LANES = 4
+    N_LANES = 8
+
+
+cdef void sum_by_leaf(
+    const Node* leaf_of, Py_ssize_t n, const float* gradients, const float* hessians,
+    const double* weights, double* sums
+) noexcept nogil:
+    cdef double pairs[2 * BATCH_ROWS]
+    cdef Py_ssize_t at, count, start = 0
+    while start < n:
+        count = min(<Py_ssize_t>BATCH_ROWS, n - start)
+        for at in range(count):
+            pairs[2 * at], pairs[2 * at + 1] = gradients[start + at], hessians[start + at]
+        for at in range(count if weights else 0):
+            pairs[2 * at] *= weights[start + at]
+            pairs[2 * at + 1] *= weights[start + at]
+        for at in range(count):
+            add_pair(
+                sums + 2 * (N_LANES * <Py_ssize_t>leaf_of[start + at] + (at & (N_LANES - 1))),
+                pairs + 2 * at
+            )
+        start += count
+
+
+cdef void add_steps(
+    const Node* leaf_of, Py_ssize_t n, const double* steps, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(n):
+        scores[row] += steps[leaf_of[row]]
 
 
 def correct_leaves(
@@ -25,16 +59,17 @@ def correct_leaves(
     cdef double[:, :, ::1] sums = np.zeros((len(values), N_LANES, 2))
     cdef double[::1] steps = np.zeros(len(values))
     cdef double strength = settings.strength, rate = settings.learning_rate
-    cdef double weight, slope, curvature, max_step = settings.max_step
-    cdef Py_ssize_t row, at, other, lane, leaf, n = len(leaves)
-    cdef bint has_weights = weights is not None, is_diagonal = len(matrix) == n
-    cdef double* pair
+    cdef double slope, curvature, max_step = settings.max_step
+    cdef Py_ssize_t at, other, lane, leaf, n = len(leaves)
+    cdef bint is_diagonal = len(matrix) == n
+    cdef const double* row_weights = NULL
+    if weights is not None:
+        row_weights = &weights[0]
     with nogil:
-        for row in range(leaf_of.shape[0]):
-            weight = weights[row] if has_weights else 1
-            pair = &sums[0, 0, 0] + 2 * (N_LANES * leaf_of[row] + (row & (N_LANES - 1)))
-            pair[0] += weight * gradients[0, row]
-            pair[1] += weight * hessians[0, row]
+        sum_by_leaf(
+            &leaf_of[0], leaf_of.shape[0], &gradients[0, 0], &hessians[0, 0], row_weights,
+            &sums[0, 0, 0]
+        )
         for at in range(n):
             leaf = leaves[at]
             curvature = strength * matrix[at if is_diagonal else at * n + at]
@@ -47,5 +82,4 @@ def correct_leaves(
             if curvature > 0:
                 steps[leaf] = min(max(-rate * slope / curvature, -max_step), max_step)
                 values[leaf] += steps[leaf]
-        for row in range(leaf_of.shape[0]):
-            scores[0, row] += steps[leaf_of[row]]
+        add_steps(&leaf_of[0], leaf_of.shape[0], &steps[0], &scores[0, 0])

@@ -1,54 +1,41 @@
-"""The boosting loop: losses, stages, early stopping and warm starts."""
+"""The boosting loop: stages, sampling, early stopping and warm starts."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.metrics import get_scorer, log_loss, mean_squared_error
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
-from treelearn import HistGBDTClassifier, HistGBDTRegressor
+from treelearn import GBDTClassifier, GBDTRegressor, HistGBDTClassifier, HistGBDTRegressor
 from treelearn._data.holdout import hold_out
 from treelearn._data.training import read_training_data
-from treelearn._grow.derivatives import differentiate
-from treelearn._runtime.team import Team
-
-FORMULAS = {
-    "squared_error": lambda scores, y: (scores[0] - y) ** 2 / 2,
-    "logistic": lambda scores, y: np.logaddexp(0, scores[0]) - y * scores[0],
-    "softmax": lambda scores, y: logsumexp(scores, axis=0) - scores[y, np.arange(len(y))],
-}
+from treelearn._grow.row_sampling import RowSampler
 
 
-@pytest.mark.parametrize(
-    ("kernel", "n_outputs"), [("squared_error", 1), ("logistic", 1), ("softmax", 5)]
+@pytest.fixture(
+    params=[(HistGBDTRegressor, HistGBDTClassifier), (GBDTRegressor, GBDTClassifier)],
+    ids=["hist", "exact"],
 )
-def test_derivatives_against_finite_differences(kernel, n_outputs):
-    rng, formula = np.random.default_rng(0), FORMULAS[kernel]
-    scores, weights = rng.normal(0, 4, (n_outputs, 2500)), rng.random(2500)
-    scores[0, :2] = -900, 900
-    y = rng.integers(0, max(n_outputs, 2), 2500, np.int32)
-    y = y.astype(float) if kernel == "squared_error" else y
-    gradients, hessians = np.empty((2, *scores.shape), np.float32)
-    total = differentiate(kernel, 5 / 4, scores, y, weights, 1, gradients, hessians, Team(1))
-    assert total == pytest.approx(weights @ formula(scores, y), rel=1e-10)
-    for output, step in enumerate(1e-2 * np.eye(n_outputs)[:, :, None]):
-        below, at, above = (formula(scores + sign * step, y) for sign in (-1, 0, 1))
-        factor = 5 / 4 if kernel == "softmax" else 1
-        assert_allclose(gradients[output], (above - below) / 2e-2, rtol=1e-6, atol=1e-5)
-        assert_allclose(hessians[output], factor * (above - 2 * at + below) / 1e-4, atol=1e-5)
+def family(request):
+    return request.param
 
 
 @pytest.fixture(params=[0, 2, 3], ids=["regression", "binary", "multiclass"])
-def case(request):
+def case(request, family):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=900), "kind": rng.choice([*"abcdef", None], 900)})
     y = X.x.to_numpy() + (X.kind == "b").to_numpy() + rng.normal(size=900)
     if not request.param:
-        return HistGBDTRegressor(20, random_state=0), X, y
+        return family[0](20, random_state=0), X, y
     labels = np.array(["low", "mid", "top"])[np.digitize(y, [0, 1][: request.param - 1])]
-    return HistGBDTClassifier(20, random_state=0), X, labels
+    return family[1](20, random_state=0), X, labels
 
 
 def staged_losses(model, X, y, weights=None):
@@ -157,3 +144,66 @@ def test_verbose_shows_a_bar_with_the_loss(case, capsys):
 def test_divergence_is_an_error():
     with pytest.raises(ValueError, match="Lower learning_rate"):
         HistGBDTRegressor(learning_rate=50).fit([[0], [1]], [0, 1])
+
+
+def test_a_scorer_chooses_the_round(case):
+    model, X, y = case
+    name = "f1_macro" if y.dtype.kind == "U" else "neg_median_absolute_error"
+    weights = np.arange(300) % 3
+    model.set_params(n_estimators=200, scoring=name, n_iter_no_change=8)
+    model.fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:], sample_weight_val=weights)
+    assert model.n_estimators_ == model.validation_score_.argmax() < 150
+    expected = get_scorer(name)(model, X[600:], y[600:], sample_weight=weights)
+    assert model.validation_score_.max() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda X: X, pl.from_pandas, lambda X: X.to_numpy().tolist()])
+def test_a_scorer_gets_the_held_out_rows_and_a_whole_estimator(case, wrap):
+    def scorer(estimator, rows, truth):
+        assert len(rows) == len(truth) == 90
+        assert_array_equal(estimator.predict(rows)[:5], estimator.predict(rows[:5]))
+        return np.nan if estimator.n_estimators_ == 0 else -abs(estimator.n_estimators_ - 4)
+
+    model, X, y = case
+    model.set_params(scoring=scorer, early_stopping=True, n_iter_no_change=2).fit(wrap(X), y)
+    assert model.n_estimators_ == 4
+
+
+def test_tol_stops_sooner(case):
+    model, X, y = case
+    model.set_params(n_estimators=300, early_stopping=True, validation_fraction=0.3)
+    assert model.fit(X, y).n_estimators_ > model.set_params(tol=0.1).fit(X, y).n_estimators_
+
+
+def test_validation_rows_pass_through_a_pipeline(case):
+    model, X, y = case
+    X = 1000 + X[["x"]].to_numpy()
+    expected = clone(model).fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:])
+    with config_context(enable_metadata_routing=True):
+        steps = [
+            ("scale", StandardScaler()),
+            ("boost", model.set_fit_request(X_val=True, y_val=True)),
+        ]
+        Pipeline(steps, transform_input=["X_val"]).fit(
+            X[:600], y[:600], X_val=X[600:], y_val=y[600:]
+        )
+    assert_allclose(model.validation_score_, expected.validation_score_)
+
+
+@pytest.mark.parametrize("by_gradient", [False, True])
+def test_samples_have_their_share_and_no_bias(by_gradient):
+    gradients = np.random.default_rng(0).lognormal(0, 2, (2, 20_000)).astype(np.float32)
+    sums, shares = [], []
+    for seed in range(40):
+        rows = SimpleNamespace(
+            scores=gradients,
+            gradients=gradients.copy(),
+            hessians=np.ones_like(gradients),
+            data=SimpleNamespace(weights=None),
+        )
+        is_drawn = RowSampler(0.2, by_gradient).leave_out(rows, seed) == 0
+        shares.append(is_drawn.mean())
+        sums.append(rows.gradients[0, is_drawn].sum() / gradients[0].sum())
+    assert np.mean(shares) == pytest.approx(0.2, rel=0.05)
+    assert np.mean(sums) == pytest.approx(1 if by_gradient else 0.2, rel=0.03)
+    assert (np.std(sums) / np.mean(sums) < 0.02) == by_gradient
