@@ -36,13 +36,23 @@ def greedy_forest() -> Iterator[Row]:
 
 
 def hist_shapes() -> Iterator[Row]:
-    """Ten rounds and one run, since the peers take minutes."""
-    sparse = (partial(tasks.sparse, is_skewed=is_skewed) for is_skewed in (False, True))
-    for make_task in (tasks.wide, tasks.many_classes, *sparse):
-        models = {
-            name: make(True, 1).set_params(n_estimators=10) for name, make in BOOSTERS.items()
-        }
+    """Ten rounds and one run. LightGBM sits out the sparse tables, where it takes far longer."""
+    models = {name: make(True, 1).set_params(n_estimators=10) for name, make in BOOSTERS.items()}
+    for make_task in (tasks.wide, tasks.many_classes):
         yield _race("HistGBDT", models, make_task(), 1.5, n_runs=1)
+    del models["LightGBM"]
+    for is_skewed in (False, True):
+        yield _race("HistGBDT", models, tasks.sparse(is_skewed=is_skewed), 1.5, n_runs=1)
+
+
+def hist_sampling() -> Iterator[Row]:
+    """Each tree sees three tenths of the rows."""
+    goss = {"data_sample_strategy": "goss", "top_rate": 0.2, "other_rate": 0.1}
+    models = {
+        "treelearn": ours(True, 1).set_params(subsample=0.3, sampling_method="gradient"),
+        "LightGBM": in_lightgbm(True, 1).set_params(**goss),
+    }
+    yield _race("Sampled", models, tasks.dense(200_000), 1.5, n_runs=1)
 
 
 def _huber_loss(y: Any, predicted: Any, delta: float) -> float:

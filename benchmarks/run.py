@@ -13,13 +13,16 @@ from functools import partial
 from typing import Any
 
 import joblib
+import numpy as np
+import pandas as pd
 import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
-from boosting import gbdt, greedy_forest, hist_losses, hist_shapes
+from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shapes
 from cascades import deep_forest, scanner
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
+from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
 
@@ -169,6 +172,16 @@ def forest_real() -> Iterator[Row]:
     yield from list(with_mean((rows[1] for rows in results), "Forest predict, real tables", 2))[-1:]
 
 
+def encoder() -> Iterator[Row]:
+    """A million rows of four text columns, with 10 to 10,000 levels."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({f"c{n}": rng.integers(0, 10**n, 10**6).astype(str) for n in range(1, 5)})
+    y = rng.integers(0, 2, len(X))
+    encoders = {"treelearn": treelearn.CatEncoder(), "TargetEncoder": TargetEncoder()}
+    fits = race({name: partial(each.fit_transform, X, y) for name, each in encoders.items()})
+    yield Row("CatEncoder, 1M rows of text", 1, fits, 3)
+
+
 def adaboost() -> Iterator[Row]:
     task, ours = tasks.dense(200_000), treelearn.AdaBoostClassifier(n_jobs=1)
     peer = sklearn.ensemble.AdaBoostClassifier(random_state=0)
@@ -184,6 +197,8 @@ GROUPS = {
         hist_real,
         hist_shapes,
         hist_losses,
+        hist_sampling,
+        encoder,
         gbdt,
         greedy_forest,
         cart_dense,

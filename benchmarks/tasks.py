@@ -42,6 +42,19 @@ class Task:
         X, X_test = _as_codes(self.X), _as_codes(self.X_test)
         return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
 
+    def as_text(self) -> "Task":
+        """The same task with missing categories as a word, which CatBoost needs."""
+        X, X_test = (
+            X.assign(
+                **{
+                    name: X[name].astype(object).fillna("?").astype(str)
+                    for name in X.select_dtypes("category")
+                }
+            )
+            for X in (self.X, self.X_test)
+        )
+        return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
+
     def as_one_hot(self) -> "Task":
         X, X_test = (pd.get_dummies(X).to_numpy(np.float32) for X in (self.X, self.X_test))
         return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
@@ -90,29 +103,33 @@ def many_levels() -> Task:
     return Task("100,000 levels", True, X[:200_000], y[:200_000], X[200_000:], y[200_000:])
 
 
-def real() -> list[Task]:
-    return named("*")
+def real(seed: int = 0) -> list[Task]:
+    return named("*", seed=seed)
 
 
-def named(pattern: str, n_first: int | None = None) -> list[Task]:
+def named(pattern: str, n_first: int | None = None, seed: int = 0) -> list[Task]:
     """Tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label.
 
     The training rows are a random three quarters, or the first so many.
     """
     folder = os.environ.get("TREELEARN_DATA")
     paths = sorted(Path(folder, "bench").glob(f"{pattern}.parquet")) if folder else []
-    return [_read(path, n_first) for path in paths]
+    tables = {path.stem: pd.read_parquet(path) for path in paths}
+    return [
+        split(name, X.drop(columns="target"), X["target"], seed, n_first)
+        for name, X in tables.items()
+    ]
 
 
-def _read(path: Path, n_first: int | None) -> Task:
-    X = pd.read_parquet(path)
-    target = X.pop("target")
+def split(
+    name: str, X: pd.DataFrame, target: pd.Series, seed: int, n_first: int | None = None
+) -> Task:
     is_classification = not pd.api.types.is_numeric_dtype(target)
     y = pd.factorize(target, sort=True)[0] if is_classification else target.to_numpy(float)
-    test, train = np.split(np.random.RandomState(0).permutation(len(X)), [len(X) // 4])
+    test, train = np.split(np.random.RandomState(seed).permutation(len(X)), [len(X) // 4])
     if n_first:
         train, test = np.split(np.arange(len(X)), [n_first])
-    return Task(path.stem, is_classification, X.iloc[train], y[train], X.iloc[test], y[test])
+    return Task(name, is_classification, X.iloc[train], y[train], X.iloc[test], y[test])
 
 
 def _hold_out_quarter(name: str, X: Any, y: Any) -> Task:

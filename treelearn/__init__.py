@@ -22,6 +22,7 @@ from treelearn.ensemble._forests import (
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
+from treelearn.preprocessing._encoder import CatEncoder
 from treelearn.preprocessing._scanner import MultiGrainedScanner
 from treelearn.tree._c45 import C45Classifier
 from treelearn.tree._c50 import C50Classifier
@@ -35,6 +36,7 @@ __all__ = [
     "C50Classifier",
     "CARTClassifier",
     "CARTRegressor",
+    "CatEncoder",
     "DeepForestClassifier",
     "DeepForestRegressor",
     "ExtraTreesClassifier",

@@ -17,6 +17,7 @@ from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
+from treelearn._model.lookups import LookupModel
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
@@ -28,6 +29,7 @@ _MODEL_TYPES: dict[str, Any] = {
     "rules": RuleModel,
     "cascade": Cascade,
     "scans": Scans,
+    "lookups": LookupModel,
 }
 
 

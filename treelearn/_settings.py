@@ -1,7 +1,7 @@
 """Parameters that several estimators share: their rules, and what they mean for a table."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ MAX_LEAF_NODES = OneOf(None) | Integer(2)
 MAX_FEATURES = OneOf(None, "sqrt", "log2") | Integer(1) | Fraction()
 MIN_SAMPLES_SPLIT = Integer(2) | Fraction()
 MIN_SAMPLES_LEAF = Integer(1) | Fraction(open_high=True)
-MONOTONIC_CST = OneOf(None) | ARRAY_LIKE | Instance(Mapping, "a dict by column name")
+MONOTONIC_CST = OneOf(None) | ARRAY_LIKE | Instance(Mapping, "a dict by column")
 INTERACTION_CST = OneOf(None, "pairwise", "no_interactions") | ARRAY_LIKE
 
 
@@ -43,11 +43,10 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
     if monotonic_cst is None:
         return None
     if isinstance(monotonic_cst, Mapping):
-        for name in monotonic_cst:
-            if name not in (schema.names or ()):
-                raise InputError(f"monotonic_cst names {show(name)}, which is not a column of X.")
-        monotonic_cst = [monotonic_cst.get(name, 0) for name in schema.names or ()]
-        monotonic_cst = monotonic_cst or [0] * schema.n_columns
+        given, monotonic_cst = monotonic_cst, [0] * schema.n_columns
+        locate = _locator("monotonic_cst", schema)
+        for column, direction in given.items():
+            monotonic_cst[locate(column)] = direction
     items = np.asarray(monotonic_cst, dtype=object)
     if items.shape != (schema.n_columns,) or any(item not in (-1, 0, 1) for item in items.tolist()):
         raise InputError(
@@ -67,6 +66,21 @@ def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[in
     """Groups of positions, or the most columns on a path."""
     if interaction_cst is None or isinstance(interaction_cst, str):
         return {None: None, "no_interactions": 1, "pairwise": 2}[interaction_cst]
+    groups = list(map(frozenset, read_groups("interaction_cst", interaction_cst, schema)))
+    return [*groups, frozenset(range(schema.n_columns)).difference(*groups)]
+
+
+def read_groups(parameter: str, groups: Any, schema: Schema) -> list[tuple[int, ...]]:
+    if any(isinstance(group, str) or not isinstance(group, Iterable) for group in groups):
+        raise InputError(
+            f"{parameter} must be a list of groups of columns, such as [[0, 1], [2, 3]]. "
+            f"Got {show(groups)} instead."
+        )
+    locate = _locator(parameter, schema)
+    return [tuple(dict.fromkeys(map(locate, group))) for group in groups]
+
+
+def _locator(parameter: str, schema: Schema) -> Callable[[Any], int]:
     positions = {name: position for position, name in enumerate(schema.names or ())}
 
     def locate(column: Any) -> int:
@@ -75,14 +89,8 @@ def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[in
         if Integer(0, schema.n_columns - 1).accepts(column):
             return int(column)
         raise InputError(
-            f"interaction_cst has {show(column)}, which is neither the name of a column of X nor a "
-            f"position from 0 to {schema.n_columns - 1}."
+            f"{parameter} names {show(column)}, which is not a column of X, nor a position from 0 "
+            f"to {schema.n_columns - 1}."
         )
 
-    if any(isinstance(group, str) or not isinstance(group, Iterable) for group in interaction_cst):
-        raise InputError(
-            "interaction_cst must be a list of groups of columns, such as [[0, 1], [2, 3]]. "
-            f"Got {show(interaction_cst)} instead."
-        )
-    groups = [frozenset(map(locate, group)) for group in interaction_cst]
-    return [*groups, frozenset(range(schema.n_columns)).difference(*groups)]
+    return locate

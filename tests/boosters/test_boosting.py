@@ -59,6 +59,8 @@ def test_each_stage_is_the_model_of_that_many_rounds(case):
 def test_scores_are_minus_the_losses(case):
     model, X, y = case
     weights = np.random.default_rng(0).random(900)
+    if hasattr(model, "categorical_method"):
+        model.set_params(categorical_method="partition")
     model.set_params(early_stopping=False, n_iter_no_change=1).fit(
         X[:600],
         y[:600],

@@ -43,7 +43,10 @@ def fit_at_random(family, loss, seed, **constraints):
 
 def list_paths(model):
     forest = model._model.forest
-    bits = forest.fold_ancestors(1 << np.maximum(forest.column, 0), np.bitwise_or, 0)
+    own = [1 << column for column in range(model.n_features_in_)]
+    for lookup in model._model.lookups:
+        own += [sum(1 << column for column in lookup.categories.columns)] * lookup.n_columns
+    bits = forest.fold_ancestors(np.array(own)[forest.column], np.bitwise_or, 0)
     return [{column for column in range(8) if each >> column & 1} for each in set(bits.tolist())]
 
 
@@ -99,7 +102,7 @@ def test_groups_by_name_are_groups_by_position():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"interaction_cst": [["a", "z"]]}, "'z', which is neither"),
+        ({"interaction_cst": [["a", "z"]]}, "'z', which is not a column"),
         ({"interaction_cst": [[0, 2]]}, "position from 0 to 1"),
         ({"interaction_cst": ["a", "b"]}, "list of groups"),
         ({"monotonic_cst": {"b": 1}}, "'b', which is categorical"),

@@ -100,9 +100,9 @@ def test_a_loss_learns_its_statistic_and_reports_its_mean(cls, options, statisti
 @pytest.mark.parametrize(("offset", "unit"), [(1e9, 1), (0, 1e-9), (0, 1e200)])
 def test_robust_losses_ignore_units_and_outliers(loss, offset, unit):
     X, y = make_amounts()
-    plain = HistGBDTRegressor(loss=loss).fit(X, y).predict(X)
+    plain = HistGBDTRegressor(100, loss=loss).fit(X, y).predict(X)
     y[np.argsort(y - plain)[-10:]] = 1e6
-    found = HistGBDTRegressor(loss=loss).fit(X, offset + unit * y).predict(X)
+    found = HistGBDTRegressor(100, loss=loss).fit(X, offset + unit * y).predict(X)
     assert_allclose((found - offset) / unit, plain, rtol=0.02)
 
 
@@ -167,17 +167,15 @@ def test_a_function_gives_the_model_of_the_named_loss(n_classes, function):
     own, named = cls(8, loss=function).fit(X, y, weights), cls(8).fit(X, y, weights)
     method = "predict_proba" if n_classes else "predict"
     assert_allclose(getattr(own, method)(X), getattr(named, method)(X), rtol=1e-6)
-    assert_allclose(own.train_score_, named.train_score_, rtol=1e-6)
+    assert_allclose(own.train_score_, named.train_score_ - named.train_score_[0], rtol=1e-3)
 
 
-def test_a_function_may_have_its_own_link_and_report_its_loss():
+def test_a_function_may_have_its_own_link():
     def poisson(y, scores):
-        return np.exp(scores) - y, np.exp(scores), np.exp(scores) - y * scores
+        return np.exp(scores) - y, np.exp(scores)
 
     X, y = make_amounts()
-    model = HistGBDTRegressor(loss=poisson).fit(X, 1e4 * y)
-    start = np.log(1e4 * y.mean())
-    assert -model.train_score_[0] == pytest.approx(poisson(1e4 * y, start)[2].mean())
+    model = HistGBDTRegressor(100, loss=poisson).fit(X, 1e4 * y)
     assert np.exp(model.predict(X)).mean() == pytest.approx(1e4 * y.mean(), rel=1e-3)
 
 

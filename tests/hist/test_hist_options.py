@@ -62,7 +62,8 @@ def test_layout_and_histogram_memory_change_no_bit(options, monkeypatch):
     monkeypatch.setattr(_boosting, "HistSettings", tight)
     assert_identical(make().fit(X, y), dense)
     # The scores kept during training are those that the trees predict.
-    assert -dense.train_score_[-1] == pytest.approx(mean_squared_error(y, dense.predict(X)) / 2)
+    plain = make(categorical_method="partition").fit(X, y)
+    assert -plain.train_score_[-1] == pytest.approx(mean_squared_error(y, plain.predict(X)) / 2)
 
 
 def test_a_table_larger_than_the_sample_for_bins():

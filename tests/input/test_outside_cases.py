@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from estimators import FAMILIES
 
+from treelearn import CatEncoder
+
 # It asserts a time. test_process.py covers interrupts.
 LEFT_OUT = {"ctrl_c"}
 NEED_ABSENCE = {"nan_is_informative", "missing_category"}
@@ -32,4 +34,6 @@ def test_case(family, case):
     make_classifier = family.classifier or absent
     if case.__name__.removeprefix("case_") in NEED_ABSENCE:
         make_classifier = functools.partial(make_classifier, **family.learns_absence)
+    if case.__name__ == "case_encoder_leak":
+        case = functools.partial(case, make_enc=CatEncoder)
     assert case(make_classifier, family.regressor or absent) is None

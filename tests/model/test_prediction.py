@@ -104,7 +104,8 @@ def test_sums_leaves_and_paths(is_binary, seed):
             expected[row, tree.first_output[0] :][:n_values] += value
             paths[row, model.forest.roots()[index] + np.array(path)] = 1
             leaves[row, index] = path[-1]
-    assert (model._bytewise is not None) == is_binary
+    fits_lanes = n_values == 1 or not model.forest.first_output.any()
+    assert (model._bytewise is not None) == (is_binary and fits_lanes)
     for table in (DenseTable(60, 4, X), SparseTable(csr_array(X), np.zeros(4))):
         assert_allclose(model.predict_raw(table, None), expected, atol=1e-12)
         assert_array_equal(model.find_leaves(table, None), leaves)

@@ -32,6 +32,27 @@ def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
         validate_data(estimator, X, reset=False, skip_check_array=True)
 
 
+def check_given_names(estimator: Any, input_features: Any) -> list[str]:
+    """The names of a transformer's input columns, for ``get_feature_names_out``."""
+    known, n_columns = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
+    if input_features is None:
+        return [f"x{index}" for index in range(n_columns)] if known is None else list(known)
+    if known is not None and not np.array_equal(known, input_features):
+        raise ValueError("input_features is not equal to feature_names_in_")
+    if len(input_features) != n_columns:
+        raise ValueError(
+            f"input_features should have length equal to number of features ({n_columns}), "
+            f"got {len(input_features)}"
+        )
+    return list(map(str, input_features))
+
+
+def name_classes(classes: Any) -> list[str]:
+    """Distinct endings for the names of columns that stand for classes."""
+    ends = [f"_{label}" for label in classes]
+    return ends if len(set(ends)) == len(ends) else [f"_{label!r}" for label in classes]
+
+
 def _enough_to_measure(X: Any) -> Any:
     if isinstance(X, list | tuple):
         first_row = as_array(X[:1], "X")

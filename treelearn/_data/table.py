@@ -1,6 +1,6 @@
 """A table as kernels read it: numbers and category codes, with no copy where none is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -48,9 +48,9 @@ class DenseTable:
         """The table with one column's cells in another order."""
         return replace(self, columns={**self.columns, index: self._cells(index)[order]})
 
-    def widen(self, numbers: NDArray[np.floating]) -> Self:
+    def append(self, columns: Iterable[NDArray[np.floating]]) -> Self:
         """The table with more columns after its own."""
-        more = dict(enumerate(np.ascontiguousarray(numbers.T), self.n_columns))
+        more = dict(enumerate(map(np.ascontiguousarray, columns), self.n_columns))
         return replace(self, n_columns=self.n_columns + len(more), columns={**self.columns, **more})
 
     def _cells(self, index: int) -> NDArray[Any]:
@@ -112,8 +112,9 @@ class SparseTable:
         entries.indices[stored] = order.argsort()[entries.indices[stored]]
         return replace(self, matrix=entries.tocsr())
 
-    def widen(self, numbers: NDArray[np.floating]) -> Self:
+    def append(self, columns: Iterable[NDArray[np.floating]]) -> Self:
         """The table with more columns after its own."""
+        numbers = np.column_stack(list(columns))
         matrix = hstack([self.matrix.tocsr(), csr_array(numbers)], format="csr")
         return replace(self, matrix=matrix, fill=np.pad(self.fill, (0, numbers.shape[1])))
 

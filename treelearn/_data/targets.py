@@ -94,7 +94,7 @@ def _how_often(is_bad: NDArray[np.bool_]) -> str:
     return f"in {np.count_nonzero(is_bad):,} of {len(is_bad):,} rows"
 
 
-def has_classes(y: Any) -> bool:
+def has_classes(y: Any, *, refuses_doubt: bool = True) -> bool:
     """For a transformer: whether y holds classes, rather than numbers to predict."""
     try:
         numbers = read_finite_numbers(open_vectors(y, "y")[0][0], "y")
@@ -102,9 +102,9 @@ def has_classes(y: Any) -> bool:
         return True
     if (numbers % 1).any():
         return False
-    if (n_distinct := len(np.unique(numbers))) > _MOST_EVIDENT_CLASSES:
+    if (n_distinct := len(np.unique(numbers))) > _MOST_EVIDENT_CLASSES and refuses_doubt:
         raise ValueError(
             f"y has {n_distinct:,} distinct whole numbers, which may be classes or amounts. Set "
             "target_type to 'multiclass' or 'continuous'."
         )
-    return True
+    return n_distinct <= _MOST_EVIDENT_CLASSES

@@ -1,7 +1,7 @@
 """The boosting loop, for any grower and any loss."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from treelearn._data.training import TrainingData
+from treelearn._grow.derived import NOTHING_DERIVED, Derived
 from treelearn._grow.losses import Loss, ScoredRows
 from treelearn._grow.row_sampling import RowSampler
 from treelearn._model.forest import Forest
+from treelearn._model.lookups import derive_columns
 from treelearn._model.model import Model
-from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
 
 # A validation score must rise by more than this share to count as better.
@@ -25,21 +26,24 @@ Scorer = Callable[[Model, NDArray[np.float64]], float]
 
 
 class Grower(Protocol):
-    def grow(
-        self,
-        builder: ForestBuilder,
-        gradients: NDArray[np.float32],
-        hessians: NDArray[np.float32],
-        scores: NDArray[np.float64],
-        is_left_out: NDArray[np.uint8] | None,
-        seed: int,
-    ) -> None:
-        """Add a tree for each output to the builder, and its predictions to the scores."""
+    def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
+        """A round's trees. Their predictions are added to the scores."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    #: They take turns, on the training rows with the derived columns.
+    growers: Sequence[Grower]
+    n_rounds: int
+    derived: Derived = NOTHING_DERIVED
+    #: In a leaf.
+    n_values: int = 1
+    #: The rounds to wait for a better score, where the user does not say.
+    patience: int = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
-    n_rounds: int
     sampler: RowSampler
     #: Stop after this many rounds without a better validation score, and keep the best.
     patience: int | None
@@ -60,28 +64,30 @@ class Boosted:
 
 
 def count_rounds(model: Model) -> int:
-    return model.forest.n_trees // len(model.base)
+    return model.forest.n_trees // model.trees_per_round
 
 
 def boost(
     start: Model,
-    grower: Grower,
+    plan: Plan,
     loss: Loss,
     training: TrainingData,
     validation: TrainingData | None,
     schedule: Schedule,
     team: Team,
 ) -> Boosted:
-    """Add rounds to a model until it has as many as the schedule asks for."""
-    rows = ScoredRows.by(start, training, loss, team)
-    judge = validation and _Judge(start, ScoredRows.by(start, validation, loss, team), schedule)
+    """Add rounds to a model until it has as many as the plan asks for."""
+    start, training = replace(start, lookups=plan.derived.lookups), plan.derived.widen(training)
+    rows = ScoredRows.by(start.on_derived(), training, loss, team)
+    judge = validation and _Judge(start, validation, loss, schedule, team)
     losses, forests, first = [rows.update()], [start.forest], count_rounds(start)
-    with _progress_bar(first, schedule) as progress:
-        for round_number in range(first, schedule.n_rounds):
-            builder, seed = ForestBuilder(1), schedule.seed << 32 | round_number
+    with _progress_bar(first, plan, schedule) as progress:
+        for round_number in range(first, plan.n_rounds):
+            seed = schedule.seed << 32 | round_number
             is_left_out = schedule.sampler.leave_out(rows, seed)
-            grower.grow(builder, rows.gradients, rows.hessians, rows.scores, is_left_out, seed)
-            forests.append(builder.to_forest())
+            forests.append(
+                plan.growers[round_number % len(plan.growers)].grow(rows, is_left_out, seed)
+            )
             losses.append(rows.update())
             _check_bounded(losses, round_number)
             shown = {"loss": losses[-1]}
@@ -102,19 +108,27 @@ def boost(
 class _Judge:
     """Scores the validation rows before the first new round and after each."""
 
-    def __init__(self, start: Model, rows: ScoredRows, schedule: Schedule) -> None:
-        self.model, self.rows, self.scorer = start, rows, schedule.scorer
+    def __init__(
+        self, start: Model, data: TrainingData, loss: Loss, schedule: Schedule, team: Team
+    ) -> None:
+        data = replace(data, table=derive_columns(data.table, start.lookups))
+        self.model, self.scorer = start, schedule.scorer
+        self.step = replace(start.on_derived(), base=np.zeros_like(start.base))
+        self.rows = ScoredRows.by(start.on_derived(), data, loss, team)
+        self.is_flat = True
         self.scores, self.best, self.tolerance = [self._score()], 0, schedule.tolerance
 
     def add(self, trees: Forest) -> float:
-        step = Model(self.model.schema, trees, np.zeros_like(self.model.base))
+        step = replace(self.step, forest=trees)
         self.rows.scores += step.predict_raw(self.rows.data.table, self.rows.team.size).T
         if self.scorer:
             self.model = replace(self.model, forest=Forest.concatenate([self.model.forest, trees]))
         score, best = self._score(), self.scores[self.best]
         # A score such as a correlation has no value while the predictions are all alike.
         best = best + self.tolerance + _LEAST_IMPROVEMENT * abs(best)
-        if score > (-math.inf if math.isnan(best) else best):
+        # Nor does one of labels change, until the first of them does.
+        self.is_flat &= self.scorer is not None and score == self.scores[0]
+        if self.is_flat or score > (-math.inf if math.isnan(best) else best):
             self.best = len(self.scores)
         self.scores.append(score)
         return score
@@ -125,9 +139,9 @@ class _Judge:
         return -self.rows.update()
 
 
-def _progress_bar(first: int, schedule: Schedule) -> tqdm:
+def _progress_bar(first: int, plan: Plan, schedule: Schedule) -> tqdm:
     label = schedule.progress_label
-    return tqdm(total=schedule.n_rounds, initial=first, desc=label, unit="round", disable=not label)
+    return tqdm(total=plan.n_rounds, initial=first, desc=label, unit="round", disable=not label)
 
 
 def _check_bounded(losses: list[float], round_number: int) -> None:

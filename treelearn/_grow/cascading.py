@@ -74,7 +74,7 @@ class CascadeGrower:
             yield GrownLayer(Layer(groves, joined), *self._score(vectors), importances)
             data = replace(
                 data,
-                table=self.data.table.widen(joined[groups.group_of]),
+                table=self.data.table.append(joined[groups.group_of].T),
                 schema=Schema(n_columns + joined.shape[1], None, data.schema.encodings),
             )
 

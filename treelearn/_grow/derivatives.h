@@ -21,6 +21,7 @@ typedef struct {
     double gradient_scale, parameter;
     float *gradients, *hessians;
     int needs_loss; /* if not, a kernel may leave it out */
+    double error_scale; /* keeps the square of an error within float64 */
 } TlBatch;
 
 TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
@@ -28,7 +29,7 @@ TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
     double losses[TL_BATCH_ROWS];
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
         double error = batch.scores[i] - targets[i];
-        losses[i] = error * error / 2;
+        losses[i] = (error * batch.error_scale) * (error * batch.error_scale) / 2;
         batch.gradients[i] = (float)(error * batch.gradient_scale);
     }
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) batch.hessians[i] = 1;
@@ -59,7 +60,7 @@ TL_INLINE void tl_huber_body(TlBatch batch, double *total) {
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
         double error = batch.scores[i] - targets[i];
         double slope = tl_min(tl_max(error, -batch.parameter), batch.parameter);
-        losses[i] = slope * (error - slope / 2);
+        losses[i] = (slope * batch.error_scale) * ((error - slope / 2) * batch.error_scale);
         batch.gradients[i] = (float)(slope * batch.gradient_scale);
     }
     for (ptrdiff_t i = 0; i < batch.n_rows; i++) batch.hessians[i] = 1;

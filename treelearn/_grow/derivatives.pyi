@@ -16,4 +16,5 @@ def differentiate(
     hessians: NDArray[np.float32],
     team: Team,
     needs_loss: bool = True,
+    error_unit: float = 1,
 ) -> float: ...

@@ -19,6 +19,7 @@ cdef extern from "treelearn/_grow/derivatives.h" nogil:
         float* gradients
         float* hessians
         bint needs_loss
+        double error_scale
     void tl_squared_error(Batch batch, double* total)
     void tl_pinball(Batch batch, double factor, double* total)
     void tl_huber(Batch batch, double* total)
@@ -86,7 +87,7 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
 
 def differentiate(
     str kernel, double parameter, scores, targets, weights, double gradient_unit, gradients,
-    hessians, Team team, bint needs_loss=True
+    hessians, Team team, bint needs_loss=True, double error_unit=1
 ):
     """Fill in the unweighted derivatives, and return the weighted sum of the losses."""
     cdef Arena arena = Arena()
@@ -98,7 +99,7 @@ def differentiate(
         Batch(
             n_rows, n_outputs, n_rows, <const double*>arena.keep(scores),
             <const double*>arena.keep(weights), arena.keep(targets), 1 / gradient_unit, parameter,
-            <float*>arena.keep(gradients), <float*>arena.keep(hessians), needs_loss
+            <float*>arena.keep(gradients), <float*>arena.keep(hessians), needs_loss, 1 / error_unit
         ),
         targets.itemsize,
         <double*>arena.empty(team.size * n_outputs * BATCH_ROWS, sizeof(double)),

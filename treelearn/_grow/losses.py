@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 _LEAST_SHARE = 1e-15
 # A few confident mistakes in a leaf make its Newton step huge, and the next round's larger still.
 # No sound step multiplies the odds, or a mean, by more than exp(5), about 150.
-_MAX_LOG_STEP = 5.0
+MAX_LOG_STEP = 5.0
 # Under normal noise, Huber's usual 1.345 standard deviations.
 _HUBER_DEVIATIONS = 2.0
 # Derivatives are float32.
@@ -43,6 +43,14 @@ class Loss:
     max_step: float = math.inf
     #: A leaf takes this quantile of its residuals in place of a Newton step.
     leaf_quantile: float | None = None
+    #: What a row's hessian is near, where that shrinks with the target's units.
+    hessian_unit: float = 1.0
+
+    @property
+    def error_unit(self) -> float:
+        """Losses and gains measure errors in this, so that their squares stay within float64."""
+        unit = float(self.gradient_units.max())
+        return 1.0 if 1e-100 < unit < 1e100 else unit
 
     @classmethod
     def squared_error(cls, data: TrainingData) -> Self:
@@ -75,7 +83,8 @@ class Loss:
         if not means.all():
             raise ValueError(f"{_name_power(power)} needs some y above 0, but all are 0.")
         base, ones = np.array([math.log(mean) for mean in means]), np.ones_like(means)
-        return cls("tweedie", "exp", base, ones, power * ones, _MAX_LOG_STEP)
+        unit = min(math.exp((2 - power) * base.min()), 1.0)
+        return cls("tweedie", "exp", base, ones, power * ones, MAX_LOG_STEP, hessian_unit=unit)
 
     @classmethod
     def log_loss(cls, data: TrainingData, n_classes: int, *, as_xgboost: bool) -> Self:
@@ -84,9 +93,9 @@ class Loss:
         shares = totals / totals.sum() + 1e-6 * (as_xgboost and n_classes > 2)
         logs = np.array([math.log(max(share, _LEAST_SHARE)) for share in shares])
         if n_classes == 2:
-            return cls("logistic", "logistic", np.diff(logs), np.ones(1), np.ones(1), _MAX_LOG_STEP)
+            return cls("logistic", "logistic", np.diff(logs), np.ones(1), np.ones(1), MAX_LOG_STEP)
         factor, ones = 2 if as_xgboost else n_classes / max(n_classes - 1, 1), np.ones_like(logs)
-        return cls("softmax", "softmax", logs - logs.mean(), ones, factor * ones, _MAX_LOG_STEP)
+        return cls("softmax", "softmax", logs - logs.mean(), ones, factor * ones, MAX_LOG_STEP)
 
     def differentiate(self, rows: "ScoredRows") -> float:
         """Fill in the derivatives, and return the weighted sum of the rows' losses."""
@@ -99,12 +108,13 @@ class Loss:
                 self.parameters[output],
                 rows.scores[line],
                 rows.targets[output],
-                rows.data.weights,
+                rows.loss_weights,
                 self.gradient_units[output],
                 rows.gradients[line],
                 rows.hessians[line],
                 rows.team,
                 rows.needs_loss,
+                self.error_unit,
             )
         return total / len(lines)
 
@@ -131,6 +141,9 @@ class ScoredRows:
         self.gradients = np.empty(self.scores.shape, np.float32)
         self.hessians = np.empty(self.scores.shape, np.float32)
         self._weight = data.table.n_rows if data.weights is None else float(data.weights.sum())
+        self.loss_weights = data.weights
+        #: The last scores, gradients and total of a loss that is known only by its gradients.
+        self.trail: tuple[Floats, Floats, float] | None = None
         #: Without it, `update` is quicker, and returns NaN.
         self.needs_loss = True
         self._floor = loss.find_floor(data)
@@ -138,6 +151,10 @@ class ScoredRows:
     @classmethod
     def by(cls, model: Model, data: TrainingData, loss: Loss, team: Team) -> Self:
         return cls(data, loss, model.predict_raw(data.table, team.size), team)
+
+    @classmethod
+    def at_base(cls, data: TrainingData, loss: Loss, team: Team) -> Self:
+        return cls(data, loss, np.tile(loss.base, (data.table.n_rows, 1)), team)
 
     def update(self) -> float:
         """Bring the derivatives up to date with the scores, and return the mean loss."""

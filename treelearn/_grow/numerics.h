@@ -72,6 +72,14 @@ TL_INLINE double tl_weighted_sum(const double *values, const double *weights, pt
     return total;
 }
 
+TL_INLINE void tl_add_scaled_body(float *restrict sums, const float *restrict values, float factor,
+                                  ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) sums[i] += factor * values[i];
+}
+TL_KERNEL(tl_add_scaled,
+          (float *restrict sums, const float *restrict values, float factor, ptrdiff_t n),
+          (sums, values, factor, n))
+
 /* The largest of some values, or -1 if all are negative. Numbers that are not negative order as
  * their bits do, and a maximum of integers vectorises where one of doubles may not. */
 TL_INLINE void tl_find_largest_body(const double *values, ptrdiff_t n, double *largest) {

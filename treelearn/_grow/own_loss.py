@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.errors import show
 from treelearn._data.training import TrainingData
-from treelearn._grow.losses import Floats, Loss, ScoredRows, unit_for
+from treelearn._grow.losses import MAX_LOG_STEP, Floats, Loss, ScoredRows, unit_for
 
 _LEAST_HESSIAN = 1e-16
 _MAX_BASE_STEPS = 100
@@ -17,7 +17,7 @@ _MAX_BASE_STEPS = 100
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OwnLoss(Loss):
-    """The kernel is that of the usual loss, which scores the rounds if the function does not."""
+    """Its value is the integral of its gradients along the rounds, by the trapezoid rule."""
 
     function: Callable[[NDArray[Any], Floats], Any]
 
@@ -27,16 +27,26 @@ class OwnLoss(Loss):
         loss = cls(**kept, function=function)
         base = loss._find_base(data)
         with np.errstate(all="ignore"):
-            gradients = loss._call(data, np.tile(base, (data.table.n_rows, 1)))[0]
-        return replace(loss, base=base, gradient_units=unit_for(np.abs(gradients).max(axis=0)))
+            gradients, hessians = loss._call(data, np.tile(base, (data.table.n_rows, 1)))
+        if (hessians <= 0).all():
+            raise ValueError(
+                "The loss function returned no hessian above 0. Where a loss has no curvature, "
+                "return 1."
+            )
+        # A robust loss has next to no curvature far out, where a Newton step would be vast.
+        max_step = min(usual.max_step, max(float(np.ptp(data.targets)), MAX_LOG_STEP))
+        units = unit_for(np.abs(gradients).max(axis=0))
+        return replace(loss, base=base, gradient_units=units, max_step=max_step)
 
     def differentiate(self, rows: ScoredRows) -> float:
-        gradients, hessians, losses = self._call(rows.data, rows.scores.T.copy())
-        if losses is None:
-            total = Loss.differentiate(self, rows)
-        else:
-            by_row = losses.reshape(len(losses), -1).mean(axis=1)
-            total = by_row.sum() if rows.data.weights is None else by_row @ rows.data.weights
+        scores = rows.scores.T.copy()
+        gradients, hessians = self._call(rows.data, scores)
+        last_scores, last_gradients, total = rows.trail or (scores, gradients, 0.0)
+        with np.errstate(all="ignore"):
+            steps, slopes = scores - last_scores, gradients + last_gradients
+            rises = (steps / self.error_unit * (slopes / self.error_unit)).sum(axis=1) / 2
+        total += (rises if rows.loss_weights is None else rises * rows.loss_weights).sum()
+        rows.trail = scores, gradients, total
         with np.errstate(over="ignore"):
             rows.gradients[:] = (gradients / self.gradient_units).T
             rows.hessians[:] = np.maximum(hessians, _LEAST_HESSIAN).T
@@ -48,33 +58,29 @@ class OwnLoss(Loss):
                 )
         return float(total)
 
-    def _call(self, data: TrainingData, scores: Floats) -> tuple[Floats, Floats, Floats | None]:
+    def _call(self, data: TrainingData, scores: Floats) -> tuple[Floats, Floats]:
         """Scores and derivatives are (rows, outputs) here. The function sees one as a vector."""
         y, given = (each[:, 0] if each.shape[1] == 1 else each for each in (data.targets, scores))
-        result = self.function(y.copy(), given)
-        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+        result = self.function(y.copy(), given.copy())
+        if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
-                "The loss function must return (gradients, hessians) or (gradients, hessians, "
-                f"losses). Got {show(result)} instead."
+                f"The loss function must return (gradients, hessians). Got {show(result)} instead."
             )
-        arrays = [np.asarray(each, np.float64) for each in result]
-        shapes = [{given.shape}, {given.shape, ()}, {given.shape, given.shape[:1]}]
-        for name, array, allowed in zip(("gradients", "hessians", "losses"), arrays, shapes):  # noqa: B905
-            if array.shape not in allowed:
+        gradients, hessians = (np.array(each, np.float64) for each in result)
+        hessians = hessians if hessians.ndim else np.broadcast_to(hessians, given.shape)
+        for name, array in (("gradients", gradients), ("hessians", hessians)):
+            if array.shape != given.shape:
                 raise ValueError(
                     f"The loss function returned {name} of shape {array.shape}, for scores of "
                     f"shape {given.shape}."
                 )
-        gradients, hessians = (
-            np.broadcast_to(each, given.shape).reshape(scores.shape) for each in arrays[:2]
-        )
-        return gradients, hessians, arrays[2] if len(arrays) == 3 else None
+        return gradients.reshape(scores.shape), hessians.reshape(scores.shape)
 
     def _find_base(self, data: TrainingData) -> Floats:
         """Newton's method from 0. Steps that overshoot are halved, and timid ones doubled."""
 
         def slopes_at(base: Floats) -> list[Floats]:
-            derivatives = self._call(data, np.tile(base, (data.table.n_rows, 1)))[:2]
+            derivatives = self._call(data, np.tile(base, (data.table.n_rows, 1)))
             return [np.average(each, axis=0, weights=data.weights) for each in derivatives]
 
         base, reach = np.zeros_like(self.base), 1.0

@@ -18,6 +18,10 @@ cdef extern from "treelearn/_model/bytewise.h" nogil:
     ctypedef struct TlByteTest:
         pass
     void route "tl_route"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* leaves)
+    void answer "tl_answer"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* patterns)
+    void add_vectors "tl_add_vectors"(
+        const double* values, const uint8_t* leaves, Py_ssize_t n_rows, Py_ssize_t width, double*
+    )
 
 cdef enum:
     MISSING = 255
@@ -33,6 +37,10 @@ cdef struct Layout:
     const int64_t* lookup_start
     const TlByteTest* tests
     const int64_t* test_start
+    const uint8_t* is_oblivious
+    const double* values
+    const int64_t* value_start
+    Py_ssize_t width
 
 
 cdef struct Job:
@@ -90,15 +98,18 @@ cdef void add_trees(
     cdef uint8_t leaves[TREES_AT_ONCE][TILE_ROWS]
     cdef const double* values[TREES_AT_ONCE]
     cdef const int64_t* start
-    cdef Py_ssize_t at, count, row, output, tree = 0, n_values = forest.n_values
+    cdef Py_ssize_t at, count, row, tree = 0
     cdef double* totals
     cdef double total
     while tree < forest.n_trees:
         count = TREES_AT_ONCE if add_to_one_output(forest, tree) else 1
         for at in range(count):
             start = layout.test_start + tree + at
-            route(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
-            values[at] = forest.value + forest.roots[tree + at] * n_values
+            if layout.is_oblivious[tree + at]:
+                answer(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
+            else:
+                route(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
+            values[at] = layout.values + layout.value_start[tree + at] * layout.width
         totals = by_output + forest.first_output[tree] * TILE_ROWS
         if count == TREES_AT_ONCE:
             for row in range(n_rows):
@@ -106,12 +117,11 @@ cdef void add_trees(
                 for at in range(TREES_AT_ONCE):
                     total += values[at][leaves[at][row]]
                 totals[row] = total
+        elif layout.width > 1:
+            add_vectors(values[0], leaves[0], n_rows, layout.width, by_output)
         else:
-            for output in range(n_values):
-                for row in range(n_rows):
-                    totals[output * TILE_ROWS + row] += values[0][
-                        leaves[0][row] * n_values + output
-                    ]
+            for row in range(n_rows):
+                totals[row] += values[0][leaves[0][row]]
         tree += count
 
 
@@ -122,17 +132,19 @@ cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nog
     cdef Py_ssize_t n_outputs = job.n_outputs, row, output
     cdef uint8_t* lanes = job.lanes + thread * layout.n_lanes * TILE_ROWS
     cdef double* sums = job.sums + index * TILE_ROWS * n_outputs
-    cdef double* by_output = job.tile_sums + thread * TILE_ROWS * n_outputs
+    cdef double* by_output = job.tile_sums + thread * TILE_ROWS * max(n_outputs, layout.width)
+    # Vectors are added row by row, and single values output by output.
+    cdef Py_ssize_t output_step = 1 if layout.width > 1 else TILE_ROWS
 
     cdef const double* tile = (<TileReader>job.reader).load(index, thread)
     fill_lanes(layout, tile, (<TileReader>job.reader).stride, n_rows, lanes)
     for row in range(n_rows):
         for output in range(n_outputs):
-            by_output[output * TILE_ROWS + row] = sums[row * n_outputs + output]
+            by_output[output * output_step + row * layout.width] = sums[row * n_outputs + output]
     add_trees(job.forest, layout, lanes, n_rows, by_output)
     for row in range(n_rows):
         for output in range(n_outputs):
-            sums[row * n_outputs + output] = by_output[output * TILE_ROWS + row]
+            sums[row * n_outputs + output] = by_output[output * output_step + row * layout.width]
 
 
 @cython.final
@@ -157,6 +169,10 @@ cdef class BytewisePredictor:
             <const int64_t*>arena.keep(lanes.lookup_start),
             <const TlByteTest*>arena.keep(lanes.tests),
             <const int64_t*>arena.keep(lanes.test_start),
+            <const uint8_t*>arena.keep(lanes.is_oblivious),
+            <const double*>arena.keep(lanes.values),
+            <const int64_t*>arena.keep(lanes.value_start),
+            lanes.values.shape[1],
         )
 
     def add_values(self, table, double[:, ::1] sums, Team team):
@@ -168,7 +184,9 @@ cdef class BytewisePredictor:
             &sums[0, 0],
             sums.shape[1],
             <uint8_t*>reader.arena.zeros(team.size * self.layout.n_lanes, TILE_ROWS),
-            <double*>reader.arena.empty(team.size * sums.shape[1], TILE_ROWS * sizeof(double)),
+            <double*>reader.arena.zeros(
+                team.size * max(sums.shape[1], self.layout.width), TILE_ROWS * sizeof(double)
+            ),
         )
         team.run_interruptibly(
             reader.count_tiles(), predict_tile, &job,

@@ -38,7 +38,7 @@ class Cascade:
     def predict_raw(self, table: Table, n_jobs: int | None) -> Floats:
         """The mean over all the trees of the last layer."""
         if len(self.layers) > 1:
-            table = table.widen(self._pass_through(self.layers[:-1], table, n_jobs))
+            table = table.append(self._pass_through(self.layers[:-1], table, n_jobs).T)
         return np.mean(self.layers[-1].predict(table, n_jobs), axis=0)
 
     def transform(self, table: Table, n_jobs: int | None) -> Floats:
@@ -79,7 +79,7 @@ class Cascade:
             widened = table = table.take(new_rows) if len(rows) else table
             for layer in layers:
                 found = round_to(np.hstack(layer.predict(widened, n_jobs)), self.step)
-                widened = table.widen(found)
+                widened = table.append(found.T)
             vectors[new_rows] = found
         return vectors
 

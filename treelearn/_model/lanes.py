@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.ranks import starts_of
 from treelearn._model.forest import Forest, NodeKind
+from treelearn._model.patterns import find_patterns
 
 _MAX_NODES = 255
 # Counts run from 0 to 254, which leaves 255 for missing.
@@ -39,7 +40,9 @@ class Lanes:
         Per level lane: a byte for missing, one for each level up to the last that is listed, and
         one for all the others.
     tests, test_start
-        Per tree: its inner nodes, in order.
+        Per tree: its inner nodes, in order, or an oblivious tree's distinct tests.
+    values, value_start
+        Per tree: the values by node, or by pattern of answers. Vectors are padded to fours.
     """
 
     columns: NDArray[np.int32]
@@ -50,14 +53,22 @@ class Lanes:
     lookup_start: NDArray[np.int64]
     tests: NDArray[np.void]
     test_start: NDArray[np.int64]
+    is_oblivious: NDArray[np.bool_]
+    values: NDArray[np.float64]
+    value_start: NDArray[np.int64]
 
 
 def lay_out_lanes(forest: Forest) -> Lanes | None:
     """The layout, or None if these trees do not fit one."""
     inner = np.flatnonzero(~forest.is_leaf)
-    if not len(inner) or forest.n_nodes.max() > _MAX_NODES or not _is_binary(forest, inner):
+    n_values, n_nodes = forest.value.shape[1], forest.n_nodes.max()
+    if not len(inner) or n_nodes > 2 * _MAX_NODES + 1 or not _is_binary(forest, inner):
         return None
-    roots = forest.roots()
+    patterns = find_patterns(forest)
+    is_too_large = (forest.n_nodes[~patterns.is_oblivious] > _MAX_NODES).any()
+    if is_too_large or (n_values > 1 and forest.first_output.any()):
+        return None
+    roots, inner = forest.roots(), patterns.tests
     tests = np.zeros(len(inner), _TEST)
     tests["node"] = inner - roots[np.searchsorted(roots, inner, side="right") - 1]
     tests["child"] = forest.first_child[inner]
@@ -74,8 +85,20 @@ def lay_out_lanes(forest: Forest) -> Lanes | None:
 
     columns, slot = np.unique(np.r_[numeric_columns, level_columns], return_inverse=True)
     test_start = np.searchsorted(inner, roots).astype(np.int64)
+    values = np.zeros((len(patterns.nodes), 1 if n_values == 1 else -(-n_values // 4) * 4))
+    values[:, :n_values] = forest.value[patterns.nodes]
     return Lanes(
-        columns, slot.astype(np.int32), edges, n_edges, lookup, lookup_start, tests, test_start
+        columns,
+        slot.astype(np.int32),
+        edges,
+        n_edges,
+        lookup,
+        lookup_start,
+        tests,
+        test_start,
+        patterns.is_oblivious,
+        values,
+        patterns.start,
     )
 
 
@@ -131,6 +154,7 @@ def _fill_lookups(
     lookup = unlisted.repeat(np.diff(start))
     lookup[start[:-1]] = np.bincount(lane, bit * forest.missing_child[nodes])
     owner = np.arange(len(nodes)).repeat(forest.n_keys[nodes])
-    flips = bit[owner] * (forest.key_child != default[owner])
-    np.bitwise_xor.at(lookup, start[lane[owner]] + 1 + forest.key.astype(np.int64), flips)
+    is_own = np.isin(np.arange(len(forest.kind)), nodes).repeat(forest.n_keys)
+    flips = bit[owner] * (forest.key_child[is_own] != default[owner])
+    np.bitwise_xor.at(lookup, start[lane[owner]] + 1 + forest.key[is_own].astype(np.int64), flips)
     return lookup

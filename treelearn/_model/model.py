@@ -16,6 +16,7 @@ from treelearn._data.table import SparseTable, Table
 from treelearn._model.bytewise import BytewisePredictor
 from treelearn._model.forest import Forest
 from treelearn._model.lanes import lay_out_lanes
+from treelearn._model.lookups import Lookup, derive_columns, pass_back, widen_schema
 from treelearn._model.smoothing import Smoothing, finish_smoothing, prepare_smoothing
 from treelearn._model.votes import (
     Votes,
@@ -57,6 +58,8 @@ class Model:
         For "majority", the number of classes of each output.
     tree_weights
         For "majority" and "median", how much each tree counts. None makes them equal.
+    lookups
+        They derive further columns, which the trees number after the table's own.
     """
 
     schema: Schema
@@ -68,12 +71,21 @@ class Model:
     costs: NDArray[np.float64] | None = None
     n_classes: tuple[int, ...] = ()
     tree_weights: NDArray[np.float64] | None = None
+    lookups: tuple[Lookup, ...] = ()
+
+    @property
+    def trees_per_round(self) -> int:
+        return len(self.base) // self.forest.value.shape[1]
 
     @classmethod
     def committee(cls, members: Sequence[Any]) -> Self:
         """The model in which single trees vote."""
         forest = Forest.concatenate([member.forest for member in members])
         return replace(members[0], forest=forest, combine="vote")
+
+    def on_derived(self) -> Self:
+        """The model for a table that has the derived columns already."""
+        return replace(self, schema=widen_schema(self.schema, self.lookups), lookups=())
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
@@ -84,7 +96,7 @@ class Model:
             return weighted_median(self.forest.value[nodes, 0], self.weigh_trees())[:, None]
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
-        self._add_values(table, sums, n_jobs)
+        self._add_values(derive_columns(table, self.lookups), sums, n_jobs)
         if self.combine == "mean":
             sums /= self.forest.n_trees
         return sums
@@ -111,9 +123,9 @@ class Model:
         return choose_classes(self.predict_raw(table, None), self.costs)
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
-        """The sums after each round, which has one tree for each output."""
-        sums = np.tile(self.base, (table.n_rows, 1))
-        for trees in self.forest.split(len(self.base)):
+        """The sums after each round, whose trees add to every output once."""
+        sums, table = np.tile(self.base, (table.n_rows, 1)), derive_columns(table, self.lookups)
+        for trees in self.forest.split(self.trees_per_round):
             replace(self, forest=trees)._add_values(table, sums, n_jobs)
             yield sums.copy()
 
@@ -134,7 +146,7 @@ class Model:
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:
         """Each row's leaf in each tree, numbered within the tree."""
         with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
-            return self._walker.find_leaves(table, team)
+            return self._walker.find_leaves(derive_columns(table, self.lookups), team)
 
     def trace_paths(self, table: Table, n_jobs: int | None) -> csr_matrix:
         """A matrix of rows by nodes, with a 1 wherever the row passes through the node."""
@@ -158,7 +170,7 @@ class Model:
     def importances(self) -> NDArray[np.float64]:
         """Each input column's share of the gain. Trees that are not summed count by weight."""
         tree_weights = None if self.combine == "sum" else self.weigh_trees()
-        return self.forest.share_gains(self.schema.n_columns, tree_weights)
+        return pass_back(self.forest.share_gains(self._n_columns, tree_weights), self.lookups)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -172,6 +184,7 @@ class Model:
             "costs": self.costs,
             "tree_weights": self.tree_weights,
             "n_classes": list(self.n_classes),
+            "lookups": [lookup.to_state() for lookup in self.lookups],
         }
 
     @classmethod
@@ -181,7 +194,12 @@ class Model:
             name: state[name]
             for name in ("base", "link", "combine", "smoothing", "costs", "tree_weights")
         }
-        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]))
+        lookups = tuple(map(Lookup.from_state, state["lookups"]))
+        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), lookups=lookups)
+
+    @property
+    def _n_columns(self) -> int:
+        return widen_schema(self.schema, self.lookups).n_columns
 
     def _vote_in_committee(self, table: Table) -> Votes:
         sums = self._smoothed.predict_raw(table, None)
@@ -226,7 +244,7 @@ class Model:
 
     @cached_property
     def _walker(self) -> Walker:
-        return Walker(self.forest, self.schema.n_columns)
+        return Walker(self.forest, self._n_columns)
 
     @cached_property
     def _bytewise(self) -> BytewisePredictor | None:

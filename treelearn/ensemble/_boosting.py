@@ -1,7 +1,7 @@
 """What gradient-boosting estimators share, whatever grows their trees."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,12 +26,13 @@ from treelearn._data.parameters import (
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Grower, Schedule, boost, count_rounds
+from treelearn._grow.boosting import Plan, Schedule, boost, count_rounds
 from treelearn._grow.hist.columns import ColumnRules
 from treelearn._grow.hist.settings import HistSettings
 from treelearn._grow.losses import Loss
 from treelearn._grow.own_loss import OwnLoss
 from treelearn._grow.row_sampling import RowSampler
+from treelearn._model.lookups import Lookup, list_sources
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.team import Team
@@ -76,25 +77,20 @@ class Booster(SumOfTrees, ABC):
     }
     _predicts_several: ClassVar[bool] = False
     _follows_xgboost: ClassVar[bool] = False
-    n_estimators: int
+    n_estimators: Any
     n_estimators_: int
     loss: Any
-    max_leaf_nodes: int | None
-    max_depth: int | None
-    min_samples_leaf: Any
-    min_child_weight: float
     min_split_gain: float
     l1_regularization: float
     subsample: float
     sampling_method: str
-    max_features: Any
     max_features_per_tree: Any
     monotonic_cst: Any
     interaction_cst: Any
     early_stopping: bool | str
     scoring: Any
     validation_fraction: float
-    n_iter_no_change: int
+    n_iter_no_change: Any
     tol: float
 
     def fit(
@@ -130,10 +126,11 @@ class Booster(SumOfTrees, ABC):
         self
         """
         with self._fitting():
-            resumes = self.warm_start and self.__sklearn_is_fitted__()
-            if resumes:
-                self._check_resumable(self.n_estimators, self.n_estimators_)
-                training = self._read_more(X, y, sample_weight, self._model.schema)
+            earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+            if earlier:
+                n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
+                self._check_resumable(n_wanted, self.n_estimators_)
+                training = self._read_more(X, y, sample_weight, earlier.schema)
             else:
                 several = self._predicts_several
                 training = self._read_training_data(X, y, sample_weight, multi_output=several)
@@ -143,16 +140,23 @@ class Booster(SumOfTrees, ABC):
             loss = self._make_loss(training)
             if callable(self.loss):
                 loss = OwnLoss.of(self.loss, loss, training)
-            empty = Model(training.schema, ForestBuilder(1).to_forest(), loss.base, loss.link)
-            start = _check_same_task(self._model, loss) if resumes else empty
-            schedule = self._make_schedule(X if X_val is None else X_val, validation)
+            if earlier:
+                _check_same_task(earlier, loss)
             with team_for(self.n_jobs, training.table.n_cells) as team:
-                grower = self._make_grower(training, loss, team)
-                result = boost(start, grower, loss, training, validation, schedule, team)
-            n_earlier = count_rounds(start)
-            self.train_score_ = _extend(self.train_score_, n_earlier, result.training_scores)
+                plan = self._plan(training, loss, earlier, validation is not None, team)
+                schedule = self._make_schedule(plan, X if X_val is None else X_val, validation)
+                empty = ForestBuilder(plan.n_values).to_forest()
+                start = earlier or Model(training.schema, empty, loss.base, loss.link)
+                result = boost(start, plan, loss, training, validation, schedule, team)
+            n_earlier, is_relative = count_rounds(start), callable(self.loss)
+            self.train_score_ = _extend(
+                self.train_score_, n_earlier, result.training_scores, is_relative
+            )
             self.validation_score_ = _extend(
-                self.validation_score_, n_earlier, result.validation_scores
+                self.validation_score_,
+                n_earlier,
+                result.validation_scores,
+                is_relative and self.scoring == "loss",
             )
             self._model, self.n_estimators_ = result.model, count_rounds(result.model)
         return self
@@ -162,42 +166,58 @@ class Booster(SumOfTrees, ABC):
         """The loss that is named, or in place of a function the default one."""
 
     @abstractmethod
-    def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> Grower: ...
+    def _plan(
+        self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
+    ) -> Plan: ...
 
-    def _make_schedule(self, X: Any, validation: TrainingData | None) -> Schedule:
+    def _make_sampler(self) -> RowSampler:
+        return RowSampler(self.subsample, self.sampling_method == "gradient")
+
+    def _make_schedule(self, plan: Plan, X: Any, validation: TrainingData | None) -> Schedule:
         scorer = None
         if validation and self.scoring != "loss":
             scorer = make_scorer(self, take_table_rows(X, validation.kept_rows), validation)
+        patience = plan.patience if self.n_iter_no_change == "auto" else self.n_iter_no_change
         return Schedule(
-            n_rounds=self.n_estimators,
-            sampler=RowSampler(self.subsample, self.sampling_method == "gradient"),
-            patience=self.n_iter_no_change if self.early_stopping else None,
+            sampler=self._make_sampler(),
+            patience=patience if self.early_stopping else None,
             tolerance=self.tol,
             scorer=scorer,
             seed=self._seed,
             progress_label=type(self).__name__ if self.verbose else None,
         )
 
-    def _read_settings(self, data: TrainingData, loss: Loss, min_samples_leaf: Any) -> HistSettings:
+    def _read_settings(
+        self,
+        shape: Any,
+        learning_rate: float,
+        data: TrainingData,
+        loss: Loss,
+        lookups: Sequence[Lookup] = (),
+        unused: Sequence[int] = (),
+    ) -> HistSettings:
+        """`shape` has the parameters that size a tree. `data` has only the user's own columns."""
         schema = data.schema
+        sources = list_sources(schema, lookups)
         directions = _settings.read_directions(self.monotonic_cst, schema)
         if directions is not None and loss.link == "softmax" and len(loss.base) > 1:
             raise InputError(
                 f"monotonic_cst needs a regression or two classes, but y has {len(loss.base)}."
             )
-        n_per_tree = _settings.count_features(self.max_features_per_tree, schema.n_columns)
+        usable = np.delete(np.arange(len(sources), dtype=np.int32), list(unused))
+        n_per_tree = _settings.count_features(self.max_features_per_tree, len(usable))
         interactions = _settings.read_interactions(self.interaction_cst, schema)
         return HistSettings(
-            learning_rate=self.learning_rate,
-            columns=ColumnRules(schema.n_columns, n_per_tree, interactions),
-            max_features=_settings.count_features(self.max_features, n_per_tree),
-            max_leaves=self.max_leaf_nodes,
-            max_depth=self.max_depth,
-            min_leaf_size=_settings.least_size(min_samples_leaf, data, unlimited=1),
-            min_leaf_hessian=self.min_child_weight,
+            learning_rate=learning_rate,
+            columns=ColumnRules(usable, n_per_tree, sources, interactions),
+            max_features=_settings.count_features(shape.max_features, n_per_tree),
+            max_leaves=shape.max_leaf_nodes,
+            max_depth=shape.max_depth,
+            min_leaf_size=_settings.least_size(shape.min_samples_leaf, data, unlimited=1),
+            min_leaf_hessian=shape.min_child_weight,
             l1=self.l1_regularization,
-            l2=self.l2_regularization,
-            directions=directions,
+            l2=shape.l2_regularization,
+            directions=None if directions is None else directions[sources],
             follows_xgboost=self._follows_xgboost,
         )
 
@@ -226,21 +246,22 @@ class Booster(SumOfTrees, ABC):
         return self._fitted_model().predict_stages(self._read_table(X), self.n_jobs)
 
 
-def _check_same_task(model: Model, loss: Loss) -> Model:
+def _check_same_task(model: Model, loss: Loss) -> None:
     check_outputs(len(loss.base), len(model.base))
     if loss.link != model.link:
         raise ValueError(
             "With warm_start=True, loss cannot change between one that fits the logarithm of the "
             "mean ('poisson', 'gamma', 'tweedie') and one that does not."
         )
-    return model
 
 
-def _extend(scores: Floats, n_earlier: int, more: list[float]) -> Floats:
+def _extend(scores: Floats, n_earlier: int, more: list[float], is_relative: bool) -> Floats:
     """Scores by round, with NaN for the rounds of an earlier fit that had none."""
     if not more:
         return np.empty(0)
-    return np.r_[scores[:n_earlier] if len(scores) else np.full(n_earlier, np.nan), more]
+    if not len(scores):
+        return np.r_[np.full(n_earlier, np.nan), more]
+    return np.r_[scores[:n_earlier], np.add(more, scores[n_earlier] if is_relative else 0)]
 
 
 class BoostingRegressor(SumRegressor, Booster):

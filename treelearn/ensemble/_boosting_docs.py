@@ -28,15 +28,14 @@ _CLASSES = """
         The sorted labels."""
 
 
-def describe_booster(own_parameters: str, *, is_classifier: bool) -> str:
+def describe_booster(
+    rounds: str, own_parameters: str, own_attributes: str = "", *, is_classifier: bool
+) -> str:
     return f"""\
     Parameters
     ----------
-    n_estimators : int, default=100
-        The most rounds. A round adds one tree, or one for each output or each of 3 or more classes.
+{rounds}
 {_CLASSIFIER_LOSS if is_classifier else _REGRESSOR_LOSS}
-    learning_rate : float, default=0.1
-        The factor on each leaf's step.
 {own_parameters}
     l1_regularization : float, default=0.0
         Shrinks each leaf's sum of gradients toward zero by this much.
@@ -47,11 +46,9 @@ def describe_booster(own_parameters: str, *, is_classifier: bool) -> str:
         gradient. The second loses less accuracy at a small share.
     max_features_per_tree : int, float, {{"sqrt", "log2"}}, default=1.0
         How many columns, or what share of them, each tree draws.
-    max_features : int, float, {{"sqrt", "log2"}}, default=1.0
-        How many of its tree's columns, or what share of them, each node draws.
     monotonic_cst : array-like or dict, default=None
-        For each column, or by name: 1 if the prediction may only rise with it, -1 if it may only
-        fall, and 0 if it is free. For two classes, that is the probability of the second.
+        For each column, or by name or position: 1 if the prediction may only rise with it, -1 if it
+        may only fall, and 0 if it is free. For two classes, that is the second's probability.
     interaction_cst : {{"pairwise", "no_interactions"}} or list of lists, default=None
         Groups of column names or positions. The columns on a path from a root all come from one
         group. Those that are in none form one more.
@@ -65,10 +62,8 @@ def describe_booster(own_parameters: str, *, is_classifier: bool) -> str:
         The validation score: minus the loss, or any scikit-learn scorer or its name.
     validation_fraction : float, default=0.1
         The share of rows set aside when ``early_stopping=True`` and there is no ``X_val``.
-    n_iter_no_change : int, default=10
-        The rounds to wait for a better validation score.
     tol : float, default=0.0
-        By how much it must beat the best.
+        By how much a validation score must beat the best.
     warm_start : bool, default=False
         Whether ``fit`` adds rounds to the fitted model, up to ``n_estimators`` in all.
     n_jobs : int, default=-1
@@ -81,7 +76,7 @@ def describe_booster(own_parameters: str, *, is_classifier: bool) -> str:
     Attributes
     ----------{_CLASSES * is_classifier}
     n_estimators_ : int
-        The rounds that the model has.
+        The rounds that the model has.{own_attributes}
     train_score_ : ndarray
         Minus the mean training loss, before the first round and after each that was run.
     validation_score_ : ndarray

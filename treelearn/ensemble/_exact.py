@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 
 from treelearn._data.parameters import Rule
 from treelearn._data.training import TrainingData
+from treelearn._grow.boosting import Plan
 from treelearn._grow.hist.bins import bin_table
 from treelearn._grow.hist.grower import HistGrower
 from treelearn._grow.losses import Loss
+from treelearn._model.model import Model
 from treelearn._runtime.team import Team
 from treelearn.ensemble._boosting import (
     CLASSIFIER_RULES,
@@ -20,6 +22,12 @@ from treelearn.ensemble._boosting import (
 from treelearn.ensemble._boosting_docs import describe_booster
 
 _PARAMETERS = """\
+    learning_rate : float, default=0.1
+        The factor on each leaf's step.
+    max_features : int, float, {"sqrt", "log2"}, default=1.0
+        How many of its tree's columns, or what share of them, each node draws.
+    n_iter_no_change : int, default=10
+        The rounds to wait for a better validation score.
     max_depth : int, default=6
         The most tests on any path. None sets no limit.
     max_leaf_nodes : int, default=None
@@ -36,20 +44,28 @@ _PARAMETERS = """\
         Is added to each leaf's sum of hessians."""
 
 
+_ROUNDS = """\
+    n_estimators : int, default=100
+        The most rounds. A round adds a tree, or one for each output or each of 3+ classes."""
+
+
 class _ExactBooster(Booster):
     _follows_xgboost = True
 
-    def _make_grower(self, data: TrainingData, loss: Loss, team: Team) -> HistGrower:
-        settings = self._read_settings(data, loss, self.min_samples_leaf)
+    def _plan(
+        self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
+    ) -> Plan:
+        settings = self._read_settings(self, self.learning_rate, data, loss)
         settings = replace(settings, min_kept_gain=self.min_split_gain)
         table = bin_table(data, None, settings.min_level_size, team)
-        return HistGrower(table, data, settings, loss, team)
+        grower = HistGrower(table, data, settings, loss, team)
+        return Plan(growers=[grower], n_rounds=self.n_estimators)
 
 
 class GBDTClassifier(BoostingClassifier, _ExactBooster):
     __doc__ = f"""Gradient-boosted trees for classification, which try every cut of a raw table.
 
-{describe_booster(_PARAMETERS, is_classifier=True)}
+{describe_booster(_ROUNDS, _PARAMETERS, is_classifier=True)}
 
     Examples
     --------
@@ -100,7 +116,7 @@ class GBDTClassifier(BoostingClassifier, _ExactBooster):
 class GBDTRegressor(BoostingRegressor, _ExactBooster):
     __doc__ = f"""Gradient-boosted trees for regression, which try every cut of a raw table.
 
-{describe_booster(_PARAMETERS, is_classifier=False)}
+{describe_booster(_ROUNDS, _PARAMETERS, is_classifier=False)}
 
     Examples
     --------

@@ -14,6 +14,7 @@ from treelearn import _settings
 from treelearn._base import TreeEstimator
 from treelearn._data.bags import RowLine
 from treelearn._data.errors import InputError
+from treelearn._data.names import check_given_names, name_classes
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     N_JOBS,
@@ -99,20 +100,8 @@ class GroveEstimator(TransformerMixin, TreeEstimator):
         ndarray of str
         """
         self._fitted_model()
-        if input_features is not None:
-            known = getattr(self, "feature_names_in_", None)
-            if known is not None and not np.array_equal(known, input_features):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(
-                    "input_features should have length equal to number of features "
-                    f"({self.n_features_in_}), got {len(input_features)}"
-                )
-        ends = [""]
-        if hasattr(self, "classes_"):
-            ends = [f"_{label}" for label in self.classes_]
-            if len(set(ends)) < len(ends):
-                ends = [f"_{label!r}" for label in self.classes_]
+        check_given_names(self, input_features)
+        ends = name_classes(self.classes_) if hasattr(self, "classes_") else [""]
         return np.array([start + end for start in self._name_vectors() for end in ends], object)
 
     def _name_vectors(self) -> Sequence[str]:

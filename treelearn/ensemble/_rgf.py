@@ -72,7 +72,8 @@ class _GreedyForest(SumOfTrees):
         **SumOfTrees._rules,
         "max_total_leaves": Integer(1, 2**31 - 1),
         "penalty": OneOf("l2", "min_penalty", "sum_to_zero"),
-        "search_l2_regularization": OneOf(None) | Real(0),
+        "l2_regularization": Real(0, 1e30),
+        "search_l2_regularization": OneOf(None) | Real(0, 1e30),
         "depth_penalty": Real(1, 1000),
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "n_searched_trees": Integer(1),
@@ -192,8 +193,8 @@ class RGFClassifier(SumClassifier, _GreedyForest):
     Parameters
     ----------
     max_total_leaves : int, default=1000
-        Growth ends at this many leaves. Each of three or more classes has a forest of its own
-        against the rest.
+        Growth ends at this many leaves, or one more if the last step starts a tree. Each of three
+        or more classes has a forest of its own against the rest.
     loss : {{"log_loss", "exponential", "squared_error"}}, default="log_loss"
         The loss to minimise, with the classes as -1 and 1. Only the first calibrates
         ``predict_proba``.
@@ -264,7 +265,7 @@ class RGFRegressor(SumRegressor, _GreedyForest):
     Parameters
     ----------
     max_total_leaves : int, default=500
-        Growth ends at this many leaves.
+        Growth ends at this many leaves, or one more if the last step starts a tree.
     loss : {{"squared_error"}}, default="squared_error"
         The loss to minimise: half the squared error.
 {_PARAMETERS}

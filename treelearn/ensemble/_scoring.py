@@ -1,5 +1,6 @@
 """Score a booster's rounds by a scikit-learn scorer, without predicting every tree again."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,20 @@ def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
     def score(model: Model, sums: NDArray[np.float64]) -> float:
         stand_in._model, stand_in._known_sums = model, (X, sums)
         stand_in.n_estimators_ = count_rounds(model)
-        # A scorer takes weights under metadata routing only if it has asked for them.
-        with config_context(enable_metadata_routing=False):
-            return float(scorer(stand_in, X, y, **weights))
+        try:
+            # A scorer takes weights under metadata routing only if it has asked for them.
+            with config_context(enable_metadata_routing=False):
+                return float(scorer(stand_in, X, y, **weights))
+        except TypeError as error:
+            if not weights or "sample_weight" not in str(error):
+                raise
+        except ValueError as error:
+            raise ValueError(
+                f"scoring={booster.scoring!r} cannot score the validation rows, as 'loss' always "
+                f"can. {error}"
+            ) from error
+        warnings.warn("The scorer takes no sample_weight, so it is given none.", stacklevel=2)
+        weights.clear()
+        return score(model, sums)
 
     return score

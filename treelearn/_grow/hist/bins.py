@@ -1,5 +1,6 @@
 """A table as bin numbers, laid out for summing histograms and for partitioning rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,9 +97,13 @@ class BinnedTable:
 
 
 def bin_table(
-    data: TrainingData, max_bins: int | None, min_level_size: float, team: Team
+    data: TrainingData,
+    max_bins: int | None,
+    min_level_size: float,
+    team: Team,
+    unused: Sequence[int] = (),
 ) -> BinnedTable:
-    """Without `max_bins`, the bins only guide an exact search."""
+    """Without `max_bins`, the bins only guide an exact search. Unused categories get no bins."""
     table = data.table
     if isinstance(table, SparseTable):
         table = replace(table, matrix=table.matrix.tocsc())
@@ -109,7 +114,7 @@ def bin_table(
         ranks = rank_sample(data, max_bins, team)
     # Only the values are needed from here on.
     ranks = replace(ranks, codes=np.empty(0, np.uint8), by_row=None)
-    scheme = _choose_bins(data, ranks, min_level_size)
+    scheme = _choose_bins(data, ranks, min_level_size, unused)
     if isinstance(table, DenseTable):
         binned = _lay_out_dense(table, scheme, team)
     else:
@@ -131,7 +136,9 @@ def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
     return RawValues(table, ranks, is_mixed, table.find_gaps())
 
 
-def _choose_bins(data: TrainingData, ranks: Ranks, min_level_size: float) -> BinScheme:
+def _choose_bins(
+    data: TrainingData, ranks: Ranks, min_level_size: float, unused: Sequence[int]
+) -> BinScheme:
     table, n_levels = data.table, data.schema.n_levels
     level_start = starts_of(np.maximum(n_levels, 0))
     level_sizes = _sum_levels(table, n_levels, level_start, data.sizes)
@@ -141,6 +148,8 @@ def _choose_bins(data: TrainingData, ranks: Ranks, min_level_size: float) -> Bin
         codes = table.column(column)
         n_rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_levels[column])
         level_sizes[level_start[column] : level_start[column + 1]] *= n_rows >= _MIN_IDENTIFIER_ROWS
+    for column in unused:
+        level_sizes[level_start[column] : level_start[column + 1]] = 0
     is_kept = (level_sizes >= min_level_size) & (level_sizes > 0)
     n_kept_before = starts_of(is_kept)
     column_of_level = np.arange(table.n_columns).repeat(np.diff(level_start))

@@ -6,6 +6,9 @@
 
 #include "treelearn/_grow/numerics.h"
 
+/* A gain below this share of the scores in it is rounding. */
+#define TL_NOISE 1e-12
+
 /* `mass` holds the hessian above `size_bits` bits of size. No sum passes 2**51 in magnitude. */
 typedef struct {
     int64_t gradient;
@@ -129,7 +132,7 @@ TL_INLINE double tl_gain(double left, double left_curvature, double right, doubl
  * too small. Otherwise it is the two sides' score under plain rules, and the gain under others. */
 TL_INLINE void tl_rate_cuts(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
                             const TlRules *given, double *restrict ratings, double *highest,
-                            const int is_plain) {
+                            const int is_plain, const int adds_gains) {
     const TlRules rules = *given;
     const uint64_t size_mask = ((uint64_t)1 << rules.size_bits) - 1;
     const int64_t total_hessian = total.mass >> rules.size_bits;
@@ -151,7 +154,8 @@ TL_INLINE void tl_rate_cuts(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCel
         int64_t shortfall = (hessian - rules.min_hessian) | (max_hessian - hessian) |
                             (size - rules.min_size) | (max_size - size);
         int64_t bits = (int64_t)tl_bits_of(rating) | (shortfall & INT64_MIN);
-        ratings[i] = tl_from_bits(bits);
+        if (adds_gains) ratings[i] += bits < 0 ? 0 : is_plain ? rating - rules.unsplit : rating;
+        else ratings[i] = tl_from_bits(bits);
         top = bits > top ? bits : top;
     }
     *highest = top < 0 ? -1.0 : tl_from_bits(top);
@@ -159,12 +163,23 @@ TL_INLINE void tl_rate_cuts(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCel
 
 TL_INLINE void tl_score_cuts_body(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
                                   const TlRules *rules, double *restrict ratings, double *highest) {
-    if (rules->is_plain) tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 1);
-    else tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 0);
+    if (rules->is_plain) tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 1, 0);
+    else tl_rate_cuts(cuts, n, extra, total, rules, ratings, highest, 0, 0);
 }
 TL_KERNEL(tl_score_cuts,
           (const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total, const TlRules *rules,
            double *restrict ratings, double *highest),
           (cuts, n, extra, total, rules, ratings, highest))
+
+/* The same, but add the gain of each cut that is allowed to what `gains` holds. */
+TL_INLINE void tl_add_gains_body(const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total,
+                                 const TlRules *rules, double *restrict gains, double *highest) {
+    if (rules->is_plain) tl_rate_cuts(cuts, n, extra, total, rules, gains, highest, 1, 1);
+    else tl_rate_cuts(cuts, n, extra, total, rules, gains, highest, 0, 1);
+}
+TL_KERNEL(tl_add_gains,
+          (const TlCell *cuts, ptrdiff_t n, TlCell extra, TlCell total, const TlRules *rules,
+           double *restrict gains, double *highest),
+          (cuts, n, extra, total, rules, gains, highest))
 
 #endif

@@ -2,6 +2,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 cdef extern from "treelearn/_grow/hist/cells.h" nogil:
+    const double NOISE "TL_NOISE"
+
     ctypedef struct Cell "TlCell":
         int64_t gradient
         uint64_t mass
@@ -35,6 +37,10 @@ cdef extern from "treelearn/_grow/hist/cells.h" nogil:
     void accumulate "tl_accumulate"(Cell* cells, Cell* parent, Py_ssize_t n)
     double best_value "tl_best_value"(double gradient, double curvature, const Rules* rules)
     double score_at "tl_score_at"(double value, double gradient, double curvature, double l1)
+    void add_gains "tl_add_gains"(
+        const Cell* cuts, Py_ssize_t n, Cell extra, Cell total, const Rules* rules,
+        double* gains, double* highest
+    )
     void score_cuts "tl_score_cuts"(
         const Cell* cuts, Py_ssize_t n, Cell extra, Cell total, const Rules* rules,
         double* ratings, double* highest

@@ -11,24 +11,27 @@ Columns = NDArray[np.int32]
 
 @dataclass(frozen=True, slots=True)
 class ColumnRules:
-    n_columns: int
+    #: The columns that trees draw from, in order, and how many each draws.
+    usable: Columns
     n_per_tree: int
-    #: The columns on a path must all be in one of these groups, or be at most this many.
+    #: By column, the column of the user's table that it is or comes from.
+    sources: Columns
+    #: The sources on a path must all be in one of these groups, or be at most this many.
     interactions: Sequence[frozenset[int]] | int | None = None
 
     def draw(self, seed: int) -> Columns:
         """A tree's columns, in order."""
-        if self.n_per_tree == self.n_columns:
-            return np.arange(self.n_columns, dtype=np.int32)
-        drawn = np.random.default_rng(seed).choice(self.n_columns, self.n_per_tree, replace=False)
-        return np.sort(drawn).astype(np.int32)
+        if self.n_per_tree >= len(self.usable):
+            return self.usable
+        return np.sort(np.random.default_rng(seed).choice(self.usable, self.n_per_tree, False))
 
     def narrow(self, columns: Columns, path: set[int]) -> Columns:
         """Those of a tree's columns that may be tested below some others."""
-        if isinstance(self.interactions, int):
-            return columns if len(path) < self.interactions else np.array(sorted(path), np.int32)
-        is_allowed = np.zeros(self.n_columns, bool)
-        for group in self.interactions or ():
+        path, groups = set(self.sources[list(path)].tolist()), self.interactions
+        if isinstance(groups, int) and len(path) < groups:
+            return columns
+        is_allowed = np.zeros(len(self.sources), bool)
+        for group in [path] if isinstance(groups, int) else groups or ():
             if path <= group:
                 is_allowed[list(group)] = True
-        return columns[is_allowed[columns]]
+        return columns[is_allowed[self.sources[columns]]]

@@ -1,14 +1,15 @@
-"""Grow one tree for each output from derivatives, leaf by leaf."""
+"""Grow one tree for each output from derivatives, leaf by leaf or level by level."""
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
-from treelearn._grow.hist.cells cimport Cell, Rules, minus, value_of
+from treelearn._grow.hist.cells cimport NOISE, Cell, Rules, minus, value_of
 from treelearn._grow.hist.leaf cimport Leaf
 from treelearn._grow.hist.leaf_rows cimport Span
 from treelearn._grow.hist.leaf_values cimport LeafValues
+from treelearn._grow.hist.levels cimport LevelSearch
 from treelearn._grow.hist.search cimport LeafSearch
 from treelearn._grow.queue cimport Queue, pop, push
 from treelearn._model.nodes cimport ForestBuilder
@@ -17,25 +18,24 @@ from treelearn._runtime.memory cimport Growable, reserve
 from treelearn._runtime.seeded cimport scramble
 from treelearn._runtime.team cimport Team
 
-# A gain below this share of the node's own score is rounding.
-cdef double NOISE = 1e-12
-
 
 @cython.final
 cdef class HistGrower:
     cdef LeafSearch search
+    cdef LevelSearch levels
     cdef LeafValues values
     cdef object column_rules
     cdef const double[::1] gradient_units
-    cdef double min_gain
+    cdef double min_gain, noise
     cdef Py_ssize_t max_leaves, max_depth
-    cdef bint is_depthwise, has_leaf_limit, limits_interactions
+    cdef bint is_depthwise, has_leaf_limit, limits_interactions, is_oblivious
 
     # The tree in progress.
     cdef object columns
+    cdef set path  # the columns of an oblivious tree
     cdef Growable leaves
     cdef Queue queue
-    cdef Py_ssize_t n_nodes
+    cdef Py_ssize_t n_nodes, n_levels
     cdef double needed_gain
 
     def __init__(self, table, data, settings, loss, Team team):
@@ -43,41 +43,72 @@ cdef class HistGrower:
         self.values = LeafValues(self.search, data.targets, settings, loss)
         self.column_rules, self.gradient_units = settings.columns, loss.gradient_units
         self.limits_interactions = settings.columns.interactions is not None
-        self.min_gain, self.is_depthwise = settings.min_gain, settings.is_depthwise
+        self.min_gain, self.is_depthwise = settings.min_gain, settings.shape == "depthwise"
         self.max_leaves = min(settings.max_leaves or INFINITY, table.n_rows)
         self.max_depth = min(settings.max_depth or INFINITY, table.n_rows)
         self.has_leaf_limit = settings.max_leaves is not None
+        self.noise = settings.noise
+        self.is_oblivious = settings.shape == "oblivious"
+        if self.is_oblivious:
+            self.levels = LevelSearch(self.search, data.table.find_gaps())
 
     def __dealloc__(self):
         free(self.leaves.items)
         free(self.queue.heap.items)
 
-    def grow(
-        self, ForestBuilder builder, const float[:, ::1] gradients, const float[:, ::1] hessians,
-        double[:, ::1] scores, const uint8_t[::1] is_left_out, uint64_t seed
-    ):
-        """Add a tree for each output to the builder, and its predictions to the scores."""
-        cdef const uint8_t* marks = NULL
+    def grow(self, rows, const uint8_t[::1] is_left_out, uint64_t seed):
+        """A tree for each output. Their predictions are added to the scores."""
+        cdef const float[:, ::1] gradients = rows.gradients, hessians = rows.hessians
+        cdef double[:, ::1] scores = rows.scores
+        cdef ForestBuilder builder = ForestBuilder(1)
         cdef Py_ssize_t output
-        cdef double unit
+        self.values.leaf_of = NULL
+        for output in range(scores.shape[0]):
+            self.grow_tree(
+                builder, output, &gradients[output, 0], &hessians[output, 0], &scores[output, 0],
+                is_left_out, seed
+            )
+        return builder.to_forest()
+
+    def shape(
+        self, const float[:, ::1] gradients, const float[:, ::1] hessians,
+        const uint8_t[::1] is_left_out, uint64_t seed, uint32_t[::1] leaf_of
+    ):
+        """One tree, for the caller to give values. A row gets twice its leaf, plus 1 if undrawn."""
+        cdef ForestBuilder builder = ForestBuilder(1)
+        self.values.leaf_of = &leaf_of[0]
+        self.grow_tree(builder, 0, &gradients[0, 0], &hessians[0, 0], NULL, is_left_out, seed)
+        return builder.to_forest()
+
+    cdef int grow_tree(
+        self, ForestBuilder builder, Py_ssize_t output, const float* gradients,
+        const float* hessians, double* scores, const uint8_t[::1] is_left_out, uint64_t seed
+    ) except -1:
+        cdef const uint8_t* marks = NULL
+        cdef double unit = self.gradient_units[output]
+        cdef Py_ssize_t node
         if is_left_out is not None:
             marks = &is_left_out[0]
-        for output in range(scores.shape[0]):
-            self.search.random_state = scramble(scramble(seed) + output + 1)
-            self.columns = self.column_rules.draw(self.search.random_state)
-            self.search.allow(self.columns, False)
-            with nogil:
-                unit = self.gradient_units[output]
-                self.search.cells.fill(&gradients[output, 0], &hessians[output, 0])
-                self.search.finder.start_tree(unit)
-                self.needed_gain = self.min_gain / unit / unit / self.search.cells.gain_unit()
-                self.plant(self.search.rows.start_tree(marks))
-                while self.queue.size:
-                    self.split(pop(&self.queue).item)
-                self.values.finish(
-                    self.leaf(0), self.n_nodes, output, unit, &scores[output, 0], builder
-                )
-                poll_interrupts(&self.search.unpolled, scores.shape[1])
+        self.search.random_state = scramble(scramble(seed) + output + 1)
+        self.columns, self.path = self.column_rules.draw(self.search.random_state), set()
+        self.search.allow(self.columns, False)
+        with nogil:
+            self.search.cells.fill(gradients, hessians)
+            self.search.finder.start_tree(unit)
+            self.needed_gain = self.min_gain / unit / unit / self.search.cells.gain_unit()
+            self.plant(self.search.rows.start_tree(marks))
+            if self.is_oblivious:
+                self.levels.set_noise(self.noise)
+            while self.queue.size:
+                self.split(pop(&self.queue).item)
+            while self.is_oblivious and self.add_level():
+                pass
+            for node in range(self.n_nodes if self.is_oblivious else 0):
+                if not self.leaf(node).first_child:
+                    self.release(self.leaf(node))
+            self.values.finish(self.leaf(0), self.n_nodes, output, unit, scores, builder)
+            poll_interrupts(&self.search.unpolled, self.search.cells.n_rows)
+        return 0
 
     cdef inline Leaf* leaf(self, Py_ssize_t node) noexcept nogil:
         return <Leaf*>self.leaves.items + node
@@ -88,13 +119,42 @@ cdef class HistGrower:
     cdef int plant(self, Py_ssize_t n_drawn) except -1 nogil:
         cdef Py_ssize_t n_rows = self.search.cells.n_rows
         self.search.cells.leave_out(self.search.rows.rows + n_drawn, n_rows - n_drawn)
-        self.n_nodes = 1
+        self.n_nodes, self.n_levels = 1, 0
         reserve(&self.leaves, 1, sizeof(Leaf))
         self.set_leaf(0, -1, Span(0, n_drawn), Span(n_drawn, n_rows), self.search.cells.total)
         self.leaf(0).rules = self.search.finder.rules_for(self.leaf(0).total, -INFINITY, INFINITY)
-        self.search.choose_columns(&self.search.sides[0])
+        if self.is_oblivious:
+            self.levels.begin()
+        else:
+            self.search.choose_columns(&self.search.sides[0])
         self.search.examine_alone(self.leaf(0))
         return self.enqueue(0)
+
+    cdef int add_level(self) except -1 nogil:
+        """Split all leaves by one test, if there is one that gains. Returns whether there was."""
+        cdef Py_ssize_t node, n_nodes = self.n_nodes
+        cdef double unsplit = 0
+        for node in range(n_nodes):
+            unsplit += 0 if self.leaf(node).first_child else fabs(self.leaf(node).rules.unsplit)
+        if self.n_levels == self.max_depth or not self.levels.choose(unsplit):
+            return False
+        self.levels.offer(self.leaf(0), n_nodes)
+        self.n_levels += 1
+        if self.limits_interactions:
+            with gil:
+                self.path.add(self.levels.shared.column)
+                self.search.allow(self.column_rules.narrow(self.columns, self.path), True)
+        self.levels.begin()
+        for node in range(n_nodes):
+            if self.leaf(node).first_child or not self.leaf(node).may_split:
+                continue
+            if self.leaf(node).split.gain >= self.needed_gain:
+                self.split(node)
+            elif self.n_levels < self.max_depth:
+                self.make_room(self.leaf(node), 0)
+                self.search.examine_again(self.leaf(node))
+                self.enqueue(node)
+        return True
 
     cdef void set_leaf(
         self, Py_ssize_t node, Py_ssize_t parent, Span drawn, Span undrawn, Cell total
@@ -104,17 +164,22 @@ cdef class HistGrower:
         leaf.depth = self.leaf(parent).depth + 1 if node else 0
         leaf.histogram, leaf.split.gain, leaf.first_child = NULL, -1, 0
         leaf.may_split = (
-            leaf.depth < self.max_depth and not self.is_full()
+            max(leaf.depth, self.n_levels) < self.max_depth and not self.is_full()
             and self.search.finder.is_large_enough(total)
         )
 
     cdef int enqueue(self, Py_ssize_t node) except -1 nogil:
         cdef Leaf* leaf = self.leaf(node)
         cdef double priority = leaf.split.gain
-        if not (priority > NOISE * fabs(leaf.rules.unsplit) and priority > self.needed_gain):
-            self.search.pool.give_back(leaf.histogram)
+        if not (
+            leaf.may_split if self.is_oblivious
+            else priority > NOISE * fabs(leaf.rules.unsplit) and priority > self.needed_gain
+        ):
+            self.release(leaf)
             return 0
         leaf.histogram.owner, leaf.histogram.n_rows = node, leaf.drawn.stop - leaf.drawn.start
+        if self.is_oblivious:
+            return 0
         if not self.has_leaf_limit:
             # Every split will be made, and depth first holds the fewest histograms.
             priority = node
@@ -124,7 +189,7 @@ cdef class HistGrower:
 
     cdef int split(self, Py_ssize_t node) except -1 nogil:
         if self.is_full():
-            self.search.pool.give_back(self.leaf(node).histogram)
+            self.release(self.leaf(node))
             return 0
         cdef Py_ssize_t left = self.n_nodes
         self.n_nodes += 2
@@ -144,16 +209,24 @@ cdef class HistGrower:
             minus(parent.total, parent.split.left)
         )
         self.pass_rules(parent, self.leaf(left))
-        if self.limits_interactions:
+        if self.limits_interactions and not self.is_oblivious:
             with gil:
                 self.allow_below(node)
-        if parent.histogram:
-            parent.histogram.n_rows = 0
-        while self.search.pool.count_available() < 1 + (parent.histogram == NULL):
-            self.leaf(self.search.pool.evict()).histogram = NULL
+        self.make_room(parent, 1)
         self.search.examine_pair(self.leaf(left), self.leaf(left + 1), parent.histogram)
         self.enqueue(left)
         return self.enqueue(left + 1)
+
+    cdef void release(self, Leaf* leaf) noexcept nogil:
+        self.search.pool.give_back(leaf.histogram)
+        leaf.histogram = NULL
+
+    cdef void make_room(self, Leaf* leaf, Py_ssize_t n_more) noexcept nogil:
+        """For a leaf's own histogram, and some more."""
+        if leaf.histogram:
+            leaf.histogram.n_rows = 0
+        while self.search.pool.count_available() < n_more + (leaf.histogram == NULL):
+            self.leaf(self.search.pool.evict()).histogram = NULL
 
     cdef void pass_rules(self, const Leaf* parent, Leaf* children) noexcept nogil:
         """Below a split that has a direction, no value may cross the middle of its two."""

@@ -56,3 +56,4 @@ cdef class LeafRows:
     cdef void split_piece(self, Py_ssize_t index) noexcept nogil
     cdef void move_piece(self, Py_ssize_t index) noexcept nogil
     cdef void add_value(self, Span span, Span block, double value, double* scores) noexcept nogil
+    cdef void mark(self, Span span, uint32_t leaf, uint32_t* leaf_of) noexcept nogil

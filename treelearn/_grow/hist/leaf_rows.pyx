@@ -237,3 +237,9 @@ cdef class LeafRows:
         cdef Py_ssize_t at, n = span.stop - span.start
         for at in range(count_below(rows, n, block.start), count_below(rows, n, block.stop)):
             scores[rows[at]] += value
+
+    cdef void mark(self, Span span, uint32_t leaf, uint32_t* leaf_of) noexcept nogil:
+        cdef const uint32_t* rows = self.rows
+        cdef Py_ssize_t at
+        for at in range(span.start, span.stop):
+            leaf_of[rows[at]] = leaf

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from treelearn._grow.hist.gradients cimport Sums
 from treelearn._grow.hist.leaf cimport Leaf
@@ -21,7 +21,7 @@ cdef struct Outcome:
 cdef class LeafValues:
     cdef Arena arena
     cdef LeafSearch search
-    cdef double learning_rate, max_step, min_kept_gain
+    cdef double learning_rate, max_step, error_unit, min_kept_gain
     # Where leaves take a quantile of their rows' residuals:
     cdef double quantile
     cdef const double* targets
@@ -33,6 +33,7 @@ cdef class LeafValues:
     cdef Py_ssize_t n_nodes
     cdef double gradient_unit
     cdef double* scores
+    cdef uint32_t* leaf_of  # if set, it takes the place of the scores
     cdef const double* own_targets
 
     cdef int finish(

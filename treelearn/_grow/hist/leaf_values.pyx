@@ -30,6 +30,7 @@ cdef class LeafValues:
         self.arena, self.search = Arena(), search
         self.learning_rate, self.min_kept_gain = settings.learning_rate, settings.min_kept_gain
         self.max_step = loss.max_step
+        self.error_unit = loss.error_unit
         if loss.leaf_quantile is not None:
             self.quantile = loss.leaf_quantile
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
@@ -42,7 +43,7 @@ cdef class LeafValues:
         self, const Leaf* leaves, Py_ssize_t n_nodes, Py_ssize_t output, double gradient_unit,
         double* scores, ForestBuilder builder
     ) except -1 nogil:
-        cdef Py_ssize_t n_rows = self.search.cells.n_rows
+        cdef Py_ssize_t node, mark, n_rows = self.search.cells.n_rows
         self.outcomes = <Outcome*>reserve(&self.room, n_nodes, sizeof(Outcome))
         self.leaves, self.n_nodes = leaves, n_nodes
         self.gradient_unit, self.scores = gradient_unit, scores
@@ -53,7 +54,14 @@ cdef class LeafValues:
             self.average_children()
         builder.start_tree(output)
         self.write(builder)
-        self.search.team.run(n_rows // BLOCK_ROWS + 1, add_values, <void*>self)
+        if not self.leaf_of:
+            self.search.team.run(n_rows // BLOCK_ROWS + 1, add_values, <void*>self)
+            return 0
+        for node in range(n_nodes):
+            if self.outcomes[node].is_kept and not self.outcomes[node].is_inner:
+                mark = 2 * self.outcomes[node].index
+                self.search.rows.mark(leaves[node].drawn, mark, self.leaf_of)
+                self.search.rows.mark(leaves[node].undrawn, mark + 1, self.leaf_of)
         return 0
 
     cdef void sum_and_prune(self) noexcept nogil:
@@ -96,7 +104,10 @@ cdef class LeafValues:
         return copysign(min(step * self.gradient_unit, self.max_step), -sums.gradient)
 
     cdef void take_quantile(self, Py_ssize_t node) noexcept nogil:
-        """Of all the leaf's rows, because a sample by gradient would shift it."""
+        """Of all the leaf's rows, because a sample by gradient would shift it.
+
+        Only rows that are held out have no hessian.
+        """
         if self.outcomes[node].is_inner or not self.outcomes[node].is_kept:
             return
         cdef const double* weights = self.search.cells.weights
@@ -111,7 +122,7 @@ cdef class LeafValues:
                 residuals[n] = Weighted(
                     self.own_targets[row] - self.scores[row], weights[row] if weights else 1
                 )
-                n += 1
+                n += self.search.cells.hessians[row] > 0
         self.outcomes[node].value = self.learning_rate * find_quantile(residuals, n, self.quantile)
 
     cdef void average_children(self) noexcept nogil:
@@ -138,7 +149,8 @@ cdef class LeafValues:
             children[direction < 0].highest = children[direction > 0].lowest = middle
 
     cdef int write(self, ForestBuilder builder) except -1 nogil:
-        cdef double gain_unit = self.search.cells.gain_unit() * self.gradient_unit
+        cdef double unit = self.gradient_unit / self.error_unit
+        cdef double gain_unit = self.search.cells.gain_unit() * unit
         cdef Py_ssize_t node
         cdef const Leaf* leaf
         cdef Outcome* own = self.outcomes
@@ -154,7 +166,7 @@ cdef class LeafValues:
                 self.outcomes[leaf.first_child].index = builder.add_children(own.index, 2)
                 self.outcomes[leaf.first_child + 1].index = builder.node(own.index).first_child + 1
                 self.search.finder.write_test(&leaf.split, builder, own.index)
-                builder.node(own.index).gain = leaf.split.gain * gain_unit * self.gradient_unit
+                builder.node(own.index).gain = leaf.split.gain * gain_unit * unit
                 self.pass_bounds(node)
         return 0
 

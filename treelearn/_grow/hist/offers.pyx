@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
-from treelearn._grow.hist.cells cimport Cell, minus, plus, value_of
+from treelearn._grow.hist.cells cimport NOISE, Cell, minus, plus, value_of
 from treelearn._grow.hist.leaf cimport Leaf
 from treelearn._grow.hist.leaf_rows cimport Span
 from treelearn._grow.hist.search cimport LeafSearch
@@ -13,9 +13,6 @@ from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.team cimport Team
 
 import numpy as np
-
-# A gain below this share of the terms in it is rounding.
-cdef double NOISE = 1e-12
 
 
 @cython.final

@@ -37,11 +37,15 @@ cdef class LeafSearch:
     cdef int32_t* shuffled
     cdef uint64_t random_state
     cdef Side sides[2]
+    # In an oblivious tree: each cut's gain over all leaves, with missing values right, then left.
+    cdef double* level_gains
+    cdef const uint8_t* has_gaps
     cdef Side* side  # in a pass over one side's columns
 
     cdef void allow(self, const int32_t[::1] columns, bint is_narrowed) noexcept
     cdef int examine_alone(self, Leaf* leaf) except -1 nogil
     cdef int examine_pair(self, Leaf* left, Leaf* right, Histogram* parent) except -1 nogil
+    cdef int examine_again(self, Leaf* leaf) except -1 nogil
     cdef void keep_allowed(self, Histogram* histogram) noexcept nogil
     cdef int examine(self, Leaf* summed, Leaf* sibling) except -1 nogil
     cdef int run(self, Task task, const Histogram* histogram) except -1 nogil
@@ -51,6 +55,7 @@ cdef class LeafSearch:
     cdef void sift_columns(self, Py_ssize_t task, int thread) noexcept nogil
     cdef void open_bins(self, Py_ssize_t task, int thread) noexcept nogil
     cdef bint try_column(self, Side* side, Py_ssize_t column, int thread) noexcept nogil
+    cdef bint add_to_level(self, const Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil
     cdef int conclude(self, Side* side) except -1 nogil
     cdef void take_best(self, Side* side) noexcept nogil
     cdef void settle(self, Leaf* leaf) noexcept nogil

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 
 from treelearn._grow.hist.ceilings cimport bound_gain, measure_ceiling
-from treelearn._grow.hist.cells cimport curvature_of, value_of
+from treelearn._grow.hist.cells cimport Cell, Rules, add_gains, curvature_of, value_of
 from treelearn._grow.hist.pool cimport Ceiling
 from treelearn._grow.hist.splits cimport beats
 from treelearn._runtime.interrupts cimport poll_interrupts
@@ -75,8 +75,9 @@ cdef class LeafSearch:
         if left.drawn.stop - left.drawn.start > right.drawn.stop - right.drawn.start:
             small, large = right, left
         # Columns are drawn left then right, whichever has more rows.
-        self.choose_columns(&self.sides[small != left])
-        self.choose_columns(&self.sides[small == left])
+        if self.level_gains == NULL:
+            self.choose_columns(&self.sides[small != left])
+            self.choose_columns(&self.sides[small == left])
         if parent == NULL or not (left.may_split or right.may_split):
             self.pool.give_back(parent)
             self.examine_alone(small)
@@ -88,6 +89,16 @@ cdef class LeafSearch:
         small.histogram.n_live = parent.n_live
         memcpy(small.histogram.live, parent.live, parent.n_live * sizeof(int32_t))
         return self.examine(small, large)
+
+    cdef int examine_again(self, Leaf* leaf) except -1 nogil:
+        """Add a leaf's gains to those of another level."""
+        cdef Py_ssize_t at
+        if leaf.histogram == NULL:
+            return self.examine_alone(leaf)
+        for at in range(leaf.histogram.n_live):
+            if self.is_chosen(&self.sides[0], leaf.histogram.live[at]):
+                self.add_to_level(leaf, leaf.histogram.live[at], 0)
+        return 0
 
     cdef void keep_allowed(self, Histogram* histogram) noexcept nogil:
         cdef Py_ssize_t at, other = 0, n_live = 0
@@ -191,10 +202,40 @@ cdef class LeafSearch:
     cdef bint try_column(self, Side* side, Py_ssize_t column, int thread) noexcept nogil:
         """Returns whether the column stays live."""
         cdef const Leaf* leaf = side.leaf
-        return not self.is_chosen(side, column) or self.finder.try_column(
+        if not self.is_chosen(side, column):
+            return True
+        if self.level_gains:
+            return self.add_to_level(leaf, column, thread)
+        return self.finder.try_column(
             column, self.histograms.read_column(leaf.histogram, column, leaf.total, thread),
             leaf.total, &leaf.rules, thread, side.best + thread
         ) or self.is_mixed(column)
+
+    cdef bint add_to_level(self, const Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil:
+        """A categorical column's cuts are one level against the rest. Returns if any is allowed."""
+        cdef const Cell* bins = self.histograms.read_column(
+            leaf.histogram, column, leaf.total, thread
+        )
+        cdef double* gains = self.level_gains + self.finder.scheme.bin_start[column]
+        cdef Py_ssize_t n_known = self.finder.scheme.n_bins[column], last = n_known - 1
+        cdef Rules rules = leaf.rules
+        cdef Cell nothing = Cell(0, 0)
+        cdef double top = -1, other = -1, parted = -1
+        if self.finder.scheme.n_levels[column] >= 0:
+            add_gains(bins + 1, n_known, nothing, leaf.total, &rules, gains + 1, &top)
+            return top >= 0
+        if self.has_gaps[column]:
+            add_gains(bins + last, 1, nothing, leaf.total, &rules, gains + last, &parted)
+        rules.direction = self.finder.direction_of(column)
+        # Without gaps the last two cuts are never allowed, and make 255 bins whole vectors.
+        add_gains(
+            bins, last if self.has_gaps[column] else n_known + 1, nothing, leaf.total, &rules,
+            gains, &top
+        )
+        if self.has_gaps[column]:
+            gains += self.histograms.n_cells
+            add_gains(bins, last, bins[n_known], leaf.total, &rules, gains, &other)
+        return max(top, other, parted) >= 0
 
     cdef int conclude(self, Side* side) except -1 nogil:
         """Finish the search, and drop the columns that are spent."""

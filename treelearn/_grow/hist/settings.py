@@ -36,7 +36,10 @@ class HistSettings(SearchSettings):
     learning_rate: float
     columns: ColumnRules
     max_depth: int | None
-    is_depthwise: bool = False
+    #: "leafwise", "depthwise" or "oblivious".
+    shape: str = "leafwise"
+    #: The strength of the noise in an oblivious tree's scores.
+    noise: float = 0.0
     #: A split must exceed the first while the tree grows, and reach the second to stay in it.
     min_gain: float = 0.0
     min_kept_gain: float = 0.0

@@ -12,7 +12,7 @@ from treelearn._grow.rgf.sweeps import correct_leaves
 from treelearn._grow.rgf.trees import OpenTree, Penalty
 from treelearn._model.forest import Forest
 
-# Below this share of the largest gain, rounding would decide how the forest grows.
+# Below this share of the first gain, rounding would decide how the forest grows.
 _NOISE = 1e-13
 
 
@@ -44,18 +44,18 @@ class GreedyGrower:
         """Add to earlier trees, which keep their shapes. `progress` is a bar that counts leaves."""
         settings, self.trees = self.settings, list(earlier)
         self.rows.needs_loss = not progress.disable
-        n_leaves = sum(len(tree.leaves) for tree in earlier)
+        n_leaves = n_earlier = sum(len(tree.leaves) for tree in earlier)
         progress.update(min(n_leaves, settings.max_leaves))
         self._restore_scores()
-        seedling, top_gain = self._search(self._sow(), ()), 0.0
+        seedling, first_gain = self._search(self._sow(), ()), 0.0
         while n_leaves < settings.max_leaves:
             # Of equal gains, the oldest tree's wins.
             offers = [(t, leaf) for t in (*self.searched, seedling) for leaf in t.offers]
             if not offers:
                 break
             tree, leaf = max(offers, key=lambda pair: pair[0].offers[pair[1]].gain)
-            top_gain = max(top_gain, tree.offers[leaf].gain)
-            if tree.offers[leaf].gain < _NOISE * top_gain:
+            first_gain = first_gain or tree.offers[leaf].gain
+            if tree.offers[leaf].gain < _NOISE * first_gain:
                 break
             n_new = 1 + (tree is seedling)
             if tree is seedling:
@@ -75,7 +75,7 @@ class GreedyGrower:
         if not self.trees:
             # With no split at all, one leaf can still learn the mean.
             self._plant(seedling)
-        if any(tree.n_corrected < len(tree.values) for tree in self.trees):
+        if n_leaves == n_earlier or any(tree.n_corrected < len(tree.values) for tree in self.trees):
             self._correct()
         return [tree.finish(self._close(tree), self.rows.data.weights) for tree in self.trees]
 

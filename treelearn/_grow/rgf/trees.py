@@ -11,6 +11,7 @@ sum_to_zero
     The same sum, where an inner node's b is the mean of its children's.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ from treelearn._model.forest import Forest
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.uint32]
+
+# A deeper leaf is as good as forbidden, and its penalty would overflow.
+_MAX_EXPONENT = 100
 
 
 class Terms(NamedTuple):
@@ -48,7 +52,9 @@ class Penalty:
     depth_factor: float
 
     def share_out(self, curvature: float, depth: int) -> _Sharing:
-        c = self.depth_factor ** (depth + 1)
+        c = self.depth_factor ** min(
+            depth + 1, _MAX_EXPONENT / (math.log(self.depth_factor) or 1e-9)
+        )
         if self.kind == "l2":
             return _Sharing(0, 0, c, 0)
         if self.kind == "sum_to_zero":

@@ -1,0 +1,128 @@
+"""Measure HistGBDT's defaults on one thread: beside CatBoost's, or without each ingredient.
+
+Figures are ratios of held-out log loss or RMSE, and of seconds. The groups "real" and "classic"
+need TREELEARN_DATA.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from statistics import geometric_mean
+from typing import Any
+from unittest.mock import patch
+
+import catboost
+import tables
+import tasks
+from report import race
+from tasks import Task
+
+from treelearn import HistGBDTClassifier, HistGBDTRegressor
+from treelearn._grow import combinations, derived
+from treelearn.ensemble import _categories, _hist_planning, _shapes
+
+GROUPS = {"real": tasks.real, "further": tables.further, "classic": tables.classic}
+_NEVER = 10**12
+#: The parameters, and the private constants, that take an ingredient away.
+WITHOUT: dict[str, tuple[dict[str, Any], list[tuple[Any, str, Any]]]] = {
+    "tuning": ({"n_estimators": 100}, []),
+    "oblivious trees": (
+        {},
+        [
+            (
+                _shapes,
+                "MIXES",
+                {
+                    name: _shapes.MIXES[name.replace("smooth", "usual")][-1:]
+                    for name in _shapes.MIXES
+                },
+            )
+        ],
+    ),
+    "leaf-wise trees": (
+        {},
+        [(_shapes, "MIXES", {name: mix[:1] for name, mix in _shapes.MIXES.items()})],
+    ),
+    "a choice of mixes": (
+        {},
+        [(_hist_planning, "_MIN_DEEP_ROWS", _NEVER), (_hist_planning, "_MAX_SMOOTH_ROWS", 0)],
+    ),
+    "column sampling": ({"max_features": 1.0}, []),
+    "noise in scores": ({}, [(_hist_planning, "_NOISE", 0)]),
+    "vector leaves": ({}, [(_hist_planning, "_MIN_VECTOR_CLASSES", _NEVER)]),
+    "ordered statistics": ({"categorical_method": "partition"}, []),
+    "combinations": (
+        {},
+        [(combinations, "_MAX_CHOSEN", 0), (_categories, "_MAX_PAIRED_COLUMNS", 0)],
+    ),
+    "several orders": ({}, [(derived, "_N_ORDERS", 1)]),
+}
+
+
+def fit_timed(model: Any, task: Task) -> float:
+    start = time.perf_counter()
+    model.fit(task.X, task.y)
+    return time.perf_counter() - start
+
+
+def ours(task: Task, **parameters: Any) -> Any:
+    make = HistGBDTClassifier if task.is_classification else HistGBDTRegressor
+    return make(n_jobs=1, random_state=0, **parameters)
+
+
+def compare(task: Task) -> tuple[float, float, float, float]:
+    """Our loss over CatBoost's, how many times as fast we fit and predict, and our seconds."""
+    text, model = task.as_text(), ours(task)
+    make = catboost.CatBoostClassifier if task.is_classification else catboost.CatBoostRegressor
+    categorical = list(task.X.select_dtypes("category"))
+    peer = make(cat_features=categorical, thread_count=1, verbose=0, allow_writing_files=False)
+    seconds, peer_seconds = fit_timed(model, task), fit_timed(peer, text)
+    predictions = race(
+        {
+            "ours": partial(model.predict, text.X_test),
+            "peer": partial(peer.predict, text.X_test, thread_count=1),
+        }
+    )
+    gain = predictions["peer"] / predictions["ours"]
+    return task.loss(model) / text.loss(peer), peer_seconds / seconds, gain, seconds
+
+
+def beside_catboost(chosen: Sequence[Task]) -> Iterator[str]:
+    line, results = "{:<22}{:>8.3f}{:>8.1f}x{:>8.1f}x{:>8.2f} s", []
+    yield f"{'table':<22}{'loss':>8}{'fit':>9}{'predict':>9}{'our fit':>10}"
+    for task in chosen:
+        results.append(compare(task))
+        yield line.format(task.name, *results[-1])
+    yield line.format("geometric mean", *map(geometric_mean, zip(*results, strict=True)))
+
+
+def without_each(chosen: Sequence[Task]) -> Iterator[str]:
+    """The mean is over the tables whose model the ingredient changes."""
+    full = [task.loss(ours(task).fit(task.X, task.y)) for task in chosen]
+    yield f"{'without':<22}{'tables':>7}{'loss':>8}  most"
+    for name, (parameters, constants) in WITHOUT.items():
+        with ExitStack() as stack:
+            for constant in constants:
+                stack.enter_context(patch.object(*constant))
+            losses = [task.loss(ours(task, **parameters).fit(task.X, task.y)) for task in chosen]
+        ratios = {t.name: a / b for t, a, b in zip(chosen, losses, full, strict=True) if a != b}
+        if ratios:
+            most = max(ratios, key=ratios.__getitem__)
+            mean = geometric_mean(ratios.values())
+            yield f"{name:<22}{len(ratios):>7}{mean:>8.3f}  {ratios[most]:.3f} on {most}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="+", choices=GROUPS)
+    parser.add_argument("--ingredients", action="store_true", help="take each away in turn")
+    parser.add_argument("--seed", type=int, default=0, help="of the split into training and test")
+    parser.add_argument("--max-rows", type=int, default=_NEVER, help="skip larger tables")
+    options = parser.parse_args()
+    found = [task for group in options.groups for task in GROUPS[group](options.seed)]
+    if not (found := [task for task in found if len(task.y) <= options.max_rows]):
+        parser.error("no table was found. Is TREELEARN_DATA set?")
+    for row in (without_each if options.ingredients else beside_catboost)(found):
+        print(row, flush=True)

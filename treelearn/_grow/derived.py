@@ -1,0 +1,86 @@
+"""The columns that a booster derives from categories: ordered mean targets, and counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.training import TrainingData
+from treelearn._grow.encoding import Encoder
+from treelearn._model.lookups import Categories, Floats, Lookup, Part, PartReader, widen_schema
+
+_N_ORDERS, _SMOOTHING = 4, 1.0
+# How many steps make the standard deviation of the targets around their means.
+_STEPS_PER_DEVIATION = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Derived:
+    lookups: tuple[Lookup, ...]
+    #: The lookups' columns for the training rows, in which no row has seen its own label.
+    columns: tuple[NDArray[np.floating], ...]
+
+    def __add__(self, other: "Derived") -> "Derived":
+        return Derived(self.lookups + other.lookups, self.columns + other.columns)
+
+    def take(self, rows: NDArray[np.integer]) -> "Derived":
+        return Derived(self.lookups, tuple(column[rows] for column in self.columns))
+
+    def widen(self, data: TrainingData) -> TrainingData:
+        if not self.lookups:
+            return data
+        schema = widen_schema(data.schema, self.lookups)
+        return replace(data, table=data.table.append(self.columns), schema=schema)
+
+
+NOTHING_DERIVED = Derived((), ())
+
+
+def derive(data: TrainingData, groups: Sequence[Sequence[Part]], seed: int) -> Derived:
+    """Statistics are rounded to whole steps.
+
+    The rows of a large category differ only by their place in the order, which tells a little about
+    their own labels. A tree that could part them would learn that, which fails on new rows.
+    """
+    if not groups:
+        return NOTHING_DERIVED
+    encoder, reader = Encoder.of(data, _SMOOTHING).standardised(), PartReader(data.table)
+    orders, shares = encoder.shuffle(_N_ORDERS, seed), encoder.weights / encoder.weights.sum()
+    sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+    lookups, columns = [], []
+    for parts in groups:
+        categories, codes = Categories.learn(parts, reader)
+        means = encoder.in_orders(codes, categories.n_codes, orders)
+        variances = (np.square(means - encoder.targets.T) * shares).sum(axis=1, keepdims=True)
+        steps = np.sqrt(np.maximum(variances, 1e-12)) / _STEPS_PER_DEVIATION
+        counts = np.bincount(codes, sizes, categories.n_codes + 1).astype(np.float64)
+        known = _round(encoder.learn(categories, codes).means / steps)
+        lookups.append(Lookup(categories, known, _round_counts(counts)))
+        # A new row is not in its own count either.
+        columns += [*_round(means / steps), _round_counts(counts.take(codes) - sizes)]
+    return Derived(tuple(lookups), tuple(columns))
+
+
+def rederive(
+    data: TrainingData, earlier: Sequence[Lookup], n_current: int, seed: int
+) -> tuple[Derived, int]:
+    """For a warm start: all the columns, and how many of the first only earlier trees may use.
+
+    Earlier trees need the lookups that they had. On other rows, new trees get new ones.
+    """
+    n_retired = len(earlier) - n_current
+    fresh = derive(data, [lookup.categories.parts for lookup in earlier[n_retired:]], seed)
+    is_same = all(map(Lookup.equals, fresh.lookups, earlier[n_retired:]))
+    retired, reader = tuple(earlier[:n_retired] if is_same else earlier), PartReader(data.table)
+    columns = tuple(column for lookup in retired for column in lookup.read(reader))
+    return Derived(retired, columns) + fresh, len(columns)
+
+
+def _round(values: Floats) -> NDArray[np.float32]:
+    return values.round().astype(np.float32)
+
+
+def _round_counts(counts: Floats) -> NDArray[np.float32]:
+    """To half octaves."""
+    return np.frexp(np.square(1 + counts.clip(0, 1e100)))[1].astype(np.float32)

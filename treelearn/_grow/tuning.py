@@ -1,0 +1,75 @@
+"""Find how many rounds some growers need, by validation inside the training rows.
+
+Held-out rows stay in the binned table as rows that are never drawn. So one table serves all folds
+and the final fit, and the trees need not be kept or walked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm.auto import trange
+
+from treelearn._data.training import TrainingData
+from treelearn._grow.boosting import Grower
+from treelearn._grow.losses import Loss, ScoredRows
+from treelearn._grow.row_sampling import RowSampler
+from treelearn._runtime.team import Team
+
+N_FOLDS = 5
+# Folds are used until they have held out this many rows.
+_ENOUGH_HELD_ROWS = 4000
+# Stop once the best round lies this many rounds, and this share of its own number, behind.
+_PATIENCE, _PATIENCE_SHARE = 10, 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    n_rounds: int
+    loss: float
+
+
+@dataclass(frozen=True, slots=True)
+class Prober:
+    data: TrainingData
+    loss: Loss
+    sampler: RowSampler
+    seed: int
+    team: Team
+
+    def run(self, growers: Sequence[Grower], max_rounds: int, label: str | None) -> Probe:
+        folds = [(self._start(is_held), is_held.view(np.uint8)) for is_held in self._deal()]
+        best = Probe(0, sum(rows.update() for rows, _ in folds))
+        for number in trange(
+            1, max_rounds + 1, desc=label, unit="round", leave=False, disable=not label
+        ):
+            for fold, (rows, is_held) in enumerate(folds):
+                seed = self.seed << 32 | (fold + 1) << 28 | number
+                is_left_out = self.sampler.leave_out(rows, seed)
+                if self.loss.leaf_quantile is not None:
+                    rows.hessians *= 1 - is_held
+                is_left_out = is_held if is_left_out is None else is_held | is_left_out
+                growers[(number - 1) % len(growers)].grow(rows, is_left_out, seed)
+            if (loss := sum(rows.update() for rows, _ in folds)) < best.loss:
+                best = Probe(number, loss)
+            if number >= (1 + _PATIENCE_SHARE) * best.n_rounds + _PATIENCE:
+                break
+        return best
+
+    def _deal(self) -> list[NDArray[np.bool_]]:
+        """Folds of like targets."""
+        n_rows = self.data.table.n_rows
+        order = np.random.default_rng(self.seed).permutation(n_rows)
+        order = order[np.argsort(self.data.targets[order, 0], kind="stable")]
+        fold_of = np.empty(n_rows, np.intp)
+        fold_of[order] = np.arange(n_rows) % N_FOLDS
+        n_used = min(N_FOLDS, -(-N_FOLDS * _ENOUGH_HELD_ROWS // n_rows))
+        return [fold_of == (fold + N_FOLDS // 2) % N_FOLDS for fold in range(n_used)]
+
+    def _start(self, is_held: NDArray[np.bool_]) -> ScoredRows:
+        rows = ScoredRows.at_base(self.data, self.loss, self.team)
+        rows.loss_weights = np.where(
+            is_held, 1.0 if self.data.weights is None else self.data.weights, 0
+        )
+        return rows

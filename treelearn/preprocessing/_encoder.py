@@ -1,0 +1,326 @@
+"""Replace categories by their mean targets."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import TransformerMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags
+
+from treelearn import _settings
+from treelearn._base import TreeEstimator
+from treelearn._data.containers import as_frame
+from treelearn._data.errors import InputError, show
+from treelearn._data.limits import check_limit
+from treelearn._data.names import check_given_names, name_classes
+from treelearn._data.parameters import (
+    ARRAY_LIKE,
+    CATEGORICAL_FEATURES,
+    RANDOM_STATE,
+    SPLITTER,
+    Boolean,
+    Integer,
+    OneOf,
+    Real,
+    Rule,
+)
+from treelearn._data.passthrough import Piece, join_as_array, join_as_frame
+from treelearn._data.schema import Schema
+from treelearn._data.sources import open_source
+from treelearn._data.targets import has_classes
+from treelearn._data.training import TrainingData
+from treelearn._grow.combinations import list_parts
+from treelearn._grow.encoding import Encoder, Order, Rows
+from treelearn._model.lookups import (
+    MAX_COMBINATIONS,
+    Categories,
+    Codes,
+    Floats,
+    LookupModel,
+    PartReader,
+    count_combinations,
+)
+
+
+class CatEncoder(TransformerMixin, TreeEstimator):
+    """Replace each category by its mean target, and pass the other columns through.
+
+    A category becomes ``(sum of y + smoothing * prior) / (count + smoothing)``. Missing is a
+    category, and one that training did not have is encoded as missing is. ``fit_transform`` hides
+    each row's own label from it, and so differs from ``fit`` followed by ``transform``.
+
+    Parameters
+    ----------
+    scheme : {"ordered", "sequential", "kfold", "in_sample"}, default="ordered"
+        The rows from which ``fit_transform`` encodes a row: those before it in random orders, those
+        before it in the table (for time series), those of the other folds, or all. The last leaks
+        the row's label, and a model behind it will overfit.
+    n_permutations : int, default=4
+        How many random orders are averaged. Hundreds approach leave-one-out, which leaks.
+    cv : int, splitter or list of (train, test) indices, default=5
+        The folds of ``"kfold"``. A row that is in no test part gets the prior.
+    smoothing : float, default=1.0
+        How many rows the prior is worth.
+    prior : float or array-like of shape (n_classes,), default=None
+        None takes the mean target. With two classes, it is the share of the second.
+    counts : bool, default=False
+        Add a column with each category's weight in the training rows.
+    combinations : "pairs" or list of lists of columns, default=None
+        Also encode these groups, given by name or position, or all pairs of categorical columns.
+        A numeric column of more than 32 values takes part by 8 ranges.
+    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
+        Three or more classes take a column each. ``"auto"`` reads numbers as classes if they are
+        whole and have at most 100 values.
+    categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
+        Text and categorical columns are always encoded. Names, positions or a mask add others.
+    random_state : int or RandomState, default=None
+        Seeds the orders and the folds.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, unless the target is continuous.
+    prior_ : ndarray of shape (1,) or (n_classes,)
+        What an empty category becomes.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if the table had them.
+
+    Examples
+    --------
+    >>> from treelearn import CatEncoder
+    >>> X = [["Oslo", 31], ["Oslo", 45], ["Oslo", 28], ["Lima", 52]]
+    >>> encoder = CatEncoder().fit(X, ["buys", "buys", "leaves", "leaves"])
+    >>> encoder.transform([["Lima", 40], ["Pune", 40]]).tolist()
+    [[0.75, 40.0], [0.5, 40.0]]
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "scheme": OneOf("ordered", "sequential", "kfold", "in_sample"),
+        "n_permutations": Integer(1, 1000),
+        "cv": Integer(2) | SPLITTER,
+        "smoothing": Real(0),
+        "prior": OneOf(None) | Real(-np.inf, open_low=True) | ARRAY_LIKE,
+        "counts": Boolean(),
+        "combinations": OneOf(None, "pairs") | ARRAY_LIKE,
+        "target_type": OneOf("auto", "binary", "multiclass", "continuous"),
+        "categorical_features": CATEGORICAL_FEATURES,
+        "random_state": RANDOM_STATE,
+    }
+    scheme: str
+    n_permutations: int
+    cv: Any
+    smoothing: float
+    prior: Any
+    counts: bool
+    combinations: Any
+    target_type: str
+    _model: Any
+
+    def __init__(
+        self,
+        *,
+        scheme: str = "ordered",
+        n_permutations: int = 4,
+        cv: Any = 5,
+        smoothing: float = 1.0,
+        prior: Any = None,
+        counts: bool = False,
+        combinations: Any = None,
+        target_type: str = "auto",
+        categorical_features: Any = "from_dtype",
+        random_state: Any = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn each category's mean target.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            self._learn(X, y, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Fit, and encode each training row from the rows that ``scheme`` lets it see.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix.
+        y : array-like of shape (n_samples,)
+            The target, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        table of shape (n_samples, n_columns)
+            As :meth:`transform` returns it.
+        """
+        with self._fitting():
+            data, encoder, all_codes = self._learn(X, y, sample_weight)
+            if data.kept_rows is not None:
+                reader = PartReader(data.schema.read(X))
+                all_codes = [each.categories.find(reader) for each in self._model.lookups]
+                encoder = encoder.spread(data.kept_rows, data.n_input_rows)
+            average, blocks = self._choose_average(encoder, X, y), []
+            for lookup, codes in zip(self._model.lookups, all_codes, strict=True):
+                means = average(codes.astype(np.int32, copy=False), lookup.categories.n_codes + 1)
+                blocks.append([*means, *([lookup.counts.take(codes)] if self.counts else [])])
+            return self._join(X, blocks)
+
+    def transform(self, X: Any) -> Any:
+        """Encode new rows by all the training rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        table of shape (n_samples, n_columns)
+            Columns keep their order, and combinations come last. It is an array of floats, or of
+            objects if dates pass through, or a sparse matrix if ``X`` is one. Under ``set_output``,
+            the columns of a data frame keep their types.
+        """
+        reader = PartReader(self._read_table(X))
+        return self._join(X, [list(lookup.read(reader)) for lookup in self._model.lookups])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns that ``transform`` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of str
+            Such as ``town``, ``town_count``, ``town+plan``, or ``town_red`` for the class ``red``.
+        """
+        self._fitted_model()
+        own = check_given_names(self, input_features)
+        ends = name_classes(self.classes_) if len(self.prior_) > 1 else [""]
+        taken, blocks = set(own), []
+        for lookup in self._model.lookups:
+            columns, names = lookup.categories.columns, []
+            for end in [*ends, "_count"][: lookup.n_columns]:
+                name = "+".join(own[column] for column in columns) + end
+                while name in taken and (end or len(columns) > 1):
+                    name += "_"
+                taken.add(name)
+                names.append(name)
+            blocks.append(names)
+        pieces = self._model.arrange(blocks)
+        return np.array([own[each] if isinstance(each, int) else each for each in pieces], object)
+
+    def _has_classes(self, y: Any) -> bool:
+        if self.target_type == "auto":
+            return has_classes(y, refuses_doubt=False)
+        return self.target_type != "continuous"
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Encoder, list[Any]]:
+        for name in ("_labels", "classes_"):
+            self.__dict__.pop(name, None)
+        data = self._read_training_data(X, y, sample_weight)
+        if self.target_type == "binary" and len(self.classes_) > 2:
+            raise InputError(f"target_type is 'binary', but y has {len(self.classes_)} classes.")
+        encoder, reader = Encoder.of(data, float(self.smoothing)), PartReader(data.table)
+        encoder = replace(encoder, prior=self._read_prior(encoder.prior))
+        lookups, all_codes = [], []
+        for columns in self._list_groups(data.schema):
+            parts = list_parts(data, columns)
+            owner = f"The group {', '.join(map(data.schema.column_label, columns))}"
+            check_limit(count_combinations(parts), MAX_COMBINATIONS, owner, "possible combinations")
+            categories, codes = Categories.learn(parts, reader)
+            lookup = encoder.learn(categories, codes)
+            lookups.append(lookup if self.counts else replace(lookup, counts=None))
+            all_codes.append(codes)
+        self._model, self.prior_ = LookupModel(data.schema, tuple(lookups)), encoder.prior
+        return data, encoder, all_codes
+
+    def _read_prior(self, means: Floats) -> Floats:
+        if self.prior is None:
+            return means
+        given = np.asarray(self.prior, object).ravel()
+        rule = Real(0, 1) if hasattr(self, "classes_") else Real(-np.inf, open_low=True)
+        if len(given) not in (1, len(means)) or not all(map(rule.accepts, given)):
+            wanted = f", or one for each of the {len(means)} classes" * (len(means) > 1)
+            raise InputError(f"prior must be {rule}{wanted}. Got {show(self.prior)} instead.")
+        return np.broadcast_to(given, means.shape).astype(np.float64)
+
+    def _list_groups(self, schema: Schema) -> list[tuple[int, ...]]:
+        singles = np.flatnonzero(schema.n_levels >= 0).tolist()
+        groups: Iterable[tuple[int, ...]] = ()
+        if isinstance(self.combinations, str):
+            groups = combinations(singles, 2)
+        elif self.combinations is not None:
+            groups = _settings.read_groups("combinations", self.combinations, schema)
+            if any(len(group) < 2 for group in groups):
+                raise InputError("Each of combinations must have at least two different columns.")
+        return [*((column,) for column in singles), *dict.fromkeys(groups)]
+
+    def _choose_average(self, encoder: Encoder, X: Any, y: Any) -> Callable[[Codes, int], Floats]:
+        n_rows = len(encoder.weights)
+        if self.scheme == "ordered":
+            orders = encoder.shuffle(self.n_permutations, self._draw_seed())
+            return partial(encoder.in_orders, orders=orders)
+        if self.scheme == "sequential":
+            return partial(encoder.in_orders, orders=[Order(encoder, np.arange(n_rows))])
+        if self.scheme == "kfold":
+            return partial(encoder.in_folds, folds=list(self._split(X, y, n_rows)))
+        return partial(encoder.in_folds, folds=[(np.arange(n_rows),) * 2])
+
+    def _split(self, X: Any, y: Any, n_rows: int) -> Iterator[tuple[Rows, Rows]]:
+        rows = np.arange(n_rows)
+        if isinstance(self.cv, int | np.integer):
+            # Folds that were balanced by the target would carry a trace of it.
+            fold_of = np.random.default_rng(self._draw_seed()).permutation(n_rows) % self.cv
+            for fold in range(min(self.cv, n_rows)):
+                yield rows[fold_of != fold], rows[fold_of == fold]
+            return
+        for train, test in check_cv(self.cv).split(X, y):
+            try:
+                train, test = (
+                    rows[np.asarray(part) if len(part) else []] for part in (train, test)
+                )
+            except IndexError as error:
+                raise InputError(f"A split in cv does not fit the rows of X: {error}") from None
+            if np.isin(test, train).any():
+                raise InputError("A split in cv has a row on both sides, which would leak.")
+            yield train, test
+
+    def _join(self, X: Any, blocks: list[list[Any]]) -> Any:
+        pieces: list[Piece] = self._model.arrange(blocks)
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        wanted, frame = wanted or get_config()["transform_output"], as_frame(X)
+        if type(frame).__module__.partition(".")[0] == wanted:
+            return join_as_frame(frame, pieces)
+        return join_as_array(open_source(X), pieces)
