@@ -38,7 +38,14 @@ class Prober:
     seed: int
     team: Team
 
-    def run(self, growers: Sequence[Grower], max_rounds: int, label: str | None) -> Probe:
+    def run(
+        self,
+        growers: Sequence[Grower],
+        max_rounds: int,
+        label: str | None,
+        rival: Probe | None = None,
+    ) -> Probe:
+        """Given a rival of cheaper trees, give up unless ahead in a third of its rounds."""
         folds = [(self._start(is_held), is_held.view(np.uint8)) for is_held in self._deal()]
         best = Probe(0, sum(rows.update() for rows, _ in folds))
         for number in trange(
@@ -54,6 +61,8 @@ class Prober:
             if (loss := sum(rows.update() for rows, _ in folds)) < best.loss:
                 best = Probe(number, loss)
             if number >= (1 + _PATIENCE_SHARE) * best.n_rounds + _PATIENCE:
+                break
+            if rival and 3 * number >= rival.n_rounds and best.loss > rival.loss:
                 break
         return best
 

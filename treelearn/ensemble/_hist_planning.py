@@ -46,7 +46,7 @@ _SLOWEST_RATE, _MAX_TUNED_ROUNDS = 0.025, 1000
 _STRETCH = 1.25
 # Deep trees are probed on a table of so many rows, where the usual ones needed so many rounds.
 _MIN_DEEP_ROWS, _MIN_DEEP_ROUNDS = 5000, 100
-_MAX_SMOOTH_ROWS = 10_000
+_MAX_SMOOTH_ROWS = 5000
 # The noise in split scores is this over the root of the number of rows, up to a limit.
 _NOISE, _MAX_NOISE = 30, 1.5
 _MIN_VECTOR_CLASSES = 3
@@ -159,15 +159,16 @@ class HistBooster(Booster):
         max_rounds = _MAX_PROBE_ROUNDS if is_free else 2 * _MAX_TUNED_ROUNDS
         prober = Prober(shop.data, shop.loss, self._make_sampler(), self._seed, shop.team)
 
-        def probe(mix: str) -> Probe:
+        def probe(mix: str, rival: Probe | None = None) -> Probe:
             growers = shop.equip(table, self._list_shapes(mix, shop), rate)
-            return prober.run(growers, max_rounds, f"Trying {mix} trees" if self.verbose else None)
+            label = f"Trying {mix} trees" if self.verbose else None
+            return prober.run(growers, max_rounds, label, rival)
 
         probes = {"usual": probe("usual")}
-        if table.n_rows <= _MAX_SMOOTH_ROWS and self.grow_policy == "auto":
+        if table.n_rows < _MAX_SMOOTH_ROWS and self.grow_policy == "auto":
             probes["smooth"] = probe("smooth")
         if table.n_rows >= _MIN_DEEP_ROWS and probes["usual"].n_rounds >= _MIN_DEEP_ROUNDS:
-            probes["deep"] = probe("deep")
+            probes["deep"] = probe("deep", probes["usual"])
         mix = min(probes, key=lambda name: probes[name].loss)
         n_rounds = max(probes[mix].n_rounds, 1)
         if not is_free:
