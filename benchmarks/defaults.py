@@ -76,7 +76,7 @@ def compare(task: Task) -> tuple[float, float, float, float]:
     """Our loss over CatBoost's, how many times as fast we fit and predict, and our seconds."""
     text, model = task.as_text(), ours(task)
     make = catboost.CatBoostClassifier if task.is_classification else catboost.CatBoostRegressor
-    categorical = list(task.X.select_dtypes("category"))
+    categorical = list(text.X.select_dtypes(exclude=["number", "bool"]))
     peer = make(cat_features=categorical, thread_count=1, verbose=0, allow_writing_files=False)
     seconds, peer_seconds = fit_timed(model, task), fit_timed(peer, text)
     predictions = race(

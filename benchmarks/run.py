@@ -22,6 +22,7 @@ from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shape
 from cascades import deep_forest, scanner
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
+from shipping import one_row, shap_values
 from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
@@ -209,6 +210,8 @@ GROUPS = {
         adaboost,
         deep_forest,
         scanner,
+        shap_values,
+        one_row,
     )
 }
 

@@ -11,6 +11,7 @@ except ImportError as error:
     ) from error
 
 from treelearn import measures as measures
+from treelearn._storage.files import load, save
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from treelearn.ensemble._deep import DeepForestClassifier, DeepForestRegressor
 from treelearn.ensemble._exact import GBDTClassifier, GBDTRegressor
@@ -22,6 +23,14 @@ from treelearn.ensemble._forests import (
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
+from treelearn.export._description import describe
+from treelearn.export._graphviz import export_graphviz
+from treelearn.export._onnx import export_onnx
+from treelearn.export._plots import plot_importances, plot_tree
+from treelearn.export._row import RowPredictor
+from treelearn.export._sql import export_sql
+from treelearn.export._text import export_rules, export_text
+from treelearn.inspection._shap import shap_values
 from treelearn.preprocessing._encoder import CatEncoder
 from treelearn.preprocessing._scanner import MultiGrainedScanner
 from treelearn.tree._c45 import C45Classifier
@@ -51,6 +60,18 @@ __all__ = [
     "RGFRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RowPredictor",
+    "describe",
+    "export_graphviz",
+    "export_onnx",
+    "export_rules",
+    "export_sql",
+    "export_text",
+    "load",
+    "plot_importances",
+    "plot_tree",
+    "save",
+    "shap_values",
 ]
 
 # Pickles name a class by its module. This one is public, and so will never move.

@@ -14,7 +14,7 @@ from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.parameters import Rule, check_parameters
 from treelearn._data.schema import Schema
-from treelearn._data.table import Table
+from treelearn._data.table import DenseTable, Table
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
 from treelearn._model.lookups import LookupModel
@@ -163,6 +163,8 @@ class TreeEstimator(BaseEstimator):
 
     def _read_table(self, X: Any) -> Table:
         schema = self._fitted_model().schema
+        if isinstance(X, DenseTable):
+            return X
         check_input_names(self, X, reset=False)
         return schema.read(X)
 

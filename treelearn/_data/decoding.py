@@ -18,9 +18,19 @@ def decode_level(levels: Levels, code: int) -> Any:
 
 def decode_threshold(encoding: Ordered, threshold: float) -> Any:
     """The highest value that passes a threshold, to the microsecond if it is a time."""
+    if math.isinf(threshold):
+        return threshold
     if len(encoding.pairs):
-        return _as_cell(encoding, encoding.pairs[math.floor(threshold)])
+        return _as_cell(encoding, encoding.pairs[max(math.floor(threshold), 0)])
     return _as_cell(encoding, complex(threshold))
+
+
+def decode_cell(encoding: Encoding, value: float) -> Any:
+    if math.isnan(value):
+        return None
+    if isinstance(encoding, Levels):
+        return decode_level(encoding, int(value))
+    return decode_threshold(encoding, value)
 
 
 def _as_cell(encoding: Encoding, pair: complex) -> Any:

@@ -87,7 +87,7 @@ class Labels:
         """Labels of the caller's own classes, such as enums, have no plain form and stay as is."""
         return {
             "classes": [
-                list(map(_spell, classes)) if classes.dtype == object else classes
+                list(map(spell, classes)) if classes.dtype == object else classes
                 for classes in self.classes
             ]
         }
@@ -96,7 +96,7 @@ class Labels:
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(
             [
-                object_array(list(map(_unspell, classes))) if isinstance(classes, list) else classes
+                object_array(list(map(unspell, classes))) if isinstance(classes, list) else classes
                 for classes in state["classes"]
             ]
         )
@@ -111,14 +111,14 @@ def as_keys(classes: Classes) -> list[Any]:
     return list(classes) if classes.dtype.kind in "mM" else classes.tolist()
 
 
-def _spell(label: Any) -> Any:
+def spell(label: Any) -> Any:
     for name, (label_type, write, _) in _SPELLINGS.items():
         if type(label) is label_type:
             return {"type": name, "value": write(label)}
     return label
 
 
-def _unspell(stored: Any) -> Any:
+def unspell(stored: Any) -> Any:
     return _SPELLINGS[stored["type"]][2](stored["value"]) if isinstance(stored, dict) else stored
 
 

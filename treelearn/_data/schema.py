@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.columns import object_array, read_array
 from treelearn._data.encodings import PLAIN, Encoding, Levels, encoding_from_state, learn_encoding
 from treelearn._data.errors import InputError, show
 from treelearn._data.scalars import interpret
 from treelearn._data.sources import ColumnSource, Names, Source, open_source
-from treelearn._data.table import Table
+from treelearn._data.table import DenseTable, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,18 @@ class Schema:
             except ValueError as error:
                 raise _in_column(error, self.names or source.names, index) from error.__cause__
         return source.assemble(encoded)
+
+    def read_cell(self, index: int, cell: Any) -> float:
+        """As a column of that one cell is read, with NaN for missing."""
+        try:
+            cells = interpret(read_array(object_array([cell])))
+            encoded = self.encodings.get(index, PLAIN).encode(cells)
+        except ValueError as error:
+            raise _in_column(error, self.names, index) from error.__cause__
+        return float(DenseTable(1, 1, None, {0: encoded}).column(0)[0])
+
+    def column_name(self, index: int) -> str:
+        return f"x{index}" if self.names is None else self.names[index]
 
     def _check_columns(self, source: Source) -> None:
         if source.shape[1] != self.n_columns:

@@ -22,6 +22,7 @@ N_FOLDS = 5
 _ENOUGH_HELD_ROWS = 4000
 # Stop once the best round lies this many rounds, and this share of its own number, behind.
 _PATIENCE, _PATIENCE_SHARE = 10, 0.25
+_MIN_RACED_ROUNDS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +46,10 @@ class Prober:
         label: str | None,
         rival: Probe | None = None,
     ) -> Probe:
-        """Given a rival of cheaper trees, give up unless ahead in a third of its rounds."""
+        """Given a rival of cheaper trees, give up where the recent pace would not overtake it."""
         folds = [(self._start(is_held), is_held.view(np.uint8)) for is_held in self._deal()]
         best = Probe(0, sum(rows.update() for rows, _ in folds))
+        bests = [best.loss]
         for number in trange(
             1, max_rounds + 1, desc=label, unit="round", leave=False, disable=not label
         ):
@@ -62,7 +64,9 @@ class Prober:
                 best = Probe(number, loss)
             if number >= (1 + _PATIENCE_SHARE) * best.n_rounds + _PATIENCE:
                 break
-            if rival and 3 * number >= rival.n_rounds and best.loss > rival.loss:
+            bests.append(best.loss)
+            pace = bests[number // 2] - best.loss
+            if rival and number >= _MIN_RACED_ROUNDS and best.loss - pace > rival.loss:
                 break
         return best
 

@@ -77,6 +77,19 @@ class Forest:
     def is_leaf(self) -> NDArray[np.bool_]:
         return self.kind == NodeKind.LEAF
 
+    @property
+    def can_end(self) -> NDArray[np.bool_]:
+        """The nodes whose values a row may take."""
+        marks = self.is_leaf | (self.missing_child == STAY) | (self.default_child == STAY)
+        marks[np.arange(len(marks)).repeat(self.n_keys)[self.key_child == STAY]] = True
+        return marks
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether a row may reach several leaves of one tree."""
+        children = np.r_[self.missing_child, self.default_child]
+        return bool((children == SHARES).any() or (self.kind == NodeKind.SOFT).any())
+
     def roots(self) -> NDArray[np.int64]:
         """Where each tree starts, and where the last one ends."""
         return starts_of(self.n_nodes)
@@ -96,6 +109,18 @@ class Forest:
 
     def depths(self) -> NDArray[np.int64]:
         return self.fold_ancestors(np.ones(len(self.kind), np.int64), np.add, 0)
+
+    def branch_shares(self) -> NDArray[np.float64]:
+        """Each node's share of its own and its siblings' weight."""
+        parents = self.parents()
+        totals = np.bincount(parents + 1, self.weight)[parents + 1]
+        return np.where(parents < 0, 1, self.weight / np.where(totals, totals, 1))
+
+    def tree(self, index: int) -> Self:
+        roots = self.roots()[index : index + 2]
+        return self._take(
+            slice(index, index + 1), slice(*roots), slice(*starts_of(self.n_keys)[roots])
+        )
 
     def fold_ancestors(self, amounts: NDArray[Any], combine: np.ufunc, empty: Any) -> NDArray[Any]:
         """For each node, combine the amounts of all those above it.

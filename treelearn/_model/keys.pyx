@@ -1,29 +1,15 @@
 """Number distinct integers as they appear, and find them again, by hashing."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
-
-from treelearn._runtime.seeded cimport scramble
 
 import numpy as np
 
 
 @cython.final
 cdef class KeyIndex:
-    cdef int32_t[::1] slots  # a key's number plus 1, or 0
-    cdef int64_t[::1] keys
-    cdef uint64_t mask
-    cdef Py_ssize_t n_keys
-
     def __init__(self, max_keys):
         self.mask = (4 << int(max_keys).bit_length()) // 2 - 1
         self.slots, self.keys = np.zeros(self.mask + 1, np.int32), np.empty(max_keys, np.int64)
-
-    cdef inline int32_t* slot_of(self, int64_t key) noexcept nogil:
-        cdef uint64_t at = scramble(key) & self.mask
-        while self.slots[at] and self.keys[self.slots[at] - 1] != key:
-            at = (at + 1) & self.mask
-        return &self.slots[at]
 
     def add(self, const int64_t[::1] keys):
         """Each key's number. There may be no more distinct ones than there is room for."""

@@ -81,10 +81,10 @@ class Categories:
     def find(self, reader: PartReader) -> NDArray[np.integer]:
         """Each row's code, which is `n_codes` for a combination that is not known."""
         keys = reader.join(self.parts)
-        return keys if self.keys is None else self._index.find(keys)
+        return keys if self.keys is None else self.index.find(keys)
 
     @cached_property
-    def _index(self) -> KeyIndex:
+    def index(self) -> KeyIndex:
         index = KeyIndex(self.n_codes)
         index.add(np.ascontiguousarray(self.keys, np.int64))
         return index
@@ -103,11 +103,14 @@ class Lookup:
     def n_columns(self) -> int:
         return len(self.means) + (self.counts is not None)
 
+    @property
+    def tables(self) -> list[NDArray[np.floating]]:
+        """For each of its columns, the value of each code."""
+        return [*self.means] if self.counts is None else [*self.means, self.counts]
+
     def read(self, reader: PartReader) -> Iterator[NDArray[np.floating]]:
         codes = self.categories.find(reader)
-        yield from self.means.take(codes, axis=1)
-        if self.counts is not None:
-            yield self.counts.take(codes)
+        return (values.take(codes) for values in self.tables)
 
     def equals(self, other: "Lookup") -> bool:
         """Of two that have the same parts."""
@@ -173,6 +176,11 @@ def list_sources(schema: Schema, lookups: Sequence[Lookup]) -> NDArray[np.int32]
         part = next(part for part in lookup.categories.parts if part.edges is None)
         sources.append(np.full(lookup.n_columns, part.column))
     return np.concatenate(sources).astype(np.int32)
+
+
+def list_derived(lookups: Sequence[Lookup]) -> list[tuple[Lookup, NDArray[np.floating]]]:
+    """For each derived column, its lookup and its value for each code."""
+    return [(lookup, values) for lookup in lookups for values in lookup.tables]
 
 
 def pass_back(amounts: Floats, lookups: Sequence[Lookup]) -> Floats:

@@ -87,6 +87,14 @@ class Model:
         """The model for a table that has the derived columns already."""
         return replace(self, schema=widen_schema(self.schema, self.lookups), lookups=())
 
+    def as_sum(self) -> "Model":
+        """Of a model whose trees are added, averaged or counted: one that only adds them."""
+        if self.combine == "sum":
+            return self
+        trees = self._one_hot if self.combine == "majority" else self
+        value = trees.forest.value / (self.weigh_trees().sum() or 1)
+        return replace(self, forest=replace(trees.forest, value=value), combine="sum")
+
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
         """The sums before the link, of shape (rows, outputs)."""
         if self.combine == "majority":
@@ -104,19 +112,22 @@ class Model:
     def predict_shares(self, table: Table) -> NDArray[np.float64]:
         """The class probabilities, from trees whose values are class shares."""
         if self.combine == "vote":
-            votes = (member._vote_in_committee(table) for member in self._members)
+            votes = (member._vote_in_committee(table) for member in self.members)
             return count_votes(votes, table.n_rows, len(self.base))
         if self.smoothing is None:
             return self.predict_raw(table, None)
-        sums = self._smoothed.predict_raw(table, None)
+        sums = self.smoothed.predict_raw(table, None)
         return finish_smoothing(self.forest, self.smoothing, sums)
 
     def predict_classes(self, table: Table) -> NDArray[np.intp]:
         """Each row's class. A tie goes to the one that smoothing favours, or else to the first."""
         if self.combine == "vote":
             return self.predict_shares(table).argmax(axis=1)
-        favours = self.forest.value[0] if self.smoothing == "prior" else None
-        return choose_classes(self.predict_raw(table, None), self.costs, favours)[0]
+        return choose_classes(self.predict_raw(table, None), self.costs, self.favours)[0]
+
+    @property
+    def favours(self) -> NDArray[np.float64] | None:
+        return self.forest.value[0] if self.smoothing == "prior" else None
 
     def vote(self, table: Table) -> Votes:
         """As one of a committee: each row's class, and the unsmoothed confidence in it."""
@@ -146,7 +157,7 @@ class Model:
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:
         """Each row's leaf in each tree, numbered within the tree."""
         with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
-            return self._walker.find_leaves(derive_columns(table, self.lookups), team)
+            return self.walker.find_leaves(derive_columns(table, self.lookups), team)
 
     def trace_paths(self, table: Table, n_jobs: int | None) -> csr_matrix:
         """A matrix of rows by nodes, with a 1 wherever the row passes through the node."""
@@ -170,7 +181,7 @@ class Model:
     def importances(self) -> NDArray[np.float64]:
         """Each input column's share of the gain. Trees that are not summed count by weight."""
         tree_weights = None if self.combine == "sum" else self.weigh_trees()
-        return pass_back(self.forest.share_gains(self._n_columns, tree_weights), self.lookups)
+        return pass_back(self.forest.share_gains(self.n_columns, tree_weights), self.lookups)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -198,11 +209,12 @@ class Model:
         return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), lookups=lookups)
 
     @property
-    def _n_columns(self) -> int:
+    def n_columns(self) -> int:
+        """With the derived ones."""
         return widen_schema(self.schema, self.lookups).n_columns
 
     def _vote_in_committee(self, table: Table) -> Votes:
-        sums = self._smoothed.predict_raw(table, None)
+        sums = self.smoothed.predict_raw(table, None)
         labels = choose_classes(sums[:, :-1], self.costs, self.forest.value[0])[0]
         shares = weigh_by_costs(finish_smoothing(self.forest, "prior", sums), self.costs)
         return labels, shares[np.arange(len(labels)), labels]
@@ -215,16 +227,16 @@ class Model:
     def _predictor_for(self, table: Table) -> Walker | BytewisePredictor:
         n_trees = self.forest.n_trees
         if table.n_rows < _MIN_BYTEWISE_ROWS or n_trees < _MIN_BYTEWISE_TREES:
-            return self._walker
+            return self.walker
         if self._bytewise is None or (
             isinstance(table, SparseTable)
             and len(self._bytewise.columns) > _MAX_SPARSE_COLUMNS_PER_TREE * n_trees
         ):
-            return self._walker
+            return self.walker
         return self._bytewise
 
     @cached_property
-    def _members(self) -> list[Self]:
+    def members(self) -> list[Self]:
         return [replace(self, forest=tree, combine="sum") for tree in self.forest.split(1)]
 
     @cached_property
@@ -238,13 +250,13 @@ class Model:
         return replace(self, forest=replace(self.forest, value=value), combine="sum")
 
     @cached_property
-    def _smoothed(self) -> "Model":
+    def smoothed(self) -> "Model":
         forest = prepare_smoothing(self.forest, self.smoothing or "prior")
         return Model(self.schema, forest, np.zeros(forest.value.shape[1]))
 
     @cached_property
-    def _walker(self) -> Walker:
-        return Walker(self.forest, self._n_columns)
+    def walker(self) -> Walker:
+        return Walker(self.forest, self.n_columns)
 
     @cached_property
     def _bytewise(self) -> BytewisePredictor | None:

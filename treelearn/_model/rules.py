@@ -63,6 +63,9 @@ class RuleSet:
     #: The probabilities of a row that no rule covers.
     default: NDArray[np.float64]
 
+    def widest_first(self) -> list[Rule]:
+        return sorted(self.rules, key=lambda rule: -round(rule.coverage, 6))
+
     def score(
         self, holds: Callable[[Condition], NDArray[np.bool_]], n_rows: int
     ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
@@ -73,7 +76,7 @@ class RuleSet:
         """
         sums, narrowest = np.zeros((2, len(self.priors), n_rows))
         n_applying = np.zeros(n_rows)
-        for rule in sorted(self.rules, key=lambda rule: -round(rule.coverage, 6)):
+        for rule in self.widest_first():
             rows = np.flatnonzero(functools.reduce(np.logical_and, map(holds, rule.conditions)))
             sums[rule.label, rows] += rule.vote
             narrowest[rule.label, rows] = rule.vote

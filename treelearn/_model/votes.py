@@ -12,6 +12,9 @@ Votes = tuple[NDArray[np.intp], NDArray[np.float64]]
 
 # These outweigh the rounding in a sum of shares, and no real difference.
 _ORDER_NUDGE, _FAVOUR_NUDGE = 1e-12, 1e-7
+LEAST_CONFIDENCE = 1e-9
+#: Of the weights, rounding aside.
+HALF = (1 - 1e-12) / 2
 
 
 def split_outputs(
@@ -43,16 +46,21 @@ def choose_classes(
 ) -> Votes:
     """The most probable class, or the cheapest. Of tied ones, the first most favoured wins."""
     shares = weigh_by_costs(shares, costs)
-    nudges = -_ORDER_NUDGE * np.arange(shares.shape[1]) / shares.shape[1]
-    labels = (shares + (nudges if favours is None else nudges + _FAVOUR_NUDGE * favours)).argmax(1)
+    labels = (shares + nudge(shares.shape[1], favours)).argmax(axis=1)
     return labels, shares[np.arange(len(shares)), labels]
+
+
+def nudge(n_classes: int, favours: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    """What is added to each class's share to settle ties."""
+    nudges = -_ORDER_NUDGE * np.arange(n_classes) / n_classes
+    return nudges if favours is None else nudges + _FAVOUR_NUDGE * favours
 
 
 def count_votes(members: Iterable[Votes], n_rows: int, n_classes: int) -> NDArray[np.float64]:
     """Each class's share of the confidence of the members that chose it."""
     sums, rows = np.zeros((n_rows, n_classes)), np.arange(n_rows)
     for labels, confidence in members:
-        sums[rows, labels] += confidence.clip(min=1e-9)
+        sums[rows, labels] += confidence.clip(min=LEAST_CONFIDENCE)
     sums /= sums.sum(axis=1, keepdims=True)
     return sums
 
@@ -75,5 +83,5 @@ def weighted_median(
 ) -> NDArray[np.float64]:
     """In each row, the lowest value at which the weights reach half of their total."""
     order, rows = values.argsort(axis=1), np.arange(len(values))
-    has_half = weights[order].cumsum(axis=1) >= weights.sum() / 2 * (1 - 1e-12)
+    has_half = weights[order].cumsum(axis=1) >= weights.sum() * HALF
     return values[rows, order[rows, has_half.argmax(axis=1)]]

@@ -5,13 +5,14 @@ binary test needs no branch.
 """
 
 cimport cython
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from treelearn._data.views cimport TileReader
-from treelearn._model.nodes cimport (
-    LEAF, LEVELS, SHARES, SOFT, STAY, THRESHOLD, ForestView, view_forest
-)
+from treelearn._model.choosing cimport BLEND, choose_child, find_high_share
+from treelearn._model.nodes cimport LEAF, LEVELS, SHARES, STAY, THRESHOLD, ForestView, view_forest
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
 
@@ -30,8 +31,7 @@ cdef enum:
     GROUP_BYTES = 1 << 19
     MIN_GROUPED_ROWS = 1024
     STEPS_BETWEEN_WEEDINGS = 3
-    # In place of a child: the value lies within a soft threshold.
-    BLEND = -3
+    TREES_IN_STEP = 16
 
 
 cdef struct Share:
@@ -73,36 +73,6 @@ cdef struct Walk:
     bint is_numeric
     const uint8_t* asks  # (trees, rows), or NULL if every tree is asked about every row
     const double* shares  # as a `Grove` has them, or NULL
-
-
-cdef int choose_child(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
-    """The position of the child that a value goes to, or SHARES, STAY or BLEND."""
-    if isnan(value):
-        return forest.missing_child[node]
-    if forest.kind[node] == THRESHOLD:
-        return value > forest.threshold[node]
-    cdef Py_ssize_t at = forest.key_start[node], stop = forest.key_start[node + 1]
-    cdef Py_ssize_t half, count = stop - at
-    if forest.kind[node] == SOFT:
-        return 0 if value <= forest.key[at] else 1 if value >= forest.key[at + 1] else BLEND
-    if count == 0:
-        return forest.default_child[node]
-    while count > 1:
-        half = count // 2
-        at += half * (forest.key[at + half - 1] < value)
-        count -= half
-    if forest.key[at] < value or (forest.kind[node] == LEVELS and forest.key[at] != value):
-        return forest.default_child[node]
-    return forest.key_child[at]
-
-
-cdef double find_high_share(const ForestView* forest, Py_ssize_t node, double value) noexcept nogil:
-    """How much of a value within a soft threshold goes high. Halving first cannot overflow."""
-    cdef double centre = forest.threshold[node]
-    cdef bint is_high = value > centre
-    cdef double width = forest.key[forest.key_start[node] + is_high] / 2 - centre / 2
-    cdef double reach = (value / 2 - centre / 2) / width if width else 0
-    return (1 + reach if is_high else 1 - reach) / 2
 
 
 cdef int32_t* list_levels(
@@ -356,7 +326,7 @@ cdef class Walker:
     cdef ForestView forest
     cdef Step* steps
     cdef Py_ssize_t stack_size
-    cdef object columns
+    cdef const int32_t[::1] columns
     cdef bint is_numeric  # whether every test is a plain threshold
     cdef const double* shares
 
@@ -430,6 +400,46 @@ cdef class Walker:
         if asks is not None:
             marks = <const uint8_t*>arena.keep(np.ascontiguousarray(asks))
         self.run(table, NULL, &sums[0, 0], sums.shape[1], marks, team)
+
+    def sum_row(self, const double[::1] row, const double[::1] base):
+        """The sums of one row, as a list, from trees that share no row among their branches."""
+        cdef Py_ssize_t at, tree, first = 0, n_trees, root, n_moved, n_slots = len(self.columns)
+        cdef Py_ssize_t n_values = self.forest.n_values
+        cdef double* slots = <double*>malloc((n_slots + len(base)) * sizeof(double))
+        if slots == NULL:
+            raise MemoryError
+        cdef double* sums = slots + n_slots
+        cdef int32_t nodes[TREES_IN_STEP]
+        cdef int32_t node
+        for at in range(n_slots):
+            slots[at] = row[self.columns[at]]
+        for at in range(len(base)):
+            sums[at] = base[at]
+        while first < self.forest.n_trees:
+            n_moved = n_trees = min(<Py_ssize_t>TREES_IN_STEP, self.forest.n_trees - first)
+            memset(nodes, 0, sizeof(nodes))
+            while n_moved:
+                n_moved = 0
+                for tree in range(n_trees):
+                    root, node = self.forest.roots[first + tree], nodes[tree]
+                    if self.is_numeric:
+                        nodes[tree] = take_numeric_step(self.steps + root, node, slots, 1)
+                    else:
+                        nodes[tree] = take_step(
+                            &self.forest, self.steps + root, root, node, slots, 1
+                        )
+                    n_moved += nodes[tree] != node
+            for tree in range(n_trees):
+                root = self.forest.roots[first + tree]
+                for at in range(n_values):
+                    sums[self.forest.first_output[first + tree] + at] += self.forest.value[
+                        (root + nodes[tree]) * n_values + at
+                    ]
+            first += n_trees
+        try:
+            return [sums[at] for at in range(len(base))]
+        finally:
+            free(slots)
 
     def find_leaves(self, table, Team team):
         """Each row's leaf in each tree. A row that is shared follows the heaviest child."""

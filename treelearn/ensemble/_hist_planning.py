@@ -41,6 +41,8 @@ _MAY_BE_AUTO = (
 _PLAIN_ROUNDS, _PLAIN_RATE = 100, 0.1
 _MIN_TUNED_ROWS, _TUNED_PATIENCE = 100, 100
 _PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
+# In a small table the time goes to bins, not to rows, so a probe has fewer.
+_ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
 _SLOWEST_RATE, _MAX_TUNED_ROUNDS = 0.025, 1000
 # The final fit has all the rows and smaller steps, so it can go this much further than a probe.
 _STRETCH = 1.25
@@ -125,9 +127,12 @@ class HistBooster(Booster):
             shop = replace(shop, has_vectors=self.settings_["vector_leaves"])
         rate = rate if self.learning_rate == "auto" else self.learning_rate
         n_rounds = n_rounds if self.n_estimators == "auto" else self.n_estimators
-        table = shop.bin(self._list_shapes(self._mix, shop)[-1], self.max_bins)
+        shape = self._list_shapes(self._mix, shop)[-1]
+        table = shop.bin(shape, self.max_bins)
         if tunes:
-            self._mix, rate, n_rounds = self._tune(shop, table)
+            n_bins = max(data.table.n_rows // _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS)
+            coarse = shop.bin(shape, n_bins) if n_bins < self.max_bins else table
+            self._mix, rate, n_rounds = self._tune(shop, coarse)
             # Validation rows may ask for more rounds than the training rows did.
             n_rounds *= 2 if validates and self.early_stopping else 1
         shapes, names = self._list_shapes(self._mix, shop), data.schema.names

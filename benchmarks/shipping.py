@@ -1,0 +1,60 @@
+"""Explaining and serving models, beside the peers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import catboost
+import shap
+import sklearn.ensemble
+import tasks
+from boosters import BOOSTERS
+from report import Row, race
+
+import treelearn
+
+
+def shap_values() -> Iterator[Row]:
+    """Models of equal settings. Each peer's explainer is built outside its time."""
+    task = tasks.dense(200_000)
+    X, y, rows = task.X[:20_000], task.y[:20_000], task.X_test[:256]
+    pairs = {
+        "boosted": (BOOSTERS["treelearn"](True, 1), BOOSTERS["XGBoost"](True, 1)),
+        "forest": (treelearn.RandomForestClassifier(10), sklearn.ensemble.RandomForestClassifier(10)),
+    }
+    for name, (ours, peer) in pairs.items():
+        explainer = shap.TreeExplainer(peer.fit(X, y))
+        calls = {
+            "treelearn": partial(treelearn.shap_values, ours.fit(X, y), rows, n_jobs=1),
+            "shap": partial(explainer.shap_values, rows, check_additivity=False),
+        }
+        yield Row(f"SHAP, {name}, 256 rows", 1, race(calls), 2)
+
+
+def one_row() -> Iterator[Row]:
+    """100 trees. CatBoost gets a table of one row, made outside its time, or a list."""
+    for task in tasks.named("adult"):
+        task = task.as_text()
+        categorical = list(task.X.select_dtypes(exclude="number"))
+        peer = catboost.CatBoostClassifier(100, cat_features=categorical, verbose=0, allow_writing_files=False)
+        peer.fit(task.X, task.y)
+        predictor = treelearn.RowPredictor(treelearn.HistGBDTClassifier(100).fit(task.X, task.y))
+        rows = task.X_test[:200].to_dict("records")
+        forms = {
+            "a table": [task.X_test[at : at + 1] for at in range(len(rows))],
+            "a list": [list(row.values()) for row in rows],
+        }
+        for form, inputs in forms.items():
+            ask = partial(peer.predict_proba, thread_count=1)
+            seconds = race(
+                {
+                    "treelearn": partial(_ask_all, predictor.predict_proba, rows),
+                    "CatBoost": partial(_ask_all, ask, inputs),
+                }
+            )
+            each = {name: 1e6 * total / len(rows) for name, total in seconds.items()}
+            yield Row(f"One row, against {form}", 1, each, 10, unit="us")
+
+
+def _ask_all(predict: Callable[[object], object], rows: list[object]) -> None:
+    for row in rows:
+        predict(row)

@@ -1,0 +1,226 @@
+"""save and load, on sound files and on damaged ones."""
+
+import contextlib
+import datetime as dt
+import json
+import os
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import zoo
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+from sklearn.tree import DecisionTreeRegressor
+
+import treelearn as tl
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.treelearn"
+
+
+def answer(model, X):
+    method = next(
+        name for name in ("predict_proba", "predict", "transform") if hasattr(model, name)
+    )
+    return getattr(model, method)(X)
+
+
+def reopen(model, path):
+    tl.save(model, path)
+    return tl.load(path)
+
+
+@zoo.each_model(zoo.NAMES)
+def test_every_model_comes_back_whole(model, path):
+    twin, X = reopen(model, path), zoo.new_rows()
+    assert vars(twin).keys() == vars(model).keys()
+    assert repr(twin) == repr(model)
+    assert_array_equal(answer(twin, X), answer(model, X), strict=True)
+    assert_array_equal(twin.predict(X), model.predict(X), strict=True)
+    assert str(tl.describe(twin)) == str(tl.describe(model))
+
+
+def make_others():
+    X, signal = zoo.make_table(200)
+    plain = X[["size", "shop", "visits"]]
+    return [
+        (tl.CatEncoder(counts=True, combinations=[("size", "shop")]).fit(plain, signal), plain),
+        (tl.MultiGrainedScanner(n_estimators=2, window_sizes=[2]).fit(plain, signal > 2), plain),
+        (tl.DeepForestRegressor(n_estimators=2, max_layers=2).fit(X, signal), X),
+        (tl.AdaBoostClassifier(tl.C45Classifier(), n_estimators=2).fit(X, signal > 2), X),
+        (tl.RandomForestRegressor(20, oob_score=True).fit(X, signal), X),
+        (tl.CARTRegressor(ccp_alpha="cv").fit(X, signal), X),
+    ]
+
+
+def test_transformers_and_nested_estimators_come_back(path):
+    for model, X in make_others():
+        assert_array_equal(answer(reopen(model, path), X), answer(model, X))
+
+
+def test_parameters_and_labels_keep_their_types(path):
+    X, days = zoo.make_table(40)[0], [dt.date(2020, 1, 1), dt.date(2021, 1, 1)]
+    model = tl.GBDTClassifier(
+        np.int16(3),
+        class_weight={days[0]: 2.0, days[1]: 1},
+        categorical_features=X.columns[[6]],
+        interaction_cst=[{0, 1}, (2, 3), range(4, 6)],
+        random_state=np.random.RandomState(1),
+        subsample=0.5,
+    )
+    twin = reopen(model, path)
+    assert twin.interaction_cst == model.interaction_cst
+    assert type(twin.n_estimators) is np.int16
+    twin.fit(X, days * 20)
+    assert_array_equal(answer(twin, X), answer(model.fit(X, days * 20), X))
+    assert reopen(twin, path).classes_.tolist() == days
+
+
+def test_a_loaded_model_can_be_warm_started(path):
+    (X, y), model = zoo.make_table(), tl.HistGBDTRegressor(4, warm_start=True, random_state=0)
+    twin = reopen(clone(model).fit(X, y), path).set_params(n_estimators=8).fit(X, y)
+    assert twin.predict(X) == pytest.approx(model.set_params(n_estimators=8).fit(X, y).predict(X))
+
+
+class OwnTree(tl.CARTRegressor):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (tl.GBDTRegressor(loss=np.subtract), "'loss' of GBDTRegressor"),
+        (tl.AdaBoostRegressor(DecisionTreeRegressor()), "'estimator' of.*DecisionTreeRegressor"),
+        (tl.CARTRegressor(cv=KFold()), "'cv' of CARTRegressor"),
+        (OwnTree(), "OwnTree"),
+        (KFold(), "KFold"),
+    ],
+)
+def test_what_is_not_data_is_refused_by_name(model, name, path):
+    with pytest.raises(ValueError, match=name):
+        tl.save(model, path)
+    assert not list(path.parent.iterdir())
+
+
+def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    tl.save(zoo.fitted("cart"), path)
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"No space.*model\.treelearn"):
+        tl.save(zoo.fitted("c45"), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def seal(text, arrays, version=1):
+    """By the documented format."""
+    body = (
+        struct.pack("<12sIQQ", b"\x89treelearn\r\n", version, len(text), len(arrays))
+        + text
+        + arrays
+    )
+    return body + struct.pack("<I", zlib.crc32(body))
+
+
+def unseal(model, path):
+    tl.save(model, path)
+    data = path.read_bytes()
+    (size,) = struct.unpack_from("<Q", data, 16)
+    return data[32 : 32 + size], data[32 + size : -4]
+
+
+def test_damage_is_named(path):
+    text, arrays = unseal(zoo.fitted("cart-amount"), path)
+    whole = seal(text, arrays)
+    swollen = text.replace(b'"count",', b'"count",9999999')
+    for data, message in [
+        (b"", "not written by treelearn"),
+        (pickle.dumps(zoo.fitted("cart")), "A pickle needs"),
+        (whole[:20], "truncated"),
+        (whole[:-1], "truncated"),
+        (whole + b"!", "corrupt"),
+        (whole[:99] + b"!" + whole[100:], "checksum"),
+        (seal(text, arrays, version=2), "format 2.*Upgrade"),
+        (whole[:24] + struct.pack("<Q", 2**60) + whole[32:], "too large"),
+        (seal(b"[" * 100_000, b""), "not a valid"),
+        (seal(b"[]", b""), "no estimator"),
+        (seal(text.replace(b"CARTRegressor", b"save"), arrays), "no estimator 'save'"),
+        (seal(text.replace(b'"max_depth"', b'"predict"'), arrays), "attribute 'predict'"),
+        (seal(text, arrays[:-8]), "not where it should be"),
+        (seal(swollen, arrays), "sizes of its arrays"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=message):
+            tl.load(path)
+
+
+def list_places(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict | list):
+            yield from list_places(value)
+
+
+def mutate(text, arrays, rng):
+    tree, arrays = json.loads(text), bytearray(arrays)
+    places = list(list_places(tree["estimator"]["model"]))
+    if rng.random() < 0.4:
+        owner, key = places[rng.integers(len(places))]
+        other, other_key = places[rng.integers(len(places))]
+        options = [
+            None,
+            -1,
+            0,
+            1,
+            2,
+            7,
+            2**31,
+            10**12,
+            0.5,
+            "sum",
+            [],
+            json.loads(json.dumps(other[other_key])),
+        ]
+        owner[key] = options[rng.integers(len(options))]
+    else:
+        stored = [
+            owner[key] for owner, key in places if key == "array" and all(owner[key]["shape"])
+        ]
+        array = stored[rng.integers(len(stored))]
+        view = np.frombuffer(arrays, array["dtype"], np.prod(array["shape"]), array["start"])
+        value = rng.choice([-3, -2, -1, 0, 1, 2, 3, 5, 100, 2**31 - 1, 1e18, np.nan])
+        with np.errstate(invalid="ignore"):
+            view[rng.integers(len(view))] = value.astype(view.dtype)
+    return seal(json.dumps(tree).encode(), bytes(arrays))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name", ["id3", "c50-soft", "rules", "forest", "hist-vectors", "deep", 0, 1]
+)
+def test_a_forged_file_is_refused_or_harmless(name, path):
+    """Checksums are right, so only the checks stand between the file and the kernels."""
+    model, X = (zoo.fitted(name), zoo.new_rows(30)) if name in zoo.NAMES else make_others()[name]
+    (text, arrays), rng, n_refused = unseal(model, path), np.random.default_rng(0), 0
+    n_trials = int(os.environ.get("TREELEARN_FUZZ_TRIALS", 80))
+    for _ in range(n_trials):
+        path.write_bytes(mutate(text, arrays, rng))
+        try:
+            forged = tl.load(path)
+        except ValueError:
+            n_refused += 1
+            continue
+        with contextlib.suppress(ValueError):
+            answer(forged, X[:60])
+            answer(forged, X[:1])
+            tl.shap_values(forged, X[:2])
+    assert n_trials / 4 < n_refused < n_trials

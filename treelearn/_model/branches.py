@@ -1,0 +1,103 @@
+"""A tree's tests as the sets of values that take each branch."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Self
+
+from treelearn._data.ranks import starts_of
+from treelearn._model.forest import Forest, NodeKind
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """Some values of one column: a range of numbers or a set of levels, and perhaps missing."""
+
+    has_missing: bool = True
+    above: float | None = None
+    at_most: float = math.inf
+    #: None for numbers.
+    levels: frozenset[int] | None = None
+    #: Whether it holds the levels that are not listed.
+    is_inverse: bool = False
+
+    @property
+    def has_values(self) -> bool:
+        if self.levels is not None:
+            return self.is_inverse or bool(self.levels)
+        return self.above is None or self.above < self.at_most
+
+    def __and__(self, other: Self) -> Self:
+        both = replace(self, has_missing=self.has_missing and other.has_missing)
+        if self.levels is None or other.levels is None:
+            lows = [low for low in (self.above, other.above) if low is not None]
+            return replace(
+                both, above=max(lows, default=None), at_most=min(self.at_most, other.at_most)
+            )
+        if self.is_inverse and other.is_inverse:
+            return replace(both, levels=self.levels | other.levels)
+        if self.is_inverse:
+            return replace(both, levels=other.levels - self.levels, is_inverse=False)
+        levels = self.levels - other.levels if other.is_inverse else self.levels & other.levels
+        return replace(both, levels=levels)
+
+
+#: A child's position, `SHARES` or `STAY`, and values that go there.
+Branch = tuple[int, Region]
+
+
+class Branches:
+    """One tree as lists, which Python reads far quicker than arrays."""
+
+    def __init__(self, tree: Forest) -> None:
+        self.tree = tree
+        self.column: list[int] = tree.column.tolist()
+        self.first_child: list[int] = tree.first_child.tolist()
+        self.n_children: list[int] = tree.n_children.tolist()
+        self._kind, self._threshold = tree.kind.tolist(), tree.threshold.tolist()
+        self._missing, self._default = tree.missing_child.tolist(), tree.default_child.tolist()
+        self._key_start = starts_of(tree.n_keys).tolist()
+        self._key, self._key_child = tree.key.tolist(), tree.key_child.tolist()
+
+    def children(self, node: int) -> range:
+        return range(self.first_child[node], self.first_child[node] + self.n_children[node])
+
+    def count_leaves(self) -> list[int]:
+        counts = [1] * len(self.column)
+        for node in reversed(range(len(counts))):
+            counts[node] = sum(counts[child] for child in self.children(node)) or 1
+        return counts
+
+    def soft_range(self, node: int) -> tuple[float, float, float] | None:
+        if self._kind[node] != NodeKind.SOFT:
+            return None
+        at = self._key_start[node]
+        return self._key[at], self._threshold[node], self._key[at + 1]
+
+    def of(self, node: int) -> list[Branch]:
+        """They part all values among them. A soft threshold is taken at its centre."""
+        span, default = slice(*self._key_start[node : node + 2]), self._default[node]
+        keys, children = self._key[span], self._key_child[span]
+        if self._kind[node] == NodeKind.LEVELS:
+            branches, nothing = _part_levels(keys, children, default), Region(levels=frozenset())
+        else:
+            if self._kind[node] != NodeKind.CUTS:
+                keys, children, default = [self._threshold[node]], [0], 1
+            ranges = zip([*children, default], [None, *keys], [*keys, math.inf], strict=True)
+            branches = [(to, Region(False, low, high)) for to, low, high in ranges if low != high]
+            nothing = Region(above=math.inf)
+        for at, (child, region) in enumerate(branches):
+            if child == self._missing[node]:
+                branches[at] = child, replace(region, has_missing=True)
+                return branches
+        return [*branches, (self._missing[node], nothing)]
+
+
+def _part_levels(keys: list[float], children: list[int], default: int) -> list[Branch]:
+    listed = defaultdict(list)
+    for key, child in zip(keys, children, strict=True):
+        if child != default:
+            listed[child].append(int(key))
+    others = frozenset().union(*listed.values())
+    branches = [(child, Region(False, levels=frozenset(each))) for child, each in listed.items()]
+    return [*branches, (default, Region(False, levels=others, is_inverse=True))]

@@ -1,0 +1,66 @@
+"""What exports and explanations see of an estimator."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from treelearn._data.errors import InputError, show
+from treelearn._data.labels import Labels, as_keys
+from treelearn._data.schema import Schema
+from treelearn._model.model import Model
+from treelearn._model.rules import RuleModel
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    estimator: Any
+    #: A `Model`, or one of the smaller kinds.
+    model: Any
+    labels: Labels | None
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        if isinstance(estimator, type) or not hasattr(estimator, "_fitted_model"):
+            advice = ""
+            if hasattr(estimator, "best_estimator_"):
+                advice = " Pass its best_estimator_."
+            elif hasattr(estimator, "steps"):
+                advice = " Pass its last step, pipeline[-1], which reads what the others return."
+            raise InputError(
+                f"Expected a fitted treelearn estimator. Got {show(estimator)}.{advice}"
+            )
+        return cls(estimator, estimator._fitted_model(), vars(estimator).get("_labels"))
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema
+
+    @property
+    def classes(self) -> list[list[Any]]:
+        """For each output. A regressor has none."""
+        return list(map(as_keys, self.labels.classes)) if self.labels else []
+
+    @property
+    def learners(self) -> list[Any]:
+        """The estimators that an AdaBoost keeps in place of trees, and that read X themselves."""
+        return getattr(self.estimator, "_others", [])
+
+    def column_name(self, index: int) -> str:
+        names = getattr(self.estimator, "feature_names_in_", None)
+        return f"x{index}" if names is None else names[index]
+
+    def check_flat(self, job: str) -> None:
+        """Refuse a model that is not one layer of trees or rules."""
+        if self.learners:
+            raise InputError(
+                f"{job} cannot take this {self.name}, whose learners are estimators of their own "
+                f"({self.learners[0]!r}). It takes one whose learner is a plain CART."
+            )
+        if not isinstance(self.model, Model | RuleModel):
+            is_predictor = hasattr(self.estimator, "predict")
+            cause = "its layers feed each other, so it is not a sum of trees"
+            cause = cause if is_predictor else "it only transforms"
+            raise InputError(f"{job} cannot take a {self.name}: {cause}.")

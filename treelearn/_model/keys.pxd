@@ -1,0 +1,18 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from treelearn._runtime.seeded cimport scramble
+
+
+@cython.final
+cdef class KeyIndex:
+    cdef int32_t[::1] slots  # a key's number plus 1, or 0
+    cdef int64_t[::1] keys
+    cdef uint64_t mask
+    cdef Py_ssize_t n_keys
+
+    cdef inline int32_t* slot_of(self, int64_t key) noexcept nogil:
+        cdef uint64_t at = scramble(key) & self.mask
+        while self.slots[at] and self.keys[self.slots[at] - 1] != key:
+            at = (at + 1) & self.mask
+        return &self.slots[at]

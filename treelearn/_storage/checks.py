@@ -1,0 +1,300 @@
+"""Check every index and size of a model that came from a file, before a kernel sees it."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+
+from treelearn._data.columns import Kind
+from treelearn._data.encodings import Levels
+from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
+from treelearn._data.lookalikes import KnownRows
+from treelearn._data.patches import Cutter
+from treelearn._data.schema import Schema
+from treelearn._model.cascade import Cascade
+from treelearn._model.forest import SHARES, STAY, Forest, NodeKind
+from treelearn._model.grove import Grove
+from treelearn._model.lookups import MAX_COMBINATIONS, Lookup, LookupModel, count_combinations
+from treelearn._model.model import Link, Model
+from treelearn._model.rules import RuleModel
+from treelearn._model.scans import Scans
+
+# No packed array of a real model comes near this multiple of its file's size.
+_MAX_EXPANSION = 256
+_BY_NODE = {
+    "u1": ["kind"],
+    "i4": ["column", "first_child", "n_children", "missing_child", "default_child", "n_keys"],
+    "f8": ["threshold", "weight", "impurity", "gain"],
+}
+
+
+def require(is_sound: Any, what: str) -> None:
+    if not np.all(is_sound):
+        raise ValueError(f"there is a fault in {what}")
+
+
+def _is_array(array: Any, dtypes: str, *shape: int | None) -> bool:
+    return (
+        isinstance(array, np.ndarray)
+        and any(array.dtype == dtype for dtype in dtypes.split())
+        and array.ndim == len(shape)
+        and all(due in (None, side) for due, side in zip(shape, array.shape, strict=True))
+    )
+
+
+def _is_count(value: Any, low: int, stop: float) -> bool:
+    return isinstance(value, int | np.integer) and low <= int(value) < stop
+
+
+def check_packing(state: Any, n_file_bytes: int) -> None:
+    """Refuse packed arrays that would unpack to a size out of all proportion."""
+
+    def measure(part: Any) -> int:
+        if isinstance(part, list):
+            return sum(map(measure, part))
+        if not isinstance(part, dict):
+            return 0
+        if part.get("form") == "repeated":
+            require(_is_count(part["count"], 0, 2**62), "a packed array")
+            return int(part["count"]) * max(part["item"].nbytes, 1)
+        if part.get("form") == "table":
+            return part["codes"].size * part["items"][:1].nbytes
+        if part.get("form") == "narrow":
+            require(part["dtype"] in ("int32", "int64", "float64"), "a packed array")
+        # A forest's values take room for every node, whatever their parts hold.
+        width = _width_of(part["value"]) if isinstance(part.get("value"), list) else 0
+        return 8 * width * len(part["kind"] if width else ()) + sum(map(measure, part.values()))
+
+    require(measure(state) <= _MAX_EXPANSION * n_file_bytes + (1 << 28), "the sizes of its arrays")
+
+
+def _width_of(halves: list[Any]) -> int:
+    first = halves[0]
+    first = first["item" if "item" in first else "items"] if isinstance(first, dict) else first
+    return math.prod(first.shape[1:])
+
+
+def check_estimator(estimator: Any) -> None:
+    model, labels = vars(estimator).get("_model"), vars(estimator).get("_labels")
+    if model is None:
+        return
+    _check_schema(model.schema)
+    if labels is not None:
+        require(
+            [each.ndim == 1 and len(each) > 0 for each in labels.classes] or False, "its labels"
+        )
+    n_classes = labels.n_classes if labels else ()
+    if isinstance(model, Model):
+        _check_trees(model, n_classes, has_learners=bool(getattr(estimator, "_others", ())))
+    elif isinstance(model, RuleModel):
+        _check_rules(model, sum(n_classes))
+    elif isinstance(model, LookupModel):
+        _check_encoder(model)
+    elif isinstance(model, Cascade):
+        _check_cascade(model)
+    else:
+        _check_scans(model)
+
+
+def _check_schema(schema: Schema) -> None:
+    require(_is_count(schema.n_columns, 1, MAX_COLUMNS + 1), "the number of columns")
+    if schema.names is not None:
+        is_text = all(isinstance(name, str) for name in schema.names)
+        require(is_text and len(schema.names) == schema.n_columns, "the names of the columns")
+    for index, encoding in schema.encodings.items():
+        is_sound = _is_count(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
+        require(is_sound and encoding.pairs.ndim == 1, "a column's type")
+        if isinstance(encoding, Levels):
+            require([isinstance(text, str) for text in encoding.texts], "a column's levels")
+            if (order := encoding.declared_order) is not None:
+                require(_is_array(order, "i4", None), "a column's order")
+                require((order >= 0) & (order < len(encoding)), "a column's order")
+
+
+def _count_levels(schema: Schema, columns: Any) -> Any:
+    """As `n_levels` does, for any columns, and with no array as long as the table is wide."""
+    known = sorted(
+        (at, len(each)) for at, each in schema.encodings.items() if isinstance(each, Levels)
+    )
+    places, counts = np.array([*known, (2**62, -1)]).T
+    found = places.searchsorted(columns)
+    return np.where(places[found] == columns, counts[found], -1)
+
+
+def _check_arrays(forest: Forest) -> None:
+    n_nodes = len(forest.kind)
+    for dtype, names in _BY_NODE.items():
+        for name in names:
+            require(_is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
+    require(_is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
+    require(_is_array(forest.n_nodes, "i8", None), "the sizes of the trees")
+    require((forest.n_nodes > 0) & (forest.n_nodes <= n_nodes), "the sizes of the trees")
+    require(forest.n_nodes.sum() == n_nodes, "the sizes of the trees")
+    require(_is_array(forest.first_output, "i4", forest.n_trees), "the outputs of the trees")
+    require(forest.n_keys >= 0, "the tables of the nodes")
+    n_keys = int(forest.n_keys.sum(dtype=np.int64))
+    has_keys = _is_array(forest.key, "f8", n_keys) and _is_array(forest.key_child, "i4", n_keys)
+    require(has_keys, "the tables of the nodes")
+    require(np.isfinite(forest.weight) & (forest.weight >= 0), "the weights of the nodes")
+
+
+def _check_shapes(forest: Forest) -> None:
+    is_leaf, n_children = forest.is_leaf, forest.n_children.astype(np.int64)
+    require(forest.kind <= max(NodeKind), "the kinds of the nodes")
+    for name in ("first_child", "n_children", "n_keys"):
+        require(getattr(forest, name)[is_leaf] == 0, "the leaves")
+    require(forest.column[is_leaf] == -1, "the leaves")
+    place = np.arange(len(is_leaf)) - forest.roots()[:-1].repeat(forest.n_nodes)
+    is_inside = forest.first_child + n_children <= forest.n_nodes.repeat(forest.n_nodes)
+    is_cut = (forest.kind == NodeKind.THRESHOLD) | (forest.kind == NodeKind.SOFT)
+    require(
+        is_leaf | (is_inside & (forest.first_child > place) & (n_children > is_cut)), "the children"
+    )
+    require(n_children.sum() == len(is_leaf) - forest.n_trees, "the children")
+    require((forest.parents() < 0) == (place == 0), "the children")
+    for child in (forest.missing_child, forest.default_child):
+        require(
+            np.where(is_leaf, child == 0, (child >= STAY) & (child < n_children)), "the branches"
+        )
+    children = forest.key_child
+    is_known = (children >= STAY) & (children < n_children.repeat(forest.n_keys))
+    require(is_known & (children != SHARES), "the branches")
+
+
+def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int) -> None:
+    _check_arrays(forest)
+    _check_shapes(forest)
+    require(forest.first_output >= 0, "the outputs of the trees")
+    require(forest.first_output <= n_outputs - forest.value.shape[1], "the outputs of the trees")
+    kind, n_levels = forest.kind, _count_levels(schema, forest.column)
+    require(forest.is_leaf | ((forest.column >= 0) & (forest.column < n_columns)), "the columns")
+    require((kind == NodeKind.LEVELS) == (n_levels >= 0), "the types of the tests")
+    is_threshold, is_soft = kind == NodeKind.THRESHOLD, kind == NodeKind.SOFT
+    require(~np.isnan(forest.threshold[is_threshold | is_soft]), "the thresholds")
+    require(np.r_[forest.n_keys[is_threshold] == 0, forest.n_keys[is_soft] == 2], "the thresholds")
+    owner, keys = np.arange(len(kind)).repeat(forest.n_keys), forest.key
+    rises = (keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (n_levels[owner[1:]] < 0))
+    require(np.r_[~np.isnan(keys), rises | (np.diff(owner) > 0)], "the tables of the nodes")
+    is_level = (keys == np.floor(keys)) & (keys >= 0) & (keys < n_levels[owner])
+    require(is_level | (n_levels[owner] < 0), "the levels of the tests")
+
+
+def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool) -> None:
+    require(_is_array(model.base, "f8", None), "the starting scores")
+    for lookup in model.lookups:
+        _check_lookup(lookup, model.schema)
+    n_outputs, n_trees = len(model.base), len(model.forest.n_nodes)
+    _check_forest(model.forest, model.schema, model.n_columns, n_outputs)
+    require(n_trees > 0 or has_learners, "the number of trees")
+    require(model.link in get_args(Link), "the link")
+    require(
+        model.combine in ("sum", "mean", "majority", "median", "vote"), "the rule for the trees"
+    )
+    require(model.smoothing in (None, "laplace", "prior"), "the smoothing")
+    if model.combine != "sum" or model.smoothing:
+        require(model.forest.value.shape[1] == n_outputs, "the outputs of the trees")
+    if n_classes and not has_learners:
+        n_due = sum(n_classes) - (model.link == "logistic")
+        require(n_outputs == n_due and model.n_classes in ((), n_classes), "the number of classes")
+    require(model.costs is None or _is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
+    if model.tree_weights is not None:
+        require(_is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
+
+
+def _check_lookup(lookup: Lookup, schema: Schema) -> None:
+    categories = lookup.categories
+    for part in categories.parts:
+        require(_is_count(part.column, 0, schema.n_columns), "a lookup's columns")
+        n_levels = int(_count_levels(schema, part.column))
+        if part.edges is not None:
+            require(n_levels < 0 and _is_array(part.edges, "f8", None), "a lookup's ranges")
+            n_levels = len(part.edges) + 1
+        require(_is_count(part.n_codes, 1, 2**31) and part.n_codes == n_levels + 1, "a lookup")
+    require(count_combinations(categories.parts) <= MAX_COMBINATIONS, "a lookup's size")
+    if categories.keys is None:
+        require(len(categories.parts) == 1, "a lookup's keys")
+    else:
+        require(len(categories.parts) > 1 and _is_array(categories.keys, "i8", None), "a lookup")
+    n_entries = categories.n_codes + 1
+    require(_is_array(lookup.means, "f4 f8", None, n_entries), "a lookup's means")
+    require(lookup.counts is None or _is_array(lookup.counts, "f4 f8", n_entries), "its counts")
+
+
+def _check_encoder(model: LookupModel) -> None:
+    for lookup in model.lookups:
+        _check_lookup(lookup, model.schema)
+    singles = sorted(
+        [at] for at, each in model.schema.encodings.items() if isinstance(each, Levels)
+    )
+    require([each.categories.columns for each in model.lookups[: len(singles)]] == singles, "it")
+
+
+def _check_rules(model: RuleModel, n_classes: int) -> None:
+    require(len(model.rule_sets) > 0, "the number of rule sets")
+    for rule_set in model.rule_sets:
+        for shares in (rule_set.priors, rule_set.default):
+            require(_is_array(shares, "f8", n_classes), "the shares of the classes")
+        for rule in rule_set.rules:
+            require(_is_count(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
+            require(np.isfinite([rule.coverage, rule.errors, rule.vote]), "a rule")
+            for each in rule.conditions:
+                require(_is_count(each.column, 0, model.schema.n_columns), "a rule's column")
+                n_levels = int(_count_levels(model.schema, each.column))
+                if each.operator == "in":
+                    require([_is_count(at, 0, n_levels) for at in each.levels] or False, "a rule")
+                elif each.operator not in ("is missing", "is not missing"):
+                    is_cut = each.operator in ("<=", ">") and n_levels < 0
+                    require(is_cut and not math.isnan(each.threshold), "a rule's test")
+
+
+def _check_grove(grove: Grove, schema: Schema, n_columns: int) -> None:
+    forest = grove.forest
+    _check_forest(forest, schema, n_columns, forest.value.shape[1])
+    require(forest.n_trees > 0 and (forest.kind <= NodeKind.LEVELS).all(), "a forest")
+    require(np.r_[forest.missing_child, forest.default_child, forest.key_child] >= 0, "a forest")
+    require(forest.is_leaf | (forest.n_children == 2), "a forest")
+    if grove.shares is not None:
+        require(_is_array(grove.shares, "f8", None, None), "the shares of the leaves")
+        require(
+            0 < grove.n_values < 2**31 and forest.value.shape[1] == 1, "the shares of the leaves"
+        )
+        entries = forest.value[forest.is_leaf, 0]
+        require((entries >= 0) & (entries < grove.n_values + len(grove.shares)), "the leaves")
+
+
+def _check_known(known: KnownRows, schema: Schema) -> None:
+    require(_is_array(known.prints, "u8", None) and len(known.prints) > 0, "the known rows")
+    require(_is_array(known.columns, "i4", None), "the known rows")
+    require((known.columns >= 0) & (known.columns < schema.n_columns), "the known rows")
+    require(np.diff(known.columns) > 0, "the known rows")
+
+
+def _check_cascade(model: Cascade) -> None:
+    _check_known(model.known, model.schema)
+    require(len(model.layers) > 0 and 0 < model.step < math.inf, "the layers")
+    require(_is_array(model.shares_of_gain, "f8", model.schema.n_columns), "the importances")
+    n_passed = 0
+    for layer in model.layers:
+        for grove in layer.groves:
+            _check_grove(grove, model.schema, model.schema.n_columns + n_passed)
+        require(len({grove.n_values for grove in layer.groves}) == 1, "a layer")
+        n_passed = sum(grove.n_values for grove in layer.groves)
+        require(_is_array(layer.held_out, "f4 f8", len(model.known.prints), n_passed), "a layer")
+
+
+def _check_scans(model: Scans) -> None:
+    _check_known(model.known, model.schema)
+    require(len(model.scans) > 0 and _is_count(model.pool_size, 1, 2**31), "the windows")
+    require(_is_array(model.is_held, "?", None, len(model.known.prints)), "the folds")
+    for scan in model.scans:
+        window = scan.window
+        lengths = (*window.shape, *window.size, window.n_channels, window.stride)
+        require([_is_count(length, 1, 2**31) for length in lengths], "a window")
+        require(len(window.grid) in (1, 2) and min(window.grid) > 0, "a window")
+        require(math.prod(window.shape) * window.n_channels == model.schema.n_columns, "a window")
+        require(window.n_places * window.n_slots <= MAX_PATCH_CELLS, "a window")
+        patches = Cutter(model.schema, window).patch_schema
+        for grove in scan.groves:
+            _check_grove(grove, patches, patches.n_columns)
+        sizes = {(grove.n_values, grove.forest.n_trees) for grove in scan.groves}
+        require(len(sizes) == 1 and sizes.pop()[1] % len(model.is_held) == 0, "a window's forests")

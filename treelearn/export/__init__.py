@@ -1,0 +1,1 @@
+"""Text, pictures, SQL and ONNX, written against the fitted model."""

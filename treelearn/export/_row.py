@@ -1,0 +1,169 @@
+"""Predict one row at a time, as a web service does."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals
+import numpy as np
+from narwhals.dependencies import get_pandas, get_polars
+from numpy.typing import NDArray
+
+from treelearn._data.columns import object_array
+from treelearn._data.errors import InputError, show
+from treelearn._data.table import DenseTable
+from treelearn._model.fitted import Fitted
+from treelearn._model.model import Model
+from treelearn._model.votes import nudge
+from treelearn.export.one_row import RowCoder
+
+
+class RowPredictor:
+    """Predict for one row at a time, in microseconds.
+
+    Cells follow the rules of ``predict``. Any number of threads may call one predictor, and a later
+    ``fit`` of the model does not change it.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor but a deep forest.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        Those of a classifier.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from treelearn import CARTClassifier, RowPredictor
+    >>> X = pd.DataFrame({"plan": ["free", "pro", None], "visits": [1, 40, 2]})
+    >>> predictor = RowPredictor(CARTClassifier().fit(X, ["leaves", "stays", "leaves"]))
+    >>> predictor.predict({"plan": "pro", "visits": 25})
+    'stays'
+    """
+
+    def __init__(self, model: Any) -> None:
+        fitted = Fitted.of(model)
+        if not fitted.learners:
+            fitted.check_flat("RowPredictor")
+        self._estimator = object.__new__(type(model))
+        vars(self._estimator).update(vars(model), n_jobs=None)
+        self._names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+        trees = fitted.model
+        self._coder = (
+            None if fitted.learners else RowCoder(trees.schema, getattr(trees, "lookups", ()))
+        )
+        self._walker = None
+        if fitted.labels:
+            self.classes_ = model.classes_
+        if self._coder and _is_plain(trees) and len(fitted.classes) < 2:
+            self._model, self._labels = trees, fitted.classes[0] if fitted.classes else None
+            summed = trees if trees.combine == "mean" else trees.as_sum()
+            self._walker, self._base = summed.walker, np.array(trees.base, np.float64)
+            self._divisor = trees.forest.n_trees if trees.combine == "mean" else 1
+            is_shares = trees.link in ("identity", "samme")
+            self._nudges = (nudge(len(trees.base)) * is_shares).tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._estimator,)
+
+    def predict(self, row: Any) -> Any:
+        """Predict a label or a number.
+
+        Parameters
+        ----------
+        row : dict
+            A cell for each column's name, in any order. None is missing. If the model was fitted
+            without names, a dict by position, or a list.
+
+        Returns
+        -------
+        label or float
+            Or an array, from a model of several outputs.
+        """
+        if self._walker is None:
+            found = self._estimator.predict(self._as_table(row))
+            return found[0] if found.ndim > 1 or found.dtype.kind in "mM" else found.tolist()[0]
+        sums = self._sum(row)
+        if self._labels is None:
+            if len(sums) == 1 and self._model.link == "identity":
+                return sums[0]
+            values = self._model.apply_link(np.array(sums))
+            return values if len(sums) > 1 else float(values[0])
+        if self._model.link == "logistic":
+            return self._labels[sums[0] > 0]
+        scores = list(map(float.__add__, sums, self._nudges))
+        return self._labels[scores.index(max(scores))]
+
+    def predict_proba(self, row: Any) -> Any:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        row : dict
+            As for :meth:`predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_classes,)
+            In the order of ``classes_``. A model of several outputs gives a list of them.
+        """
+        if not hasattr(self, "classes_"):
+            raise InputError(f"A {type(self._estimator).__name__} has no probabilities.")
+        if self._walker is None:
+            found = self._estimator.predict_proba(self._as_table(row))
+            return [each[0] for each in found] if isinstance(found, list) else found[0]
+        sums = self._sum(row)
+        if self._model.link != "logistic":
+            return self._model.apply_link(np.array([sums]))[0]
+        odds = math.exp(-abs(sums[0]))
+        likelier, rarer = 1 / (1 + odds), odds / (1 + odds)
+        return np.array((rarer, likelier) if sums[0] > 0 else (likelier, rarer))
+
+    def _sum(self, row: Any) -> list[float]:
+        assert self._walker is not None
+        sums = self._walker.sum_row(self._read(row), self._base)
+        return sums if self._divisor == 1 else [each / self._divisor for each in sums]
+
+    def _read(self, row: Any) -> NDArray[np.float64]:
+        assert self._coder is not None
+        if type(row) is dict and len(row) == len(self._names):
+            try:
+                return self._coder.read(row)
+            except KeyError:
+                pass
+        return self._coder.read(self._check(row))
+
+    def _check(self, row: Any) -> dict[Any, Any]:
+        if isinstance(row, list | tuple | np.ndarray) and self._names[0] == 0:
+            row = dict(enumerate(row))
+        if not (isinstance(row, Mapping) or hasattr(row, "items")):
+            raise InputError(f"A row must be a dict of cells by column. Got {show(row)} instead.")
+        row = dict(row.items())
+        lacking, extra = [name for name in self._names if name not in row], row.keys() - self._names
+        if lacking:
+            raise InputError(f"The row lacks {show(lacking)}. Give None for a missing value.")
+        if extra:
+            raise InputError(f"The row has {show(list(extra))}, which the model was not fitted on.")
+        return row
+
+    def _as_table(self, row: Any) -> Any:
+        if self._coder:
+            return DenseTable(1, len(self._names), self._read(row)[None, : len(self._names)])
+        row = self._check(row)
+        if self._names[0] == 0:
+            return object_array([row[name] for name in self._names])[None]
+        library = "pandas" if get_pandas() else "polars" if get_polars() else "pyarrow"
+        columns: Any = {name: [row[name]] for name in self._names}
+        return narwhals.from_dict(columns, backend=library).to_native()  # type: ignore[arg-type]
+
+
+def _is_plain(model: Any) -> bool:
+    """Whether a prediction is one leaf of each tree, added up."""
+    return (
+        isinstance(model, Model)
+        and model.combine in ("sum", "mean", "majority")
+        and not (model.smoothing or model.costs is not None or model.forest.shares_rows)
+    )

@@ -1,0 +1,128 @@
+"""A model's columns and trees as terms."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from treelearn._data.schema import Schema
+from treelearn._model.branches import Branches, Region
+from treelearn._model.forest import SHARES, STAY, Forest
+from treelearn._model.lookups import Lookup, Part
+from treelearn.export._terms import Operand, Term, apply, as_term, ask, case, gather, total
+
+#: Gives the term of each column, derived ones included.
+Columns = Callable[[int], Term]
+
+
+def list_columns(schema: Schema, lookups: Sequence[Lookup]) -> Columns:
+    own = cache(lambda index: Term("input", data=index))
+    level_code = cache(lambda index: Term("code", (own(index),)))
+
+    def code_of(part: Part) -> Term:
+        if part.edges is None:
+            return level_code(part.column)
+        column = own(part.column)
+        ranges = (
+            (ask("at_most", column, edge), at) for at, edge in enumerate(part.edges.tolist(), 1)
+        )
+        return case([(ask("missing", column), 0), *ranges], part.n_codes - 1)
+
+    derived: list[Term] = []
+    for lookup in lookups:
+        parts, keys = lookup.categories.parts, lookup.categories.keys
+        table = np.array(lookup.tables, np.float64)
+        position = code_of(parts[0])
+        if keys is not None:
+            # Statistics are rounded, so most combinations share theirs with others.
+            table, entries = np.unique(table, axis=1, return_inverse=True)
+            entries = entries.ravel()
+            key = Term("key", tuple(map(code_of, parts)), [part.n_codes for part in parts])
+            position = Term("find", (key,), (keys, entries[:-1], int(entries[-1])))
+        derived += [Term("pick", (position,), values, is_kept=True) for values in table]
+    return lambda index: (
+        own(index) if index < schema.n_columns else derived[index - schema.n_columns]
+    )
+
+
+def holds(region: Region, column: Term) -> Term:
+    if not region.has_values:
+        return ask("missing", column)
+    tests = []
+    if region.levels is not None:
+        tests.append(
+            ask("outside" if region.is_inverse else "among", column, sorted(region.levels))
+        )
+    if region.above is not None:
+        tests.append(ask("above", column, region.above))
+    if region.at_most < math.inf or not tests:
+        tests.append(ask("at_most", column, region.at_most))
+    return gather("any", [gather("all", tests), *[ask("missing", column)] * region.has_missing])
+
+
+def choose_leaf(tree: Forest, columns: Columns, result_of: Callable[[int], Operand]) -> Term:
+    """The result of the node at which a row ends.
+
+    The largest branch of a node goes on in the same ``case``, so nesting is logarithmic.
+    """
+    branches = Branches(tree)
+    sizes = branches.count_leaves()
+    # By node: its choices from last to first, and its last resort.
+    chains: dict[int, tuple[list[tuple[Term, Operand]], Operand]] = {}
+    for node in reversed(range(len(sizes))):
+        if not branches.n_children[node]:
+            chains[node] = [], result_of(node)
+            continue
+        column, first = columns(branches.column[node]), branches.first_child[node]
+        ways = sorted(branches.of(node), key=lambda way: way[0] != STAY and sizes[first + way[0]])
+        below = [([], result_of(node)) if to == STAY else chains[first + to] for to, _ in ways]
+        results = [case(reversed(choices), last) for choices, last in below[:-1]]
+        for (_, region), result in zip(ways[-2::-1], reversed(results), strict=True):
+            below[-1][0].append((holds(region, column), result))
+        chains[node] = below[-1]
+    return case(reversed(chains[0][0]), chains[0][1])
+
+
+def mix_leaves(tree: Forest, columns: Columns) -> list[Term]:
+    """For each value, its mean over the leaves that share a row."""
+    branches, shares = Branches(tree), tree.branch_shares().tolist()
+    results: list[Sequence[Operand]] = tree.value.tolist()
+    for node in np.flatnonzero(~tree.is_leaf)[::-1].tolist():
+        gates = _list_gates(branches, node, columns(branches.column[node]), shares)
+        results[node] = [
+            _mix([(gate, results[target][at]) for target, gate in gates.items()])
+            for at in range(tree.value.shape[1])
+        ]
+    return list(map(as_term, results[0]))
+
+
+def _mix(parts: list[tuple[Term, Operand]]) -> Operand:
+    products = [gate * result for gate, result in parts if result != 0]
+    return total(products) if products else 0.0
+
+
+def _list_gates(
+    branches: Branches, node: int, column: Term, shares: list[float]
+) -> dict[int, Term]:
+    """The fraction of a row that goes to each child, or that stays at the node."""
+    choices: dict[int, list[tuple[Term, Operand]]] = {}
+    first, ways = branches.first_child[node], branches.of(node)
+    if soft := branches.soft_range(node):
+        lower, centre, upper = soft
+        is_within = holds(Region(False, lower, upper), column)
+        widths = [(end - centre) * sign or 1.0 for end, sign in ((lower, -1), (upper, 1))]
+        width = case([(ask("above", column, centre), widths[1])], widths[0])
+        tilt = (column - centre) / width * 0.5
+        choices = {
+            first + side: [(is_within, apply(op, 0.5, tilt))]
+            for side, op in enumerate(("subtract", "add"))
+        }
+    for to, region in ways:
+        fractions = {node if to == STAY else first + to: 1.0}
+        if to == SHARES:
+            fractions = {child: shares[child] for child in branches.children(node) if shares[child]}
+        condition = holds(region, column)
+        for target, fraction in fractions.items():
+            choices.setdefault(target, []).append((condition, fraction))
+    return {target: case(each, 0.0, is_cheap=True) for target, each in choices.items()}

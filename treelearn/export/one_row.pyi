@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.schema import Schema
+from treelearn._model.lookups import Lookup
+
+class RowCoder:
+    def __init__(self, schema: Schema, lookups: Sequence[Lookup]) -> None: ...
+    def read(self, row: Any) -> NDArray[np.float64]: ...

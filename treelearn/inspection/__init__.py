@@ -1,0 +1,1 @@
+"""Explanations of predictions, written against the fitted model."""

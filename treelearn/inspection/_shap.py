@@ -1,0 +1,166 @@
+"""SHAP values of any sum of trees, by the table's own columns."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.decoding import decode_cell
+from treelearn._data.errors import InputError
+from treelearn._data.parameters import N_JOBS, check_argument
+from treelearn._data.schema import Schema
+from treelearn._data.table import Table
+from treelearn._model.fitted import Fitted
+from treelearn._model.forest import Forest, NodeKind
+from treelearn._model.lookups import Floats, derive_columns, list_derived
+from treelearn._model.model import Model
+from treelearn._model.smoothing import finish_smoothing
+from treelearn._model.votes import samme_decision
+from treelearn._runtime.threads import team_for
+from treelearn.inspection.shapley import credit_players
+
+_NOT_SUMS = {"median": "takes the median of its trees", "vote": "lets its trees vote by confidence"}
+
+
+@dataclass(frozen=True)
+class ShapValues:
+    """What :func:`treelearn.shap_values` returns."""
+
+    values: Floats
+    base_values: Floats
+    feature_names: list[str]
+    output_names: list[str] | None
+    _schema: Schema = field(repr=False)
+    _table: Table = field(repr=False)
+
+    def to_explanation(self) -> Any:
+        """Convert to a ``shap.Explanation``, for shap's plots. It needs that package."""
+        import shap
+
+        columns = [self._table.column(index) for index in range(self._table.n_columns)]
+        data = np.column_stack(columns)
+        shown = data.astype(object)
+        for index, encoding in self._schema.encodings.items():
+            distinct, places = np.unique(columns[index], return_inverse=True)
+            cells = [decode_cell(encoding, value) for value in distinct.tolist()]
+            words = ["missing" if cell is None else str(cell) for cell in cells]
+            shown[:, index] = np.array(words, object)[places]
+        explanation = shap.Explanation(
+            self.values, self.base_values, data, shown, feature_names=self.feature_names
+        )
+        if self.output_names:
+            explanation.output_names = self.output_names
+        return explanation
+
+
+def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
+    """Divide each prediction among the columns, by exact tree SHAP.
+
+    Where a column is left out, a row follows every branch of its tests, in proportion to the
+    training weight. A statistic of one column counts as that column. A combination of columns is a
+    player of its own, whose share is divided equally among them.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, forest, booster or ``AdaBoostClassifier``.
+    X : table of shape (n_samples, n_features)
+        The columns that were given to ``fit``.
+    n_jobs : int, default=-1
+        The number of threads. -1 uses all. The result does not depend on it.
+
+    Returns
+    -------
+    result
+        ``result.values`` is rows by columns, and by classes or outputs where the explained method
+        has them. Summed over the columns and added to ``result.base_values``, it gives
+        ``decision_function`` where the model has one, or else ``predict_proba``, or a regressor's
+        prediction before its link. ``feature_names`` and ``output_names`` label the axes, and
+        ``to_explanation()`` converts it for the plots of the package shap.
+
+    Examples
+    --------
+    >>> from treelearn import CARTRegressor, shap_values
+    >>> X = [["flat", 40], ["flat", 80], ["house", 40], ["house", 80]]
+    >>> result = shap_values(CARTRegressor().fit(X, [100, 120, 300, 320]), [["house", 45]])
+    >>> result.base_values.round().tolist(), result.values.round().tolist()
+    ([210.0], [[100.0, -10.0]])
+    """
+    check_argument("n_jobs", n_jobs, N_JOBS)
+    fitted = Fitted.of(model)
+    trees, table = _as_explained_sum(fitted), model._read_table(X)
+    if len(trees.base) == 2 and list(map(len, fitted.classes)) == [2]:
+        # One class's share gains what the other's loses.
+        second = replace(trees.forest, value=trees.forest.value[:, 1:])
+        values = _credit_columns(replace(trees, forest=second, base=trees.base[1:]), table, n_jobs)
+        values = values * [-1, 1]
+    else:
+        values = _credit_columns(trees, table, n_jobs)
+    base = np.tile(trees.base + _average(trees.forest, len(trees.base)), (table.n_rows, 1))
+    if trees.smoothing == "prior":
+        _share_out(fitted.model.predict_shares(table) - base - values.sum(1), values, trees, table)
+    names = [str(label) for classes in fitted.classes for label in classes] or None
+    if values.shape[2] == 1 and (names is None or hasattr(model, "decision_function")):
+        values, base, names = values[:, :, 0], base[:, 0], None
+    columns = list(map(fitted.schema.column_name, range(table.n_columns)))
+    return ShapValues(values, base, columns, names, fitted.schema, table)
+
+
+def _as_explained_sum(fitted: Fitted) -> Model:
+    fitted.check_flat("shap_values")
+    model = fitted.model
+    cause = _NOT_SUMS.get(model.combine) if isinstance(model, Model) else "is a set of rules"
+    if cause:
+        raise InputError(
+            f"shap_values needs a sum of trees, but this {fitted.name} {cause}. "
+            "sklearn.inspection.permutation_importance takes any model."
+        )
+    model = model.as_sum()
+    forest, base = model.forest, model.base
+    if model.smoothing:
+        value = finish_smoothing(forest, model.smoothing, model.smoothed.forest.value)
+        forest = replace(forest, value=value)
+    if model.link == "samme":
+        base = samme_decision(base[None]).reshape(-1)
+        forest = replace(forest, value=samme_decision(forest.value).reshape(-1, len(base)) - base)
+    return replace(model, forest=forest, base=base)
+
+
+def _average(forest: Forest, n_outputs: int) -> Floats:
+    shares = forest.branch_shares()
+    reach = forest.fold_ancestors(shares, np.multiply, 1) * shares * forest.is_leaf
+    by_tree = np.add.reduceat(forest.value * reach[:, None], forest.roots()[:-1])
+    sums = np.zeros(n_outputs)
+    np.add.at(sums, forest.first_output[:, None] + np.arange(by_tree.shape[1]), by_tree)
+    return sums
+
+
+def _credit_columns(model: Model, table: Table, n_jobs: int | None) -> Floats:
+    values = np.zeros((table.n_rows, table.n_columns, len(model.base)))
+    columns = np.unique(model.forest.column[~model.forest.is_leaf])
+    if not len(columns):
+        return values
+    derived = [tuple(lookup.categories.columns) for lookup, _ in list_derived(model.lookups)]
+    groups = [
+        (column,) if column < table.n_columns else derived[column - table.n_columns]
+        for column in columns.tolist()
+    ]
+    player_of = {group: player for player, group in enumerate(dict.fromkeys(groups))}
+    players = np.array([player_of[group] for group in groups])
+    with team_for(n_jobs, table.n_rows * len(model.forest.kind)) as team:
+        table = derive_columns(table, model.lookups)
+        credit = credit_players(model.forest, table, columns, players, len(model.base), team)
+    for group, player in player_of.items():
+        values[:, list(group)] += credit[:, [player]] / len(group)
+    return values
+
+
+def _share_out(rests: Floats, values: Floats, model: Model, table: Table) -> None:
+    """C5.0 smooths a shared row after mixing its leaves. What that adds goes to its causes."""
+    forest = model.forest
+    causes: NDArray[np.bool_] = np.zeros(values.shape[:2], bool)
+    for column in np.unique(forest.column[~forest.is_leaf]).tolist():
+        is_soft = (forest.kind[forest.column == column] == NodeKind.SOFT).any()
+        causes[:, column] = is_soft | np.isnan(table.column(column))
+    values += (causes / causes.sum(axis=1, keepdims=True).clip(min=1))[:, :, None] * rests[:, None]
