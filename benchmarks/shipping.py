@@ -19,7 +19,10 @@ def shap_values() -> Iterator[Row]:
     X, y, rows = task.X[:20_000], task.y[:20_000], task.X_test[:256]
     pairs = {
         "boosted": (BOOSTERS["treelearn"](True, 1), BOOSTERS["XGBoost"](True, 1)),
-        "forest": (treelearn.RandomForestClassifier(10), sklearn.ensemble.RandomForestClassifier(10)),
+        "forest": (
+            treelearn.RandomForestClassifier(10),
+            sklearn.ensemble.RandomForestClassifier(10),
+        ),
     }
     for name, (ours, peer) in pairs.items():
         explainer = shap.TreeExplainer(peer.fit(X, y))
@@ -35,7 +38,9 @@ def one_row() -> Iterator[Row]:
     for task in tasks.named("adult"):
         task = task.as_text()
         categorical = list(task.X.select_dtypes(exclude="number"))
-        peer = catboost.CatBoostClassifier(100, cat_features=categorical, verbose=0, allow_writing_files=False)
+        peer = catboost.CatBoostClassifier(
+            100, cat_features=categorical, verbose=0, allow_writing_files=False
+        )
         peer.fit(task.X, task.y)
         predictor = treelearn.RowPredictor(treelearn.HistGBDTClassifier(100).fit(task.X, task.y))
         rows = task.X_test[:200].to_dict("records")

@@ -47,7 +47,7 @@ def list_parts(data: TrainingData, columns: Collection[int]) -> list[Part]:
         edges = np.unique(values)
         if len(edges) > _MAX_VALUES:
             edges = np.unique(values[np.arange(1, _N_RANGES + 1) * len(values) // _N_RANGES - 1])
-        parts.append(Part(column, len(edges) + 1, edges[:-1]))
+        parts.append(Part(column, max(len(edges), 1) + 1, edges[:-1]))
     return parts
 
 

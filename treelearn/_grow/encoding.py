@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.training import TrainingData
-from treelearn._grow.target_statistics import add_running_means
+from treelearn._grow.target_statistics import add_running_means, draw_order
 from treelearn._model.lookups import Categories, Codes, Floats, Lookup
+from treelearn._runtime.seeds import derive_seed
 
 Rows = NDArray[np.intp]
 
@@ -61,7 +62,9 @@ class Encoder:
             add_running_means(
                 codes, *order.arrays, self.prior, self.smoothing, n_codes, order.rows, sums
             )
-        return self.prior[:, None] + sums / len(orders)
+        sums /= len(orders)
+        sums += self.prior[:, None]
+        return sums
 
     def in_folds(self, codes: Codes, n_codes: int, folds: Iterable[tuple[Rows, Rows]]) -> Floats:
         means = np.repeat(self.prior[:, None], len(codes), axis=1)
@@ -70,8 +73,8 @@ class Encoder:
         return means
 
     def shuffle(self, n_orders: int, seed: int) -> list["Order"]:
-        rng = np.random.default_rng(seed)
-        return [Order(self, rng.permutation(len(self.weights))) for _ in range(n_orders)]
+        seeds = (derive_seed(seed, index) for index in range(n_orders))
+        return [Order(self, draw_order(len(self.weights), each)) for each in seeds]
 
     @cached_property
     def _pulls(self) -> Floats:
@@ -89,4 +92,6 @@ class Order:
 
     def __init__(self, encoder: Encoder, rows: Rows) -> None:
         self.rows = rows
-        self.arrays = encoder.targets.take(rows, axis=0), encoder.weights.take(rows)
+        weights = encoder.weights
+        weights = weights if weights.min() == weights.max() else weights.take(rows)
+        self.arrays = encoder.targets.take(rows, axis=0), weights

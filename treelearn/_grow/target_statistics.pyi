@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+def draw_order(n_rows: int, seed: int) -> NDArray[np.intp]: ...
 def add_running_means(
     codes: NDArray[np.int32],
     targets: NDArray[np.float64],

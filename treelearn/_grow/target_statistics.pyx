@@ -1,8 +1,27 @@
 """The loop over rows that gives each the mean target of the earlier rows of its category."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
+
+from treelearn._runtime.seeded cimport draw_below, scramble
 
 import numpy as np
+
+# Rows are gathered and scattered in loops of their own, in which the cache misses overlap.
+cdef enum:
+    BATCH_ROWS = 1024
+
+
+def draw_order(Py_ssize_t n_rows, uint64_t seed):
+    """A random permutation, several times quicker than NumPy's."""
+    cdef Py_ssize_t[::1] rows = np.zeros(n_rows, np.intp)
+    cdef Py_ssize_t row, other
+    cdef uint64_t state = scramble(seed)
+    with nogil:
+        for row in range(n_rows):
+            other = draw_below(&state, row + 1)
+            rows[row] = rows[other]
+            rows[other] = row
+    return rows.base
 
 
 def add_running_means(
@@ -11,18 +30,26 @@ def add_running_means(
     double[:, ::1] means
 ):
     """Targets and weights are given in the order. Codes and means, by output, go by row."""
-    cdef Py_ssize_t at, output, n_outputs = targets.shape[1]
+    cdef Py_ssize_t batch, start, n, at, output, n_outputs = targets.shape[1]
     cdef double[:, ::1] totals = np.zeros((n_codes, n_outputs + 1))
-    cdef const int32_t[::1] ordered = np.asarray(codes).take(order)
+    cdef double[:, ::1] found = np.empty((n_outputs, BATCH_ROWS))
+    cdef int32_t ordered[BATCH_ROWS]
     cdef double* own
     cdef double weight, divisor
     with nogil:
-        for at in range(order.shape[0]):
-            own, weight = &totals[ordered[at], 0], weights[at]
-            divisor = own[n_outputs] + smoothing
+        for batch in range((order.shape[0] + BATCH_ROWS - 1) // BATCH_ROWS):
+            start = batch * BATCH_ROWS
+            n = min(<Py_ssize_t>BATCH_ROWS, order.shape[0] - start)
+            for at in range(n):
+                ordered[at] = codes[order[start + at]]
+            for at in range(n):
+                own, weight = &totals[ordered[at], 0], weights[start + at]
+                divisor = own[n_outputs] + smoothing
+                for output in range(n_outputs):
+                    # Sums are of differences from the prior, which an empty category then takes.
+                    found[output, at] = own[output] / divisor if divisor > 0 else 0
+                    own[output] += weight * (targets[start + at, output] - prior[output])
+                own[n_outputs] += weight
             for output in range(n_outputs):
-                # Sums are of differences from the prior, which an empty category then takes.
-                if divisor > 0:
-                    means[output, order[at]] += own[output] / divisor
-                own[output] += weight * (targets[at, output] - prior[output])
-            own[n_outputs] += weight
+                for at in range(n):
+                    means[output, order[start + at]] += found[output, at]

@@ -88,7 +88,10 @@ class Branches:
             nothing = Region(above=math.inf)
         for at, (child, region) in enumerate(branches):
             if child == self._missing[node]:
-                branches[at] = child, replace(region, has_missing=True)
+                branches[at] = (
+                    child,
+                    Region(True, region.above, region.at_most, region.levels, region.is_inverse),
+                )
                 return branches
         return [*branches, (self._missing[node], nothing)]
 

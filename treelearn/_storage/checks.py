@@ -236,15 +236,18 @@ def _check_rules(model: RuleModel, n_classes: int) -> None:
             require(_is_array(shares, "f8", n_classes), "the shares of the classes")
         for rule in rule_set.rules:
             require(_is_count(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
-            require(np.isfinite([rule.coverage, rule.errors, rule.vote]), "a rule")
+            numbers = rule.coverage, rule.errors, rule.vote, *(c.threshold for c in rule.conditions)
+            require(
+                [isinstance(each, int | float) and not math.isnan(each) for each in numbers],
+                "a rule",
+            )
             for each in rule.conditions:
                 require(_is_count(each.column, 0, model.schema.n_columns), "a rule's column")
                 n_levels = int(_count_levels(model.schema, each.column))
                 if each.operator == "in":
                     require([_is_count(at, 0, n_levels) for at in each.levels] or False, "a rule")
                 elif each.operator not in ("is missing", "is not missing"):
-                    is_cut = each.operator in ("<=", ">") and n_levels < 0
-                    require(is_cut and not math.isnan(each.threshold), "a rule's test")
+                    require(each.operator in ("<=", ">") and n_levels < 0, "a rule's test")
 
 
 def _check_grove(grove: Grove, schema: Schema, n_columns: int) -> None:

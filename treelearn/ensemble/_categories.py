@@ -51,7 +51,9 @@ def derive_statistics(
     scored, shares = pilot(searched, known)
     merits = pass_back(shares, derived.lookups) + (n_levels >= _MANY_LEVELS)
     columns = [each for each in np.argsort(-merits, kind="stable").tolist() if may_combine[each]]
-    groups = choose_combinations(scored, list_parts(data, sorted(columns[:_MAX_SEARCHED_COLUMNS])))
+    parts = list_parts(data, sorted(columns[:_MAX_SEARCHED_COLUMNS]))
+    varied = [part for part in parts if np.ptp(part.read(data.table))]
+    groups = choose_combinations(scored, varied)
     taken = [set(lookup.categories.columns) for lookup in derived.lookups]
     groups = [group for group in groups if {part.column for part in group} not in taken]
     return derived + derive(data, groups, seed)

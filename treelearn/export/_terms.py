@@ -20,6 +20,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 
@@ -51,7 +52,12 @@ Operand = Term | float
 def as_term(value: Operand) -> Term:
     if isinstance(value, Term):
         return value
-    return Term("number", data=value if type(value) is int else float(value), is_cheap=True)
+    return _make_number(value if type(value) is int else float(value))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _make_number(value: float) -> Term:
+    return Term("number", data=value, is_cheap=True)
 
 
 def apply(op: str, *operands: Operand) -> Term:

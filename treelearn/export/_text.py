@@ -85,8 +85,8 @@ def export_rules(
     str or list of dict
         A record has ``rule`` (its conditions as text), ``prediction``, ``coverage`` (its training
         weight), ``confidence`` (the share of that in its class, or None) and ``conditions``. Each
-        of those has ``column``, ``above`` and ``at_most`` or else ``levels``, and ``missing``, which
-        says whether a missing or unseen value passes.
+        of those has ``column``, ``above`` and ``at_most`` or else ``levels``, and ``missing``,
+        which says whether a missing or unseen value passes.
 
     Examples
     --------

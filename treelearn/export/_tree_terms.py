@@ -67,7 +67,7 @@ def choose_leaf(tree: Forest, columns: Columns, result_of: Callable[[int], Opera
     The largest branch of a node goes on in the same ``case``, so nesting is logarithmic.
     """
     branches = Branches(tree)
-    sizes = branches.count_leaves()
+    sizes, test = branches.count_leaves(), cache(holds)
     # By node: its choices from last to first, and its last resort.
     chains: dict[int, tuple[list[tuple[Term, Operand]], Operand]] = {}
     for node in reversed(range(len(sizes))):
@@ -79,7 +79,7 @@ def choose_leaf(tree: Forest, columns: Columns, result_of: Callable[[int], Opera
         below = [([], result_of(node)) if to == STAY else chains[first + to] for to, _ in ways]
         results = [case(reversed(choices), last) for choices, last in below[:-1]]
         for (_, region), result in zip(ways[-2::-1], reversed(results), strict=True):
-            below[-1][0].append((holds(region, column), result))
+            below[-1][0].append((test(region, column), result))
         chains[node] = below[-1]
     return case(reversed(chains[0][0]), chains[0][1])
 
