@@ -24,20 +24,31 @@ _POSTGRES_TYPES = {
 }
 
 
-def run_query(dialect, query, X, table="t"):
+def run_query(dialect, query, X, table="t", collation=None):
+    """`collation` is for every column. "nocase" ignores case in each engine."""
+    text = collation and f"TEXT COLLATE {collation}"
     X = X.astype({name: X[name].cat.categories.dtype for name in X.select_dtypes("category")})
     if dialect == "sqlite":
         with closing(sqlite3.connect(":memory:")) as database:
-            X.to_sql(table, database, index=False)
+            X.to_sql(table, database, index=False, dtype=text)
             return pd.read_sql(query, database)
     if dialect == "duckdb":
         with duckdb.connect() as database:
             database.from_arrow(pa.table(X)).create('"' + table.replace('"', '""') + '"')
+            for name in X if collation else ():
+                database.execute(f"ALTER TABLE {table} ALTER {name} TYPE {text}")
             return database.sql(query).df()
     if not (address := os.environ.get("TREELEARN_POSTGRES")):
         pytest.skip("TREELEARN_POSTGRES names no server")
     with psycopg.connect(address, options="-c jit=off", client_encoding="utf8") as database:
-        columns = [sql.Identifier(name) + sql.SQL(" " + _postgres_type(X[name])) for name in X]
+        if collation:
+            database.execute(
+                "CREATE COLLATION pg_temp.nocase "
+                "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+            )
+            text = f"TEXT COLLATE pg_temp.{collation}"
+        types = {name: text or _postgres_type(X[name]) for name in X}
+        columns = [sql.Identifier(name) + sql.SQL(" " + types[name]) for name in X]
         name = sql.Identifier(table)
         database.execute(
             sql.SQL("CREATE TEMP TABLE {} ({})").format(name, sql.SQL(",").join(columns))
@@ -53,6 +64,8 @@ def _postgres_type(column):
     kind = pd.api.types.infer_dtype(column)
     if getattr(column.dtype, "tz", None):
         return "timestamptz"
+    if kind == "bytes":
+        return "bytea"
     return kind if kind in ("date", "time") else _POSTGRES_TYPES.get(column.dtype.kind, "text")
 
 

@@ -7,8 +7,10 @@ import os
 import pickle
 import struct
 import zlib
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import zoo
 from numpy.testing import assert_array_equal
@@ -80,6 +82,40 @@ def test_parameters_and_labels_keep_their_types(path):
     twin.fit(X, days * 20)
     assert_array_equal(answer(twin, X), answer(model.fit(X, days * 20), X))
     assert reopen(twin, path).classes_.tolist() == days
+
+
+DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut([0.5, 1, 7], [0, 0.75, 2, np.inf], right=False),
+        pd.cut(DAYS, 3),
+        pd.cut(DAYS - DAYS[0], 3),
+        DAYS + pd.Timedelta(1),
+        DAYS.tz_convert("UTC"),
+        DAYS.tz_convert(dt.timezone(dt.timedelta(hours=-3.5))),
+        pd.period_range("2024-01", periods=3, freq="M"),
+    ],
+)
+def test_the_scalars_of_pandas_come_back(labels, path):
+    X = pd.DataFrame({"x": labels})
+    model = tl.CARTClassifier().fit(X, X.x)
+    assert list(map(repr, reopen(model, path).predict(X))) == list(map(repr, model.predict(X)))
+
+
+def test_learners_excuse_no_check(path):
+    X, y = [[0], [1], [2], [3]], [0, 0, 1, 0]
+    for changes in ({"n_classes": (2**31 - 1,)}, {"n_classes": ()}, {"tree_weights": np.ones(9)}):
+        model = tl.AdaBoostClassifier(tl.C45Classifier(), n_estimators=2).fit(X, y)
+        model._model = replace(model._model, **changes)
+        with pytest.raises(ValueError, match=r"number of classes|weights of the learners"):
+            reopen(model, path)
+    model = tl.CARTClassifier().fit(X, y)
+    model._others = [tl.CARTClassifier()]
+    with pytest.raises(ValueError, match="number of trees"):
+        reopen(model, path)
 
 
 def test_a_loaded_model_can_be_warm_started(path):

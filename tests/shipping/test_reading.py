@@ -109,6 +109,48 @@ def test_close_thresholds_print_apart():
     assert "1.0000000005 < x0 <= 1.0000000015" in tl.export_rules(model).replace("00000001 ", " ")
 
 
+def test_thresholds_and_levels_are_not_rounded_into_others():
+    model = tl.CARTRegressor().fit([[1000.00012], [1000.00013]], [0, 1])
+    assert "x0 <= 1000.000125" in tl.export_text(model)
+    X = (1 + np.arange(4).repeat(9) * np.pi * 1e-9)[:, None]
+    model = tl.ID3Classifier(discretization="quantile").fit(X, np.arange(4).repeat(9))
+    assert len({rule["rule"] for rule in tl.export_rules(model, as_records=True)}) == 4
+    assert "x0 <= 1 " not in tl.export_rules(model)
+    model = tl.ID3Classifier(categorical_features="all").fit([[0.3], [0.1 + 0.2]], [0, 1])
+    assert "x0 = 0.30000000000000004" in tl.export_text(model)
+
+
+@pytest.mark.parametrize("cls", [tl.CARTClassifier, tl.C45Classifier, tl.ID3Classifier])
+@pytest.mark.parametrize("categorical", ["from_dtype", "all"])
+@pytest.mark.parametrize("step", [1, 400, 1000, 3000])
+@pytest.mark.parametrize(
+    "start", [pd.Timestamp("2020"), pd.Timestamp("1960", tz="Asia/Tokyo"), pd.Timedelta(-3000)]
+)
+def test_close_times_meet_the_rule_of_their_leaf(start, step, categorical, cls):
+    y = np.arange(6).repeat(10)
+    X = pd.DataFrame({"at": start + pd.to_timedelta(y * step, "ns")})
+    model = cls(categorical_features=categorical).fit(X, y)
+    records = tl.export_rules(model, as_records=True)
+    assert len({each["rule"] for each in records}) == 6
+    for row, label in zip(X[::10].to_dict("records"), model.predict(X[::10]), strict=True):
+        (rule,) = [each for each in records if all(holds(c, row) for c in each["conditions"])]
+        assert rule["prediction"] == label
+
+
+def test_a_negative_duration_has_one_sign():
+    X = pd.DataFrame({"late": pd.to_timedelta([-50, -2, 0], "h")})
+    assert "-1 day, 2:00:00 < late <= -1:00:00" in tl.export_rules(
+        tl.CARTRegressor().fit(X, [0, 1, 2])
+    )
+
+
+@pytest.mark.parametrize("learner", [None, tl.CARTClassifier(max_depth=1, ccp_alpha=1e-9)])
+def test_adaboost_shows_shares_of_the_weight(learner):
+    model = tl.AdaBoostClassifier(learner, n_estimators=2).fit([[0], [1], [2], [3]], [0, 0, 1, 0])
+    assert "0 (100% of 50% of the weight)" in tl.export_text(model)
+    assert "row" not in tl.export_text(model, tree=1)
+
+
 def test_a_split_on_many_levels_is_cut_short():
     X = pd.DataFrame({"shop": [f"s{n:03}" for n in range(200)] * 4})
     model = tl.ID3Classifier().fit(X, np.arange(800) % 2)
@@ -135,7 +177,8 @@ def test_every_model_is_described_and_printed(model):
         assert ("Learning curve" in text) == type(model).__name__.startswith(
             ("Hist", "GBDT", "Ada", "Deep")
         )
-    assert "row" in tl.export_text(model, tree=-1, max_leaves=5)
+    unit = "weight" if isinstance(model, tl.AdaBoostClassifier) else "row"
+    assert unit in tl.export_text(model, tree=-1, max_leaves=5)
     with pytest.raises(ValueError, match="'tree' parameter"):
         tl.export_text(model, tree=10**6)
 

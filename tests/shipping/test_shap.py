@@ -130,3 +130,12 @@ def test_the_plots_of_shap_work(model):
         plot(explanation, show=False)
     shap.plots.scatter(explanation[:, "size"], show=False)
     pyplot.close("all")
+
+
+def test_one_class_keeps_the_shape_of_the_decision():
+    X = [[0], [1]]
+    model = tl.AdaBoostClassifier().fit(X, ["a", "a"])
+    result = tl.shap_values(model, X)
+    assert_allclose(
+        result.values.sum(1) + result.base_values, model.decision_function(X), strict=True
+    )

@@ -85,6 +85,71 @@ def test_more_trees_than_an_engine_has_columns(dialect):
     check(model.fit(X[["size"]], signal > 2), X[["size"]], dialect)
 
 
+@each_dialect
+def test_no_column_takes_the_place_of_a_name_in_the_query(dialect):
+    names = "place t k v k0 v0 c0_place raw_c0_place zero true lookup0 step0 step1 step2 step3"
+    X = pd.DataFrame({"place": [f"p{at * 7 % 40}" for at in range(80)]})
+    X = X.assign(**dict.fromkeys(names.split()[1:], -X.index))
+    model = tl.CARTClassifier().fit(X, X.place.str[-1] < "4")
+    found = run_query(dialect, tl.export_sql(model, "t", dialect, keep=list(X)), X)
+    assert found[list(X)].to_numpy().tolist() == X.to_numpy().tolist()
+    assert found.prediction.tolist() == model.predict(X).tolist()
+
+
+@each_dialect
+@pytest.mark.parametrize("n_pairs", [2, 20])
+@pytest.mark.parametrize("cls", [tl.CARTRegressor, tl.HistGBDTRegressor])
+def test_a_collation_merges_no_levels(cls, n_pairs, dialect):
+    X = pd.DataFrame({"c": [f"{text}{at}" for at in range(n_pairs) for text in ("us", "US")] * 20})
+    model = cls(**{"n_estimators": 3} if cls is tl.HistGBDTRegressor else {})
+    model.fit(X, X.index % (2 * n_pairs) % 3)
+    X.loc[0, "c"] = "Us0"
+    found = run_query(dialect, tl.export_sql(model, "t", dialect), X, collation="nocase")
+    assert_allclose(found.prediction, model.predict(X))
+
+
+@each_dialect
+@pytest.mark.parametrize("n_more", [0, 40])
+def test_bytes_are_read_as_their_text(n_more, dialect):
+    X = pd.DataFrame({"c": [text.encode() for text in [*zoo.ODD_TEXTS, *map(str, range(n_more))]]})
+    check(tl.CARTRegressor().fit(pd.concat([X, X]), [*X.index] * 2), X, dialect)
+
+
+def fit_soft(values):
+    X = pd.DataFrame({"x": np.repeat(values, 20)})
+    y = (X.index >= len(X) // 2) ^ (X.index % 5 == 0)
+    model = tl.C50Classifier(soft_thresholds=True).fit(X, y)
+    assert (model._model.forest.n_keys == 2).any()
+    return model
+
+
+@each_dialect
+@pytest.mark.parametrize(
+    "values",
+    [
+        [-1.7e308, -1e308, 1e308, 1.7e308],
+        [-1.7e308, -1.6e308, 1.6e308, 1.7e308],
+        [-np.inf, -1e308, 0, 1e308, 1.5e308, np.inf],
+        [-1e9, 0, 1e9, 2e9],
+        [0.001, 0.002, 0.003, 0.004],
+    ],
+)
+def test_soft_thresholds_neither_overflow_nor_underflow(values, dialect):
+    extremes = np.array([0, 5e-324, 1e-300, 0.0024, 1, 1e307, 1.2e308, 1.79e308, np.inf])
+    check(fit_soft(values), pd.DataFrame({"x": [*values, *extremes, *-extremes, np.nan]}), dialect)
+
+
+def test_soft_thresholds_on_ranks_are_refused():
+    with pytest.raises(ValueError, match=r"column 'x'.*soft thresholds blend by rank"):
+        tl.export_sql(fit_soft(2**60 + np.arange(4)))
+
+
+@each_dialect
+def test_a_bushy_tree_stays_within_the_nesting(dialect):
+    X = pd.DataFrame({"x": np.arange(2.0**14)})
+    check(tl.CARTRegressor().fit(X, X.x), X[::97], dialect)
+
+
 def test_a_column_that_the_table_lacks_is_an_error():
     model = tl.CARTClassifier().fit(pd.DataFrame({"a": ["a", "b"]}), [0, 1])
     with pytest.raises(pd.errors.DatabaseError, match="no such column"):

@@ -2,11 +2,17 @@
 
 import datetime as dt
 import math
+from fractions import Fraction
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from treelearn._data.columns import Kind
 from treelearn._data.encodings import Encoding, Levels, Ordered
+
+_BILLION = 10**9
 
 
 def decode_level(levels: Levels, code: int) -> Any:
@@ -16,13 +22,24 @@ def decode_level(levels: Levels, code: int) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def decode_threshold(encoding: Ordered, threshold: float) -> Any:
-    """The highest value that passes a threshold, to the microsecond if it is a time."""
+def decode_threshold(encoding: Ordered, threshold: float, *, is_fine: bool = False) -> Any:
+    """The highest value that passes a threshold.
+
+    A time is in whole microseconds unless `is_fine`, or its nanoseconds are known for certain.
+    """
     if math.isinf(threshold):
         return threshold
     if len(encoding.pairs):
         return _as_cell(encoding, encoding.pairs[max(math.floor(threshold), 0)])
-    return _as_cell(encoding, complex(threshold))
+    if encoding.kind in ("number", "boolean", "empty"):
+        return _as_cell(encoding, complex(threshold))
+    if is_fine:
+        # Many nanoseconds may share one double.
+        last = Fraction(threshold) + Fraction(math.ulp(threshold)) / 2
+        return _as_time(encoding.kind, _floor(threshold, math.floor(last * _BILLION), 1))
+    tick = 1 if encoding.kind == "duration" and math.ulp(threshold) < 1 / _BILLION else 1000
+    nearest = round(Fraction(threshold) * _BILLION / tick) * tick
+    return _as_time(encoding.kind, _floor(threshold, nearest, tick))
 
 
 def decode_cell(encoding: Encoding, value: float) -> Any:
@@ -33,15 +50,30 @@ def decode_cell(encoding: Encoding, value: float) -> Any:
     return decode_threshold(encoding, value)
 
 
+def _floor(threshold: float, nanoseconds: int, tick: int) -> int:
+    """Step back a tick if the time, rounded as a cell would be, does not pass."""
+    whole, rest = divmod(abs(nanoseconds), _BILLION)
+    return nanoseconds - tick * (math.copysign(whole + rest / _BILLION, nanoseconds) > threshold)
+
+
 def _as_cell(encoding: Encoding, pair: complex) -> Any:
     value, residual, kind = float(pair.real), float(pair.imag), encoding.kind
     if kind == "boolean":
         return value >= 1
-    if kind == "number":
+    if kind in ("number", "empty"):
         is_large_integer = residual and value.is_integer() and residual.is_integer()
         return int(value) + int(residual) if is_large_integer else value
-    whole = math.floor(value)
-    microseconds = whole * 10**6 + round((value - whole + residual) * 10**6)
+    return _as_time(kind, round((Fraction(value) + Fraction(residual)) * _BILLION))
+
+
+def _as_time(kind: Kind, nanoseconds: int) -> Any:
+    microseconds, rest = divmod(nanoseconds, 1000)
+    if rest and kind not in ("date", "time") and abs(nanoseconds) < 2**63 and find_spec("pandas"):
+        # Its types extend Python's, which end at microseconds.
+        pandas = import_module("pandas")
+        if kind == "duration":
+            return pandas.Timedelta(nanoseconds)
+        return pandas.Timestamp(nanoseconds, tz=dt.UTC if kind == "instant" else None)
     if kind == "duration":
         return dt.timedelta(microseconds=microseconds)
     moment = np.datetime64(microseconds, "us")

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from treelearn._base import TreeEstimator
 from treelearn._data.columns import Kind
 from treelearn._data.encodings import Levels
 from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
@@ -85,7 +86,10 @@ def check_estimator(estimator: Any) -> None:
         )
     n_classes = labels.n_classes if labels else ()
     if isinstance(model, Model):
-        _check_trees(model, n_classes, has_learners=bool(getattr(estimator, "_others", ())))
+        learners = getattr(estimator, "_others", [])
+        _check_trees(model, n_classes, has_learners=bool(learners))
+        if learners:
+            _check_learners(learners, model, n_classes)
     elif isinstance(model, RuleModel):
         _check_rules(model, sum(n_classes))
     elif isinstance(model, LookupModel):
@@ -185,7 +189,7 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
         _check_lookup(lookup, model.schema)
     n_outputs, n_trees = len(model.base), len(model.forest.n_nodes)
     _check_forest(model.forest, model.schema, model.n_columns, n_outputs)
-    require(n_trees > 0 or has_learners, "the number of trees")
+    require((n_trees > 0) != has_learners, "the number of trees")
     require(model.link in get_args(Link), "the link")
     require(
         model.combine in ("sum", "mean", "majority", "median", "vote"), "the rule for the trees"
@@ -193,12 +197,21 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
     require(model.smoothing in (None, "laplace", "prior"), "the smoothing")
     if model.combine != "sum" or model.smoothing:
         require(model.forest.value.shape[1] == n_outputs, "the outputs of the trees")
+    require(model.n_classes in ((), n_classes), "the number of classes")
     if n_classes and not has_learners:
-        n_due = sum(n_classes) - (model.link == "logistic")
-        require(n_outputs == n_due and model.n_classes in ((), n_classes), "the number of classes")
+        require(n_outputs == sum(n_classes) - (model.link == "logistic"), "the number of classes")
     require(model.costs is None or _is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
     if model.tree_weights is not None:
         require(_is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
+
+
+def _check_learners(learners: Any, model: Model, n_classes: tuple[int, ...]) -> None:
+    """Each has been checked by itself already."""
+    require(isinstance(learners, list), "the learners")
+    require([isinstance(each, TreeEstimator) for each in learners], "the learners")
+    require(model.combine == ("majority" if n_classes else "median"), "the rule for the learners")
+    require(model.n_classes == n_classes and len(n_classes) <= 1, "the number of classes")
+    require(_is_array(model.tree_weights, "f8", len(learners)), "the weights of the learners")
 
 
 def _check_lookup(lookup: Lookup, schema: Schema) -> None:

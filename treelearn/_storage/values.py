@@ -13,6 +13,7 @@ from treelearn._base import TreeEstimator
 from treelearn._data.columns import object_array
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import spell, unspell
+from treelearn._storage import pandas_values
 
 MAX_NESTING = 64
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -94,7 +95,9 @@ def _take_apart(value: Any) -> tuple[str | None, Any]:
         )
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         return "vector", np.asarray(value)
-    return ("spelled", spell(value)) if spell(value) is not value else (None, None)
+    return (
+        ("spelled", spell(value)) if spell(value) is not value else pandas_values.take_apart(value)
+    )
 
 
 def _make_random_state(state: Any) -> np.random.RandomState:
@@ -107,6 +110,7 @@ def _make_random_state(state: Any) -> np.random.RandomState:
 
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     **_COLLECTIONS,
+    **pandas_values.BUILDERS,
     "float": float,
     "range": lambda ends: range(*ends),
     "dict": lambda items: dict(zip(items[::2], items[1::2], strict=True)),

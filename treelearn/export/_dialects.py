@@ -44,6 +44,14 @@ class Dialect:
     def member(self, column: str, literals: Sequence[str]) -> str:
         return f"{column} IN ({', '.join(literals)})"
 
+    def read_text(self, column: str) -> str:
+        """Bytes are UTF-8, and the column's collation must not make two levels equal."""
+        text = f"CAST({column} AS TEXT)"
+        # The cast escapes bytes. The way back through it is valid for a column of any type.
+        decoded = f"convert_from(CAST({text} AS bytea), 'UTF8')"
+        is_bytes = f"pg_typeof({column}) = 'bytea'::regtype"
+        return f'(CASE WHEN {is_bytes} THEN {decoded} ELSE {text} END COLLATE "C")'
+
     def read_number(self, column: str, kind: Kind) -> str:
         """A double, with NULL for missing. Times are in seconds."""
         if kind == "boolean":
@@ -81,6 +89,11 @@ class DuckDB(Dialect):
         # A long IN becomes a join, and thousands of those are too deep a plan.
         return f"list_contains([{', '.join(literals)}], {column})"
 
+    def read_text(self, column: str) -> str:
+        text = f"CAST({column} AS TEXT)"
+        decoded = f"decode(CAST({text} AS BLOB))"
+        return f"(CASE WHEN typeof({column}) = 'BLOB' THEN {decoded} ELSE {text} END COLLATE C)"
+
     def read_number(self, column: str, kind: Kind) -> str:
         is_time = kind not in ("number", "boolean")
         return super().read_number(f"epoch_us({column}) / 1e6" if is_time else column, "number")
@@ -109,6 +122,9 @@ class SQLite(Dialect):
 
     def _exact(self, value: float) -> str:
         return f"{value:.18e}" if math.isfinite(value) else self.number(value)
+
+    def read_text(self, column: str) -> str:
+        return f"(CAST({column} AS TEXT) COLLATE BINARY)"
 
     def read_number(self, column: str, kind: Kind) -> str:
         # An empty cell of an imported CSV file is '', which a cast would make 0.

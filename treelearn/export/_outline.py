@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,18 @@ class Box:
             waiting += reversed(box.children)
 
 
-def choose_member(model: Any, index: int) -> tuple[Fitted, int, str]:
-    """The estimator that holds a tree or a rule set, its place there, and a title for it."""
+class Member(NamedTuple):
+    """A tree or a rule set of a model."""
+
+    #: The estimator that holds it, and its place there.
+    fitted: Fitted
+    place: int
+    title: str
+    #: Whether AdaBoost has weighed the rows, so that its weights no longer count them.
+    is_reweighted: bool
+
+
+def choose_member(model: Any, index: int) -> Member:
     fitted = Fitted.of(model)
     trees, thing = fitted.model, "Tree"
     if fitted.learners:
@@ -65,15 +75,16 @@ def choose_member(model: Any, index: int) -> tuple[Fitted, int, str]:
     check_argument("tree", index, Integer(-n_members, n_members - 1))
     index %= n_members
     title = f"{thing} {index} of {n_members:,}" * (n_members > 1)
-    return (
-        (choose_member(fitted.learners[index], 0)[0], 0, title)
-        if fitted.learners
-        else (fitted, index, title)
-    )
+    is_reweighted = isinstance(trees, Model) and trees.link == "samme"
+    if fitted.learners:
+        inner = choose_member(fitted.learners[index], 0)
+        return Member(inner.fitted, 0, title, is_reweighted or inner.is_reweighted)
+    return Member(fitted, index, title, is_reweighted)
 
 
 class Outline:
-    def __init__(self, fitted: Fitted, index: int, title: str, max_levels: int | None) -> None:
+    def __init__(self, member: Member, max_levels: int | None) -> None:
+        fitted, index, title, is_reweighted = member
         check_argument("max_levels", max_levels, OneOf(None) | Integer(1))
         model, self.title, self.classes = fitted.model, title, fitted.classes
         if isinstance(model, RuleModel):
@@ -86,8 +97,9 @@ class Outline:
         #: Whether a leaf adds to a score, or is a prediction by itself.
         self.adds = hasattr(fitted.estimator, "l2_regularization")
         self.branches = Branches(self.tree)
+        self.whole = float(self.tree.weight[0]) if is_reweighted else None
         self.words = Vocabulary(model.schema, model.lookups, max_levels, extra_names)
-        self.words.tell_apart(self.branches.column, self.tree.threshold.tolist())
+        self.words.tell_apart(*_list_thresholds(self.tree))
         self.chosen = []
         if self.classes and not self.adds:
             shares = split_outputs(self.tree.value, list(map(len, self.classes)))
@@ -96,7 +108,7 @@ class Outline:
 
     @classmethod
     def of(cls, model: Any, index: int, max_levels: int | None) -> Self:
-        return cls(*choose_member(model, index), max_levels)
+        return cls(choose_member(model, index), max_levels)
 
     def notes(self) -> list[str]:
         tree, is_levels = self.tree, (self.tree.kind == NodeKind.LEVELS).any()
@@ -126,7 +138,7 @@ class Outline:
         found, confidence = self.prediction(node), self.confidence(node)
         found = found if isinstance(found, list) else [found]
         text = self._say_steps(found) if self.adds else ", ".join(map(say, found))
-        size = count(float(self.tree.weight[node]), "row")
+        size = say_size(float(self.tree.weight[node]), self.whole)
         return (
             f"{text} ({size})"
             if confidence is None
@@ -196,7 +208,7 @@ class Outline:
                         (-weights[child], child, box.children[-1], {**path, subject: merged}),
                     )
             if left_out:
-                size = count(sum(weights[child] for child in left_out), "row")
+                size = say_size(sum(weights[child] for child in left_out), self.whole)
                 box.children.append(Box(box.depth + 1, f"{len(left_out):,} more branches", size))
             room -= max(len(box.children) - 1, 0)
         return root
@@ -204,6 +216,18 @@ class Outline:
     def _make_box(self, node: int, depth: int, condition: str) -> Box:
         tone = self.chosen[0][0][node] if self.chosen else self.tree.value[node, 0]
         return Box(depth, condition, self.outcome(node), float(tone))
+
+
+def _list_thresholds(tree: Forest) -> tuple[list[int], list[float]]:
+    """With their columns. A multiway test keeps its thresholds among the keys."""
+    is_single = (tree.kind == NodeKind.THRESHOLD) | (tree.kind == NodeKind.SOFT)
+    is_cut = (tree.kind == NodeKind.CUTS).repeat(tree.n_keys)
+    columns = np.r_[tree.column[is_single], tree.column.repeat(tree.n_keys)[is_cut]]
+    return columns.tolist(), np.r_[tree.threshold[is_single], tree.key[is_cut]].tolist()
+
+
+def say_size(weight: float, whole: float | None) -> str:
+    return count(weight, "row") if whole is None else f"{100 * weight / whole:.3g}% of the weight"
 
 
 def say_share(share: float) -> str:

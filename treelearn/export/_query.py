@@ -85,10 +85,11 @@ class Query:
 
     def _assemble(self, outputs: Mapping[str, _Spelled]) -> str:
         needed = set[str]().union(*(each.reads for each in outputs.values()))
-        order = ""
+        order, last_step = "", f"{self.prefix}step{len(self.steps) - 1}"
         if self.tables:  # A join may return rows in any order.
             self._keep_input("place", "row_number() OVER ()")
-            needed, order = needed | {"place"}, " ORDER BY place"
+            # A bare name would mean the output of that name, if there is one.
+            needed, order = needed | {"place"}, f" ORDER BY {last_step}.place"
         parts = []
         for number, step in reversed(list(enumerate(self.steps))):
             passed = sorted(needed - step.columns.keys())
@@ -102,7 +103,7 @@ class Query:
         columns = [
             f"{each.text} AS {self.dialect.identifier(name)}" for name, each in outputs.items()
         ]
-        last = _select(columns, f"{self.prefix}step{len(self.steps) - 1}")
+        last = _select(columns, last_step)
         return "WITH " + ",\n".join([*self.tables, *reversed(parts)]) + f"\n{last}{order}"
 
     def _check_columns(self, count: int) -> None:
@@ -143,16 +144,22 @@ class Query:
         if term.op == "find":
             keys, results, default = term.data
             return self._join(self._keep(args[0]), self.dialect.pairs(keys, results), default)
-        texts, nesting = (
-            [arg.text for arg in args],
-            max((arg.nesting + 1 for arg in args), default=0),
-        )
+        texts, nesting, step, reads = [], 0, 1, frozenset[str]()
+        for arg in args:
+            texts.append(arg.text)
+            nesting, step = max(nesting, arg.nesting + 1), max(step, arg.step)
+            # Most terms read what one argument does, and share its set.
+            if not arg.reads <= reads:
+                reads = reads | arg.reads if reads else arg.reads
+        if term.op == "words":
+            (words, depth), text_of = term.data, dict(zip(term.args, texts, strict=True))
+            return _Spelled(
+                "".join(map(text_of.get, words, words)), nesting + depth - 1, step, reads
+            )
         while len(texts) > _MAX_OPERANDS and term.op not in ("case", "key"):
             starts = range(0, len(texts), _MAX_OPERANDS)
             texts = [self._combine(term, texts[at : at + _MAX_OPERANDS]) for at in starts]
             nesting += 1
-        step = max((arg.step for arg in args), default=1)
-        reads = frozenset[str]().union(*(arg.reads for arg in args))
         return _Spelled(self._combine(term, texts), nesting, step, reads)
 
     def _read(self, column: SqlColumn) -> _Spelled:

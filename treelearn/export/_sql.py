@@ -5,21 +5,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from treelearn._data.encodings import PLAIN
 from treelearn._data.errors import InputError, show
 from treelearn._data.names import name_classes
 from treelearn._data.parameters import Boolean, OneOf, check_argument
 from treelearn._model.branches import Branches
 from treelearn._model.fitted import Fitted
-from treelearn._model.forest import Forest
+from treelearn._model.forest import Forest, NodeKind
 from treelearn._model.model import Model
 from treelearn._model.patterns import find_patterns
 from treelearn._model.votes import choose_classes
 from treelearn.export._dialects import DIALECTS, Dialect
 from treelearn.export._formula import list_plain_labels, write_formula
 from treelearn.export._query import Query, check_size
+from treelearn.export._sql_trees import LeafChooser
 from treelearn.export._terms import Term, apply, case, total
-from treelearn.export._tree_terms import Columns, choose_leaf, holds, list_columns
+from treelearn.export._tree_terms import Columns, holds, list_columns
 
 # A running sum is kept after this many trees, which frees the columns of their leaves.
 _TREES_PER_SUM = 200
@@ -107,10 +110,11 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
     if len(labels) == 1 and _is_one_plain_tree(model) and not probabilities:
         check_size(2 * len(model.forest.kind), dialect)
         chosen = choose_classes(model.forest.value, model.costs, model.favours)[0]
-        columns = list_columns(model.schema, model.lookups)
-        return {"prediction": choose_leaf(model.forest, columns, lambda at: labels[0][chosen[at]])}
+        chooser = LeafChooser(list_columns(model.schema, model.lookups), dialect.max_nesting)
+        return {"prediction": chooser.choose(model.forest, lambda at: labels[0][chosen[at]])}
     if isinstance(model, Model) and model.forest.shares_rows:
         check_size(4 * len(model.forest.kind), dialect)
+        _check_soft_columns(model)
     formula, outputs = write_formula(fitted, partial(_add_trees, dialect)), {}
     for at, output in enumerate(formula):
         number, prediction = f"_{at}" * (len(formula) > 1), output.prediction
@@ -126,6 +130,17 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
     return outputs
 
 
+def _check_soft_columns(model: Model) -> None:
+    for column in np.unique(model.forest.column[model.forest.kind == NodeKind.SOFT]).tolist():
+        if len(model.schema.encodings.get(column, PLAIN).pairs):
+            raise InputError(
+                f"Cannot export column {model.schema.column_label(column)}. Its values differ by "
+                "less than a double can tell, so its soft thresholds blend by rank among the "
+                "training values, which the query does not hold. Subtract an offset from the "
+                "column, or fit with soft_thresholds=False."
+            )
+
+
 def _is_one_plain_tree(model: Any) -> bool:
     is_one = isinstance(model, Model) and model.forest.n_trees == 1 and model.link == "identity"
     return is_one and model.combine == "sum" and not model.forest.shares_rows
@@ -137,7 +152,7 @@ def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: in
     is_oblivious = patterns.is_oblivious if patterns else np.zeros(forest.n_trees, bool)
     check_size(2 * int(forest.n_nodes[~is_oblivious].sum()), dialect)
     sums: list[list[Term]] = [[] for _ in range(n_outputs)]
-    roots = forest.roots()
+    roots, chooser = forest.roots(), LeafChooser(columns, dialect.max_nesting)
     for number, tree in enumerate(forest.split(1)):
         if patterns and is_oblivious[number]:
             tests = patterns.tests[slice(*patterns.tests.searchsorted(roots[number : number + 2]))]
@@ -145,12 +160,10 @@ def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: in
             leaves = patterns.nodes[slice(*patterns.start[number : number + 2])]
             values = [Term("pick", (pattern,), each) for each in forest.value[leaves].T]
         elif tree.value.shape[1] == 1:
-            values = [choose_leaf(tree, columns, tree.value[:, 0].tolist().__getitem__)]
+            values = [chooser.choose(tree, tree.value[:, 0].tolist().__getitem__)]
         else:
-            distinct, entries = np.unique(
-                tree.value * tree.can_end[:, None], axis=0, return_inverse=True
-            )
-            entry = choose_leaf(tree, columns, entries.ravel().tolist().__getitem__)
+            distinct, entries = _number_rows(tree.value * tree.can_end[:, None])
+            entry = chooser.choose(tree, entries.tolist().__getitem__)
             values = [Term("pick", (entry,), each) for each in distinct.T]
         for output, value in enumerate(values, int(tree.first_output[0])):
             sums[output].append(value)
@@ -158,6 +171,15 @@ def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: in
             together = Term("together", tuple(map(total, sums)))
             sums = [[Term("part", (together,), at)] for at in range(n_outputs)]
     return list(map(total, sums))
+
+
+def _number_rows(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The distinct rows, and each row's place among them. np.unique is slow along an axis."""
+    order = np.lexsort(values.T)
+    is_new = np.r_[True, (values[order[1:]] != values[order[:-1]]).any(axis=1)]
+    places = np.empty_like(order)
+    places[order] = is_new.cumsum() - 1
+    return values[order[is_new]], places
 
 
 def _find_pattern(tree: Forest, tests: list[int], columns: Columns) -> Term:

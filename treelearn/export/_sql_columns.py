@@ -27,7 +27,7 @@ class SqlColumn:
             self._check(has_texts=bool(texts))
             self.read = "t." + dialect.identifier(schema.column_name(index))
             if texts:
-                self.read = f"CAST({self.read} AS TEXT)"
+                self.read = dialect.read_text(self.read)
             elif not self.is_exact:
                 self.read = dialect.read_number(self.read, self.encoding.kind)
             self.levels = [*map(self._spell_number, range(n_numbers)), *map(dialect.text, texts)]

@@ -14,6 +14,7 @@
 ``key``                        Codes as digits, whose numbers of values are in `data`
 ``find``                       For a key: `data` is known keys, their results, and the default
 ``pick``                       The element of `data` at a position
+``words``                      For SQL: `data` is its text and the arguments in order, and its depth
 ``together``, ``part``         Values that are worked out together, and the one numbered `data`
 ============================== ==================================================================
 """

@@ -5,10 +5,9 @@ from typing import Any
 
 from treelearn._data.parameters import Boolean, Integer, OneOf, check_argument
 from treelearn._model.branches import Region
-from treelearn._model.fitted import Fitted
 from treelearn._model.rules import Condition, RuleModel
-from treelearn.export._outline import Outline, Path, choose_member, say_share
-from treelearn.export._words import Vocabulary, count, say
+from treelearn.export._outline import Member, Outline, Path, choose_member, say_share, say_size
+from treelearn.export._words import Vocabulary, say
 
 #: What is known of each column, the outcome in words, and the rest of the record.
 _Rule = tuple[Path, str, dict[str, Any]]
@@ -52,9 +51,9 @@ def export_text(
     visits > 15.5: stays (100% of 2 rows)
     """
     member = choose_member(model, tree)
-    if isinstance(member[0].model, RuleModel):
+    if isinstance(member.fitted.model, RuleModel):
         return export_rules(model, tree=tree, max_levels=max_levels)
-    outline = Outline(*member, max_levels)
+    outline = Outline(member, max_levels)
     root = outline.draw(max_depth, max_leaves)
     lines = [
         "|   " * (box.depth - 1) + box.condition + ("" if box.children else f": {box.outcome}")
@@ -86,7 +85,8 @@ def export_rules(
         A record has ``rule`` (its conditions as text), ``prediction``, ``coverage`` (its training
         weight), ``confidence`` (the share of that in its class, or None) and ``conditions``. Each
         of those has ``column``, ``above`` and ``at_most`` or else ``levels``, and ``missing``,
-        which says whether a missing or unseen value passes.
+        which says whether a missing or unseen value passes. An AdaBoost classifier's weights add
+        up to 1 in each round.
 
     Examples
     --------
@@ -97,15 +97,16 @@ def export_rules(
     if x0 > 3.5 or missing then 1 (2 rows)
     """
     check_argument("as_records", as_records, Boolean())
-    fitted, index, title = choose_member(model, tree)
+    member = choose_member(model, tree)
+    fitted, index, title, _ = member
     if isinstance(fitted.model, RuleModel):
         check_argument("max_levels", max_levels, OneOf(None) | Integer(1))
         words = Vocabulary(fitted.schema, (), max_levels)
-        rules = _list_own_rules(fitted, index, words)
+        rules = _list_own_rules(member, words)
         default = fitted.classes[0][fitted.model.rule_sets[index].default.argmax()]
         notes = [f"The rules that apply vote. If none does: {say(default)}."]
     else:
-        outline = Outline(fitted, index, title, max_levels)
+        outline = Outline(member, max_levels)
         words, rules, notes = outline.words, _list_leaves(outline), outline.notes()
     lines, records = [], []
     for path, outcome, record in rules:
@@ -140,7 +141,10 @@ def _list_leaves(outline: Outline) -> Iterator[_Rule]:
         yield path, outline.outcome(node), record
 
 
-def _list_own_rules(fitted: Fitted, index: int, words: Vocabulary) -> Iterator[_Rule]:
+def _list_own_rules(member: Member, words: Vocabulary) -> Iterator[_Rule]:
+    fitted, index, _, is_reweighted = member
+    # AdaBoost gives its learners weights that add up to 1.
+    whole = 1.0 if is_reweighted else None
     rules = fitted.model.rule_sets[index].rules
     conditions = [each for rule in rules for each in rule.conditions]
     words.tell_apart((each.column for each in conditions), (each.threshold for each in conditions))
@@ -153,7 +157,7 @@ def _list_own_rules(fitted: Fitted, index: int, words: Vocabulary) -> Iterator[_
             )
             path[subject] = path[subject] & region if subject in path else region
         label, share = fitted.classes[0][rule.label], 1 - rule.errors / (rule.coverage or 1)
-        outcome = f"{say(label)} ({say_share(share)} of {count(rule.coverage, 'row')})"
+        outcome = f"{say(label)} ({say_share(share)} of {say_size(rule.coverage, whole)})"
         yield path, outcome, {"prediction": label, "coverage": rule.coverage, "confidence": share}
 
 

@@ -14,6 +14,8 @@ from treelearn.export._terms import Operand, Term, apply, as_term, ask, case, ga
 
 #: Gives the term of each column, derived ones included.
 Columns = Callable[[int], Term]
+# Twice a soft threshold's width must be finite.
+_MAX_WIDTH = 1e307
 
 
 def list_columns(schema: Schema, lookups: Sequence[Lookup]) -> Columns:
@@ -61,29 +63,6 @@ def holds(region: Region, column: Term) -> Term:
     return gather("any", [gather("all", tests), *[ask("missing", column)] * region.has_missing])
 
 
-def choose_leaf(tree: Forest, columns: Columns, result_of: Callable[[int], Operand]) -> Term:
-    """The result of the node at which a row ends.
-
-    The largest branch of a node goes on in the same ``case``, so nesting is logarithmic.
-    """
-    branches = Branches(tree)
-    sizes, test = branches.count_leaves(), cache(holds)
-    # By node: its choices from last to first, and its last resort.
-    chains: dict[int, tuple[list[tuple[Term, Operand]], Operand]] = {}
-    for node in reversed(range(len(sizes))):
-        if not branches.n_children[node]:
-            chains[node] = [], result_of(node)
-            continue
-        column, first = columns(branches.column[node]), branches.first_child[node]
-        ways = sorted(branches.of(node), key=lambda way: way[0] != STAY and sizes[first + way[0]])
-        below = [([], result_of(node)) if to == STAY else chains[first + to] for to, _ in ways]
-        results = [case(reversed(choices), last) for choices, last in below[:-1]]
-        for (_, region), result in zip(ways[-2::-1], reversed(results), strict=True):
-            below[-1][0].append((test(region, column), result))
-        chains[node] = below[-1]
-    return case(reversed(chains[0][0]), chains[0][1])
-
-
 def mix_leaves(tree: Forest, columns: Columns) -> list[Term]:
     """For each value, its mean over the leaves that share a row."""
     branches, shares = Branches(tree), tree.branch_shares().tolist()
@@ -111,12 +90,18 @@ def _list_gates(
     if soft := branches.soft_range(node):
         lower, centre, upper = soft
         is_within = holds(Region(False, lower, upper), column)
-        widths = [(end - centre) * sign or 1.0 for end, sign in ((lower, -1), (upper, 1))]
-        width = case([(ask("above", column, centre), widths[1])], widths[0])
-        tilt = (column - centre) / width * 0.5
+        # An engine works this out for every row, and PostgreSQL raises an error on overflow.
+        high = case(
+            [
+                (ask("at_most", column, lower), 0.0),
+                (apply("at_least", column, upper), 1.0),
+                (ask("at_most", column, centre), _find_high_share(column, centre, lower)),
+            ],
+            _find_high_share(column, centre, upper),
+        )
         choices = {
-            first + side: [(is_within, apply(op, 0.5, tilt))]
-            for side, op in enumerate(("subtract", "add"))
+            first: [(is_within, apply("subtract", 1.0, high))],
+            first + 1: [(is_within, high)],
         }
     for to, region in ways:
         fractions = {node if to == STAY else first + to: 1.0}
@@ -126,3 +111,15 @@ def _list_gates(
         for target, fraction in fractions.items():
             choices.setdefault(target, []).append((condition, fraction))
     return {target: case(each, 0.0, is_cheap=True) for target, each in choices.items()}
+
+
+def _find_high_share(column: Term, centre: float, end: float) -> Operand:
+    """For a value between a soft threshold's centre and one of its ends."""
+    if not math.isfinite(centre) or math.isinf(end) or end == centre:
+        return 0.5
+    if abs(end - centre) > _MAX_WIDTH:
+        # Beside such a width 1 is nothing, and it keeps a tiny value from underflowing.
+        column, centre, end = (column + 1.0) * 0.25, centre / 4, end / 4
+    width = abs(end - centre)
+    # The sum is 0 or not far below the width, so the quotient cannot underflow either.
+    return (column - centre + width) / width * 0.5

@@ -19,7 +19,7 @@ from treelearn._model.lookups import Categories, Lookup, Part, list_derived
 #: The columns of the table that a test is about.
 Subject = tuple[int, ...]
 _CONFUSING = re.compile(r"^\s|\s$|^$|^missing$|[,{}|]| (or|and) ")
-_DIGITS = 6
+_DIGITS, _MAX_WHOLE_DIGITS = 6, 12
 
 
 def say(value: Any, digits: int = _DIGITS) -> str:
@@ -31,9 +31,27 @@ def say(value: Any, digits: int = _DIGITS) -> str:
     if isinstance(value, float):
         n_whole = len(f"{abs(value):.0f}") + 1 if abs(value) < 1e15 else 0
         return f"{value + 0.0:.{max(digits, n_whole)}g}"
-    if isinstance(value, dt.datetime) and value.tzinfo is None and value.time() == dt.time():
-        return str(value.date())
+    if isinstance(value, dt.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, dt.timedelta):
+        return _say_duration(value)
     return say(str(value)) if not str(value).isprintable() else str(value)
+
+
+def _say_duration(span: dt.timedelta) -> str:
+    """Python would write minus an hour as "-1 day, 23:00:00"."""
+    size = abs(span)
+    plain = dt.timedelta(size.days, size.seconds, size.microseconds)
+    nanoseconds = getattr(size, "nanoseconds", 0)
+    ending = f"{'' if size.microseconds else '.000000'}{nanoseconds:03}" if nanoseconds else ""
+    return f"{'-' * (span.days < 0)}{plain}{ending}"
+
+
+def _say_threshold(value: Any, digits: int) -> str:
+    """A short decimal, as lies between two of the table's, is not rounded."""
+    if isinstance(value, float) and say(value, _MAX_WHOLE_DIGITS) == say(value, 15):
+        digits = max(digits, _MAX_WHOLE_DIGITS)
+    return say(value, digits)
 
 
 def count(amount: float, thing: str, things: str | None = None) -> str:
@@ -63,6 +81,9 @@ class Vocabulary:
         self.derived = list_derived(lookups)
         self.codes: dict[Subject, _Codes] = {}
         self.digits: dict[int, int] = {}
+        #: The columns of times whose thresholds need nanoseconds to differ.
+        self.fine: set[int] = set()
+        self.parts = [part for lookup in lookups for part in lookup.categories.parts]
 
     def tell_apart(self, columns: Iterable[int], thresholds: Iterable[float]) -> None:
         """Show each column's thresholds with enough digits to differ."""
@@ -70,9 +91,19 @@ class Vocabulary:
         for column, threshold in zip(columns, thresholds, strict=True):
             if math.isfinite(threshold):
                 found[column].add(threshold)
+        for part in self.parts:
+            if part.edges is not None:
+                found[part.column].update(part.edges.tolist())
         for column, values in found.items():
+            if not isinstance(encoding := self.schema.encodings.get(column, PLAIN), Ordered):
+                continue
+            ends = {decode_threshold(encoding, value) for value in values}
+            if len(ends) < len(values):
+                self.fine.add(column)
             enough = (
-                n for n in range(_DIGITS, 18) if len({say(v, n) for v in values}) == len(values)
+                n
+                for n in range(_DIGITS, 18)
+                if len({_say_threshold(end, n) for end in ends}) == len(ends)
             )
             self.digits[column] = next(enough, 17)
 
@@ -158,7 +189,9 @@ class Vocabulary:
         codes = self._list(subject, replace(region, is_inverse=region.is_inverse != negates))
         levels = [self._level(subject, code) for code in codes[: self.max_levels]]
         words = [
-            f"({', '.join(map(_say_level, each))})" if len(subject) > 1 else _say_level(each)
+            f"({', '.join(map(self._say_level, subject, each))})"
+            if len(subject) > 1
+            else self._say_level(subject[0], each)
             for each in levels
         ]
         if len(codes) == 1:
@@ -187,7 +220,8 @@ class Vocabulary:
         assert isinstance(encoding, Ordered)
         low, high = region.above, None if region.at_most == math.inf else region.at_most
         return tuple(
-            None if end is None else decode_threshold(encoding, end) for end in (low, high)
+            None if end is None else decode_threshold(encoding, end, is_fine=column in self.fine)
+            for end in (low, high)
         )  # type: ignore[return-value]
 
     def _phrase_range(self, column: int, name: str, region: Region) -> str | None:
@@ -205,19 +239,18 @@ class Vocabulary:
                 if values
                 else f"{name} is neither"
             )
-        low_text, high_text = (say(end, self.digits.get(column, _DIGITS)) for end in (low, high))
+        low_text, high_text = (self._say_end(column, end) for end in (low, high))
         if low is None:
             return None if high is None else f"{name} <= {high_text}"
         return f"{name} > {low_text}" if high is None else f"{low_text} < {name} <= {high_text}"
 
+    def _say_end(self, column: int, end: Any) -> str:
+        return _say_threshold(end, self.digits.get(column, _DIGITS))
 
-def _say_level(level: Any) -> str:
-    if not isinstance(level, tuple):
-        return say(level, 15)
-    low, high = level
-    return (
-        " and ".join(
-            [f"> {say(low)}"] * (low is not None) + [f"<= {say(high)}"] * (high is not None)
-        )
-        or "any"
-    )
+    def _say_level(self, column: int, level: Any) -> str:
+        if not isinstance(level, tuple):
+            is_long = isinstance(level, float) and float(say(level, 15)) != level
+            return repr(level) if is_long else say(level, 15)
+        ends = zip((">", "<="), level, strict=True)
+        words = [f"{sign} {self._say_end(column, end)}" for sign, end in ends if end is not None]
+        return " and ".join(words) or "any"

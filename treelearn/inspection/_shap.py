@@ -101,7 +101,12 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     if trees.smoothing == "prior":
         _share_out(fitted.model.predict_shares(table) - base - values.sum(1), values, trees, table)
     names = [str(label) for classes in fitted.classes for label in classes] or None
-    if values.shape[2] == 1 and (names is None or hasattr(model, "decision_function")):
+    # AdaBoost's decision_function keeps the axis of a single class.
+    is_score = hasattr(model, "decision_function") and (trees.link, len(names or ())) != (
+        "samme",
+        1,
+    )
+    if values.shape[2] == 1 and (names is None or is_score):
         values, base, names = values[:, :, 0], base[:, 0], None
     columns = list(map(fitted.schema.column_name, range(table.n_columns)))
     return ShapValues(values, base, columns, names, fitted.schema, table)
