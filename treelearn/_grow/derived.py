@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.copies import find_originals
 from treelearn._data.training import TrainingData
 from treelearn._grow.encoding import Encoder
 from treelearn._model.lookups import Categories, Floats, Lookup, Part, PartReader, widen_schema
@@ -41,24 +42,30 @@ def derive(data: TrainingData, groups: Sequence[Sequence[Part]], seed: int) -> D
     """Statistics are rounded to whole steps.
 
     The rows of a large category differ only by their place in the order, which tells a little about
-    their own labels. A tree that could part them would learn that, which fails on new rows.
+    their own labels. A tree that could part them would learn that, which fails on new rows. For the
+    same reason counts are of distinct rows: a weight, or a number of copies, may follow the label.
     """
     if not groups:
         return NOTHING_DERIVED
     encoder, reader = Encoder.of(data, _SMOOTHING).standardised(), PartReader(data.table)
-    orders, shares = encoder.shuffle(_N_ORDERS, seed), encoder.weights / encoder.weights.sum()
-    sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+    shares, originals = encoder.weights / encoder.weights.sum(), find_originals(data)
+    merged, is_original = encoder, None
+    if originals is not None:
+        merged = replace(encoder, weights=np.bincount(originals, encoder.weights, len(shares)))
+        is_original = merged.weights > 0
+    orders = merged.shuffle(_N_ORDERS, seed)
     lookups, columns = [], []
     for parts in groups:
         categories, codes = Categories.learn(parts, reader)
         means = encoder.in_orders(codes, categories.n_codes, orders)
+        means = means if originals is None else means.take(originals, axis=1)
         variances = (np.square(means - encoder.targets.T) * shares).sum(axis=1, keepdims=True)
         steps = np.sqrt(np.maximum(variances, 1e-12)) / _STEPS_PER_DEVIATION
-        counts = np.bincount(codes, sizes, categories.n_codes + 1).astype(np.float64)
+        counts = np.bincount(codes, is_original, categories.n_codes + 1).astype(np.float64)
         known = _round(encoder.learn(categories, codes).means / steps)
         lookups.append(Lookup(categories, known, _round_counts(counts)))
         # A new row is not in its own count either.
-        columns += [*_round(means / steps), _round_counts(counts.take(codes) - sizes)]
+        columns += [*_round(means / steps), _round_counts(counts.take(codes) - 1)]
     return Derived(tuple(lookups), tuple(columns))
 
 
@@ -83,4 +90,4 @@ def _round(values: Floats) -> NDArray[np.float32]:
 
 def _round_counts(counts: Floats) -> NDArray[np.float32]:
     """To half octaves."""
-    return np.frexp(np.square(1 + counts.clip(0, 1e100)))[1].astype(np.float32)
+    return np.frexp(np.square(1 + counts))[1].astype(np.float32)

@@ -5,12 +5,14 @@ and the final fit, and the trees need not be kept or walked.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import trange
 
+from treelearn._data.copies import find_originals
 from treelearn._data.training import TrainingData
 from treelearn._grow.boosting import Grower
 from treelearn._grow.losses import Loss, ScoredRows
@@ -23,6 +25,8 @@ _ENOUGH_HELD_ROWS = 4000
 # Stop once the best round lies this many rounds, and this share of its own number, behind.
 _PATIENCE, _PATIENCE_SHARE = 10, 0.25
 _MIN_RACED_ROUNDS = 40
+# A target is wild if it lies so many times the range of the others beyond them.
+_TAME_SHARE, _WILD_RANGES = 0.98, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,17 @@ class Prober:
     sampler: RowSampler
     seed: int
     team: Team
+
+    def tamed(self) -> Self:
+        """With wild targets drawn in, since one of them would decide a squared error alone."""
+        if self.loss.kernel != "squared_error":
+            return self
+        targets, shares = self.data.targets, [1 - _TAME_SHARE, _TAME_SHARE]
+        low, high = np.quantile(targets, shares, axis=0, method="nearest")
+        with np.errstate(over="ignore"):
+            margin = np.where(high > low, _WILD_RANGES * (high - low), np.inf)
+            data = replace(self.data, targets=targets.clip(low - margin, high + margin))
+        return replace(self, data=data, loss=replace(self.loss, base=Loss.squared_error(data).base))
 
     def run(
         self,
@@ -71,12 +86,16 @@ class Prober:
         return best
 
     def _deal(self) -> list[NDArray[np.bool_]]:
-        """Folds of like targets."""
+        """Folds of like targets, with copies in the fold of their original."""
         n_rows = self.data.table.n_rows
         order = np.random.default_rng(self.seed).permutation(n_rows)
         order = order[np.argsort(self.data.targets[order, 0], kind="stable")]
         fold_of = np.empty(n_rows, np.intp)
         fold_of[order] = np.arange(n_rows) % N_FOLDS
+        if (originals := find_originals(self.data)) is not None:
+            order = order[originals[order] == order]
+            fold_of[order] = np.arange(len(order)) % N_FOLDS
+            fold_of = fold_of[originals]
         n_used = min(N_FOLDS, -(-N_FOLDS * _ENOUGH_HELD_ROWS // n_rows))
         return [fold_of == (fold + N_FOLDS // 2) % N_FOLDS for fold in range(n_used)]
 

@@ -155,14 +155,14 @@ class HistBooster(Booster):
         return replace(plan, patience=_TUNED_PATIENCE) if self._mix else plan
 
     def _list_shapes(self, mix: str | None, shop: _Workshop) -> list[Shape]:
-        return choose_shapes(mix, vars(self), shop.data, shop.loss.hessian_unit)
+        return choose_shapes(mix, vars(self), shop.data, shop.loss)
 
     def _tune(self, shop: _Workshop, table: BinnedTable) -> tuple[str, float, int]:
         """Probe at a high rate. Rounds times rate stays about the same at a lower one."""
         is_free = self.learning_rate == "auto"
         rate = _PROBE_RATE if is_free else self.learning_rate
         max_rounds = _MAX_PROBE_ROUNDS if is_free else 2 * _MAX_TUNED_ROUNDS
-        prober = Prober(shop.data, shop.loss, self._make_sampler(), self._seed, shop.team)
+        prober = Prober(shop.data, shop.loss, self._make_sampler(), self._seed, shop.team).tamed()
 
         def probe(mix: str, rival: Probe | None = None) -> Probe:
             growers = shop.equip(table, self._list_shapes(mix, shop), rate)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from numbers import Integral
 from typing import Any
 
 from treelearn._data.training import TrainingData
+from treelearn._grow.losses import Loss
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +43,14 @@ _PLAIN_LEAVES, _PLAIN_DEPTH, _MAX_OBLIVIOUS_DEPTH = 31, 6, 16
 _USUAL_LEAF_SIZE, _FEWEST_LEAVES = 20, 20
 # An oblivious tree reads every column at every leaf, which is too slow in a wider table.
 _MAX_OBLIVIOUS_COLUMNS = 1000
+# A mix grows as deep as it is allowed, up to this.
+_MAX_MIXED_DEPTH = 10
+# A tuned leaf has room for so many rows beyond its quantile.
+_TAIL_ROWS = 2
 
 
 def choose_shapes(
-    mix: str | None, parameters: Mapping[str, Any], data: TrainingData, hessian_unit: float
+    mix: str | None, parameters: Mapping[str, Any], data: TrainingData, loss: Loss
 ) -> list[Shape]:
     """Those of a mix, or else the plain one, with every parameter that is not "auto" obeyed."""
     size = max(min(_USUAL_LEAF_SIZE, int(data.total_size / _FEWEST_LEAVES)), 1)
@@ -56,7 +62,13 @@ def choose_shapes(
         shapes = list(MIXES[mix])
     else:
         shapes = [MIXES[mix][0 if policy == "oblivious" else -1]]
-    return [_obey(shape, parameters, hessian_unit) for shape in shapes]
+    if mix and (quantile := loss.leaf_quantile) and quantile != 0.5:
+        size = int(min(_TAIL_ROWS / min(quantile, 1 - quantile), data.total_size / _FEWEST_LEAVES))
+        shapes = [replace(s, min_samples_leaf=max(s.min_samples_leaf, size)) for s in shapes]
+    if mix and isinstance(depth := parameters["max_depth"], Integral):
+        most = 2 ** min(int(depth), _MAX_MIXED_DEPTH)
+        shapes = [replace(s, max_leaf_nodes=s.max_leaf_nodes and most) for s in shapes]
+    return [_obey(shape, parameters, loss.hessian_unit) for shape in shapes]
 
 
 def _obey(shape: Shape, parameters: Mapping[str, Any], hessian_unit: float) -> Shape:
@@ -71,6 +83,8 @@ def _obey(shape: Shape, parameters: Mapping[str, Any], hessian_unit: float) -> S
         return shape
     # Its leaves double with each level, so it takes the least depth that any limit allows.
     limits = [given.get("max_depth"), shape.max_leaf_nodes and int(math.log2(shape.max_leaf_nodes))]
-    if "grow_policy" not in given or not (any(limits) or "max_depth" in given):
+    if "grow_policy" not in given:
+        limits.append(_MAX_MIXED_DEPTH if any(limits) else own_depth)
+    elif not (any(limits) or "max_depth" in given):
         limits.append(own_depth)
     return replace(shape, max_depth=min(filter(None, limits), default=_MAX_OBLIVIOUS_DEPTH))

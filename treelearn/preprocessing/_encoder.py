@@ -271,6 +271,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             return means
         given = np.asarray(self.prior, object).ravel()
         rule = Real(0, 1) if hasattr(self, "classes_") else Real(-np.inf, open_low=True)
+        if len(given) == 2 == len(getattr(self, "classes_", ())):
+            given = given[1:]
         if len(given) not in (1, len(means)) or not all(map(rule.accepts, given)):
             wanted = f", or one for each of the {len(means)} classes" * (len(means) > 1)
             raise InputError(f"prior must be {rule}{wanted}. Got {show(self.prior)} instead.")
@@ -306,7 +308,13 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             for fold in range(min(self.cv, n_rows)):
                 yield rows[fold_of != fold], rows[fold_of == fold]
             return
-        for train, test in check_cv(self.cv).split(X, y):
+        try:
+            splits = [(train, test) for train, test in check_cv(self.cv).split(X, y)]
+        except TypeError as error:
+            raise InputError(f"cv must give (train, test) pairs of indices: {error}") from None
+        if not splits:
+            raise InputError("cv gives no splits.")
+        for train, test in splits:
             try:
                 train, test = (
                     rows[np.asarray(part) if len(part) else []] for part in (train, test)
@@ -319,8 +327,13 @@ class CatEncoder(TransformerMixin, TreeEstimator):
 
     def _join(self, X: Any, blocks: list[list[Any]]) -> Any:
         pieces: list[Piece] = self._model.arrange(blocks)
+        source, encodings = open_source(X), self._model.schema.encodings
+        for at, piece in enumerate(pieces):
+            # The next step saw nothing in this column either, and may not take what it now holds.
+            if isinstance(piece, int) and piece in encodings and encodings[piece].kind == "empty":
+                pieces[at] = np.full(source.shape[0], np.nan)
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
         wanted, frame = wanted or get_config()["transform_output"], as_frame(X)
         if type(frame).__module__.partition(".")[0] == wanted:
             return join_as_frame(frame, pieces)
-        return join_as_array(open_source(X), pieces)
+        return join_as_array(source, pieces)
