@@ -20,6 +20,7 @@ import tasks
 from boosters import BOOSTERS
 from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shapes
 from cascades import deep_forest, scanner
+from clusters import dask_fit, dask_memory
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
 from shipping import one_row, shap_values
@@ -212,6 +213,8 @@ GROUPS = {
         scanner,
         shap_values,
         one_row,
+        dask_fit,
+        dask_memory,
     )
 }
 

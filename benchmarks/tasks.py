@@ -83,7 +83,7 @@ def _draw_dense(n_rows: int, seed: int) -> tuple[Any, Any]:
 
 @functools.cache
 def dense(n_rows: int) -> Task:
-    name = "dense-1M" if n_rows == 1_000_000 else f"dense-{n_rows // 1000}k"
+    name = f"dense-{n_rows // 1000}k".replace("000k", "M")
     return Task(name, True, *_draw_dense(n_rows, 1), *_draw_dense(N_DENSE_TEST_ROWS, 2))
 
 

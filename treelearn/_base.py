@@ -76,7 +76,7 @@ class TreeEstimator(BaseEstimator):
                 f"treelearn reads formats up to {STATE_VERSION}. Upgrade treelearn."
             )
         # A parameter that is newer than the stored model takes its default.
-        self.__dict__.update(_public_class(self).__init__.__kwdefaults__ | state["attributes"])
+        self.__dict__.update(public_class(self).__init__.__kwdefaults__ | state["attributes"])
         if state["model"] is not None:
             self._model = _MODEL_TYPES[state["model"]["type"]].from_state(state["model"])
         if state["labels"] is not None:
@@ -259,5 +259,5 @@ class SharesClassifier(ClassifierMixin):
         return n_classes[0] if len(n_classes) == 1 else np.array(n_classes)
 
 
-def _public_class(estimator: TreeEstimator) -> Any:
+def public_class(estimator: TreeEstimator) -> Any:
     return next(cls for cls in type(estimator).__mro__ if cls.__module__ == "treelearn")

@@ -11,13 +11,17 @@ _FEWEST_ROWS = 50
 _DISTINCT_SHARE = 0.8
 
 
+def is_identifier(n_levels: float, n_known: float) -> bool:
+    return n_known >= _FEWEST_ROWS and n_levels >= _DISTINCT_SHARE * n_known
+
+
 def find_identifiers(data: TrainingData) -> list[int]:
     """The categorical columns that have a different level in nearly every row that has one."""
     n_levels = data.schema.n_levels
     found = []
     for index in np.flatnonzero(n_levels >= _DISTINCT_SHARE * _FEWEST_ROWS).tolist():
         n_known = np.count_nonzero(data.table.column(index) >= 0)
-        if n_known >= _FEWEST_ROWS and n_levels[index] >= _DISTINCT_SHARE * n_known:
+        if is_identifier(n_levels[index], n_known):
             found.append(index)
     return found
 

@@ -136,8 +136,19 @@ def rank_usable(
     return ranks, np.flatnonzero(is_usable).astype(np.int32)
 
 
+class _Parcel:
+    """What all jobs share. Dask's backend sends an argument only once if it seems large."""
+
+    def __init__(self, contents: tuple[Any, ...], n_cells: int) -> None:
+        self.contents, self.n_cells = contents, n_cells
+
+    def __sizeof__(self) -> int:
+        return self.n_cells
+
+
 def run_jobs(
     job: Callable[..., Any],
+    shared: tuple[Any, ...],
     arguments: Sequence[tuple[Any, ...]],
     n_cells: int,
     n_jobs: int | None,
@@ -153,10 +164,14 @@ def run_jobs(
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_jobs, prefer="threads", return_as=return_as)
     batches = (arguments[start : start + size] for start in range(0, len(arguments), size))
-    results = chain.from_iterable(parallel(delayed(_run_batch)(job, each) for each in batches))
+    parcel = _Parcel(shared, n_cells)
+    calls = (delayed(_run_batch)(job, parcel, each) for each in batches)
+    results = chain.from_iterable(parallel(calls))
     label, total = progress_label, len(arguments)
     return iter(tqdm(results, desc=label, total=total, unit="tree", disable=not label))
 
 
-def _run_batch(job: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> list[Any]:
-    return [job(*each) for each in arguments]
+def _run_batch(
+    job: Callable[..., Any], parcel: _Parcel, arguments: Iterable[tuple[Any, ...]]
+) -> list[Any]:
+    return [job(*parcel.contents, *each) for each in arguments]

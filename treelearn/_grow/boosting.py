@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ _LEAST_IMPROVEMENT = 1e-7
 
 #: Given a model and its sums on the validation rows. Higher is better.
 Scorer = Callable[[Model, NDArray[np.float64]], float]
+#: Scores the validation rows, after adding a round's trees if any are given.
+Validator = Callable[[Forest | None], float]
 
 
 class Grower(Protocol):
@@ -79,8 +81,16 @@ def boost(
     """Add rounds to a model until it has as many as the plan asks for."""
     start, training = replace(start, lookups=plan.derived.lookups), plan.derived.widen(training)
     rows = ScoredRows.by(start.on_derived(), training, loss, team)
-    judge = validation and _Judge(start, validation, loss, schedule, team)
+    score = validation and _Validation(start, validation, loss, schedule.scorer, team).score
+    return run_rounds(start, plan, rows, score, schedule)
+
+
+def run_rounds(
+    start: Model, plan: Plan, rows: Any, score: Validator | None, schedule: Schedule
+) -> Boosted:
+    """The rows are whatever the growers take, with the `update` of `ScoredRows`."""
     losses, forests, first = [rows.update()], [start.forest], count_rounds(start)
+    judge = None if score is None else _Judge(score, schedule)
     with _progress_bar(first, plan, schedule) as progress:
         for round_number in range(first, plan.n_rounds):
             seed = schedule.seed << 32 | round_number
@@ -105,38 +115,43 @@ def boost(
     return Boosted(model, [-each for each in losses], judge.scores if judge else [])
 
 
-class _Judge:
-    """Scores the validation rows before the first new round and after each."""
-
+class _Validation:
     def __init__(
-        self, start: Model, data: TrainingData, loss: Loss, schedule: Schedule, team: Team
+        self, start: Model, data: TrainingData, loss: Loss, scorer: Scorer | None, team: Team
     ) -> None:
         data = replace(data, table=derive_columns(data.table, start.lookups))
-        self.model, self.scorer = start, schedule.scorer
+        self.model, self.scorer = start, scorer
         self.step = replace(start.on_derived(), base=np.zeros_like(start.base))
         self.rows = ScoredRows.by(start.on_derived(), data, loss, team)
-        self.is_flat = True
-        self.scores, self.best, self.tolerance = [self._score()], 0, schedule.tolerance
+
+    def score(self, trees: Forest | None) -> float:
+        if trees is not None:
+            step = replace(self.step, forest=trees)
+            self.rows.scores += step.predict_raw(self.rows.data.table, self.rows.team.size).T
+        if not self.scorer:
+            return -self.rows.update()
+        if trees is not None:
+            self.model = replace(self.model, forest=Forest.concatenate([self.model.forest, trees]))
+        return self.scorer(self.model, self.rows.scores.T.copy())
+
+
+class _Judge:
+    """Keeps the validation scores before the first new round and after each, and finds the best."""
+
+    def __init__(self, score: Validator, schedule: Schedule) -> None:
+        self.score, self.is_flat = score, schedule.scorer is not None
+        self.scores, self.best, self.tolerance = [score(None)], 0, schedule.tolerance
 
     def add(self, trees: Forest) -> float:
-        step = replace(self.step, forest=trees)
-        self.rows.scores += step.predict_raw(self.rows.data.table, self.rows.team.size).T
-        if self.scorer:
-            self.model = replace(self.model, forest=Forest.concatenate([self.model.forest, trees]))
-        score, best = self._score(), self.scores[self.best]
+        score, best = self.score(trees), self.scores[self.best]
         # A score such as a correlation has no value while the predictions are all alike.
         best = best + self.tolerance + _LEAST_IMPROVEMENT * abs(best)
         # Nor does one of labels change, until the first of them does.
-        self.is_flat &= self.scorer is not None and score == self.scores[0]
+        self.is_flat &= score == self.scores[0]
         if self.is_flat or score > (-math.inf if math.isnan(best) else best):
             self.best = len(self.scores)
         self.scores.append(score)
         return score
-
-    def _score(self) -> float:
-        if self.scorer:
-            return self.scorer(self.model, self.rows.scores.T.copy())
-        return -self.rows.update()
 
 
 def _progress_bar(first: int, plan: Plan, schedule: Schedule) -> tqdm:

@@ -23,11 +23,11 @@ class Planter:
         self, nursery: Nursery, n_trees: int, seed: int, lookalikes: Lookalikes | None = None
     ) -> tuple[Grove, NDArray[np.bool_]]:
         """The trees, and by tree and group of `lookalikes`, whether none of it was drawn."""
-        jobs = [(nursery, derive_seed(seed, index), lookalikes) for index in range(n_trees)]
+        jobs = [(derive_seed(seed, index),) for index in range(n_trees)]
         is_left_out = np.empty((n_trees, len(lookalikes or ())), bool)
 
         def collect() -> Iterator[Grove]:
-            results = run_jobs(_grow, jobs, nursery.n_cells, self.n_jobs)
+            results = run_jobs(_grow, (nursery, lookalikes), jobs, nursery.n_cells, self.n_jobs)
             for index, (tree, groups) in enumerate(results):
                 is_left_out[index] = groups
                 self.progress.update()
@@ -37,7 +37,7 @@ class Planter:
 
 
 def _grow(
-    nursery: Nursery, seed: int, lookalikes: Lookalikes | None
+    nursery: Nursery, lookalikes: Lookalikes | None, seed: int
 ) -> tuple[Grove, NDArray[np.bool_] | bool]:
     bag = nursery.draw(seed)
     is_left_out = False if lookalikes is None or bag is None else ~lookalikes.holding(bag > 0)

@@ -1,7 +1,8 @@
 """Judge each tree of a forest on the rows that it did not draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,22 +30,20 @@ class OutOfBag:
             np.zeros((self.data.table.n_rows, len(self.model.base))),
             np.zeros(self.data.table.n_rows),
         )
-        for rows, values in run_jobs(
-            _predict_left_out, self._list_jobs(), self.nursery.n_cells, self.n_jobs
-        ):
+        for rows, values in self._judge(_predict_left_out):
             sums[rows] += values
             n_trees[rows] += 1
         return sums / np.where(n_trees, n_trees, np.nan)[:, None]
 
     def measure_importances(self) -> Floats:
         """For each tree and column, the rise in error when the column's values are shuffled."""
-        rises = run_jobs(_shuffle_columns, self._list_jobs(), self.nursery.n_cells, self.n_jobs)
+        rises = self._judge(_shuffle_columns)
         return np.array([rise for rise in rises if rise is not None])
 
-    def _list_jobs(self) -> list[tuple[TrainingData, Nursery, Model, int]]:
+    def _judge(self, job: Callable[..., Any]) -> Iterator[Any]:
         trees = (replace(self.model, forest=tree) for tree in self.model.forest.split(1))
-        jobs = [(self.data, self.nursery, *pair) for pair in zip(trees, self.seeds, strict=True)]
-        return jobs[self.n_unknown :]
+        jobs = list(zip(trees, self.seeds, strict=True))[self.n_unknown :]
+        return run_jobs(job, (self.data, self.nursery), jobs, self.nursery.n_cells, self.n_jobs)
 
 
 def _find_left_out(nursery: Nursery, seed: int) -> NDArray[np.intp]:

@@ -121,7 +121,9 @@ class BaseForest(TreeList, BinaryTrees):
             if not forests or digest != self._bags[0]:
                 self._bags = digest, n_earlier
             label = type(self).__name__ if self.verbose else None
-            trees = run_jobs(nursery.grow, new_seeds, nursery.n_cells, self.n_jobs, label)
+            trees = run_jobs(
+                Nursery.grow, (nursery,), new_seeds, nursery.n_cells, self.n_jobs, label
+            )
             if new_seeds:
                 forests.append(Forest.concatenate(trees, len(new_seeds)))
             forest = Forest.concatenate(forests) if forests[1:] else forests[0]

@@ -38,12 +38,12 @@ _MAY_BE_AUTO = (
     "max_features",
     "n_iter_no_change",
 )
-_PLAIN_ROUNDS, _PLAIN_RATE = 100, 0.1
-_MIN_TUNED_ROWS, _TUNED_PATIENCE = 100, 100
+PLAIN_ROUNDS, PLAIN_RATE = 100, 0.1
+MIN_TUNED_ROWS, _TUNED_PATIENCE = 100, 100
 _PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
 # In a small table the time goes to bins, not to rows, so a probe has fewer.
 _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
-_SLOWEST_RATE, _MAX_TUNED_ROUNDS = 0.025, 1000
+_SLOWEST_RATE, MAX_TUNED_ROUNDS = 0.025, 1000
 # The final fit has all the rows and smaller steps, so it can go this much further than a probe.
 _STRETCH = 1.25
 # Deep trees are probed on a table of so many rows, where the usual ones needed so many rounds.
@@ -116,11 +116,11 @@ class HistBooster(Booster):
         self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
     ) -> Plan:
         shop = self._open_workshop(data, loss, earlier, team)
-        tunes = not earlier and self.n_estimators == "auto" and data.table.n_rows >= _MIN_TUNED_ROWS
+        tunes = not earlier and self.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
         if earlier:
             rate, n_rounds = self.settings_["learning_rate"], self.n_estimators_
         else:
-            self._mix, rate, n_rounds = "usual" if tunes else None, _PLAIN_RATE, _PLAIN_ROUNDS
+            self._mix, rate, n_rounds = "usual" if tunes else None, PLAIN_RATE, PLAIN_ROUNDS
         if self._mix and self.grow_policy == "auto":
             shop = shop.with_extras()
         if earlier:
@@ -136,16 +136,11 @@ class HistBooster(Booster):
             # Validation rows may ask for more rounds than the training rows did.
             n_rounds *= 2 if validates and self.early_stopping else 1
         shapes, names = self._list_shapes(self._mix, shop), data.schema.names
-        self.settings_ = {
-            "n_estimators": n_rounds,
-            "learning_rate": rate,
-            "trees": [asdict(shape) for shape in shapes],
-            "vector_leaves": shop.has_vectors,
-            "ordered": [
-                [names[column] if names else column for column in lookup.categories.columns]
-                for lookup in shop.derived.lookups[len(shop.derived.lookups) - self._n_lookups :]
-            ],
-        }
+        ordered = [
+            [names[column] if names else column for column in lookup.categories.columns]
+            for lookup in shop.derived.lookups[len(shop.derived.lookups) - self._n_lookups :]
+        ]
+        self._show_settings(shapes, rate, n_rounds, shop.has_vectors, ordered)
         plan = Plan(
             growers=shop.equip(table, shapes, rate),
             n_rounds=n_rounds,
@@ -154,6 +149,17 @@ class HistBooster(Booster):
         )
         return replace(plan, patience=_TUNED_PATIENCE) if self._mix else plan
 
+    def _show_settings(
+        self, shapes: list[Shape], rate: float, n_rounds: int, has_vectors: bool, ordered: list[Any]
+    ) -> None:
+        self.settings_ = {
+            "n_estimators": n_rounds,
+            "learning_rate": rate,
+            "trees": [asdict(shape) for shape in shapes],
+            "vector_leaves": has_vectors,
+            "ordered": ordered,
+        }
+
     def _list_shapes(self, mix: str | None, shop: _Workshop) -> list[Shape]:
         return choose_shapes(mix, vars(self), shop.data, shop.loss)
 
@@ -161,7 +167,7 @@ class HistBooster(Booster):
         """Probe at a high rate. Rounds times rate stays about the same at a lower one."""
         is_free = self.learning_rate == "auto"
         rate = _PROBE_RATE if is_free else self.learning_rate
-        max_rounds = _MAX_PROBE_ROUNDS if is_free else 2 * _MAX_TUNED_ROUNDS
+        max_rounds = _MAX_PROBE_ROUNDS if is_free else 2 * MAX_TUNED_ROUNDS
         prober = Prober(shop.data, shop.loss, self._make_sampler(), self._seed, shop.team).tamed()
 
         def probe(mix: str, rival: Probe | None = None) -> Probe:
@@ -179,7 +185,7 @@ class HistBooster(Booster):
         if not is_free:
             return mix, rate, math.ceil(_STRETCH * n_rounds)
         reach = _STRETCH * rate * n_rounds
-        n_rounds = min(math.ceil(reach / _SLOWEST_RATE), _MAX_TUNED_ROUNDS)
+        n_rounds = min(math.ceil(reach / _SLOWEST_RATE), MAX_TUNED_ROUNDS)
         return mix, round(reach / n_rounds, 4), n_rounds
 
     def _open_workshop(

@@ -22,5 +22,6 @@ Steps
    rule out most columns first. An ``exact`` search then opens the bins that may hide a better one.
 6. ``leaf_values`` prunes the tree and gives it its values.
 
-``offers`` lends steps 2 to 5 to a learner that chooses the leaves itself.
+``offers`` lends steps 2 to 5 to a learner that chooses the leaves itself. ``remote`` is a grower
+whose rows are on other machines, where each ``shard`` of them takes steps 2 to 4.
 """

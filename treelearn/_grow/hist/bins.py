@@ -19,7 +19,7 @@ from treelearn._runtime.team import Team
 _BYTE_VALUES = 256
 # The cost of a row's list of uncertain length, in updates of a panel.
 _LIST_COST = 8
-_MIN_IDENTIFIER_ROWS = 10
+MIN_IDENTIFIER_ROWS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,25 +143,37 @@ def _choose_bins(
     level_start = starts_of(np.maximum(n_levels, 0))
     level_sizes = _sum_levels(table, n_levels, level_start, data.sizes)
     # A few rows, however heavy, are no evidence about their identifier.
-    is_safe = data.sizes is None and min_level_size >= _MIN_IDENTIFIER_ROWS
+    is_safe = data.sizes is None and min_level_size >= MIN_IDENTIFIER_ROWS
     for column in [] if is_safe else find_identifiers(data):
         codes = table.column(column)
         n_rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_levels[column])
-        level_sizes[level_start[column] : level_start[column + 1]] *= n_rows >= _MIN_IDENTIFIER_ROWS
+        level_sizes[level_start[column] : level_start[column + 1]] *= n_rows >= MIN_IDENTIFIER_ROWS
     for column in unused:
         level_sizes[level_start[column] : level_start[column + 1]] = 0
+    scheme = lay_out_bins(n_levels, ranks.n_ranks, level_sizes, min_level_size)
+    binning.place_edges(ranks, scheme.bin_start, scheme.edges)
+    return scheme
+
+
+def lay_out_bins(
+    n_levels: NDArray[np.int32],
+    n_ranks: NDArray[np.int32],
+    level_sizes: NDArray[np.float64],
+    min_level_size: float,
+) -> BinScheme:
+    """The edges of numeric columns are left to be placed."""
+    level_start = starts_of(np.maximum(n_levels, 0))
     is_kept = (level_sizes >= min_level_size) & (level_sizes > 0)
     n_kept_before = starts_of(is_kept)
-    column_of_level = np.arange(table.n_columns).repeat(np.diff(level_start))
+    column_of_level = np.arange(len(n_levels)).repeat(np.diff(level_start))
     bin_of_level = is_kept * (n_kept_before[1:] - n_kept_before[level_start[column_of_level]])
 
     n_bins = np.where(
-        n_levels < 0, np.maximum(ranks.n_ranks, 1), 1 + np.diff(n_kept_before[level_start])
+        n_levels < 0, np.maximum(n_ranks, 1), 1 + np.diff(n_kept_before[level_start])
     ).astype(np.int32)
     bin_start = starts_of(n_bins + 1)
     check_limit(bin_start[-1], MAX_BINS, "X", "bins")
     edges = np.full(bin_start[-1], np.inf)
-    binning.place_edges(ranks, bin_start, edges)
     levels = np.arange(len(is_kept)) - level_start[column_of_level]
     edges[(bin_start[column_of_level] + bin_of_level)[is_kept]] = levels[is_kept]
     return BinScheme(
@@ -198,9 +210,33 @@ def _sum_levels(
     return sums
 
 
+def place_codes(scheme: BinScheme, n_rows: int) -> NDArray[np.int64]:
+    return starts_of(np.where(scheme.n_bins >= _BYTE_VALUES, 4 * n_rows, (n_rows + 3) // 4 * 4))
+
+
+def lay_out_plainly(
+    scheme: BinScheme, codes: NDArray[np.uint8], n_rows: int, *, has_panels: bool
+) -> BinnedTable:
+    """With no lists or bundles, which would differ from one piece of a table to the next."""
+    code_start, n_columns = place_codes(scheme, n_rows), len(scheme.n_bins)
+    panel_columns = np.flatnonzero((scheme.n_bins < _BYTE_VALUES) & has_panels).astype(np.int32)
+    nothing = np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint32)
+    return BinnedTable(
+        n_rows=n_rows,
+        scheme=scheme,
+        panels=binning.pack_panels(codes, code_start[panel_columns], n_rows, Team(1)),
+        panel_columns=panel_columns,
+        common=np.full(n_columns, -1, np.int32),
+        bundles=Bundles(*nothing, np.zeros(n_columns, bool)),
+        by_row=None,
+        codes=codes,
+        code_start=code_start,
+    )
+
+
 def _lay_out_dense(table: DenseTable, scheme: BinScheme, team: Team) -> BinnedTable:
     n_rows, is_wide = table.n_rows, scheme.n_bins >= _BYTE_VALUES
-    code_start = starts_of(np.where(is_wide, 4 * n_rows, (n_rows + 3) // 4 * 4))
+    code_start = place_codes(scheme, n_rows)
     codes = np.empty(code_start[-1], np.uint8)
     common, uncommon_share = binning.code_columns(scheme, table, codes, code_start, team)
     # A column that is nearly all one bin is quicker to sum from a list of its other rows.

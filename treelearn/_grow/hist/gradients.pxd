@@ -29,6 +29,9 @@ cdef class RowCells:
     cdef Cell total
 
     cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef Sums measure(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef void set_scales(self, Sums magnitudes) noexcept nogil
+    cdef void make(self) noexcept nogil
     cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef Sums sum_rows(self, Cell total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef double weigh_rows(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil

@@ -50,29 +50,30 @@ cdef void fill_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil
             cells[n_rows + row] = Cell(llabs(cells[row].gradient), 1)
 
 
-cdef tuple round_sizes(sizes, double enough):
-    """Sizes as integers, and their number per unit. A row's size past `enough` decides nothing."""
-    sizes = np.minimum(sizes, np.ceil(enough))
-    cdef double scale = 1, total = sizes.sum()
-    if (sizes % 1).any():
-        scale = max(16.0, ldexp(unit_scale(total), 24))
-    scale = min(scale, ldexp(unit_scale(total), MAX_SIZE_BITS))
+def choose_size_scale(double total, bint has_fractions):
+    """The integers in a unit of size."""
+    cdef double scale = max(16.0, ldexp(unit_scale(total), 24)) if has_fractions else 1
+    return min(scale, ldexp(unit_scale(total), MAX_SIZE_BITS))
+
+
+def round_sizes(sizes, double scale):
     # Rounding the running sum gives many light rows their due, where each would round to 0.
-    return np.diff(np.rint(np.cumsum(sizes * scale)), prepend=0).astype(np.uint32), scale
+    return np.diff(np.rint(np.cumsum(sizes * scale)), prepend=0).astype(np.uint32)
 
 
 @cython.final
 cdef class RowCells:
-    def __init__(self, table, weights, sizes, double enough, Team team):
+    def __init__(self, table, weights, sizes, double enough, Team team, room=None):
+        """A row's size past `enough` decides nothing. The cells are kept in `room`, if given."""
         cdef Arena arena = Arena()
         cdef Py_ssize_t n_rows = table.n_rows
         self.n_planes = 2 if table.raw is not None and table.raw.is_mixed.any() else 1
         self.arena, self.team, self.n_rows, self.size_scale = arena, team, n_rows, 1
         total_size = int(n_rows)
         if weights is not None:
-            sizes, self.size_scale = round_sizes(
-                np.ones(n_rows) if sizes is None else sizes, enough
-            )
+            sizes = np.ones(n_rows) if sizes is None else np.minimum(sizes, np.ceil(enough))
+            self.size_scale = choose_size_scale(sizes.sum(), (sizes % 1).any())
+            sizes = round_sizes(sizes, self.size_scale)
             self.weights = <const double*>arena.keep(weights)
             self.sizes = <const uint32_t*>arena.keep(sizes)
             total_size = int(sizes.sum(dtype=np.int64))
@@ -80,21 +81,34 @@ cdef class RowCells:
         self.n_chunks = (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
         self.chunk_sums = <Sums*>arena.empty(self.n_chunks, sizeof(Sums))
         self.chunk_totals = <Cell*>arena.empty(self.n_chunks, sizeof(Cell))
-        self.cells = <Cell*>arena.empty(self.n_planes * n_rows, sizeof(Cell))
+        if room is None:
+            self.cells = <Cell*>arena.empty(self.n_planes * n_rows, sizeof(Cell))
+        else:
+            self.cells = <Cell*>arena.keep(room)
 
     cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil:
+        self.set_scales(self.measure(gradients, hessians))
+        self.make()
+
+    cdef Sums measure(self, const float* gradients, const float* hessians) noexcept nogil:
         cdef Py_ssize_t chunk
         # The floor keeps the scales finite when every derivative is zero.
-        cdef double gradient = 1e-100, hessian = 1e-100
+        cdef Sums magnitudes = Sums(1e-100, 1e-100)
         self.gradients, self.hessians = gradients, hessians
         self.team.run(self.n_chunks, measure_chunk, <void*>self)
         for chunk in range(self.n_chunks):
-            gradient += self.chunk_sums[chunk].gradient
-            hessian += self.chunk_sums[chunk].hessian
-        self.scales.gradient_scale = ldexp(unit_scale(gradient), MAX_SUM_BITS)
+            magnitudes.gradient += self.chunk_sums[chunk].gradient
+            magnitudes.hessian += self.chunk_sums[chunk].hessian
+        return magnitudes
+
+    cdef void set_scales(self, Sums magnitudes) noexcept nogil:
+        self.scales.gradient_scale = ldexp(unit_scale(magnitudes.gradient), MAX_SUM_BITS)
         self.scales.hessian_scale = ldexp(
-            unit_scale(hessian), min(<int>MAX_SUM_BITS, 63 - self.scales.size_bits)
+            unit_scale(magnitudes.hessian), min(<int>MAX_SUM_BITS, 63 - self.scales.size_bits)
         )
+
+    cdef void make(self) noexcept nogil:
+        cdef Py_ssize_t chunk
         self.team.run(self.n_chunks, fill_chunk, <void*>self)
         self.total = Cell(0, 0)
         for chunk in range(self.n_chunks):

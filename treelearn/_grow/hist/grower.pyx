@@ -1,43 +1,18 @@
 """Grow one tree for each output from derivatives, leaf by leaf or level by level."""
 
-cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
-from treelearn._grow.hist.cells cimport NOISE, Cell, Rules, minus, value_of
-from treelearn._grow.hist.leaf cimport Leaf
-from treelearn._grow.hist.leaf_rows cimport Span
-from treelearn._grow.hist.leaf_values cimport LeafValues
-from treelearn._grow.hist.levels cimport LevelSearch
-from treelearn._grow.hist.search cimport LeafSearch
-from treelearn._grow.queue cimport Queue, pop, push
-from treelearn._model.nodes cimport ForestBuilder
+from treelearn._grow.hist.cells cimport NOISE, Rules, minus, value_of
+from treelearn._grow.queue cimport pop, push
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.memory cimport Growable, reserve
+from treelearn._runtime.memory cimport reserve
 from treelearn._runtime.seeded cimport scramble
 from treelearn._runtime.team cimport Team
 
 
-@cython.final
 cdef class HistGrower:
-    cdef LeafSearch search
-    cdef LevelSearch levels
-    cdef LeafValues values
-    cdef object column_rules
-    cdef const double[::1] gradient_units
-    cdef double min_gain, noise
-    cdef Py_ssize_t max_leaves, max_depth
-    cdef bint is_depthwise, has_leaf_limit, limits_interactions, is_oblivious
-
-    # The tree in progress.
-    cdef object columns
-    cdef set path  # the columns of an oblivious tree
-    cdef Growable leaves
-    cdef Queue queue
-    cdef Py_ssize_t n_nodes, n_levels
-    cdef double needed_gain
-
     def __init__(self, table, data, settings, loss, Team team):
         self.search = LeafSearch(table, data.weights, data.sizes, settings, team)
         self.values = LeafValues(self.search, data.targets, settings, loss)
@@ -87,16 +62,17 @@ cdef class HistGrower:
         cdef const uint8_t* marks = NULL
         cdef double unit = self.gradient_units[output]
         cdef Py_ssize_t node
+        cdef Span drawn, undrawn
         if is_left_out is not None:
             marks = &is_left_out[0]
         self.search.random_state = scramble(scramble(seed) + output + 1)
         self.columns, self.path = self.column_rules.draw(self.search.random_state), set()
         self.search.allow(self.columns, False)
         with nogil:
-            self.search.cells.fill(gradients, hessians)
+            self.load(output, gradients, hessians, marks, &drawn, &undrawn)
             self.search.finder.start_tree(unit)
             self.needed_gain = self.min_gain / unit / unit / self.search.cells.gain_unit()
-            self.plant(self.search.rows.start_tree(marks))
+            self.plant(drawn, undrawn)
             if self.is_oblivious:
                 self.levels.set_noise(self.noise)
             while self.queue.size:
@@ -106,22 +82,38 @@ cdef class HistGrower:
             for node in range(self.n_nodes if self.is_oblivious else 0):
                 if not self.leaf(node).first_child:
                     self.release(self.leaf(node))
-            self.values.finish(self.leaf(0), self.n_nodes, output, unit, scores, builder)
+            self.finish(output, scores, builder)
             poll_interrupts(&self.search.unpolled, self.search.cells.n_rows)
         return 0
 
-    cdef inline Leaf* leaf(self, Py_ssize_t node) noexcept nogil:
-        return <Leaf*>self.leaves.items + node
-
-    cdef inline bint is_full(self) noexcept nogil:
-        return (self.n_nodes + 1) // 2 >= self.max_leaves
-
-    cdef int plant(self, Py_ssize_t n_drawn) except -1 nogil:
+    cdef int load(
+        self, Py_ssize_t output, const float* gradients, const float* hessians,
+        const uint8_t* is_left_out, Span* drawn, Span* undrawn
+    ) except -1 nogil:
         cdef Py_ssize_t n_rows = self.search.cells.n_rows
+        cdef Py_ssize_t n_drawn = self.search.rows.start_tree(is_left_out)
+        self.search.cells.fill(gradients, hessians)
         self.search.cells.leave_out(self.search.rows.rows + n_drawn, n_rows - n_drawn)
+        drawn[0], undrawn[0] = Span(0, n_drawn), Span(n_drawn, n_rows)
+        return 0
+
+    cdef int divide(
+        self, Py_ssize_t node, Py_ssize_t* drawn_middle, Py_ssize_t* undrawn_middle
+    ) except -1 nogil:
+        self.search.settle(self.leaf(node))
+        drawn_middle[0] = self.search.rows.partition(self.leaf(node).drawn)
+        undrawn_middle[0] = self.search.rows.partition(self.leaf(node).undrawn)
+        return 0
+
+    cdef int finish(self, Py_ssize_t output, double* scores, ForestBuilder builder) except -1 nogil:
+        return self.values.finish(
+            self.leaf(0), self.n_nodes, output, self.gradient_units[output], scores, builder
+        )
+
+    cdef int plant(self, Span drawn, Span undrawn) except -1 nogil:
         self.n_nodes, self.n_levels = 1, 0
         reserve(&self.leaves, 1, sizeof(Leaf))
-        self.set_leaf(0, -1, Span(0, n_drawn), Span(n_drawn, n_rows), self.search.cells.total)
+        self.set_leaf(0, -1, drawn, undrawn, self.search.cells.total)
         self.leaf(0).rules = self.search.finder.rules_for(self.leaf(0).total, -INFINITY, INFINITY)
         if self.is_oblivious:
             self.levels.begin()
@@ -196,10 +188,9 @@ cdef class HistGrower:
         reserve(&self.leaves, self.n_nodes, sizeof(Leaf))
         cdef Leaf* parent = self.leaf(node)
         parent.first_child = left
-        self.search.settle(parent)
         cdef Span drawn = parent.drawn, undrawn = parent.undrawn
-        cdef Py_ssize_t drawn_middle = self.search.rows.partition(drawn)
-        cdef Py_ssize_t undrawn_middle = self.search.rows.partition(undrawn)
+        cdef Py_ssize_t drawn_middle = 0, undrawn_middle = 0
+        self.divide(node, &drawn_middle, &undrawn_middle)
         self.set_leaf(
             left, node, Span(drawn.start, drawn_middle), Span(undrawn.start, undrawn_middle),
             parent.split.left

@@ -31,6 +31,7 @@ cdef class Histograms:
     cdef Py_ssize_t n_rows, n_parts
     cdef bint goes_by_column
     cdef Histogram* target
+    cdef const void* given  # the sum, if it was made elsewhere
     cdef Cell* part_cells
     # By thread:
     cdef void* chunks

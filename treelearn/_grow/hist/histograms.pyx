@@ -10,28 +10,11 @@ from libc.string cimport memcpy, memset
 
 from treelearn._grow.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, view_binned
 from treelearn._grow.hist.cells cimport accumulate, minus, plus
+from treelearn._grow.hist.summing cimport (
+    TlChunk, tl_add_column, tl_add_entries, tl_add_listed, tl_add_panel
+)
 
 import numpy as np
-
-
-cdef extern from "treelearn/_grow/hist/summing.h" nogil:
-    ctypedef struct TlChunk:
-        pass
-    void tl_add_panel(
-        const uint8_t* panel, int n_columns, const Cell* cells, const uint32_t* rows,
-        Py_ssize_t n_rows, Cell** columns, TlChunk* chunk
-    )
-    void tl_add_listed(
-        const int64_t* row_start, const uint32_t* listed, const Cell* cells, const uint32_t* rows,
-        Py_ssize_t n_rows, Cell* histogram
-    )
-    void tl_add_column(
-        const uint8_t* codes, const Cell* cells, const uint32_t* rows, Py_ssize_t n_rows, Cell* bins
-    )
-    void tl_add_entries(
-        const uint32_t* rows, const uint32_t* places, Py_ssize_t n, const Cell* cells,
-        Cell* histogram
-    )
 
 cdef enum:
     # Clearing and merging a part's cell costs about as much as this many updates.
@@ -82,6 +65,9 @@ cdef class Histograms:
     ) noexcept nogil:
         """Begin a histogram. Each of its live columns then needs `finish_column`."""
         self.target, self.rows, self.n_rows, self.n_parts = target, rows, n_rows, 1
+        if self.given:
+            memcpy(target.cells, self.given, self.n_cells * sizeof(Cell))
+            return
         cdef bint is_sparse = self.table.by_column.start != NULL
         self.goes_by_column = is_sparse and is_root and self.n_cells > CACHED_CELLS
         if self.goes_by_column:

@@ -6,13 +6,10 @@ from libc.string cimport memcpy, memset
 
 from treelearn._data.views cimport FLOAT32, entry_value, read_column, view_columns, view_entries
 from treelearn._grow.hist.binning cimport BYTE_VALUES, count_below, view_binned
+from treelearn._grow.hist.summing cimport ROWS_AHEAD, prefetch_far
 
 import numpy as np
 
-
-cdef extern from "treelearn/_grow/hist/summing.h":
-    enum: ROWS_AHEAD "TL_ROWS_AHEAD"
-    void prefetch_far "TL_PREFETCH_FAR"(const void* address) nogil
 
 cdef extern from "treelearn/_grow/partition.h" nogil:
     Py_ssize_t tl_partition(

@@ -35,6 +35,9 @@ cdef class LeafValues:
     cdef double* scores
     cdef uint32_t* leaf_of  # if set, it takes the place of the scores
     cdef const double* own_targets
+    # By node, if the rows are elsewhere:
+    cdef const double* given_weights
+    cdef const double* given_quantiles
 
     cdef int finish(
         self, const Leaf* leaves, Py_ssize_t n_nodes, Py_ssize_t output, double gradient_unit,

@@ -54,6 +54,8 @@ cdef class LeafValues:
             self.average_children()
         builder.start_tree(output)
         self.write(builder)
+        if self.given_weights:
+            return 0
         if not self.leaf_of:
             self.search.team.run(n_rows // BLOCK_ROWS + 1, add_values, <void*>self)
             return 0
@@ -90,6 +92,8 @@ cdef class LeafValues:
                 own.weight += self.search.cells.weigh_rows(
                     rows + leaf.undrawn.start, leaf.undrawn.stop - leaf.undrawn.start
                 )
+                if self.given_weights:
+                    own.weight = self.given_weights[node]
                 own.is_inner = False
             own.value = self.step_for(own.sums, node == 0)
         self.outcomes.is_kept = True
@@ -109,6 +113,9 @@ cdef class LeafValues:
         Only rows that are held out have no hessian.
         """
         if self.outcomes[node].is_inner or not self.outcomes[node].is_kept:
+            return
+        if self.given_quantiles:
+            self.outcomes[node].value = self.learning_rate * self.given_quantiles[node]
             return
         cdef const double* weights = self.search.cells.weights
         cdef Span[2] spans = [self.leaves[node].drawn, self.leaves[node].undrawn]

@@ -1,0 +1,105 @@
+"""Boosting on a local Dask cluster of two workers with one thread each."""
+
+import resource
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import dask.array
+import dask.dataframe
+import lightgbm.dask
+import numpy as np
+import pandas as pd
+import tasks
+import xgboost.dask
+from boosters import BOOSTERS, ours
+from distributed import Client, LocalCluster, wait
+from report import Row, race
+
+from treelearn.dask import DaskHistGBDTClassifier
+from treelearn.dask._crew import Crew
+
+ON_DASK = {
+    "treelearn": DaskHistGBDTClassifier,
+    "LightGBM": lightgbm.dask.DaskLGBMClassifier,
+    "XGBoost": xgboost.dask.DaskXGBClassifier,
+}
+_WORKER_BYTES, _FILE_ROWS = 10**9, 200_000
+
+
+@contextmanager
+def _cluster(**options: Any) -> Iterator[Client]:
+    options |= {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with Client(cluster) as client:
+            yield client
+
+
+@contextmanager
+def _count_traffic() -> Iterator[list[int]]:
+    """The bytes of integers that one worker sends in each round trip."""
+    ask, sizes = Crew.ask, []
+
+    def counted(crew: Crew, *arguments: Any) -> Any:
+        reply = ask(crew, *arguments)
+        sizes.append(getattr(reply.integers, "nbytes", 0))
+        return reply
+
+    with patch.object(Crew, "ask", counted):
+        yield sizes
+
+
+def dask_fit() -> Iterator[Row]:
+    """One run each, on arrays that the workers already hold."""
+    task = tasks.dense(4_000_000)
+    models = {name: ON_DASK[name](**make(True, 1).get_params()) for name, make in BOOSTERS.items()}
+    with _cluster() as client, _count_traffic() as sizes:
+        X, y = (_spread(client, array) for array in (task.X, task.y))
+        fits = race({name: partial(model.fit, X, y) for name, model in models.items()}, 1)
+    plain = xgboost.XGBClassifier()
+    plain.load_model(models["XGBoost"].get_booster().save_raw())
+    losses = {name: task.loss(models[name].to_local()) for name in ("treelearn", "LightGBM")}
+    losses["XGBoost"] = task.loss(plain)
+    for peer in ("LightGBM", "XGBoost"):
+        pair = {name: fits[name] for name in ("treelearn", peer)}
+        yield Row(f"Dask fit, {task.name}", 2, pair, 1.5, losses)
+    local = ours(True, 2)
+    fits = {"treelearn": fits["treelearn"]} | race({"local": partial(local.fit, task.X, task.y)}, 1)
+    yield Row(f"Dask fit, {task.name}", 2, fits, None, losses | {"local": task.loss(local)})
+    print(
+        f"A tree: {len(sizes) / 100:.1f} round trips, {sum(sizes) / 1e8:.1f} MB from each worker."
+    )
+
+
+def _spread(client: Client, array: Any) -> Any:
+    workers, pieces = sorted(client.nthreads()), []
+    for index, piece in enumerate(np.array_split(array, 16)):
+        future = client.scatter(piece, workers=workers[index % 2], hash=False)
+        pieces.append(dask.array.from_delayed(future, piece.shape, piece.dtype))
+    wait(whole := dask.array.concatenate(pieces).persist())
+    return whole
+
+
+def dask_memory() -> Iterator[Row]:
+    """Ten rounds on Parquet files whose float32 table is twice the workers' total limit."""
+    task = tasks.dense(_FILE_ROWS)
+    table = pd.DataFrame(task.X).add_prefix("x").assign(target=task.y.astype(np.int8))
+    n_files = -(-4 * _WORKER_BYTES // table.memory_usage().sum())
+    with tempfile.TemporaryDirectory() as folder, _cluster(memory_limit=_WORKER_BYTES) as client:
+        table.to_parquet(first := Path(folder, "0.parquet"))
+        for index in range(1, n_files):
+            Path(folder, f"{index}.parquet").hardlink_to(first)
+        frame, workers = dask.dataframe.read_parquet(folder), client.nthreads()
+        model = DaskHistGBDTClassifier(**ours(True, 1).get_params() | {"n_estimators": 10})
+        start = time.perf_counter()
+        model.fit(frame.drop(columns="target"), frame["target"])
+        seconds, n_lost = time.perf_counter() - start, len(workers.keys() - client.nthreads())
+        peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+    figures = {"treelearn": max(peaks.values()), "its limit": _WORKER_BYTES / 1e6}
+    yield Row(f"Dask worker, {n_files * _FILE_ROWS // 10**6}M rows", 2, figures, 1, unit="MB")
+    print(f"It took {seconds:.0f} s, and lost {n_lost} workers.")

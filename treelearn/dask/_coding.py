@@ -1,0 +1,109 @@
+"""Turn a partition into the bytes that a worker keeps."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.labels import Labels
+from treelearn._data.schema import Schema
+from treelearn._data.table import DenseTable
+from treelearn._data.targets import check_outputs
+from treelearn._data.training import TrainingData
+from treelearn._grow.hist.binning import code_columns
+from treelearn._grow.hist.bins import BinScheme, place_codes
+from treelearn._grow.hist.gradients import round_sizes
+from treelearn._grow.losses import Floats, Loss
+from treelearn._grow.row_sampling import RowSampler
+from treelearn._runtime.seeds import derive_seed
+from treelearn._runtime.team import Team
+from treelearn.dask._partitions import Reader
+
+# A thread takes a shard at a time, and one of this size stays in the cache between its passes.
+MAX_SHARD_ROWS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A shard's rows. Only its partition decides which they are."""
+
+    seed: int
+    is_validation: bool
+    codes: NDArray[np.uint8]
+    targets: NDArray[Any]
+    weights: Floats | None
+    sizes: NDArray[np.uint32] | None
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(each, "nbytes", 0) for each in vars(self).values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What every worker knows of a fit."""
+
+    reader: Reader
+    schema: Schema
+    labels: Labels | None
+    scheme: BinScheme
+    loss: Loss
+    sampler: RowSampler
+    seed: int
+    held_share: float
+    is_weighted: bool
+    by_class: Floats | None
+    size_factor: float
+    #: A row's size counts up to `enough`, as so many integers to the unit.
+    enough: float
+    size_scale: float
+    #: Integers to a unit of weight. Their sums do not depend on which worker has which rows.
+    weight_scale: float
+
+    def code(self, index: int, is_validation: bool, *partition: Any) -> list[Coded]:
+        try:
+            data = self._read(partition)
+        except ValueError as error:
+            if is_validation:
+                raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
+            raise
+        if data is None:
+            return []
+        seed, n_rows = derive_seed(self.seed, index), data.table.n_rows
+        is_kept = np.ones(n_rows, bool) if data.weights is None else data.weights > 0
+        is_held = np.full(n_rows, is_validation)
+        if self.held_share:
+            is_held = np.random.default_rng(seed).random(n_rows) < self.held_share
+        shards: list[Coded] = []
+        for is_held_out in (False, True):
+            rows = np.flatnonzero(is_kept & (is_held == is_held_out))
+            n_shards = -(-len(rows) // MAX_SHARD_ROWS)
+            for piece in np.array_split(rows, n_shards) if n_shards else ():
+                part = data if len(piece) == n_rows else data.take(piece)
+                shards.append(self._code(part, derive_seed(seed, len(shards)), is_held_out))
+        return shards
+
+    def _read(self, partition: tuple[Any, ...]) -> TrainingData | None:
+        data = self.reader.read(*partition, schema=self.schema, labels=self.labels)
+        if data is None:
+            return None
+        if self.labels is None:
+            check_outputs(data.targets.shape[1], len(self.loss.base))
+        self.loss.find_floor(data)
+        if not self.is_weighted and data.sizes is None:
+            return data
+        sizes = self.size_factor * (
+            np.ones(len(data.targets)) if data.sizes is None else data.sizes
+        )
+        weights = sizes if self.by_class is None else sizes * self.by_class[data.targets[:, 0]]
+        return replace(data, sizes=sizes, weights=weights)
+
+    def _code(self, data: TrainingData, seed: int, is_validation: bool) -> Coded:
+        assert isinstance(data.table, DenseTable)
+        code_start = place_codes(self.scheme, data.table.n_rows)
+        codes = np.zeros(code_start[-1], np.uint8)
+        code_columns(self.scheme, data.table, codes, code_start, Team(1))
+        sizes = None
+        if data.sizes is not None and not is_validation:
+            sizes = round_sizes(np.minimum(data.sizes, self.enough), self.size_scale)
+        return Coded(seed, is_validation, codes, data.targets, data.weights, sizes)

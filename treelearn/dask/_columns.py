@@ -1,0 +1,160 @@
+"""Summaries of one column, of bounded size, that merge into that of the whole table."""
+
+import heapq
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.columns import Kind
+from treelearn._data.encodings import Encoding, Levels, Ordered
+from treelearn._data.errors import InputError
+from treelearn._data.identifiers import is_identifier
+from treelearn._data.scalars import DESCRIPTIONS
+from treelearn._grow.hist.bins import MIN_IDENTIFIER_ROWS
+
+Floats = NDArray[np.float64]
+
+# Every level has a cell in each histogram that is sent. Summaries keep spares, since a level may
+# be common in the whole table and not in any part of it.
+MAX_LEVELS, _MAX_SUMMARY_LEVELS = 10_000, 50_000
+_POINTS_PER_BIN, _LEAST_POINTS = 8, 2048
+_SAMPLE_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class NumberSummary:
+    """Distinct values in order, each with the weight of the rows for which it stands."""
+
+    kind: Kind
+    time_zone: str | None
+    has_gaps: bool
+    values: Floats
+    weights: Floats
+    n_points: int
+    #: Whether float64 merges some values that differ.
+    is_rounded: bool
+
+    @classmethod
+    def of(cls, encoding: Ordered, cells: Floats, weights: Floats | None, max_bins: int) -> Self:
+        is_known = ~np.isnan(cells)
+        has_gaps, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _LEAST_POINTS)
+        if has_gaps:
+            cells, weights = cells[is_known], None if weights is None else weights[is_known]
+        if is_rounded := len(encoding.pairs) > 0:
+            cells = encoding.pairs.real[cells.astype(np.intp)]
+        if weights is None and len(cells) > (n_drawn := max(_SAMPLE_ROWS, n_points)):
+            # A rare flag may escape the sample, but is the least or the greatest value.
+            drawn = cells[np.random.default_rng(0).integers(len(cells), size=n_drawn)]
+            values, counts = np.unique(np.r_[drawn, cells.min(), cells.max()], return_counts=True)
+            weights = counts * (len(cells) / counts.sum())
+        else:
+            values, weights = _add_equal(cells, weights)
+        kind, zone = encoding.kind, encoding.time_zone
+        return cls(kind, zone, has_gaps, *_thin(values, weights, n_points), n_points, is_rounded)
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.values)
+
+    def merge(self, other: Self) -> Self:
+        values, weights = np.r_[self.values, other.values], np.r_[self.weights, other.weights]
+        values, weights = _thin(*_add_equal(values, weights), self.n_points)
+        is_rounded = self.is_rounded or other.is_rounded
+        return replace(self, values=values, weights=weights, is_rounded=is_rounded)
+
+    def to_encoding(self) -> Ordered:
+        return Ordered(self.kind, self.time_zone)
+
+
+@dataclass(frozen=True)
+class LevelSummary:
+    kind: Kind
+    time_zone: str | None
+    has_gaps: bool
+    #: By text, or by the pair of a number: its weight and its rows. The heaviest are kept.
+    levels: dict[Any, tuple[float, int]] = field(repr=False)
+
+    @classmethod
+    def of(cls, encoding: Levels, cells: Floats, weights: Floats | None) -> Self:
+        codes = np.nan_to_num(cells + 1).astype(np.intp)
+        sizes, counts = (np.bincount(codes, each, len(encoding) + 1) for each in (weights, None))
+        tallies = zip(sizes[1:].tolist(), counts[1:].tolist(), strict=True)
+        levels = dict(zip([*encoding.pairs.tolist(), *encoding.texts], tallies, strict=True))
+        levels = _keep_heaviest(levels, _MAX_SUMMARY_LEVELS)
+        return cls(encoding.kind, encoding.time_zone, bool(counts[0]), levels)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.levels
+
+    def merge(self, other: Self) -> Self:
+        levels = dict(self.levels)
+        for level, (size, count) in other.levels.items():
+            own_size, own_count = levels.get(level, (0, 0))
+            levels[level] = own_size + size, own_count + count
+        return replace(self, levels=_keep_heaviest(levels, _MAX_SUMMARY_LEVELS))
+
+    def to_encoding(self) -> Levels:
+        kept = _keep_heaviest(self.levels, MAX_LEVELS)
+        pairs = np.sort(np.array([each for each in kept if not isinstance(each, str)], complex))
+        texts = tuple(sorted(each for each in kept if isinstance(each, str)))
+        return Levels(self.kind, self.time_zone, pairs, texts)
+
+    def list_sizes(self, encoding: Levels) -> Floats:
+        """A few rows, however heavy, are no evidence about their identifier."""
+        tallies = [self.levels[each] for each in (*encoding.pairs.tolist(), *encoding.texts)]
+        sizes, counts = np.reshape(tallies, (-1, 2)).T
+        if is_identifier(len(self.levels), sum(count for _, count in self.levels.values())):
+            return sizes * (counts >= MIN_IDENTIFIER_ROWS)
+        return sizes
+
+
+ColumnSummary = NumberSummary | LevelSummary
+
+
+def summarise_column(
+    encoding: Encoding, cells: Floats, weights: Floats | None, max_bins: int
+) -> ColumnSummary:
+    if isinstance(encoding, Levels):
+        return LevelSummary.of(encoding, cells, weights)
+    return NumberSummary.of(encoding, cells, weights, max_bins)
+
+
+def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
+    """A partition in which a column is empty says nothing of its type."""
+    if first.is_empty or second.is_empty:
+        return replace(second if first.is_empty else first, has_gaps=True)
+    kinds = {first.kind, second.kind} - {"empty"}
+    if type(first) is not type(second) or len({DESCRIPTIONS[kind] for kind in kinds}) > 1:
+        held = [DESCRIPTIONS.get(each.kind, "text") for each in (first, second)]
+        raise InputError(
+            f"Cannot read column {label} of X. It holds {held[0]} in one partition and {held[1]} "
+            "in another. Convert it to one type."
+        )
+    # Numbers take in booleans, and datetimes take in dates.
+    kind, zone = max(kinds, default="empty"), first.time_zone or second.time_zone
+    has_gaps = first.has_gaps or second.has_gaps
+    return replace(first.merge(second), kind=kind, time_zone=zone, has_gaps=has_gaps)
+
+
+def _add_equal(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(places, weights, len(distinct)).astype(np.float64)
+
+
+def _thin(values: Floats, weights: Floats, n_points: int) -> tuple[Floats, Floats]:
+    """The values in the middle of runs of equal weight, and the two ends."""
+    if len(values) <= n_points:
+        return values, weights
+    ends = weights.cumsum()
+    places = ends.searchsorted((np.arange(n_points) + 0.5) * (ends[-1] / n_points))
+    shares = np.r_[1e-6, np.ones(n_points), 1e-6] * (ends[-1] / n_points)
+    return _add_equal(values[np.r_[0, places, -1]], shares)
+
+
+def _keep_heaviest(levels: dict[Any, Any], n: int) -> dict[Any, Any]:
+    if len(levels) <= n:
+        return levels
+    return dict(heapq.nlargest(n, levels.items(), key=lambda item: item[1]))

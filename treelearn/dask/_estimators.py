@@ -1,0 +1,285 @@
+"""HistGBDT for Dask arrays and data frames."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Self
+
+import dask
+import dask.array
+import numpy as np
+from distributed import Client
+from narwhals.dependencies import get_pandas
+from sklearn.base import is_classifier
+
+from treelearn._base import public_class
+from treelearn._data.errors import InputError
+from treelearn._data.names import check_input_names
+from treelearn._grow.boosting import count_rounds
+from treelearn.dask._partitions import Reader, pair_partitions, with_whole_rows
+from treelearn.dask._scoring import combine_r2, tally_accuracy, tally_errors
+from treelearn.dask._summary import summarise
+from treelearn.dask._training import Training
+from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.ensemble._hist_planning import HistBooster
+
+
+class _DaskBooster(HistBooster):
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Boost trees on the current ``Client``.
+
+        Parameters
+        ----------
+        X : Dask array or data frame of shape (n_samples, n_features)
+            It may hold text, dates and missing values. Any other table is fitted on this machine.
+        y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
+            The target, lazy or not, paired with the rows by position.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+        X_val : table, default=None
+            Rows to score after each round, with the columns of ``X``.
+        y_val : array-like, default=None
+            Their target.
+        sample_weight_val : array-like, default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+        """
+        held = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        if not dask.is_dask_collection(X):
+            return super().fit(X, y, sample_weight, **dask.compute(held)[0])
+        with self._fitting():
+            self._refuse_local_settings()
+            client, reader = _find_client(), Reader(self.categorical_features, is_classifier(self))
+            check_input_names(self, _make_header(X), reset=True)
+            training, validation = pair_partitions(X, y, sample_weight), []
+            if any(each is not None for each in held.values()):
+                if X_val is None or y_val is None:
+                    raise ValueError("Validation data needs both X_val and y_val.")
+                validation = pair_partitions(X_val, y_val, sample_weight_val)
+            summary = _compute(client, summarise(training, reader, self.max_bins))
+            if summary is None:
+                raise ValueError("X has no rows, or every sample_weight is zero.")
+            self._categorical, self._seed = self._list_categorical(), self._draw_seed()
+            if summary.labels is not None:
+                self._set_labels(summary.labels)
+            result = Training(self, summary, reader, training, validation).run(client)
+            self.train_score_ = np.array(result.training_scores)
+            self.validation_score_ = np.array(result.validation_scores)
+            self._model, self.n_estimators_ = result.model, count_rounds(result.model)
+        return self
+
+    def to_local(self) -> Any:
+        """Copy the model into the ordinary estimator, which needs no Dask.
+
+        Returns
+        -------
+        HistGBDTClassifier or HistGBDTRegressor
+        """
+        self._fitted_model()
+        local = public_class(self)()
+        local.__setstate__(copy.deepcopy(self.__getstate__()))
+        return local
+
+    def predict(self, X: Any) -> Any:
+        """Predict the target, or the most probable class.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_outputs)
+            A lazy Dask array, in the partitions of ``X``, if that is a Dask collection.
+        """
+        return self._map("predict", X)
+
+    def apply(self, X: Any) -> Any:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        array of shape (n_samples, n_trees)
+            Lazy if ``X`` is.
+        """
+        return self._map("apply", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute a classifier's accuracy or a regressor's R2, where the rows are.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        float
+        """
+        if not dask.is_dask_collection(X):
+            return public_class(self).score(self, X, y, sample_weight)
+        local, tally = self._send(X), tally_accuracy if is_classifier(self) else tally_errors
+        tasks = [dask.delayed(tally)(local, *each) for each in pair_partitions(X, y, sample_weight)]
+        tallies = np.array([each for each in dask.compute(*tasks) if each is not None])
+        if not len(tallies):
+            raise ValueError("X has no rows, or every sample_weight is zero.")
+        if is_classifier(self):
+            return float(np.average(tallies[:, 1], weights=tallies[:, 0]))
+        return combine_r2(tallies)
+
+    def _map(self, method: str, X: Any) -> Any:
+        if not dask.is_dask_collection(X):
+            return getattr(public_class(self), method)(self, X)
+        local = self._send(X)
+        nothing = getattr(public_class(self), method)(self, _make_header(X))[:0]
+        if not isinstance(X, dask.array.Array):
+            return X.map_partitions(_call, local, method, nothing, meta=nothing)
+        X = with_whole_rows(X)
+        chunks = X.chunks[0], *((width,) for width in nothing.shape[1:])
+        axes = {"drop_axis": 1} if nothing.ndim == 1 else {}
+        return X.map_blocks(_call, local, method, nothing, chunks=chunks, meta=nothing, **axes)
+
+    def _send(self, X: Any) -> Any:
+        local = self.to_local().set_params(n_jobs=1)
+        check_input_names(local, _make_header(X), reset=False)
+        return dask.delayed(local, traverse=False)
+
+    def _staged_raw(self, X: Any) -> Iterator[Any]:
+        if dask.is_dask_collection(X):
+            raise InputError(
+                "Staged predictions need a local table, such as X.partitions[0].compute()."
+            )
+        return super()._staged_raw(X)
+
+    def _refuse_local_settings(self) -> None:
+        for name, is_refused, remedy in (
+            ("categorical_method", self.categorical_method == "ordered", "'partition'"),
+            ("scoring", self.scoring != "loss", "'loss'"),
+            ("warm_start", self.warm_start, "False"),
+        ):
+            if is_refused:
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} cannot be distributed. Set it to {remedy}."
+                )
+
+
+class DaskHistGBDTClassifier(_DaskBooster, HistGBDTClassifier):
+    """Gradient-boosted trees for classification, trained on a Dask cluster.
+
+    It has the parameters and attributes of :class:`~treelearn.HistGBDTClassifier`. ``n_jobs``
+    counts a worker's threads. On a cluster, early stopping takes the place of tuning, and
+    ``warm_start``, ``scoring`` and ordered statistics are refused.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from treelearn.dask import DaskHistGBDTClassifier
+    >>> X = da.random.default_rng(0).normal(size=(2000, 3), chunks=500)
+    >>> with Client(processes=False, dashboard_address=None):
+    ...     model = DaskHistGBDTClassifier(10).fit(X, X[:, 0] > 0)
+    ...     model.score(X, X[:, 0] > 0) > 0.99
+    True
+    """
+
+    def predict_proba(self, X: Any) -> Any:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            Lazy if ``X`` is. Columns follow ``classes_``.
+        """
+        return self._map("predict_proba", X)
+
+    def decision_function(self, X: Any) -> Any:
+        """Predict the sums of the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_classes)
+            Lazy if ``X`` is.
+        """
+        return self._map("decision_function", X)
+
+
+class DaskHistGBDTRegressor(_DaskBooster, HistGBDTRegressor):
+    """Gradient-boosted trees for regression, trained on a Dask cluster.
+
+    It has the parameters and attributes of :class:`~treelearn.HistGBDTRegressor`, and differs from
+    it as :class:`DaskHistGBDTClassifier` does from its own.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from treelearn.dask import DaskHistGBDTRegressor
+    >>> X = da.random.default_rng(0).normal(size=(2000, 3), chunks=500)
+    >>> with Client(processes=False, dashboard_address=None):
+    ...     model = DaskHistGBDTRegressor(10).fit(X, 2 * X[:, 0])
+    >>> type(model.to_local()).__name__
+    'HistGBDTRegressor'
+    """
+
+
+def _find_client() -> Client:
+    try:
+        return Client.current()
+    except ValueError:
+        raise ValueError(
+            "A Dask collection is fitted on the current Client, but there is none. Start one with "
+            "distributed.Client()."
+        ) from None
+
+
+def _compute(client: Client, task: Any) -> Any:
+    future = client.compute(task)
+    try:
+        return future.result()
+    finally:
+        # A traceback would keep it alive.
+        future.cancel()
+
+
+def _make_header(X: Any) -> Any:
+    """One missing row with the columns of X."""
+    if hasattr(X, "columns"):
+        return get_pandas().DataFrame(np.nan, index=[0], columns=X.columns)
+    if not isinstance(X, dask.array.Array) or X.ndim != 2 or np.isnan(X.shape[1]):
+        raise InputError("X must be a Dask data frame, or a 2D Dask array of known width.")
+    return np.full((1, X.shape[1]), np.nan)
+
+
+def _call(X: Any, model: Any, method: str, nothing: Any) -> Any:
+    return getattr(model, method)(X) if X.shape[0] else nothing

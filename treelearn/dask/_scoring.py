@@ -1,0 +1,38 @@
+"""Accuracy and R2, from sums over each partition."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+
+from treelearn._grow.losses import Floats
+
+
+def tally_accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float] | None:
+    if not (weights := _read_weights(X, sample_weight)).any():
+        return None
+    return weights.sum(), accuracy_score(y, model.predict(X), sample_weight=weights)
+
+
+def tally_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats] | None:
+    """By output: the weight, and the target's mean, variance and squared error."""
+    if not (weights := _read_weights(X, sample_weight)).any():
+        return None
+    predicted = model.predict(X).reshape(len(weights), -1)
+    y = np.asarray(y, float).reshape(predicted.shape)
+    mean = np.average(y, 0, weights)
+    squares = (np.average(np.square(y - each), 0, weights) for each in (mean, predicted))
+    return [np.full_like(mean, weights.sum()), mean, *squares]
+
+
+def combine_r2(tallies: Floats) -> float:
+    weights, means, variances, errors = tallies.swapaxes(0, 1)
+    variances = variances + np.square(means - np.average(means, 0, weights))
+    variance, error = np.average(variances, 0, weights), np.average(errors, 0, weights)
+    # A constant target scores 1 or 0, as in scikit-learn.
+    return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
+
+
+def _read_weights(X: Any, sample_weight: Any) -> Floats:
+    weights = np.asarray(1 if sample_weight is None else sample_weight, float)
+    return np.broadcast_to(weights, X.shape[:1])

@@ -1,0 +1,147 @@
+"""What one shard does at each step of a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.table import DenseTable
+from treelearn._data.training import TrainingData
+from treelearn._grow.hist.bins import lay_out_plainly
+from treelearn._grow.hist.shard import Scratch, ShardRows
+from treelearn._grow.losses import Floats, ScoredRows
+from treelearn._runtime.team import Team
+from treelearn.dask._coding import Coded, Recipe
+from treelearn.dask._paging import Pager
+
+DIGIT_BITS = 8
+Nodes = NDArray[np.uint32]
+
+
+@dataclass
+class Reply:
+    """Integers are summed on the way, and floats only at the end, so that no order matters."""
+
+    integers: NDArray[np.int64] | None = None
+    floats: list[Sequence[float]] = field(default_factory=list)
+
+    def room(self, *shape: int) -> NDArray[np.int64]:
+        if self.integers is None:
+            self.integers = np.zeros(shape, np.int64)
+        return self.integers
+
+    def __iadd__(self, other: "Reply") -> "Reply":
+        if self.integers is None or other.integers is None:
+            self.integers = other.integers if self.integers is None else self.integers
+        else:
+            self.integers = self.integers + other.integers
+        self.floats += other.floats
+        return self
+
+
+def count_bytes(coded: Coded, recipe: Recipe) -> int:
+    """At least what a `Shard` keeps."""
+    n_rows, n_outputs = len(coded.targets), len(recipe.loss.base)
+    return coded.__sizeof__() + n_rows * (len(recipe.scheme.n_bins) + 28 + 16 * n_outputs) + 4096
+
+
+class Shard:
+    """A step is a method. It is given no reply if nobody waits for one, and then only keeps up."""
+
+    def __init__(self, coded: Coded, recipe: Recipe, pager: Pager) -> None:
+        n_rows, keep = len(coded.targets), pager.keep
+        self.recipe, self.seed, self.pager = recipe, coded.seed, pager
+        self.trains = not coded.is_validation
+        self.is_left_out: NDArray[np.uint8] | None = None
+        table = lay_out_plainly(recipe.scheme, keep(coded.codes), n_rows, has_panels=self.trains)
+        table = replace(table, panels=keep(table.panels))
+        weights, sizes, targets = keep(coded.weights), keep(coded.sizes), keep(coded.targets.T)
+        self.size = self.trains * int(n_rows if sizes is None else sizes.sum(dtype=np.int64))
+        self.parts = ShardRows(table, weights, sizes, self.trains, keep)
+        blank = DenseTable(n_rows, 0)
+        data = TrainingData(blank, recipe.schema, targets.T, None, weights, weights, None, n_rows)
+        self.rows = rows = ScoredRows.at_base(data, recipe.loss, Team(1))
+        rows.scores, rows.gradients, rows.hessians = map(
+            keep, (rows.scores, rows.gradients, rows.hessians)
+        )
+        self.weight = n_rows if weights is None else float(weights.sum())
+
+    def count(self, _: Scratch, reply: Reply | None) -> None:
+        if reply:
+            reply.room(3)[:] += self.size, self.trains, not self.trains
+
+    def update(self, _: Scratch, reply: Reply | None) -> None:
+        """Replies with the training and the validation loss and weight, and then as `draw`."""
+        own = self.rows.update() * self.weight, self.weight
+        if reply:
+            reply.floats.append((*own, 0, 0) if self.trains else (0, 0, *own))
+            reply.floats[-1] = (*reply.floats[-1], *self._measure())
+
+    def draw(self, _: Scratch, reply: Reply | None, seed: int) -> None:
+        if self.trains:
+            self.is_left_out = self.recipe.sampler.leave_out(self.rows, seed << 32 | self.seed)
+        if reply:
+            reply.floats.append(self._measure())
+
+    def plant(
+        self, scratch: Scratch, reply: Reply | None, output: int, magnitudes: Any, size_bits: int
+    ) -> None:
+        self.parts.plant(scratch, self.is_left_out)
+        if self.trains:
+            derivatives = self.rows.gradients[output], self.rows.hessians[output]
+            self.parts.make_cells(*derivatives, magnitudes, size_bits)
+        if self.trains and reply:
+            self.parts.sum_root(scratch, reply.room(self.recipe.scheme.bin_start[-1], 2))
+
+    def divide(self, scratch: Scratch, reply: Reply | None, requests: Any, n_summed: int) -> None:
+        sums = None
+        if self.trains and reply:
+            sums = reply.room(n_summed, self.recipe.scheme.bin_start[-1], 2)
+        self.parts.divide(scratch, requests, sums)
+
+    def weigh(self, _: Scratch, reply: Reply | None, node_of_part: Nodes, n_nodes: int) -> None:
+        if self.trains and reply:
+            self._tally(reply, self.parts.find_leaves(node_of_part), slice(None), n_nodes)
+
+    def count_digits(
+        self,
+        _: Scratch,
+        reply: Reply | None,
+        output: int,
+        node_of_part: Nodes,
+        prefixes: Nodes,
+        shift: int,
+    ) -> None:
+        """Weigh each next digit of the residuals that begin as their leaf's quantile does."""
+        if not (self.trains and reply):
+            return
+        leaf_of = self.parts.find_leaves(node_of_part)
+        residuals = (self.rows.targets[output] - self.rows.scores[output]).astype(np.float32)
+        keys = (
+            flip_negatives(residuals.view(np.int32)).view(np.uint32) ^ np.uint32(1 << 31)
+        ) >> shift
+        rows = np.flatnonzero(keys >> DIGIT_BITS == prefixes[leaf_of])
+        places = leaf_of[rows] << DIGIT_BITS | keys[rows] & (1 << DIGIT_BITS) - 1
+        self._tally(reply, places, rows, len(prefixes) << DIGIT_BITS)
+
+    def add_values(self, _: Scratch, reply: Reply | None, output: int, by_part: Floats) -> None:
+        self.parts.add_values(by_part, self.rows.scores[output])
+
+    def _measure(self) -> list[float]:
+        """The magnitudes of each output's gradients and hessians."""
+        if not self.trains:
+            return [0] * 2 * len(self.rows.scores)
+        pairs = map(self.parts.measure, self.rows.gradients, self.rows.hessians)
+        return [each for pair in pairs for each in pair]
+
+    def _tally(self, reply: Reply, places: Nodes, rows: Any, n_places: int) -> None:
+        weights = self.rows.data.weights
+        sums = np.bincount(places, None if weights is None else weights[rows], n_places)
+        reply.room(n_places)[:] += np.ceil(sums * self.recipe.weight_scale).astype(np.int64)
+
+
+def flip_negatives(bits: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Makes the bits of floats sort as they do, and undoes that."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)

@@ -1,0 +1,200 @@
+"""All that the client learns of a table: enough for the schema, the bins and the first scores."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from treelearn._data.columns import object_array
+from treelearn._data.encodings import PLAIN, Levels
+from treelearn._data.labels import Labels
+from treelearn._data.ranks import rank_table
+from treelearn._data.schema import Schema
+from treelearn._data.table import DenseTable
+from treelearn._data.targets import check_outputs
+from treelearn._data.training import TrainingData
+from treelearn._data.weights import check_total, class_factors
+from treelearn._grow.hist.binning import place_edges
+from treelearn._grow.hist.bins import BinScheme, lay_out_bins
+from treelearn._runtime.team import Team
+from treelearn.dask._columns import (
+    MAX_LEVELS,
+    ColumnSummary,
+    Floats,
+    LevelSummary,
+    NumberSummary,
+    merge_columns,
+    summarise_column,
+)
+from treelearn.dask._partitions import Partition, Reader
+
+_N_TARGET_POINTS = 2048
+_MERGED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Summary:
+    #: Only its width and names count.
+    header: Schema
+    columns: list[ColumnSummary]
+    labels: Labels | None
+    #: A few rows with the mean and the quantiles of each output, or a row for each class.
+    targets: Any
+    target_weights: Floats
+    n_rows: int
+    has_fractions: bool
+
+    @classmethod
+    def of(cls, reader: Reader, max_bins: int, *partition: Any) -> Self | None:
+        if (data := reader.read(*partition)) is None:
+            return None
+        schema, weights = data.schema, data.weights
+        columns = [
+            summarise_column(
+                schema.encodings.get(at, PLAIN), data.table.column(at), weights, max_bins
+            )
+            for at in range(schema.n_columns)
+        ]
+        return cls(
+            Schema(schema.n_columns, schema.names, {}),
+            columns,
+            data.labels,
+            *_condense(data.targets, weights, data.labels),
+            data.table.n_rows,
+            weights is not None and bool((weights % 1).any()),
+        )
+
+    def merge(self, other: Self) -> Self:
+        header = self.header
+        if (header.n_columns, header.names) != (other.header.n_columns, other.header.names):
+            raise ValueError("The partitions of X do not all have the same columns in one order.")
+        check_outputs(other.targets.shape[1], self.targets.shape[1])
+        pairs = enumerate(zip(self.columns, other.columns, strict=True))
+        labels, targets = None, np.r_[self.targets, other.targets]
+        if self.labels and other.labels:
+            labels, targets = Labels.learn([_join(self.labels.classes[0], other.labels.classes[0])])
+        return type(self)(
+            header,
+            [merge_columns(*pair, header.column_label(at)) for at, pair in pairs],
+            labels,
+            *_condense(targets, np.r_[self.target_weights, other.target_weights], labels),
+            self.n_rows + other.n_rows,
+            self.has_fractions or other.has_fractions,
+        )
+
+    @property
+    def size_factor(self) -> float:
+        """What brings the weights up to a mean of 1."""
+        check_total(self.target_weights)
+        factor = self.n_rows / self.target_weights.sum()
+        return factor if factor > 1 + 1e-9 else 1.0
+
+    @cached_property
+    def schema(self) -> Schema:
+        encodings = {
+            at: column.to_encoding()
+            for at, column in enumerate(self.columns)
+            if isinstance(column, LevelSummary) or column.kind != "number"
+        }
+        return Schema(self.header.n_columns, self.header.names, encodings)
+
+    def weigh_classes(self, class_weight: Any) -> Floats | None:
+        if self.labels is None or class_weight is None:
+            return None
+        return class_factors(class_weight, self.labels, self.targets, self.target_weights)
+
+    def stand_in(self, by_class: Floats | None) -> TrainingData:
+        """Rows without cells, from which a loss and the settings can be made."""
+        n_rows, sizes = len(self.targets), self.target_weights * self.size_factor
+        if by_class is not None:
+            sizes = sizes * (by_class > 0)
+        weights = sizes if by_class is None else sizes * by_class
+        table = DenseTable(n_rows, self.header.n_columns)
+        return TrainingData(
+            table, self.schema, self.targets, self.labels, sizes, weights, None, n_rows
+        )
+
+    def list_gaps(self) -> list[bool]:
+        """The levels that the schema has no room for are read as missing."""
+        return [
+            each.has_gaps or len(getattr(each, "levels", ())) > MAX_LEVELS for each in self.columns
+        ]
+
+    def choose_bins(self, max_bins: int, min_level_size: float) -> BinScheme:
+        ranks, level_sizes = {}, [np.empty(0)]
+        n_ranks = np.zeros(len(self.columns), np.int32)
+        for at, column in enumerate(self.columns):
+            if isinstance(column, LevelSummary):
+                levels = self.schema.encodings[at]
+                assert isinstance(levels, Levels)
+                level_sizes.append(column.list_sizes(levels) * self.size_factor)
+            elif not column.is_empty:
+                self._warn_if_rounded(at, column, max_bins)
+                table = DenseTable(len(column.values), 1, column.values[:, None])
+                ordered = np.full(1, -1, np.int32)
+                ranks[at] = rank_table(table, ordered, Team(1), max_bins, column.weights)
+                n_ranks[at] = ranks[at].n_ranks[0]
+        sizes = np.concatenate(level_sizes)
+        scheme = lay_out_bins(self.schema.n_levels, n_ranks, sizes, min_level_size)
+        for at, own in ranks.items():
+            place_edges(own, scheme.bin_start[at:], scheme.edges)
+        return scheme
+
+    def _warn_if_rounded(self, at: int, column: NumberSummary, max_bins: int) -> None:
+        if column.is_rounded and len(column.values) < max_bins:
+            warnings.warn(
+                f"Column {self.header.column_label(at)} has values that float64 cannot tell apart, "
+                "and on a cluster they are read as equal. Subtract an offset, or list the column "
+                "in categorical_features.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+
+def summarise(partitions: Sequence[Partition], reader: Reader, max_bins: int) -> Delayed:
+    """Merged in an order that only the partitions decide. The result is None without rows."""
+    parts = [dask.delayed(Summary.of)(reader, max_bins, *each) for each in partitions]
+    while len(parts) > 1:
+        starts = range(0, len(parts), _MERGED_AT_ONCE)
+        parts = [dask.delayed(_merge)(*parts[at : at + _MERGED_AT_ONCE]) for at in starts]
+    return parts[0]
+
+
+def _merge(*parts: Summary | None) -> Summary | None:
+    known = [part for part in parts if part]
+    return reduce(Summary.merge, known) if known else None
+
+
+def _join(first: Any, second: Any) -> Any:
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if len(kinds) == 1 or kinds <= set("iuf"):
+        return np.concatenate([first, second])
+    return object_array([*first, *second])
+
+
+def _condense(targets: Any, weights: Floats | None, labels: Labels | None) -> tuple[Any, Floats]:
+    if labels is not None:
+        codes = np.arange(labels.n_classes[0], dtype=np.int32)
+        return codes[:, None], np.bincount(targets[:, 0], weights, len(codes)).astype(np.float64)
+    weights = np.ones(len(targets)) if weights is None else weights
+    if len(targets) <= _N_TARGET_POINTS + 2:
+        return targets, weights
+    shares = np.r_[1e-15, np.ones(_N_TARGET_POINTS), 1e-15] / _N_TARGET_POINTS
+    points = [_average_runs(values, weights / weights.sum()) for values in targets.T]
+    return np.column_stack(points), shares * weights.sum()
+
+
+def _average_runs(values: Floats, shares: Floats) -> Floats:
+    """The least value, the means of runs of equal weight in order, and the greatest."""
+    order = values.argsort()
+    values, shares = values[order], shares[order]
+    middle = values[len(values) // 2]
+    areas = np.r_[0, ((values - middle) * shares).cumsum()]
+    cuts = np.linspace(0, 1, _N_TARGET_POINTS + 1)
+    means = middle + np.diff(np.interp(cuts, np.r_[0, shares.cumsum()], areas)) * _N_TARGET_POINTS
+    return np.r_[values[0], means.clip(values[0], values[-1]), values[-1]]
