@@ -63,7 +63,7 @@ _ATTRIBUTES = """\
         The learner that was boosted.
     estimators_ : list
         The fitted learners.
-    estimator_weights_, estimator_errors_ : ndarray of shape (len(estimators_),)
+    estimator_weights_, estimator_errors_ : ndarray of shape (n_learners,)
         Their weights, and their weighted errors on the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         The weighted mean of the learners' importances.

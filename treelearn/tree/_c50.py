@@ -167,7 +167,7 @@ class C50Classifier(MultiwayClassifier):
 
         Returns
         -------
-        ndarray of shape (n_samples,), or (n_samples, n_estimators_) for several trees
+        ndarray of shape (n_samples,), or (n_samples, n_trees) for several trees
             Node numbers within each tree. A row that is shared follows the heaviest branch.
         """
         leaves = self._fitted_model().find_leaves(self._read_table(X), None)
