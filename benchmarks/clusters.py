@@ -35,9 +35,9 @@ _WORKER_BYTES, _FILE_ROWS = 10**9, 200_000
 @contextmanager
 def _cluster(**options: Any) -> Iterator[Client]:
     options |= {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with Client(cluster) as client:
-            yield client
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, Client(cluster) as client:
+        yield client
 
 
 @contextmanager

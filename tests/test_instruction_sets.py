@@ -1,4 +1,4 @@
-"""Every instruction set gives the same bits."""
+"""Every instruction set gives the same bits. The cases reach each kernel in the headers."""
 
 import os
 import subprocess
@@ -21,10 +21,19 @@ X[rng.random(X.shape) < 0.05] = np.nan
 cases = [(HistGBDTRegressor(9), y), (HistGBDTClassifier(9), y > 1), (HistGBDTClassifier(9), y // 1)]
 cases += [(CARTRegressor(criterion=name), y) for name in ("squared_error", "poisson")]
 cases += [(CARTClassifier(criterion=name), y // 1) for name in ("gini", "entropy")]
+losses = ["absolute_error", "huber", "quantile", "poisson", "tweedie"]
+cases += [(GBDTRegressor(3, loss=name), y) for name in losses]
+cases += [(RGFClassifier(30, loss="exponential"), y > 1)]
+cases += [(HistGBDTRegressor(30, grow_policy="oblivious"), y)]
+# Tuning brings vector leaves.
+cases += [(HistGBDTClassifier(learning_rate=1.0), y.clip(max=3) // 1)]
+cases += [(RandomForestRegressor(3), y), (ExtraTreesClassifier(3), y > 1)]
+cases += [(C50Classifier(rules=True), y > 1)]
 print(simd_level())
 for model, target in cases:
     model.set_params(categorical_features=[9], random_state=0).fit(X, target, weights)
     print(hashlib.sha256(pickle.dumps((model, model.predict(X)))).hexdigest())
+print(hashlib.sha256(shap_values(cases[0][0], X[:100]).values.tobytes()).hexdigest())
 """
 
 

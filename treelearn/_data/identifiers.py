@@ -20,7 +20,7 @@ def find_identifiers(data: TrainingData) -> list[int]:
     n_levels = data.schema.n_levels
     found = []
     for index in np.flatnonzero(n_levels >= _DISTINCT_SHARE * _FEWEST_ROWS).tolist():
-        n_known = np.count_nonzero(data.table.column(index) >= 0)
+        n_known = int(np.count_nonzero(data.table.column(index) >= 0))
         if is_identifier(n_levels[index], n_known):
             found.append(index)
     return found

@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from treelearn._data import containers
 from treelearn._data.columns import Numbers
 from treelearn._data.errors import InputError, show
+from treelearn._data.limits import MAX_ROWS, check_limit
 from treelearn._data.scalars import DESCRIPTIONS, interpret
 
 _MOST_EVIDENT_CLASSES = 100
@@ -97,8 +98,11 @@ def _how_often(is_bad: NDArray[np.bool_]) -> str:
 def has_classes(y: Any, *, refuses_doubt: bool = True) -> bool:
     """For a transformer: whether y holds classes, rather than numbers to predict."""
     try:
-        numbers = read_finite_numbers(open_vectors(y, "y")[0][0], "y")
+        vector = open_vectors(y, "y")[0][0]
+        check_limit(len(vector), MAX_ROWS, "y", "rows")
+        numbers = read_finite_numbers(vector, "y")
     except (TypeError, ValueError):
+        # Text, or input that will be refused when it is read for the fit.
         return True
     if (numbers % 1).any():
         return False

@@ -81,7 +81,9 @@ def boost(
     """Add rounds to a model until it has as many as the plan asks for."""
     start, training = replace(start, lookups=plan.derived.lookups), plan.derived.widen(training)
     rows = ScoredRows.by(start.on_derived(), training, loss, team)
-    score = validation and _Validation(start, validation, loss, schedule.scorer, team).score
+    score = None
+    if validation is not None:
+        score = _Validation(start, validation, loss, schedule.scorer, team).score
     return run_rounds(start, plan, rows, score, schedule)
 
 

@@ -51,7 +51,8 @@ def derive(data: TrainingData, groups: Sequence[Sequence[Part]], seed: int) -> D
     shares, originals = encoder.weights / encoder.weights.sum(), find_originals(data)
     merged, is_original = encoder, None
     if originals is not None:
-        merged = replace(encoder, weights=np.bincount(originals, encoder.weights, len(shares)))
+        summed = np.bincount(originals, encoder.weights, len(shares)).astype(np.float64)
+        merged = replace(encoder, weights=summed)
         is_original = merged.weights > 0
     orders = merged.shuffle(_N_ORDERS, seed)
     lookups, columns = [], []

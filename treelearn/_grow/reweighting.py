@@ -70,7 +70,8 @@ def _boost(
     while True:
         learner, found = fit(weights, number)
         losses = judge(found)
-        error = float(weights @ losses)
+        # Not a dot product, which BLAS rounds by its number of threads.
+        error = float((weights * losses).sum())
         if error == 0:
             yield Round(learner, 0.0, 1.0)
             return

@@ -51,6 +51,8 @@ TL_INLINE int tl_bit_length(uint64_t word) {
 
 static int tl_detect_level(void) {
     const char *cap = getenv("TREELEARN_SIMD");
+    /* This runs in a constructor, perhaps before the compiler's own has asked the processor. */
+    __builtin_cpu_init();
     int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
     int avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                  __builtin_cpu_supports("avx512vl");

@@ -132,11 +132,11 @@ class Shard:
     def _measure(self) -> list[float]:
         """The magnitudes of each output's gradients and hessians."""
         if not self.trains:
-            return [0] * 2 * len(self.rows.scores)
+            return [0.0] * 2 * len(self.rows.scores)
         pairs = map(self.parts.measure, self.rows.gradients, self.rows.hessians)
         return [each for pair in pairs for each in pair]
 
-    def _tally(self, reply: Reply, places: Nodes, rows: Any, n_places: int) -> None:
+    def _tally(self, reply: Reply, places: NDArray[Any], rows: Any, n_places: int) -> None:
         weights = self.rows.data.weights
         sums = np.bincount(places, None if weights is None else weights[rows], n_places)
         reply.room(n_places)[:] += np.ceil(sums * self.recipe.weight_scale).astype(np.int64)

@@ -84,7 +84,7 @@ class Job:
                 continue
             truth, found = self.classes[batch], model.vote(self.data.table.take(batch))[0]
             misses = truth != found if costs is None else costs[truth, found]
-            loss += float(self.weights[batch] @ misses)
+            loss += float((self.weights[batch] * misses).sum())
         return loss
 
 

@@ -90,7 +90,7 @@ def _improve_choice(
     def measure(signs: NDArray[np.float64], changes: NDArray[np.float64]) -> NDArray[np.float64]:
         """In hundredths of a bit, after each rule is added (1) or removed (-1)."""
         orders = gammaln(is_chosen.sum() + signs + 1) / math.log(2)
-        theory = (bits @ is_chosen + signs * bits - orders).clip(min=0)
+        theory = ((bits * is_chosen).sum() + signs * bits - orders).clip(min=0)
         errors = ballot.errors + changes
         length = THEORY_SHARE * theory + errors * wrong_bits + (total - errors) * right_bits
         return np.floor(100 * length + 0.5 + _SLACK)

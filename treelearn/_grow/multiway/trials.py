@@ -102,7 +102,7 @@ class _Record:
             moved = (right - wrong) / 4
             emphasis[is_wrong] += moved / copies.sum(where=is_wrong)
             emphasis[is_right] *= 1 - moved / right
-        emphasis *= copies.sum(where=is_active) / (copies @ emphasis)
+        emphasis *= copies.sum(where=is_active) / (copies * emphasis).sum()
         np.maximum(emphasis, _LEAST_EMPHASIS, out=emphasis, where=is_active)
 
     def growing_rows(self) -> NDArray[np.bool_] | None:

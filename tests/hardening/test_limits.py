@@ -1,0 +1,70 @@
+"""Input past a stated limit is refused within a little memory. At the limit, nothing overflows."""
+
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from mixed_tables import MAKERS, make_small
+from own_process import MIB, in_own_process, room_for
+from sklearn.base import is_classifier
+
+import treelearn as tl
+from treelearn._data import encodings, limits
+from treelearn._grow.hist import bins
+
+
+@contextmanager
+def refused(things):
+    with room_for(64 * MIB), pytest.raises(ValueError, match=f"{things}, but the limit is"):
+        yield
+
+
+def blank_tables(*shape):
+    """Neither takes any memory, unless it is copied."""
+    return np.broadcast_to(np.float32(0), shape), sp.coo_array(shape)
+
+
+@in_own_process
+def test_past_each_limit():
+    labels = np.arange(limits.MAX_CLASSES + 1)
+    # A table with so many levels or bins takes gigabytes itself.
+    encodings.MAX_LEVELS = bins.MAX_BINS = 1000
+    for make in MAKERS.values():
+        for X in blank_tables(limits.MAX_ROWS + 1, 1):
+            with refused("2,000,000,001 rows"):
+                make().fit(X, np.broadcast_to(0, X.shape[0]))
+        for X in blank_tables(2, limits.MAX_COLUMNS + 1):
+            with refused("100,000,001 columns"):
+                make().fit(X, [0, 1])
+        with refused("1,001 levels"):
+            make().fit(labels[:1001, None].astype(str), labels[:1001] % 2)
+        if is_classifier(make()):
+            with refused("100,001 classes"):
+                make().fit(labels[:, None], labels)
+    for name in ("HistGBDTRegressor", "GBDTRegressor", "RGFRegressor"):
+        with refused("bins"):
+            MAKERS[name]().fit(labels[1:].reshape(1000, 100), labels[:1000])
+    with refused("cells for a row"):
+        tl.MultiGrainedScanner(15_000).fit(np.eye(2, 30_000), [0, 1])
+    wide = pd.DataFrame(labels[:8000].reshape(1000, 8).astype(str), columns=list("abcdefgh"))
+    with refused("possible combinations"):
+        tl.CatEncoder(combinations=[list(wide)]).fit(wide, labels[:1000] % 2)
+
+
+@in_own_process
+def test_at_each_limit():
+    """The input is taken, and is either fitted or found too large for the memory."""
+    labels = np.arange(limits.MAX_CLASSES)
+    for name in MAKERS:
+        model = make_small(name)
+        problems = [(X, [0, 1]) for X in blank_tables(2, limits.MAX_COLUMNS)]
+        if is_classifier(model):
+            problems.append((labels[:, None] % 2, labels))
+        else:
+            y = np.broadcast_to(0.5, limits.MAX_ROWS)
+            problems += [(X, y) for X in blank_tables(limits.MAX_ROWS, 1)]
+        for X, y in problems:
+            with room_for(64 * MIB), suppress(MemoryError):
+                model.fit(X, y)

@@ -1,0 +1,116 @@
+"""What holds for any table and any options. input/test_invariances.py has the small tables."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from engines import run_query
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from mixed_tables import MAKERS, answer, draw_estimator, draw_problem
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from threadpoolctl import threadpool_limits
+
+import treelearn as tl
+from treelearn._grow import bagging
+from treelearn._runtime import threads
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*memorise")
+
+# A smaller seed is no simpler a table, so there is nothing to shrink.
+SEEDED = {"derandomize": True, "database": None, "deadline": None, "phases": [Phase.generate]}
+generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def each_with(attribute):
+    names = [name for name, make in MAKERS.items() if hasattr(make(), attribute)]
+    return pytest.mark.parametrize("name", names)
+
+
+def fit_random(rng, name):
+    model = draw_estimator(rng, name)
+    training, later = draw_problem(rng, model, rng.integers(5, 400))
+    return model.fit(*training), training, later
+
+
+@each_with("fit")
+def test_the_number_of_threads_changes_nothing(name):
+    rng = np.random.default_rng(list(name.encode()))
+    model = draw_estimator(rng, name)
+    # Enough rows for the kernels, and for BLAS, to share out one sum.
+    training, _ = draw_problem(rng, model, 12_000)
+    found = []
+    for n_threads in (1, 3):
+        if hasattr(model, "n_jobs"):
+            model.set_params(n_jobs=n_threads)
+        with pytest.MonkeyPatch.context() as patch, threadpool_limits(n_threads, user_api="blas"):
+            patch.setattr(threads, "_CELLS_PER_THREAD", 1)
+            patch.setattr(bagging, "_CELLS_PER_JOB", 1)
+            found.append(answer(model.fit(*training), training[0]))
+    assert_array_equal(*found)
+
+
+@each_with("fit")
+@settings(max_examples=3, **SEEDED)
+@given(generators)
+def test_the_library_and_the_order_of_categories_change_nothing(name, rng):
+    model, (X, y, weights), later = fit_random(rng, name)
+
+    def as_categories(table):
+        texts = [column for column in table if column.startswith(("word", "shop"))]
+        levels = {
+            each: rng.permutation([*table[each].dropna().unique(), "spare"]) for each in texts
+        }
+        return table.astype({each: pd.CategoricalDtype(levels[each]) for each in texts})
+
+    for convert in (as_categories, pl.from_pandas, pa.table):
+        twin = clone(model).fit(convert(X), y, weights)
+        assert_array_equal(answer(twin, later), answer(model, later))
+
+
+@each_with("predict_proba")
+@settings(max_examples=4, **SEEDED)
+@given(generators)
+def test_probabilities_sum_to_one(name, rng):
+    model, _, later = fit_random(rng, name)
+    shares = model.predict_proba(later)
+    assert shares.shape == (len(later), len(model.classes_))
+    assert shares.min() >= 0
+    assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
+
+
+@each_with("fit")
+@settings(max_examples=3, **SEEDED)
+@given(rng=generators)
+def test_a_stored_model_predicts_the_same(name, tmp_path_factory, rng):
+    model, _, later = fit_random(rng, name)
+    path = tmp_path_factory.mktemp("stored") / "model.treelearn"
+    tl.save(model, path)
+    for twin in (tl.load(path), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(answer(twin, later), answer(model, later), strict=True)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in MAKERS if not name.startswith(("Deep", "Cat", "Multi"))]
+)
+@settings(max_examples=3, **SEEDED)
+@given(generators)
+def test_a_query_predicts_the_same(name, rng):
+    model, _, later = fit_random(rng, name)
+    query = tl.export_sql(model, "t", "sqlite", probabilities=is_classifier(model))
+    found = run_query("sqlite", query, later)
+    assert_allclose(found.prediction, model.predict(later), rtol=1e-9, atol=1e-12)
+    if is_classifier(model):
+        shares = found.filter(regex="^probability")
+        assert_allclose(shares, model.predict_proba(later), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.xfail(reason="SQLite reads the threshold -5e-324 as 0")
+def test_a_query_with_a_threshold_just_below_zero():
+    X = pd.DataFrame({"x": [-5e-324, 0.0]})
+    model = tl.CARTRegressor().fit(X, [0, 1])
+    assert run_query("sqlite", tl.export_sql(model, "t", "sqlite"), X).prediction.tolist() == [0, 1]
