@@ -31,7 +31,8 @@ cases += [(RandomForestRegressor(3), y), (ExtraTreesClassifier(3), y > 1)]
 cases += [(C50Classifier(rules=True), y > 1)]
 print(simd_level())
 for model, target in cases:
-    model.set_params(categorical_features=[9], random_state=0).fit(X, target, weights)
+    model.set_params(**{"random_state": 0} if hasattr(model, "random_state") else {})
+    model.set_params(categorical_features=[9]).fit(X, target, weights)
     print(hashlib.sha256(pickle.dumps((model, model.predict(X)))).hexdigest())
 print(hashlib.sha256(shap_values(cases[0][0], X[:100]).values.tobytes()).hexdigest())
 """

@@ -1,4 +1,4 @@
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -9,9 +9,15 @@ import pytest
 SCRIPT = Path(__file__).parents[1] / "doc" / "examples" / "quickstart.py"
 
 
-def run(folder, *arguments):
-    command = [sys.executable, SCRIPT, *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [SCRIPT.name, *arguments])
+        runpy.run_path(str(SCRIPT), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
 def score_of(name, output):
@@ -27,32 +33,33 @@ def table():
     return pd.DataFrame({"town": town, "day": day, "price": np.r_[np.nan, price[1:]]})
 
 
-def test_without_arguments_it_uses_shipped_data(tmp_path):
-    output = run(tmp_path).stdout
+def test_without_arguments_it_uses_shipped_data(run):
+    output = run()
     assert score_of("HistGBDTClassifier", output) > score_of("sklearn.tree", output) > 0.8
     assert score_of("HistGBDTRegressor", output) > 0
 
 
 @pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
-def test_it_reads_a_file(tmp_path, table, name):
+def test_it_reads_a_file(run, tmp_path, table, name):
     table.to_parquet(tmp_path / "table.parquet")
     table.to_csv(tmp_path / "table.csv", sep=";", decimal=",", encoding="cp1252", index=False)
     options = ["--sep", ";", "--decimal", ",", "--encoding", "cp1252", "--dates", "day"]
-    output = run(tmp_path, name, "price", *options).stdout
+    output = run(name, "price", *options)
     assert "Left out 1 rows" in output
     assert score_of("CARTRegressor", output) > 0.98
 
 
-def test_an_unknown_target_lists_the_columns(tmp_path, table):
+def test_an_unknown_target_lists_the_columns(run, tmp_path, table, capsys):
     table.to_csv(tmp_path / "table.csv", index=False)
-    result = run(tmp_path, "table.csv", "cost")
-    assert result.returncode == 2
-    assert "['town', 'day', 'price']" in result.stderr
+    with pytest.raises(SystemExit, match="2"):
+        run("table.csv", "cost")
+    assert "['town', 'day', 'price']" in capsys.readouterr().err
 
 
-def test_dates_in_another_format_are_refused_until_it_is_given(tmp_path, table):
+def test_dates_in_another_format_are_refused_until_it_is_given(run, tmp_path, table, capsys):
     table.to_csv(tmp_path / "table.csv", index=False, date_format="%d/%m/%Y")
     arguments = ["table.csv", "price", "--dates", "day"]
-    assert "column 'day' has" in run(tmp_path, *arguments).stderr
-    output = run(tmp_path, *arguments, "--date-format", "%d/%m/%Y").stdout
-    assert score_of("CARTRegressor", output) > 0.98
+    with pytest.raises(SystemExit):
+        run(*arguments)
+    assert "column 'day' has" in capsys.readouterr().err
+    assert score_of("CARTRegressor", run(*arguments, "--date-format", "%d/%m/%Y")) > 0.98

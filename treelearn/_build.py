@@ -27,6 +27,8 @@ class BuildExt(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.cython_directives = _DIRECTIVES
+        # One copy of Cython's own support code, not one a module, halves the time of a build.
+        self.shared_utility_qualified_name = "treelearn._runtime.cython_support"
         self.parallel = os.cpu_count()
 
     def build_extensions(self) -> None:

@@ -141,7 +141,8 @@ def test_the_defaults_stop_early_and_the_local_copy_is_ordinary(tmp_path):
     assert 10 < model.n_estimators_ < 300 and model.score(X_new, y_new) > 0.85
     local = model.to_local()
     assert type(local) is HistGBDTRegressor and b"dask" not in pickle.dumps(local)
-    treelearn.save(local, tmp_path / "model")
+    assert b"treelearn.dask._" not in pickle.dumps(model)
+    treelearn.save(model, tmp_path / "model")
     for other in (treelearn.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(other.predict(X_new), local.predict(X_new))
     shares = treelearn.shap_values(local, X_new[:5])

@@ -50,7 +50,7 @@ def in_own_process(test):
 
 
 def spare_small_blocks():
-    """NumPy itself crashes if it cannot have an iterator's buffer, so those must not meet the cap."""
+    """NumPy itself crashes without an iterator's buffer, so those must not meet the cap."""
     np.setbufsize(4096)
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]

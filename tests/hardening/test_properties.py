@@ -109,7 +109,6 @@ def test_a_query_predicts_the_same(name, rng):
         assert_allclose(shares, model.predict_proba(later), rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.xfail(reason="SQLite reads the threshold -5e-324 as 0")
 def test_a_query_with_a_threshold_just_below_zero():
     X = pd.DataFrame({"x": [-5e-324, 0.0]})
     model = tl.CARTRegressor().fit(X, [0, 1])

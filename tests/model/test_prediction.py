@@ -1,5 +1,7 @@
 """Both predictors against a recursive walk, on random trees with every kind of node."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -135,3 +137,23 @@ def test_a_collapsed_tree_stops_at_the_first_marked_node(seed):
             stop = next(node for node in walk(tree, row)[1] if stops[node])
             assert walk(pruned, row)[0] == pytest.approx(tree.value[stop])
         assert pruned.n_children.sum() == pruned.n_nodes[0] - 1
+
+
+@pytest.mark.parametrize("spacing", [1, 31, 32, 1 << 10, 1 << 20])
+@pytest.mark.parametrize("default", [0, 1])
+def test_levels_that_would_share_an_entry_of_a_table(spacing, default):
+    listed = 70 + spacing * np.arange(3)
+    tree = random_tree(np.random.default_rng(0), 1, 0, True)
+    tree = replace(
+        tree.collapse(np.arange(len(tree.kind)) > 0),
+        kind=np.array([NodeKind.LEVELS, 0, 0], np.uint8),
+        column=np.array([3, -1, -1], np.int32),
+        default_child=np.array([default, 0, 0], np.int32),
+        n_keys=np.array([3, 0, 0], np.int32),
+        key=listed.astype(float),
+        key_child=np.full(3, 1 - default, np.int32),
+    )
+    X = np.zeros((56, 4))
+    X[:, 3] = np.add.outer(70 + spacing * np.arange(8), [-64, -32, -1, 0, 1, 32, 128]).ravel()
+    found = Model(SCHEMA, tree, np.zeros(1)).find_leaves(DenseTable(56, 4, X), 1)[:, 0]
+    assert_array_equal(found, 1 + (np.isin(X[:, 3], listed) ^ default))

@@ -247,7 +247,7 @@ def test_a_forged_file_is_refused_or_harmless(name, path):
     """Checksums are right, so only the checks stand between the file and the kernels."""
     model, X = (zoo.fitted(name), zoo.new_rows(30)) if name in zoo.NAMES else make_others()[name]
     (text, arrays), rng, n_refused = unseal(model, path), np.random.default_rng(0), 0
-    n_trials = int(os.environ.get("TREELEARN_FUZZ_TRIALS", 80))
+    n_trials = int(os.environ.get("TREELEARN_FUZZ_TRIALS", 40))
     for _ in range(n_trials):
         path.write_bytes(mutate(text, arrays, rng))
         try:

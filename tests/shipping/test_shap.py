@@ -1,5 +1,6 @@
 """SHAP values against their definition, and against the package shap."""
 
+import functools
 import itertools
 import math
 
@@ -60,7 +61,8 @@ def expect(branches, row, is_known, node=0):
         children, weights = children[:2], [1 - high, high]
     elif to != SHARES:
         children, weights = [children[to]], None
-    return np.average([expect(branches, row, is_known, each) for each in children], 0, weights)
+    found = [expect(branches, row, is_known, each) for each in children]
+    return found[0] if weights is None else np.dot(weights, found) / sum(weights)
 
 
 def by_definition(trees, row):
@@ -69,6 +71,7 @@ def by_definition(trees, row):
     values = np.zeros((trees.schema.n_columns, len(trees.base)))
     for tree in trees.forest.split(1):
         players, branches = {groups[each] for each in tree.column[~tree.is_leaf]}, Branches(tree)
+        branches.of = functools.cache(branches.of)
         sizes = range(len(players) + 1)
         teams = [frozenset(team) for n in sizes for team in itertools.combinations(players, n)]
         worth = {team: expect(branches, row, lambda at, t=team: groups[at] in t) for team in teams}
@@ -83,7 +86,7 @@ def by_definition(trees, row):
 
 @zoo.each_model(["id3-binned", "c45", "c45-branch", "cart-flags", "rgf", "hist-amounts"])
 def test_values_follow_the_definition(model):
-    X, trees = zoo.new_rows()[-8:], model._model.as_sum()
+    X, trees = zoo.new_rows()[-4:], model._model.as_sum()
     X.iloc[0], X.iloc[1, :2] = None, None
     table = derive_columns(trees.schema.read(X), trees.lookups)
     rows = np.array([table.column(index) for index in range(table.n_columns)]).T

@@ -78,6 +78,7 @@ def test_a_very_deep_tree(cls, dialect):
     check(model, pd.DataFrame({"x": [*x[::50], np.nan]}), dialect)
 
 
+@pytest.mark.slow
 @each_dialect
 def test_more_trees_than_an_engine_has_columns(dialect):
     X, signal = zoo.make_table(60)

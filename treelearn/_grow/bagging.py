@@ -30,6 +30,8 @@ Floats = NDArray[np.float64]
 
 # A thread takes trees of so many cells at a time, which outweighs the cost of a job.
 _CELLS_PER_JOB = 100_000
+# A smaller tree holds the GIL most of the time, so threads would only take turns.
+_MIN_THREADED_CELLS = 5000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -160,7 +162,7 @@ def run_jobs(
         n_jobs = count_threads(n_jobs)
     if type(backend) is ThreadingBackend:
         size = max(_CELLS_PER_JOB // n_cells, 1)
-        n_jobs = 1 if size >= len(arguments) else n_jobs
+        n_jobs = 1 if size >= len(arguments) or n_cells < _MIN_THREADED_CELLS else n_jobs
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_jobs, prefer="threads", return_as=return_as)
     batches = (arguments[start : start + size] for start in range(0, len(arguments), size))

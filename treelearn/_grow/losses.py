@@ -49,7 +49,7 @@ class Loss:
     @property
     def error_unit(self) -> float:
         """Losses and gains measure errors in this, so that their squares stay within float64."""
-        unit = float(self.gradient_units.max())
+        unit = max(self.gradient_units.tolist())
         return 1.0 if 1e-100 < unit < 1e100 else unit
 
     @classmethod
@@ -101,7 +101,7 @@ class Loss:
         """Fill in the derivatives, and return the weighted sum of the rows' losses."""
         lines = [slice(output, output + 1) for output in range(len(self.base))]
         lines = [slice(None)] if self.kernel == "softmax" else lines
-        total = 0.0
+        total, error_unit = 0.0, self.error_unit
         for output, line in enumerate(lines):
             total += differentiate(
                 self.kernel,
@@ -114,7 +114,7 @@ class Loss:
                 rows.hessians[line],
                 rows.team,
                 rows.needs_loss,
-                self.error_unit,
+                error_unit,
             )
         return total / len(lines)
 

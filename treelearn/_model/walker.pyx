@@ -1,18 +1,16 @@
-"""Send rows down trees of any shape.
-
-The rows of a tile advance in step, one level at a time, so that their loads overlap and a
-binary test needs no branch.
-"""
+"""Predict with trees of any shape, a tile of rows at a time."""
 
 cimport cython
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from treelearn._data.views cimport TileReader
 from treelearn._model.choosing cimport BLEND, choose_child, find_high_share
-from treelearn._model.nodes cimport LEAF, LEVELS, SHARES, STAY, THRESHOLD, ForestView, view_forest
+from treelearn._model.nodes cimport LEAF, SHARES, STAY, ForestView, view_forest
+from treelearn._model.steps cimport (
+    IS_GENERAL, MAX_TRAVELLERS, Roads, Step, add_vectors, descend, lay_out_roads, tested_value
+)
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.team cimport Team
 
@@ -20,18 +18,9 @@ import numpy as np
 
 cdef enum:
     MIN_TILE_ROWS = 16
-    MAX_TILE_ROWS = 256
-    # The low bits of `Step.code`; the slot of the column is above them.
-    MISSING_GOES_RIGHT = 1
-    HAS_LEVEL_MASK = 2
-    IS_GENERAL = 4
-    HAS_LEVEL_LIST = 8
-    N_FLAGS = 4
     # Trees of about this many bytes stay in the cache while all the rows pass through them.
     GROUP_BYTES = 1 << 19
     MIN_GROUPED_ROWS = 1024
-    STEPS_BETWEEN_WEEDINGS = 3
-    TREES_IN_STEP = 16
 
 
 cdef struct Share:
@@ -40,29 +29,16 @@ cdef struct Share:
 
 
 # What a shared row gets from a node's children. There may be very many, and most are leaves.
+# The test of such a node's step is its address.
 cdef struct Sharing:
     const double* of_leaves
     const Share* others
     Py_ssize_t n_others
 
 
-cdef union Test:
-    double threshold
-    uint64_t goes_right  # one bit per level; the last stands for all from 63 up
-    const int32_t* listed  # the default child, a count, and the levels of the other child
-    const Sharing* sharing  # of a node that may share rows
-
-
-# A node in 16 bytes. A leaf leads to itself.
-cdef struct Step:
-    Test test
-    uint32_t code
-    int32_t first_child
-
-
 cdef struct Walk:
     ForestView* forest
-    const Step* steps
+    const Roads* roads
     void* reader
     int64_t* leaves  # (rows, trees)
     double* sums  # (rows, outputs)
@@ -70,141 +46,8 @@ cdef struct Walk:
     Share* stacks
     Py_ssize_t stack_size
     Py_ssize_t first_tree, stop_tree
-    bint is_numeric
     const uint8_t* asks  # (trees, rows), or NULL if every tree is asked about every row
     const double* shares  # as a `Grove` has them, or NULL
-
-
-cdef int32_t* list_levels(
-    const ForestView* forest, Py_ssize_t node, int32_t* listed
-) noexcept nogil:
-    """Write a binary test's list, and return its end."""
-    cdef Py_ssize_t at, n = 0
-    for at in range(forest.key_start[node], forest.key_start[node + 1]):
-        listed[2 + n] = <int32_t>forest.key[at]
-        n += forest.key_child[at] != forest.default_child[node]
-    listed[0], listed[1] = forest.default_child[node], n
-    return listed + 2 + n
-
-
-cdef inline int look_up_level(const int32_t* listed, int32_t level) noexcept nogil:
-    cdef Py_ssize_t half, count = listed[1]
-    cdef const int32_t* found = listed + 2
-    while count > 1:
-        half = count // 2
-        found += half * (found[half] <= level)
-        count -= half
-    return listed[0] ^ (count > 0 and found[0] == level)
-
-
-cdef Step make_step(
-    const ForestView* forest, Py_ssize_t node, Py_ssize_t root, const int32_t* slot_of,
-    int32_t** lists
-) noexcept nogil:
-    cdef Step step
-    step.test.threshold, step.code, step.first_child = INFINITY, 0, node - root
-    if forest.kind[node] == LEAF:
-        return step
-    step.first_child = forest.first_child[node]
-    step.code = slot_of[forest.column[node]] << N_FLAGS | (forest.missing_child[node] == 1)
-    cdef Py_ssize_t at, start = forest.key_start[node], stop = forest.key_start[node + 1]
-    cdef bint is_binary = forest.n_children[node] == 2 and forest.missing_child[node] >= 0
-    is_binary &= forest.default_child[node] >= 0
-    if is_binary and forest.kind[node] == THRESHOLD:
-        step.test.threshold = forest.threshold[node]
-    elif (
-        is_binary and forest.kind[node] == LEVELS and (start == stop or forest.key[stop - 1] < 63)
-    ):
-        step.code |= HAS_LEVEL_MASK
-        step.test.goes_right = 0 - <uint64_t>forest.default_child[node]
-        for at in range(start, stop):
-            if forest.key_child[at] != forest.default_child[node]:
-                step.test.goes_right ^= <uint64_t>1 << <int>forest.key[at]
-    elif is_binary and forest.kind[node] == LEVELS:
-        step.code |= HAS_LEVEL_LIST
-        step.test.listed = lists[0]
-        lists[0] = list_levels(forest, node, lists[0])
-    else:
-        step.code |= IS_GENERAL
-    return step
-
-
-cdef inline int clamp_level(double value) noexcept nogil:
-    """A level's bit in a mask. Any other number gives some bit."""
-    value = value if value < 63 else 63
-    return <int>(value if value > 0 else 0)
-
-
-cdef inline int32_t take_step(
-    const ForestView* forest, const Step* steps, Py_ssize_t root, int32_t node, const double* row,
-    Py_ssize_t stride
-) noexcept nogil:
-    """The next node, or the same one if the row has no single child to go to."""
-    cdef const Step* step = steps + node
-    cdef double value = row[(step.code >> N_FLAGS) * stride]
-    cdef bint is_missing = value != value
-    cdef int32_t child
-    if not step.code & (HAS_LEVEL_LIST | IS_GENERAL):
-        # Both kinds of test are worked out, since a branch between them would be mispredicted.
-        child = (value > step.test.threshold) & ~(step.code >> 1)
-        child |= (step.test.goes_right >> clamp_level(value)) & (step.code >> 1) & ~is_missing
-        return step.first_child + ((child | (is_missing & step.code)) & 1)
-    if step.code & IS_GENERAL:
-        child = choose_child(forest, root + node, value)
-        return node if child < 0 else step.first_child + child
-    if is_missing:
-        return step.first_child + (step.code & MISSING_GOES_RIGHT)
-    return step.first_child + look_up_level(step.test.listed, <int32_t>value)
-
-
-cdef inline int32_t take_numeric_step(
-    const Step* steps, int32_t node, const double* row, Py_ssize_t stride
-) noexcept nogil:
-    cdef const Step* step = steps + node
-    cdef double value = row[(step.code >> N_FLAGS) * stride]
-    return step.first_child + ((value > step.test.threshold) | ((value != value) & step.code))
-
-
-cdef void descend(
-    const Walk* walk, Py_ssize_t tree, const double* tile, Py_ssize_t stride,
-    const uint8_t* rows, Py_ssize_t n_rows, int32_t* nodes
-) noexcept nogil:
-    """Move each row to its leaf, or to the first node that gives it to no single child.
-
-    Rows that have arrived are weeded out only now and then, and in a pass of its own: a store
-    whose address depends on a step would keep the steps' loads from overlapping.
-    """
-    cdef Py_ssize_t root = walk.forest.roots[tree], at, _, n_moving = n_rows, n_moved
-    cdef const Step* steps = walk.steps + root
-    cdef uint8_t moving[MAX_TILE_ROWS]
-    cdef int32_t reached[MAX_TILE_ROWS]
-    cdef int32_t before[MAX_TILE_ROWS]
-    for at in range(n_rows):
-        reached[at], moving[at] = 0, rows[at]
-    while n_moving:
-        for _ in range(STEPS_BETWEEN_WEEDINGS):
-            if walk.is_numeric:
-                for at in range(n_moving):
-                    before[at] = reached[at]
-                    reached[at] = take_numeric_step(steps, reached[at], tile + moving[at], stride)
-            else:
-                for at in range(n_moving):
-                    before[at] = reached[at]
-                    reached[at] = take_step(
-                        walk.forest, steps, root, reached[at], tile + moving[at], stride
-                    )
-        n_moved = 0
-        for at in range(n_moving):
-            nodes[moving[at]] = reached[at]
-            moving[n_moved], reached[n_moved] = moving[at], reached[at]
-            n_moved += before[at] != reached[at]
-        n_moving = n_moved
-
-
-cdef inline double tested_value(
-    const Walk* walk, Py_ssize_t node, const double* row, Py_ssize_t stride
-) noexcept nogil:
-    return row[(walk.steps[node].code >> N_FLAGS) * stride]
 
 
 cdef void add_shares(
@@ -220,7 +63,7 @@ cdef void add_shares(
     while depth:
         depth -= 1
         node, fraction = root + stack[depth].node, stack[depth].fraction
-        first, value = forest.first_child[node], tested_value(walk, node, row, stride)
+        first, value = forest.first_child[node], tested_value(walk.roads, node, row, stride)
         child = STAY if forest.kind[node] == LEAF else choose_child(forest, node, value)
         if child == STAY:
             for output in range(forest.n_values):
@@ -235,7 +78,7 @@ cdef void add_shares(
             stack[depth] = Share(first + child, fraction)
             depth += 1
             continue
-        sharing = walk.steps[node].test.sharing
+        sharing = <const Sharing*><size_t>walk.roads.steps[node].test
         for output in range(forest.n_values):
             sums[output] += fraction * sharing.of_leaves[output]
         for child in range(sharing.n_others):
@@ -252,7 +95,7 @@ cdef int32_t follow_heaviest(
     cdef int child, other
     cdef double value
     while forest.kind[root + node] != LEAF:
-        value = tested_value(walk, root + node, row, stride)
+        value = tested_value(walk.roads, root + node, row, stride)
         child = choose_child(forest, root + node, value)
         if child == STAY:
             break
@@ -276,6 +119,33 @@ cdef inline void add_listed(const Walk* walk, Py_ssize_t entry, double* sums) no
             sums[output] += walk.shares[(entry - n_outputs) * n_outputs + output]
 
 
+cdef void add_ends(
+    const Walk* walk, Py_ssize_t tree, const double* tile, const int64_t* rows,
+    const int64_t* nodes, Py_ssize_t n, double* sums, Share* stack
+) noexcept nogil:
+    """Add the values of the nodes at which rows have stopped."""
+    cdef const double* values = walk.forest.value
+    cdef Py_ssize_t at, output, n_values = walk.forest.n_values, n_outputs = walk.n_outputs
+    cdef Py_ssize_t root = walk.forest.roots[tree], stride = (<TileReader>walk.reader).stride
+    cdef double* own
+    sums += walk.forest.first_output[tree]
+    if not (walk.roads.flags & IS_GENERAL or walk.shares):
+        if n_values > 1:
+            add_vectors(values, n_values, rows, nodes, n, sums, n_outputs)
+        for at in range(0 if n_values > 1 else n):
+            sums[rows[at] * n_outputs] += values[nodes[at]]
+        return
+    for at in range(n):
+        own = sums + rows[at] * n_outputs
+        if walk.shares:
+            add_listed(walk, <Py_ssize_t>values[nodes[at]], own)
+        elif walk.roads.steps[nodes[at]].route:
+            add_shares(walk, root, nodes[at] - root, tile + rows[at], stride, stack, own)
+        else:
+            for output in range(n_values):
+                own[output] += values[nodes[at] * n_values + output]
+
+
 cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef const Walk* walk = <Walk*>context
     cdef const ForestView* forest = walk.forest
@@ -283,10 +153,9 @@ cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     cdef Py_ssize_t stride = (<TileReader>walk.reader).stride
     cdef Py_ssize_t n_rows = (<TileReader>walk.reader).rows_in(index)
     cdef Py_ssize_t start = index * (<TileReader>walk.reader).tile_rows
-    cdef Py_ssize_t tree, root, at, row, output, n_asked = n_rows, n_values = forest.n_values
-    cdef uint8_t asked[MAX_TILE_ROWS]
-    cdef int32_t nodes[MAX_TILE_ROWS]
-    cdef double* sums
+    cdef Py_ssize_t tree, root, row, n_asked = n_rows
+    cdef int64_t asked[MAX_TRAVELLERS]
+    cdef int64_t nodes[MAX_TRAVELLERS]
     for row in range(n_rows):
         asked[row] = row
     for tree in range(walk.first_tree, walk.stop_tree):
@@ -295,27 +164,20 @@ cdef void walk_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
             for row in range(n_rows):
                 asked[n_asked] = row
                 n_asked += walk.asks[tree * (<TileReader>walk.reader).n_rows + start + row]
-        descend(walk, tree, tile, stride, asked, n_asked, nodes)
         root = forest.roots[tree]
-        if walk.leaves:
-            for row in range(n_rows):
-                walk.leaves[(start + row) * forest.n_trees + tree] = follow_heaviest(
-                    walk, root, nodes[row], tile + row, stride
-                )
+        for row in range(n_asked):
+            nodes[row] = root
+        descend(forest, walk.roads, tile, stride, asked, nodes, n_asked)
+        if not walk.leaves:
+            add_ends(
+                walk, tree, tile, asked, nodes, n_asked, walk.sums + start * walk.n_outputs,
+                walk.stacks + thread * walk.stack_size
+            )
             continue
-        for at in range(n_asked):
-            row = asked[at]
-            sums = walk.sums + (start + row) * walk.n_outputs + forest.first_output[tree]
-            if walk.shares:
-                add_listed(walk, <Py_ssize_t>forest.value[root + nodes[row]], sums)
-            elif walk.steps[root + nodes[row]].code:
-                add_shares(
-                    walk, root, nodes[row], tile + row, stride,
-                    walk.stacks + thread * walk.stack_size, sums
-                )
-            else:
-                for output in range(n_values):
-                    sums[output] += forest.value[(root + nodes[row]) * n_values + output]
+        for row in range(n_rows):
+            walk.leaves[(start + row) * forest.n_trees + tree] = follow_heaviest(
+                walk, root, nodes[row] - root, tile + row, stride
+            )
 
 
 @cython.final
@@ -324,10 +186,9 @@ cdef class Walker:
 
     cdef Arena arena
     cdef ForestView forest
-    cdef Step* steps
+    cdef Roads roads
     cdef Py_ssize_t stack_size
     cdef const int32_t[::1] columns
-    cdef bint is_numeric  # whether every test is a plain threshold
     cdef const double* shares
 
     def __init__(self, forest, Py_ssize_t n_columns, shares=None):
@@ -336,9 +197,7 @@ cdef class Walker:
             # One more number keeps the address of an empty table from being NULL.
             self.shares = <const double*>self.arena.keep(np.append(shares, 0.0))
         self.forest = view_forest(forest, self.arena)
-        self.steps = <Step*>self.arena.empty(self.forest.n_nodes, sizeof(Step))
-        cdef Py_ssize_t tree, node, root, n_slots = 0
-        cdef uint32_t flags = 0
+        cdef Py_ssize_t node, n_slots = 0
         cdef int32_t[::1] slot_of = np.zeros(n_columns, np.int32)
         # A leaf reads slot 0 too, so there is always one.
         cdef int32_t[::1] columns = np.zeros(n_columns, np.int32)
@@ -350,18 +209,9 @@ cdef class Walker:
                 slot_of[node], columns[n_slots] = n_slots, node
                 n_slots += 1
         self.columns = columns[:max(n_slots, 1)]
-        cdef int32_t* lists = <int32_t*>self.arena.empty(
-            self.forest.key_start[self.forest.n_nodes] + 2 * self.forest.n_nodes, sizeof(int32_t)
-        )
-        for tree in range(self.forest.n_trees):
-            root = self.forest.roots[tree]
-            for node in range(root, self.forest.roots[tree + 1]):
-                self.steps[node] = make_step(&self.forest, node, root, &slot_of[0], &lists)
-                flags |= self.steps[node].code
-                if self.steps[node].code & IS_GENERAL:
-                    self.stack_size = max(self.stack_size, self.forest.roots[tree + 1] - root)
-        self.is_numeric = not flags & (HAS_LEVEL_MASK | HAS_LEVEL_LIST | IS_GENERAL)
-        if self.stack_size:
+        self.roads = lay_out_roads(&self.forest, <const int*>&slot_of[0], self.arena)
+        if self.roads.flags & IS_GENERAL:
+            self.stack_size = forest.n_nodes.max()
             self.lay_out_sharing(forest)
 
     cdef lay_out_sharing(self, forest):
@@ -390,7 +240,7 @@ cdef class Walker:
                 elif fraction > 0:
                     others[sharing.n_others] = Share(child - self.forest.roots[tree], fraction)
                     sharing.n_others += 1
-            self.steps[nodes[at]].test.sharing = sharing
+            self.roads.steps[nodes[at]].test = <uint64_t><size_t>sharing
             sums, others, sharing = sums + n_values, others + sharing.n_others, sharing + 1
 
     def add_values(self, table, double[:, ::1] sums, Team team, asks=None):
@@ -403,37 +253,28 @@ cdef class Walker:
 
     def sum_row(self, const double[::1] row, const double[::1] base):
         """The sums of one row, as a list, from trees that share no row among their branches."""
-        cdef Py_ssize_t at, tree, first = 0, n_trees, root, n_moved, n_slots = len(self.columns)
+        cdef Py_ssize_t at, tree, first = 0, n_trees, n_slots = len(self.columns)
         cdef Py_ssize_t n_values = self.forest.n_values
         cdef double* slots = <double*>malloc((n_slots + len(base)) * sizeof(double))
         if slots == NULL:
             raise MemoryError
         cdef double* sums = slots + n_slots
-        cdef int32_t nodes[TREES_IN_STEP]
-        cdef int32_t node
+        cdef int64_t rows[MAX_TRAVELLERS]
+        cdef int64_t nodes[MAX_TRAVELLERS]
+        memset(rows, 0, sizeof(rows))
         for at in range(n_slots):
             slots[at] = row[self.columns[at]]
         for at in range(len(base)):
             sums[at] = base[at]
         while first < self.forest.n_trees:
-            n_moved = n_trees = min(<Py_ssize_t>TREES_IN_STEP, self.forest.n_trees - first)
-            memset(nodes, 0, sizeof(nodes))
-            while n_moved:
-                n_moved = 0
-                for tree in range(n_trees):
-                    root, node = self.forest.roots[first + tree], nodes[tree]
-                    if self.is_numeric:
-                        nodes[tree] = take_numeric_step(self.steps + root, node, slots, 1)
-                    else:
-                        nodes[tree] = take_step(
-                            &self.forest, self.steps + root, root, node, slots, 1
-                        )
-                    n_moved += nodes[tree] != node
+            n_trees = min(<Py_ssize_t>MAX_TRAVELLERS, self.forest.n_trees - first)
             for tree in range(n_trees):
-                root = self.forest.roots[first + tree]
+                nodes[tree] = self.forest.roots[first + tree]
+            descend(&self.forest, &self.roads, slots, 1, rows, nodes, n_trees)
+            for tree in range(n_trees):
                 for at in range(n_values):
                     sums[self.forest.first_output[first + tree] + at] += self.forest.value[
-                        (root + nodes[tree]) * n_values + at
+                        nodes[tree] * n_values + at
                     ]
             first += n_trees
         try:
@@ -453,12 +294,12 @@ cdef class Walker:
         Team team
     ):
         cdef TileReader reader = TileReader(
-            table, self.columns, team.size, MIN_TILE_ROWS, MAX_TILE_ROWS
+            table, self.columns, team.size, MIN_TILE_ROWS, MAX_TRAVELLERS
         )
         cdef Share* stacks = <Share*>reader.arena.empty(team.size * self.stack_size, sizeof(Share))
         cdef Walk walk = Walk(
-            &self.forest, self.steps, <void*>reader, leaves, sums, n_outputs, stacks,
-            self.stack_size, 0, 0, self.is_numeric, asks, self.shares
+            &self.forest, &self.roads, <void*>reader, leaves, sums, n_outputs, stacks,
+            self.stack_size, 0, 0, asks, self.shares
         )
         cdef const int64_t* roots = self.forest.roots
         cdef Py_ssize_t max_nodes = GROUP_BYTES // sizeof(Step)

@@ -34,6 +34,9 @@ class Writer:
         """`owner` names the value in a refusal."""
         if depth > MAX_NESTING:
             raise InputError(f"Cannot save {owner}: it is nested over {MAX_NESTING} levels deep.")
+        if isinstance(value, TreeEstimator) and hasattr(value, "to_local"):
+            # A file must open without Dask.
+            value = value.to_local()
         kind = type(value)
         if value is None or kind in (bool, int, str):
             return value

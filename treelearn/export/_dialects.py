@@ -118,9 +118,13 @@ class SQLite(Dialect):
         return repr(value) if math.isfinite(value) else "9e999" if value > 0 else "-9e999"
 
     def threshold(self, value: float) -> str:
-        return repr(value) if math.isfinite(value) and _reads_back(value) else self._exact(value)
+        is_plain = (value == 0 or 1e-280 <= abs(value) < math.inf) and _reads_back(value)
+        return repr(value) if is_plain else self._exact(value)
 
     def _exact(self, value: float) -> str:
+        if 0 < abs(value) < 1e-280:
+            # SQLite misreads so small a literal. Dividing by powers of two is exact.
+            return f"({self._exact(value * 2.0**200)}{f' / {2**50}' * 4})"
         return f"{value:.18e}" if math.isfinite(value) else self.number(value)
 
     def read_text(self, column: str) -> str:

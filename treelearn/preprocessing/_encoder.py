@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,6 +139,10 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         random_state: Any = None,
     ) -> None:
         self._store_parameters(locals())
+
+    @property
+    def feature_importances_(self) -> NoReturn:
+        raise AttributeError("A CatEncoder has no trees, and so no feature_importances_.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
