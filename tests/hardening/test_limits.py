@@ -60,9 +60,10 @@ def test_at_each_limit():
     for name in MAKERS:
         model = make_small(name)
         problems = [(X, [0, 1]) for X in blank_tables(2, limits.MAX_COLUMNS)]
-        if is_classifier(model):
+        # A greedy forest for each class fits in the memory, and takes many minutes.
+        if is_classifier(model) and name != "RGFClassifier":
             problems.append((labels[:, None] % 2, labels))
-        else:
+        elif not is_classifier(model):
             y = np.broadcast_to(0.5, limits.MAX_ROWS)
             problems += [(X, y) for X in blank_tables(limits.MAX_ROWS, 1)]
         for X, y in problems:

@@ -72,7 +72,7 @@ def test_an_absent_sparse_entry_is_zero(make, form, index_type):
 
 
 def test_sparse_input_is_not_made_dense(make):
-    n_rows, n_columns = 20_000, 50_000
+    n_rows, n_columns = 6_000, 160_000
     rows = np.arange(n_rows)
     y = rows % 2
     X = sp.coo_array((np.ones(n_rows), (rows, np.where(y, 0, rows + 1))), (n_rows, n_columns))

@@ -10,6 +10,8 @@ from estimators import FAMILIES
 
 from treelearn import CatEncoder
 
+pytestmark = pytest.mark.slow
+
 # It asserts a time. test_process.py covers interrupts.
 LEFT_OUT = {"ctrl_c"}
 NEED_ABSENCE = {"nan_is_informative", "missing_category"}
