@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 # be common in the whole table and not in any part of it.
 MAX_LEVELS, _MAX_SUMMARY_LEVELS = 10_000, 50_000
 _POINTS_PER_BIN, _LEAST_POINTS = 8, 2048
-_SAMPLE_ROWS = 50_000
+_SAMPLE_ROWS = 25_000
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ Dask cannot rebuild an actor, so every step is kept in a journal. A new host get
 a lost one, and takes them through the journal without summing histograms.
 """
 
+import pickle
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 import dask
-from distributed import Client, Future
+from distributed import Client, Future, LocalCluster
 
 from treelearn.dask._coding import Recipe
 from treelearn.dask._host import Host, LostStateError, Step, adopt
@@ -48,9 +49,13 @@ class Crew:
         self.partitions, self.n_training = [*training, *validation], len(training)
         self.posts: list[_Post] = []
         self.journal: list[Step] = []
-        self.n_workers = 1
+        self.n_workers, self.was_direct = 1, client.direct_to_workers
+        if isinstance(client.cluster, LocalCluster):
+            # Its workers are surely within reach, so calls need not go by the scheduler.
+            client.direct_to_workers = True
 
     def close(self) -> None:
+        self.client.direct_to_workers = self.was_direct
         self._dismiss(list(self.posts))
 
     def tell(self, name: str, *arguments: Any) -> None:
@@ -150,9 +155,9 @@ class Crew:
     def _call(self, post: _Post) -> Any:
         n_done, post.n_done = post.n_done, len(self.journal)
         try:
-            return post.actor and post.actor.run(
-                len(post.partitions), n_done, self.journal[n_done:]
-            )
+            # Dask would look through a list item by item.
+            steps = pickle.dumps(self.journal[n_done:])
+            return post.actor and post.actor.run(len(post.partitions), n_done, steps)
         except RuntimeError:  # Dask knows that the worker is lost.
             return None
 

@@ -1,5 +1,6 @@
 """The Dask actor that keeps some shards on a worker, and takes them through each step."""
 
+import pickle
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -35,10 +36,11 @@ class Host:
         self.lock = threading.Lock()
         _hosts[name] = self
 
-    def run(self, n_partitions: int, n_done: int, steps: Sequence[Step]) -> Reply | Exception:
+    def run(self, n_partitions: int, n_done: int, pickled: bytes) -> Reply | Exception:
         """The reply to the last step. An error is returned, so that it is told from Dask's own."""
         if (n_partitions, n_done) != (len(self.partitions), self.n_steps):
             return LostStateError()
+        steps: list[Step] = pickle.loads(pickled)
         self.n_steps += len(steps)
         waiting = iter([shard for shards in self.partitions.values() for shard in shards])
         try:
