@@ -16,7 +16,9 @@ from tasks import Task
 from treelearn import GBDTClassifier, RGFClassifier
 
 
-def _race(job: str, models: Mapping[str, Any], task: Task, target: float, n_runs: int = 3) -> Row:
+def _race(
+    job: str, models: Mapping[str, Any], task: Task, target: float, n_runs: int | None = None
+) -> Row:
     fits = race({name: partial(m.fit, task.X, task.y) for name, m in models.items()}, n_runs)
     losses = {name: task.loss(model) for name, model in models.items()}
     return Row(f"{job} fit, {task.name}", 1, fits, target, losses)

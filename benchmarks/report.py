@@ -7,14 +7,17 @@ from dataclasses import dataclass
 
 # Quick calls are repeated for this long, to steady their medians.
 MIN_SECONDS = 2.0
+MIN_RUNS = 3
 _LINE = "{:<34}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
 
 
-def race(calls: Mapping[str, Callable[[], object]], min_runs: int = 3) -> dict[str, float]:
+def race(
+    calls: Mapping[str, Callable[[], object]], min_runs: int | None = None
+) -> dict[str, float]:
     """The median seconds of each call, with their runs interleaved."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     deadline, n_runs = time.perf_counter() + MIN_SECONDS, 0
-    while n_runs < min_runs or time.perf_counter() < deadline:
+    while n_runs < (min_runs or MIN_RUNS) or time.perf_counter() < deadline:
         for name, call in calls.items():
             start = time.perf_counter()
             call()

@@ -15,6 +15,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+import report
 import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
@@ -23,6 +24,7 @@ from cascades import deep_forest, scanner
 from clusters import dask_fit, dask_memory
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, race
+from scaling import scaling
 from shipping import one_row, shap_values
 from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -90,6 +92,21 @@ def with_mean(rows: Iterable[Row], job: str, target: float) -> Iterator[Row]:
 def hist_dense() -> Iterator[Row]:
     for n_threads in THREAD_COUNTS:
         yield from race_boosters(tasks.dense(1_000_000), n_threads, 2.5)
+
+
+def hist_rivals() -> Iterator[Row]:
+    """Against LightGBM's quantized gradients, and against our own single thread."""
+    task, most = tasks.dense(1_000_000), THREAD_COUNTS[-1]
+    models = {
+        "one": BOOSTERS["treelearn"](True, 1),
+        "all": BOOSTERS["treelearn"](True, most),
+        "quantized": BOOSTERS["LightGBM"](True, 1).set_params(use_quantized_grad=True),
+    }
+    fits = race({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
+    job, rival = f"HistGBDT fit, {task.name}", {"treelearn": "one", "quantized": "quantized"}
+    losses = {name: task.loss(models[each]) for name, each in rival.items()}
+    yield Row(job, 1, {name: fits[each] for name, each in rival.items()}, 1.5, losses)
+    yield Row(job, most, {"treelearn": fits["all"], "one thread": fits["one"]}, 1.7)
 
 
 def hist_memory() -> Iterator[Row]:
@@ -195,6 +212,7 @@ GROUPS = {
     group.__name__.replace("_", "-"): group
     for group in (
         hist_dense,
+        hist_rivals,
         hist_memory,
         hist_real,
         hist_shapes,
@@ -215,13 +233,18 @@ GROUPS = {
         one_row,
         dask_fit,
         dask_memory,
+        scaling,
     )
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
-    chosen = parser.parse_args().groups or list(GROUPS)
+    parser.add_argument("--runs", type=int, default=report.MIN_RUNS, help="of each timed call")
+    parser.add_argument("--threads", type=int, nargs="+", default=THREAD_COUNTS, help="of HistGBDT")
+    options = parser.parse_args()
+    report.MIN_RUNS, THREAD_COUNTS = options.runs, options.threads
+    chosen = options.groups or list(GROUPS)
     if unknown := set(chosen) - GROUPS.keys():
         parser.error(f"unknown group: {', '.join(sorted(unknown))}")
     print(HEADER)

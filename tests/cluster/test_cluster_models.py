@@ -193,3 +193,38 @@ def test_tables_that_could_be_misread_are_refused():
         model.fit(mixed, y)
     with pytest.raises(ValueError, match="same order"):
         model.fit(lazy(X), y).predict(lazy(X.iloc[:, ::-1]))
+
+
+def test_rows_whose_order_is_in_doubt_are_refused():
+    X, y = make_table(400)
+    frame = lazy(X[["x"]].assign(y=y, key=X.index % 7)).set_index("key")
+    model, kept = DaskHistGBDTRegressor(2), frame[["x"]].persist()
+    for table, target in (
+        (frame[["x"]], frame.y.compute()),
+        (kept, frame.y),
+        (kept, frame.y.persist()),
+        (lazy(X, 1), dd.from_pandas(y[::-1], npartitions=1, sort=False)),
+    ):
+        with pytest.raises(ValueError, match="different orders"):
+            model.fit(table, target)
+    for whole in (frame, frame.persist()):
+        assert model.fit(whole[["x"]], whole.y).train_score_[-1] > model.train_score_[0] * 0.9
+
+
+def test_predictions_keep_the_partitions_of_files(tmp_path):
+    X, y = make_table(400)
+    model = DaskHistGBDTRegressor(2).fit(X, y)
+    for n_files in (1, 8):
+        lazy(X.assign(y=y), n_files).to_parquet(tmp_path / str(n_files))
+        found = model.predict(dd.read_parquet(tmp_path / str(n_files)).drop(columns="y"))
+        assert found.numblocks == (n_files,)
+        assert_array_equal(found.compute(), model.predict(X))
+
+
+def test_score_refuses_gaps_and_negative_weights():
+    X, y = make_table(200)
+    model = DaskHistGBDTRegressor(2).fit(X, y)
+    with pytest.raises(ValueError, match="missing"):
+        model.score(lazy(X), lazy(y.mask(y > 1)))
+    with pytest.raises(ValueError, match="at least 0"):
+        model.score(lazy(X), lazy(y), lazy(y))

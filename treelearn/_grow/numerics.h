@@ -2,19 +2,7 @@
 #ifndef TL_NUMERICS_H
 #define TL_NUMERICS_H
 
-#include "treelearn/_runtime/simd.h"
-
-TL_INLINE uint64_t tl_bits_of(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-TL_INLINE double tl_from_bits(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
+#include "treelearn/_runtime/bits.h"
 
 TL_INLINE double tl_max(double a, double b) { return a > b ? a : b; }
 TL_INLINE double tl_min(double a, double b) { return a < b ? a : b; }

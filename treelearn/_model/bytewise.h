@@ -5,6 +5,7 @@
 #include "treelearn/_runtime/simd.h"
 
 #define TL_TILE_ROWS 256
+#define TL_TREES_AT_ONCE 4
 
 /* A row at `node` goes right if (its byte in `lane` & mask) + shift > cut, in bytes. */
 typedef struct {
@@ -59,20 +60,38 @@ TL_KERNEL(tl_answer,
            uint8_t *restrict patterns),
           (tests, n_tests, lanes, patterns))
 
-/* Add its leaf's vector to each row's sums. Both have a multiple of four elements. */
-TL_INLINE void tl_add_vectors_body(const double *restrict values, const uint8_t *leaves,
-                                   ptrdiff_t n_rows, ptrdiff_t width, double *restrict sums) {
+/* Add to each row's sums its leaves' vectors, in order. All have a multiple of four elements. */
+TL_INLINE void tl_add_quads(const double *const *values, const uint8_t *leaves, const int n_trees,
+                            ptrdiff_t n_rows, ptrdiff_t width, double *restrict sums) {
+    const double *tables[TL_TREES_AT_ONCE];
+    for (int tree = 0; tree < n_trees; tree++) tables[tree] = values[tree];
     for (ptrdiff_t row = 0; row < n_rows; row++, sums += width) {
-        const double *vector = values + leaves[row] * width;
+        const double *vectors[TL_TREES_AT_ONCE];
+        for (int tree = 0; tree < n_trees; tree++)
+            vectors[tree] = tables[tree] + leaves[tree * TL_TILE_ROWS + row] * width;
         for (ptrdiff_t at = 0; at < width; at += 4) {
-            for (int k = 0; k < 4; k++) sums[at + k] += vector[at + k];
+            double quad[4];
+            TL_VECTOR_LOOP
+            for (int k = 0; k < 4; k++) {
+                quad[k] = sums[at + k] + vectors[0][at + k];
+                if (n_trees > 1)
+                    quad[k] = quad[k] + vectors[1][at + k] + vectors[2][at + k] + vectors[3][at + k];
+            }
+            memcpy(sums + at, quad, sizeof quad);
             TL_KEEP_LOOP();
         }
     }
 }
+TL_INLINE void tl_add_vectors_body(const double *const *values, const uint8_t *leaves, int n_trees,
+                                   ptrdiff_t n_rows, ptrdiff_t width, double *restrict sums) {
+    if (n_trees == 1) tl_add_quads(values, leaves, 1, n_rows, width, sums);
+    else if (width == 4) tl_add_quads(values, leaves, TL_TREES_AT_ONCE, n_rows, 4, sums);
+    else if (width == 8) tl_add_quads(values, leaves, TL_TREES_AT_ONCE, n_rows, 8, sums);
+    else tl_add_quads(values, leaves, TL_TREES_AT_ONCE, n_rows, width, sums);
+}
 TL_KERNEL(tl_add_vectors,
-          (const double *restrict values, const uint8_t *leaves, ptrdiff_t n_rows, ptrdiff_t width,
-           double *restrict sums),
-          (values, leaves, n_rows, width, sums))
+          (const double *const *values, const uint8_t *leaves, int n_trees, ptrdiff_t n_rows,
+           ptrdiff_t width, double *restrict sums),
+          (values, leaves, n_trees, n_rows, width, sums))
 
 #endif

@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
 
 from treelearn._data.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
 from treelearn._data.views cimport TileReader
@@ -15,17 +16,18 @@ from treelearn._data.ranks import starts_of
 
 cdef extern from "treelearn/_model/bytewise.h" nogil:
     enum: TILE_ROWS "TL_TILE_ROWS"
+    enum: TREES_AT_ONCE "TL_TREES_AT_ONCE"
     ctypedef struct TlByteTest:
         pass
     void route "tl_route"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* leaves)
     void answer "tl_answer"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* patterns)
     void add_vectors "tl_add_vectors"(
-        const double* values, const uint8_t* leaves, Py_ssize_t n_rows, Py_ssize_t width, double*
+        const double** values, const uint8_t* leaves, int n_trees, Py_ssize_t n_rows,
+        Py_ssize_t width, double* sums
     )
 
 cdef enum:
     MISSING = 255
-    TREES_AT_ONCE = 4
 
 
 # The arrays of `Lanes`.
@@ -82,7 +84,7 @@ cdef void fill_lanes(
 
 cdef inline bint add_to_one_output(const ForestView* forest, Py_ssize_t first) noexcept nogil:
     cdef Py_ssize_t tree
-    if forest.n_values > 1 or first + TREES_AT_ONCE > forest.n_trees:
+    if first + TREES_AT_ONCE > forest.n_trees:
         return False
     for tree in range(first + 1, first + TREES_AT_ONCE):
         if forest.first_output[tree] != forest.first_output[first]:
@@ -111,14 +113,14 @@ cdef void add_trees(
                 route(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
             values[at] = layout.values + layout.value_start[tree + at] * layout.width
         totals = by_output + forest.first_output[tree] * TILE_ROWS
-        if count == TREES_AT_ONCE:
+        if layout.width > 1:
+            add_vectors(values, leaves[0], count, n_rows, layout.width, by_output)
+        elif count == TREES_AT_ONCE:
             for row in range(n_rows):
                 total = totals[row]
                 for at in range(TREES_AT_ONCE):
                     total += values[at][leaves[at][row]]
                 totals[row] = total
-        elif layout.width > 1:
-            add_vectors(values[0], leaves[0], n_rows, layout.width, by_output)
         else:
             for row in range(n_rows):
                 totals[row] += values[0][leaves[0][row]]
@@ -160,6 +162,10 @@ cdef class BytewisePredictor:
         cdef Arena arena = Arena()
         self.arena, self.columns = arena, lanes.columns
         self.forest = view_forest(forest, arena)
+        # In a block of the arena's own, a vector lies on as few cache lines as it can.
+        cdef void* values = arena.empty(lanes.values.size, sizeof(double))
+        cdef const double[:, ::1] given = lanes.values
+        memcpy(values, &given[0, 0], lanes.values.nbytes)
         self.layout = Layout(
             len(lanes.slot),
             len(lanes.n_edges),
@@ -170,7 +176,7 @@ cdef class BytewisePredictor:
             <const TlByteTest*>arena.keep(lanes.tests),
             <const int64_t*>arena.keep(lanes.test_start),
             <const uint8_t*>arena.keep(lanes.is_oblivious),
-            <const double*>arena.keep(lanes.values),
+            <const double*>values,
             <const int64_t*>arena.keep(lanes.value_start),
             lanes.values.shape[1],
         )

@@ -6,7 +6,7 @@
 #ifndef TL_STEPS_H
 #define TL_STEPS_H
 
-#include "treelearn/_runtime/simd.h"
+#include "treelearn/_runtime/bits.h"
 
 #define TL_MAX_TRAVELLERS 256
 #define TL_BLOCK_BITS 5
@@ -35,16 +35,6 @@ typedef struct {
     uint32_t flags; /* of all the steps together */
 } TlRoads;
 
-TL_INLINE uint64_t tl_word(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-TL_INLINE double tl_real(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 /* Four turns at a time, and kept from becoming gathers. */
 #define TL_SCATTERED(i, n, statement)                               \
     for (ptrdiff_t first = 0; first < (n); first += 4)              \
@@ -56,7 +46,7 @@ TL_INLINE double tl_real(uint64_t bits) {
 
 /* Any other number gives some level. */
 TL_INLINE uint64_t tl_level_of(double value) {
-    return tl_word(value + 4503599627370496.0) & 0x7FFFFFFF;
+    return tl_bits_of(value + 4503599627370496.0) & 0x7FFFFFFF;
 }
 
 /* In place of a branch on the kind of test, which would be mispredicted. */
@@ -85,7 +75,7 @@ TL_INLINE void tl_step_with(const TlRoads *roads, const double *tile, uint32_t s
     }
     for (ptrdiff_t i = 0; i < n; i++) {
         const uint64_t test = own[i].test, route = own[i].route, level = tl_level_of(values[i]);
-        uint64_t child = values[i] > tl_real(test) ? 1 : 0;
+        uint64_t child = values[i] > tl_from_bits(test) ? 1 : 0;
         if (flags & TL_HAS_MASK) {
             uint64_t by_mask = test >> ((int64_t)level < 63 ? level : 63);
             child ^= (child ^ by_mask) & tl_if_flag(route, TL_HAS_MASK);
@@ -129,7 +119,10 @@ TL_INLINE void tl_add_ends_body(const double *restrict values, ptrdiff_t width, 
         double *restrict own = sums + rows[i] * stride;
         ptrdiff_t at = 0;
         for (; at + 4 <= width; at += 4) {
-            for (int k = 0; k < 4; k++) own[at + k] += vector[at + k];
+            double quad[4];
+            TL_VECTOR_LOOP
+            for (int k = 0; k < 4; k++) quad[k] = own[at + k] + vector[at + k];
+            memcpy(own + at, quad, sizeof quad);
             TL_KEEP_LOOP();
         }
         if (width & 2)

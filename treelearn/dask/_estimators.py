@@ -15,7 +15,7 @@ from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
 from treelearn._grow.boosting import count_rounds
-from treelearn.dask._partitions import Reader, pair_partitions, with_whole_rows
+from treelearn.dask._partitions import Reader, list_pieces, pair_partitions
 from treelearn.dask._scoring import combine_r2, tally_accuracy, tally_errors
 from treelearn.dask._summary import summarise
 from treelearn.dask._training import Training
@@ -153,12 +153,16 @@ class _DaskBooster(HistBooster):
             return getattr(public_class(self), method)(self, X)
         local = self._send(X)
         nothing = getattr(public_class(self), method)(self, _make_header(X))[:0]
-        if not isinstance(X, dask.array.Array):
-            return X.map_partitions(_call, local, method, nothing, meta=nothing)
-        X = with_whole_rows(X)
-        chunks = X.chunks[0], *((width,) for width in nothing.shape[1:])
-        axes = {"drop_axis": 1} if nothing.ndim == 1 else {}
-        return X.map_blocks(_call, local, method, nothing, chunks=chunks, meta=nothing, **axes)
+        tables, lengths = list_pieces(X, "X")
+        blocks = [
+            dask.array.from_delayed(
+                dask.delayed(_call)(table, local, method, nothing),
+                (length, *nothing.shape[1:]),
+                meta=nothing,
+            )
+            for table, length in zip(tables, lengths or [np.nan] * len(tables), strict=True)
+        ]
+        return dask.array.concatenate(blocks)
 
     def _send(self, X: Any) -> Any:
         local = self.to_local().set_params(n_jobs=1)

@@ -17,6 +17,7 @@ from treelearn._data.table import DenseTable
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._data.weights import read_sample_weights
+from treelearn.dask._order import check_index, check_shuffles, have_one_source, is_lazy_frame
 
 #: X, y and the weights of the same rows. Each is delayed, or else the same for all partitions.
 Partition = tuple[Any, Any, Any]
@@ -26,30 +27,32 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
     """Cut the others as X is. Data frames of equally many partitions are taken to be alike."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    tables, lengths = _list_pieces(X, "X")
+    tables, lengths = list_pieces(X, "X")
     paired = [tables]
     for name, other in (("y", y), ("sample_weight", sample_weight)):
         if other is None or np.isscalar(other):
             paired.append([other] * len(tables))
             continue
-        pieces, own = _list_pieces(other, name)
-        if len(pieces) != len(tables) or own or lengths:
+        pieces, own = list_pieces(other, name)
+        check_shuffles(X, other, name)
+        are_frames = is_lazy_frame(X) and is_lazy_frame(other)
+        if needs_recut := len(pieces) != len(tables) or not are_frames:
             lengths = lengths or _measure(tables)
             pieces = _recut(pieces, own or _measure(pieces), lengths, name)
+        if are_frames and (needs_recut or not have_one_source(X, other)):
+            pairs = zip(tables, pieces, strict=True)
+            pieces = [dask.delayed(check_index)(*pair, name, needs_recut) for pair in pairs]
         paired.append(pieces)
     return list(zip(*paired, strict=True))
 
 
-def with_whole_rows(array: Any) -> Any:
-    return array.rechunk({1: -1}) if array.ndim == 2 else array
-
-
-def _list_pieces(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
+def list_pieces(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
     """The pieces, and their lengths if those are known."""
     if isinstance(data, dask.array.Array):
         if data.ndim not in (1, 2):
             raise ValueError(f"{name} must have one or two dimensions, but has {data.ndim}.")
-        pieces = with_whole_rows(data).to_delayed(optimize_graph=False).ravel().tolist()
+        data = data.rechunk({1: -1}) if data.ndim == 2 else data
+        pieces = data.to_delayed(optimize_graph=False).ravel().tolist()
         return pieces, None if np.isnan(data.shape[0]) else list(data.chunks[0])
     if not dask.is_dask_collection(data):
         if not is_library_vector(data) and as_frame(data) is None:
@@ -110,8 +113,7 @@ class Reader:
             if other is not None and not np.isscalar(other) and len(other) != n_rows:
                 raise ValueError(
                     f"A partition of X has {n_rows:,} rows, but that of {name} has "
-                    f"{len(other):,}. Take both from one data frame, or give {name} as an array "
-                    "of known chunks, such as to_dask_array(lengths=True) returns."
+                    f"{len(other):,}. Select both from one data frame."
                 )
         if not n_rows or _is_weightless(sample_weight):
             return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
+from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._grow.losses import Floats
 
 
@@ -19,7 +20,8 @@ def tally_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats]
     if not (weights := _read_weights(X, sample_weight)).any():
         return None
     predicted = model.predict(X).reshape(len(weights), -1)
-    y = np.asarray(y, float).reshape(predicted.shape)
+    y = np.column_stack([read_finite_numbers(each, "y") for each in open_vectors(y, "y")[0]])
+    y = y.reshape(predicted.shape)
     mean = np.average(y, 0, weights)
     squares = (np.average(np.square(y - each), 0, weights) for each in (mean, predicted))
     return [np.full_like(mean, weights.sum()), mean, *squares]
@@ -35,4 +37,6 @@ def combine_r2(tallies: Floats) -> float:
 
 def _read_weights(X: Any, sample_weight: Any) -> Floats:
     weights = np.asarray(1 if sample_weight is None else sample_weight, float)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("Every sample_weight must be a finite number of at least 0.")
     return np.broadcast_to(weights, X.shape[:1])

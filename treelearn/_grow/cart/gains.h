@@ -44,6 +44,7 @@ TL_INLINE void tl_square_gains_body(const double *restrict cuts, ptrdiff_t n, pt
         const double *cut = cuts + i * width;
         double sums[4] = {0};
         for (ptrdiff_t at = 0; at < width; at += 4) {
+            TL_VECTOR_LOOP
             for (int k = 0; k < 4; k++) {
                 double excess = cut[at + k] - cut[0] * means[at + k];
                 sums[k] += excess * is_channel[at + k] * excess;
@@ -66,6 +67,7 @@ TL_INLINE void tl_add_likelihoods(const double *restrict cells, ptrdiff_t n, ptr
     for (ptrdiff_t i = 0; i < n; i++, cells += width, logs += width) {
         double sums[4] = {0};
         for (ptrdiff_t at = 0; at < width; at += 4) {
+            TL_VECTOR_LOOP
             for (int k = 0; k < 4; k++)
                 sums[k] += cells[at + k] * is_channel[at + k] * (logs[at + k] - logs[0]);
             TL_KEEP_LOOP();

@@ -1,0 +1,48 @@
+"""How each family's time and memory grow at ten times the rows."""
+
+import math
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+
+import tasks
+from report import Row, race
+
+import treelearn as tl
+
+_FEW, _MANY = 10_000, 100_000
+_MODELS = {
+    "ID3": tl.ID3Classifier(),
+    "C4.5": tl.C45Classifier(),
+    "C5.0": tl.C50Classifier(),
+    "CART": tl.CARTClassifier(),
+    "Forest": tl.RandomForestClassifier(5, n_jobs=1),
+    "Extra trees": tl.ExtraTreesClassifier(5, n_jobs=1),
+    "AdaBoost": tl.AdaBoostClassifier(n_estimators=10, n_jobs=1),
+    "GBDT": tl.GBDTClassifier(10, n_jobs=1),
+    "HistGBDT": tl.HistGBDTClassifier(20, n_jobs=1),
+    "RGF": tl.RGFClassifier(100, n_jobs=1),
+    "Deep forest": tl.DeepForestClassifier(n_estimators=3, max_layers=1, n_jobs=1),
+}
+
+
+def scaling() -> Iterator[Row]:
+    """The "peer" is the small fit, grown as n log n in time and as n in memory."""
+    task = tasks.dense(_MANY)
+    for name, model in _MODELS.items():
+        fits = {str(n): partial(model.fit, task.X[:n], task.y[:n]) for n in (_FEW, _MANY)}
+        few, many = race(fits).values()
+        allowed = few * _MANY * math.log(_MANY) / (_FEW * math.log(_FEW))
+        yield Row(f"{name}, 10x the rows", 1, {"treelearn": many, "n log n": allowed}, 1)
+        few, many = map(_trace_megabytes, fits.values())
+        peaks = {"treelearn": many, "n": few * _MANY / _FEW}
+        yield Row(f"{name}, 10x the rows", 1, peaks, 1, unit="MB")
+
+
+def _trace_megabytes(fit: partial) -> float:
+    """Of what Python and NumPy allocate, which is all but the growing lists of nodes."""
+    tracemalloc.start()
+    fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
