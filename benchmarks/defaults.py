@@ -98,11 +98,12 @@ def beside_catboost(chosen: Sequence[Task]) -> Iterator[str]:
     yield line.format("geometric mean", *map(geometric_mean, zip(*results, strict=True)))
 
 
-def without_each(chosen: Sequence[Task]) -> Iterator[str]:
+def without_each(chosen: Sequence[Task], names: Sequence[str]) -> Iterator[str]:
     """The mean is over the tables whose model the ingredient changes."""
     full = [task.loss(ours(task).fit(task.X, task.y)) for task in chosen]
     yield f"{'without':<22}{'tables':>7}{'loss':>8}  most"
-    for name, (parameters, constants) in WITHOUT.items():
+    for name in names or WITHOUT:
+        parameters, constants = WITHOUT[name]
         with ExitStack() as stack:
             for constant in constants:
                 stack.enter_context(patch.object(*constant))
@@ -117,12 +118,15 @@ def without_each(chosen: Sequence[Task]) -> Iterator[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="+", choices=GROUPS)
-    parser.add_argument("--ingredients", action="store_true", help="take each away in turn")
+    parser.add_argument("--ingredients", nargs="*", choices=WITHOUT, help="to take away, or all")
     parser.add_argument("--seed", type=int, default=0, help="of the split into training and test")
     parser.add_argument("--max-rows", type=int, default=_NEVER, help="skip larger tables")
+    parser.add_argument("--tables", nargs="+", help="only those of these names")
     options = parser.parse_args()
     found = [task for group in options.groups for task in GROUPS[group](options.seed)]
+    found = [task for task in found if task.name in (options.tables or [task.name])]
     if not (found := [task for task in found if len(task.y) <= options.max_rows]):
         parser.error("no table was found. Is TREELEARN_DATA set?")
-    for row in (without_each if options.ingredients else beside_catboost)(found):
+    names = options.ingredients
+    for row in beside_catboost(found) if names is None else without_each(found, names):
         print(row, flush=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import sklearn
 from estimators import ESTIMATORS, each_classifier, each_estimator, locate, scores
 from numpy.testing import assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
@@ -86,6 +87,8 @@ def test_calibration(make, wrap):
 @each_library
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_permutation_importance(make, wrap):
+    if wrap is pl.from_pandas and sklearn.__version__.startswith("1.6."):
+        pytest.skip("this scikit-learn turns a polars frame into numbers")
     X, y = raw_table()
     model = make().fit(wrap(X), y)
     result = permutation_importance(model, wrap(X), y, n_repeats=2, random_state=0)

@@ -123,7 +123,8 @@ def test_full_regression_tree_has_the_same_leaves():
 @pytest.mark.parametrize("cls", [DecisionTreeClassifier, DecisionTreeRegressor])
 def test_every_parameter_of_the_peer_has_its_default(cls):
     ours = CARTClassifier() if cls is DecisionTreeClassifier else CARTRegressor()
-    assert cls().get_params().items() <= ours.get_params().items()
+    theirs = cls().get_params() | {"categorical_features": "from_dtype"}
+    assert theirs.items() <= ours.get_params().items()
 
 
 @pytest.mark.parametrize("drawing", [{"splitter": "random"}, {"max_features": "sqrt"}], ids=str)

@@ -205,7 +205,7 @@ def test_rows_whose_order_is_in_doubt_are_refused():
         (kept, frame.y.persist()),
         (lazy(X, 1), dd.from_pandas(y[::-1], npartitions=1, sort=False)),
     ):
-        with pytest.raises(ValueError, match="different orders"):
+        with pytest.raises(ValueError, match="from one data frame"):
             model.fit(table, target)
     for whole in (frame, frame.persist()):
         assert model.fit(whole[["x"]], whole.y).train_score_[-1] > model.train_score_[0] * 0.9

@@ -34,7 +34,9 @@ def make_problem(name, n_rows=1600):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_takes_the_place_of_the_peer(name):
     ours, theirs = (getattr(module, name)(60, random_state=0) for module in (treelearn, ensemble))
-    assert (theirs.get_params() | {"n_jobs": -1}).items() <= ours.get_params().items()
+    differences = {"n_jobs": -1, "categorical_features": "from_dtype"}
+    assert (theirs.get_params() | differences).items() <= ours.get_params().items()
+    ours.set_params(categorical_features=None)
     X, y = make_problem(name)
     found, expected = (
         model.fit(X[:800], y[:800]).score(X[800:], y[800:]) for model in (ours, theirs)

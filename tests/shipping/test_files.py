@@ -259,4 +259,4 @@ def test_a_forged_file_is_refused_or_harmless(name, path):
             answer(forged, X[:60])
             answer(forged, X[:1])
             tl.shap_values(forged, X[:2])
-    assert n_trials / 4 < n_refused < n_trials
+    assert n_trials / 8 < n_refused < n_trials

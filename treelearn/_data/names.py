@@ -30,6 +30,11 @@ def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
     # scikit-learn is slow to find that all is well, so it is only asked to word what is not.
     if names != fitted_names or X.shape[1] != estimator.n_features_in_:
         validate_data(estimator, X, reset=False, skip_check_array=True)
+    if names and fitted_names and names != fitted_names:
+        # An older scikit-learn cannot read the names of every library's tables.
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the same order."
+        )
 
 
 def check_given_names(estimator: Any, input_features: Any) -> list[str]:

@@ -175,7 +175,7 @@ RANDOM_STATE = (
 )
 N_JOBS = OneOf(None) | _NonZeroInteger()
 CLASS_WEIGHT = OneOf(None, "balanced") | Instance((Mapping, list), "a dict or a list of dicts")
-CATEGORICAL_FEATURES = OneOf("from_dtype", "all") | _ArrayLike(
+CATEGORICAL_FEATURES = OneOf("from_dtype", "all", None) | _ArrayLike(
     "a list of column names, of positions, or of one bool for each column"
 )
 

@@ -122,7 +122,7 @@ def _in_column(error: ValueError, names: Names, index: int) -> InputError:
 
 def _chosen_columns(choice: Any, n_columns: int, names: Names) -> Collection[int]:
     """The positions that ``categorical_features`` makes categorical, whatever their type."""
-    if isinstance(choice, str):
+    if choice is None or isinstance(choice, str):
         return range(n_columns if choice == "all" else 0)
     items = np.asarray(choice, dtype=object)
     problem = "it must be a flat list of column names, of positions, or of one bool per column"

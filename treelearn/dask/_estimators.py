@@ -1,7 +1,7 @@
 """HistGBDT for Dask arrays and data frames."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import dask
@@ -153,14 +153,15 @@ class _DaskBooster(HistBooster):
             return getattr(public_class(self), method)(self, X)
         local = self._send(X)
         nothing = getattr(public_class(self), method)(self, _make_header(X))[:0]
-        tables, lengths = list_pieces(X, "X")
+        tables, known = list_pieces(X, "X")
+        lengths: Sequence[float] = known or [np.nan] * len(tables)
         blocks = [
             dask.array.from_delayed(
                 dask.delayed(_call)(table, local, method, nothing),
                 (length, *nothing.shape[1:]),
                 meta=nothing,
             )
-            for table, length in zip(tables, lengths or [np.nan] * len(tables), strict=True)
+            for table, length in zip(tables, lengths, strict=True)
         ]
         return dask.array.concatenate(blocks)
 
