@@ -100,6 +100,7 @@ def test_many_levels_are_grouped_by_their_target(criterion, n_levels):
     assert tree.get_n_leaves() <= (7 if criterion == "absolute_error" else 5)
 
 
+@pytest.mark.slow
 def test_principal_component_comes_near_the_best_subset():
     rng = np.random.default_rng(0)
     ratios = []

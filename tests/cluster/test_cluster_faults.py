@@ -78,6 +78,7 @@ def test_a_worker_killed_between_steps_changes_nothing(client, monkeypatch):
     assert_clean(client)
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_inside_a_step_changes_nothing(client, tmp_path):
     def loss(marker, y, scores):
         if marker and len(y) != 2050 and scores.std() > 0.2:
@@ -88,6 +89,7 @@ def test_a_worker_that_dies_inside_a_step_changes_nothing(client, tmp_path):
     assert (tmp_path / "died").exists()
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_while_loading_changes_nothing(client, tmp_path):
     def read(block):
         return die_once(tmp_path / "died", block) if _host._hosts else block

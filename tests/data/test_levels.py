@@ -127,7 +127,7 @@ def test_categorical_features_adds_to_the_text_columns(choice):
         ([0, "a"], "flat list"),
         ([0.0], "flat list"),
         ([[0]], "flat list"),
-        (None, "flat list"),
+        (0.5, "flat list"),
     ],
 )
 def test_bad_categorical_features(choice, problem):

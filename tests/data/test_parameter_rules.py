@@ -30,7 +30,7 @@ from treelearn._data.parameters import (
         (N_JOBS, [None, -1, 4], [0, 1.0, True]),
         (RANDOM_STATE, [None, 0, np.random.RandomState(0)], [-1, 2**32, 0.5]),
         (CLASS_WEIGHT, [None, "balanced", {0: 1}, [{0: 1}]], ["auto", 1]),
-        (CATEGORICAL_FEATURES, ["all", [], np.arange(2), range(2)], [None, "name", 0, np.int8(0)]),
+        (CATEGORICAL_FEATURES, ["all", None, [], np.arange(2), range(2)], ["name", 0, np.int8(0)]),
     ],
 )
 def test_rule(rule, good, bad):

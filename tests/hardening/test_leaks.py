@@ -46,6 +46,7 @@ def fit_and_answer(model, X, y):
     answer(model.fit(X, y), X)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
 @in_own_process
 def test_a_thousand_fits_leak_nothing():

@@ -53,6 +53,7 @@ def test_past_each_limit():
         tl.CatEncoder(combinations=[list(wide)]).fit(wide, labels[:1000] % 2)
 
 
+@pytest.mark.slow
 @in_own_process
 def test_at_each_limit():
     """The input is taken, and is either fitted or found too large for the memory."""

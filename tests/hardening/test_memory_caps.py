@@ -23,6 +23,7 @@ def sweep(work):
             room, n_failures = room + max(room // 4, 80 * KIB), n_failures + 1
 
 
+@pytest.mark.slow
 @in_own_process
 def test_fit_and_predict_under_each_cap():
     # The other regressors allocate as their classifiers do.

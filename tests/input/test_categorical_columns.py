@@ -105,7 +105,7 @@ def test_a_level_seen_only_at_weight_zero_is_unseen(make):
 
 @each_estimator
 @pytest.mark.filterwarnings("ignore:.*looks like an identifier")
-@pytest.mark.parametrize("n_levels", [300, 66_000])
+@pytest.mark.parametrize("n_levels", [300, pytest.param(66_000, marks=pytest.mark.slow)])
 def test_any_number_of_levels(make, n_levels):
     # The common levels would share a code if codes wrapped at 8 or 16 bits.
     common = np.array([0, 256 if n_levels < 2**16 else 2**16])

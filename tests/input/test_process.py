@@ -26,6 +26,7 @@ def staircase(n_steps):
     return X, (np.arange(5 * n_steps) < len(rows)).astype(int)
 
 
+@pytest.mark.slow
 def test_a_tree_2000_levels_deep(make):
     X, y = staircase(2010)
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
