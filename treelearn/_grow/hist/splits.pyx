@@ -20,6 +20,10 @@ cdef enum:
     NONE_BETTER = -1
     NONE_ALLOWED = -2
 
+# Cuts are skipped in blocks that fill the vector loops.
+cdef enum:
+    CUTS_PER_BLOCK = 16
+
 # Among a few levels, one is tried against the rest.
 cdef enum:
     MAX_SINGLY_TRIED_LEVELS = 4
@@ -138,9 +142,20 @@ cdef class SplitFinder:
     ) noexcept nogil:
         cdef Py_ssize_t below, above, n_known = self.scheme.n_bins[column]
         cdef int direction = self.direction_of(column)
+        # In a small leaf, many cuts at either end leave too few rows on one side.
+        cdef int bits = rules.size_bits
+        cdef int64_t least = rules.min_size - size_of(bins[n_known], bits)
+        cdef int64_t most = size_of(total, bits) - rules.min_size
+        cdef Py_ssize_t block, first = 0, stop = 0
+        for block in range(1, (n_known - 1) // CUTS_PER_BLOCK + 1):
+            first += CUTS_PER_BLOCK * (size_of(bins[block * CUTS_PER_BLOCK - 1], bits) < least)
+            stop += CUTS_PER_BLOCK * (size_of(bins[block * CUTS_PER_BLOCK], bits) <= most)
+        stop = max(first, min(stop + CUTS_PER_BLOCK, n_known))
         below = self.try_cuts(
-            column, bins, n_known, bins[n_known], total, rules, direction, scratch.ratings, best
+            column, bins + first, stop - first, bins[n_known], total, rules, direction,
+            scratch.ratings, best
         )
+        below += first * (below >= 0)
         if direction and bins[n_known].mass and self.try_cuts(
             column, bins + n_known - 1, 1, bins[n_known], total, rules, 0, scratch.ratings, best
         ) == 0:
