@@ -16,6 +16,7 @@ from treelearn._runtime.team import simd_level
 
 rng = np.random.default_rng(0)
 X = np.c_[rng.normal(size=(3000, 9)), rng.integers(0, 40, 3000)]
+X[:2000, 8] = 0
 y, weights = np.abs(X[:, 0] + X[:, 9] % 3 + rng.normal(size=3000)), rng.uniform(1, 2, 3000)
 X[rng.random(X.shape) < 0.05] = np.nan
 cases = [(HistGBDTRegressor(9), y), (HistGBDTClassifier(9), y > 1), (HistGBDTClassifier(9), y // 1)]
@@ -28,6 +29,7 @@ cases += [(HistGBDTRegressor(30, grow_policy="oblivious"), y)]
 # Tuning brings vector leaves.
 cases += [(HistGBDTClassifier(learning_rate=1.0), y.clip(max=3) // 1)]
 cases += [(RandomForestRegressor(3), y), (ExtraTreesClassifier(3), y > 1)]
+cases += [(RandomForestClassifier(3), y > 1)]
 cases += [(C50Classifier(rules=True), y > 1)]
 print(simd_level())
 for model, target in cases:

@@ -18,8 +18,8 @@ def total_loss(criterion, y, weights):
     """Weight times impurity, averaged over the outputs."""
     losses = []
     for values in y.T:
-        shares = np.array([weights[values == v].sum() for v in set(values)]) / weights.sum()
-        mean = np.average(values, weights=weights)
+        shares = np.bincount(values.astype(int), weights) / weights.sum()
+        shares, mean = shares[shares > 0], weights @ values / weights.sum()
         if criterion == "gini":
             losses.append(weights.sum() * (1 - shares @ shares))
         elif criterion == "entropy":
@@ -29,7 +29,7 @@ def total_loss(criterion, y, weights):
         elif criterion == "poisson":
             losses.append(weights @ xlogy(values, values / mean))
         else:
-            losses.append(min(weights @ np.abs(values - center) for center in values))
+            losses.append(min(weights @ np.abs(values - center) for center in set(values)))
     return np.mean(losses)
 
 
@@ -38,8 +38,8 @@ def all_splits(column, is_categorical):
     for count in range(len(values) + 1):
         subsets = itertools.combinations(values, count) if is_categorical else [values[:count]]
         for subset in subsets:
-            yield np.isin(column, subset)
-            yield np.isin(column, subset) | missing
+            left = np.isin(column, subset)
+            yield from (left, left | missing) if missing.any() else (left,)
 
 
 def best_gain(criterion, X, y, weights, categorical, min_leaf):

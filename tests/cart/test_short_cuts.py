@@ -31,3 +31,17 @@ def test_the_same_tree_as_without_them(cls, least, seed):
     assert len(plain.kind) > 50
     for field in ("column", "threshold", "missing_child"):
         assert_array_equal(getattr(quick, field), getattr(plain, field))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("cls", [CARTClassifier, CARTRegressor])
+def test_no_column_is_skipped_that_would_win(cls, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, rng.choice([2, 3, 30], 60), (300, 60)).astype(float)
+    X[:, ::7][rng.random((300, 9)) < 0.2] = np.nan
+    y = rng.integers(0, 2, 300) if cls is CARTClassifier else rng.normal(size=300)
+    weights = rng.uniform(1, 9, 300) if seed % 2 else None
+    quick = cls().fit(X, y, weights)._model.forest
+    plain = cls(monotonic_cst=[0] * 60 + [1]).fit(np.c_[X, np.zeros(300)], y, weights)._model.forest
+    for field in ("column", "threshold", "missing_child"):
+        assert_array_equal(getattr(quick, field), getattr(plain, field))

@@ -258,6 +258,20 @@ def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeyp
     np.testing.assert_equal(vars(forest.fit(X, y)._model.forest), plain)
 
 
+@pytest.mark.parametrize("n_columns", [3, 16, 21])
+@pytest.mark.parametrize("n_levels", [200, 300, 66_000])
+def test_a_nest_holds_codes_of_every_width(n_levels, n_columns, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, (max(n_levels, 1000), n_columns)).astype(float)
+    X[:, -1] = rng.permutation(len(X)) % n_levels
+    forest = RandomForestClassifier(1, max_features=0.3, min_samples_leaf=20, random_state=0)
+    forests, y = [], X[:, :-1].sum(axis=1) % 3 == X[:, -1] * 3 // n_levels
+    for cached_bytes in (2**40, 0):
+        monkeypatch.setattr(ranks, "_CACHED_BYTES", cached_bytes)
+        forests.append(vars(forest.fit(X, y)._model.forest))
+    np.testing.assert_equal(*forests)
+
+
 def test_a_warm_start_on_other_rows_leaks_nothing_out_of_bag():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(400, 6)), rng.integers(0, 2, 400)

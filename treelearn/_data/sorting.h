@@ -5,17 +5,26 @@
 #include "treelearn/_runtime/simd.h"
 
 #define TL_FEW_KEYS 32
+#define TL_MAX_COMPARED_KEYS 160
 #define TL_MAX_DIGIT_BITS 11
 
 /* Each key goes to the place given by the number of smaller ones: no branch to mispredict. */
 TL_INLINE void tl_sort_few_body(const uint64_t *restrict keys, uint64_t *restrict sorted,
                                 ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        /* Signed comparison is the one that every instruction set has. */
-        int64_t key = (int64_t)(keys[i] ^ (1ULL << 63)), place = 0;
-        for (ptrdiff_t j = 0; j < n; j++) place += (int64_t)(keys[j] ^ (1ULL << 63)) < key;
-        sorted[place] = keys[i];
+    /* Signed comparison is the one that every instruction set has. */
+    int64_t flipped[TL_MAX_COMPARED_KEYS + 8], places[TL_MAX_COMPARED_KEYS + 8];
+    for (ptrdiff_t i = 0; i < n; i++) flipped[i] = (int64_t)(keys[i] ^ (1ULL << 63));
+    for (int k = 0; k < 8; k++) flipped[n + k] = 0;
+    for (ptrdiff_t i = 0; i < n; i += 8) {
+        int64_t counts[8] = {0};
+        for (ptrdiff_t j = 0; j < n; j++) {
+            TL_VECTOR_LOOP
+            for (int k = 0; k < 8; k++) counts[k] += flipped[j] < flipped[i + k];
+            TL_KEEP_LOOP();
+        }
+        memcpy(places + i, counts, sizeof counts);
     }
+    for (ptrdiff_t i = 0; i < n; i++) sorted[places[i]] = keys[i];
 }
 TL_KERNEL(tl_sort_few, (const uint64_t *restrict keys, uint64_t *restrict sorted, ptrdiff_t n),
           (keys, sorted, n))
@@ -39,7 +48,8 @@ static inline uint64_t *tl_sort_keys(uint64_t *keys, uint64_t *spare, ptrdiff_t 
                                      uint32_t lowest, uint32_t highest) {
     int n_bits = tl_bit_length(highest - lowest);
     if (n_bits == 0) return keys;
-    if (n <= TL_FEW_KEYS) {
+    /* Comparing all pairs beats the more passes, the wider the vectors are. */
+    if (n <= TL_FEW_KEYS + tl_level * 2 * n_bits) {
         tl_sort_few(keys, spare, n);
         return spare;
     }

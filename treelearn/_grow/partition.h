@@ -13,9 +13,12 @@ __attribute__((constructor)) static void tl_list_set_places(void) {
             if (mask >> place & 1) tl_set_places[mask][n++] = place;
 }
 
+TL_FOR_AVX2 TL_INLINE __m256i tl_places_of(int mask) {
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)tl_set_places[mask]));
+}
+
 TL_FOR_AVX2 TL_INLINE void tl_store_chosen(uint32_t *list, __m256i rows, int mask) {
-    __m256i places = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)tl_set_places[mask]));
-    _mm256_storeu_si256((__m256i *)list, _mm256_permutevar8x32_epi32(rows, places));
+    _mm256_storeu_si256((__m256i *)list, _mm256_permutevar8x32_epi32(rows, tl_places_of(mask)));
 }
 
 TL_FOR_AVX2 static ptrdiff_t tl_partition_avx2(const uint32_t *rows, const uint8_t *goes_right,

@@ -20,6 +20,11 @@ cdef extern from "treelearn/_grow/partition.h" nogil:
         uint32_t* rights
     )
 
+cdef extern from "treelearn/_grow/keying.h" nogil:
+    Py_ssize_t tl_list_keys(
+        const uint32_t* ranks, Py_ssize_t n, uint32_t omitted, uint64_t* keys, uint32_t* ends
+    )
+
 cdef extern from *:
     const uint32_t RIGHT "0x80000000u"
 
@@ -29,30 +34,14 @@ ctypedef fused Code:
     uint32_t
 
 
-cdef inline void gather_codes(
-    const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, int64_t omitted, Keys* keys
-) noexcept nogil:
-    cdef uint64_t* items = keys.items
-    cdef uint32_t rank, lowest = UINT32_MAX, highest = 0
-    cdef Py_ssize_t position, n = n_rows
-    # No store's address may depend on a code, or the loads that miss the cache would not overlap.
-    for position in range(n_rows):
-        rank = codes[rows[position]]
-        items[position] = make_key(rank, position)
-        lowest, highest = min(lowest, rank), max(highest, rank)
-    if lowest <= omitted <= highest and lowest < highest:
-        n = 0
-        for position in range(n_rows):
-            items[n] = items[position]
-            n += rank_of(items[position]) != omitted
-    keys[0] = Keys(items, n, lowest, highest, omitted if n < n_rows else -1, False)
-
-
 cdef inline void copy_codes(
     const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, uint32_t* ranks
 ) noexcept nogil:
-    cdef Py_ssize_t position
-    for position in range(n_rows):
+    cdef Py_ssize_t position, quad, step
+    for quad in range(n_rows // 4):
+        for step in range(4):
+            ranks[4 * quad + step] = codes[rows[4 * quad + step]]
+    for position in range(n_rows - n_rows % 4, n_rows):
         ranks[position] = codes[rows[position]]
 
 
@@ -152,15 +141,10 @@ cdef class NodeRows:
         if self.is_sparse:
             self.gather_sparse(column, omit_common, keys)
             return
-        cdef const uint8_t* codes = self.codes + self.code_start[column]
         cdef int64_t omitted = self.common[column] if omit_common else -1
-        keys.items = self.keys
-        if self.code_width[column] == 1:
-            gather_codes(codes, self.rows, n, omitted, keys)
-        elif self.code_width[column] == 2:
-            gather_codes(<const uint16_t*>codes, self.rows, n, omitted, keys)
-        else:
-            gather_codes(<const uint32_t*>codes, self.rows, n, omitted, keys)
+        cdef uint32_t[2] ends
+        n = tl_list_keys(self.list_ranks(column), n, <uint32_t>omitted, self.keys, ends)
+        keys[0] = Keys(self.keys, n, ends[0], ends[1], omitted if n < self.n_rows else -1, False)
 
     cdef void gather_sparse(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil:
         cdef Py_ssize_t at, n = 0, stop = self.entry_stop[column]

@@ -97,17 +97,7 @@ cdef class ForestBuilder:
                 key, key_child = key + 1, key_child + 1
 
         if n:
-            copy_field(&nodes.kind, n, <uint8_t*>arena.keep(forest.kind))
-            copy_field(&nodes.column, n, <int32_t*>arena.keep(forest.column))
-            copy_field(&nodes.threshold, n, <double*>arena.keep(forest.threshold))
-            copy_field(&nodes.first_child, n, <int32_t*>arena.keep(forest.first_child))
-            copy_field(&nodes.n_children, n, <int32_t*>arena.keep(forest.n_children))
-            copy_field(&nodes.missing_child, n, <int32_t*>arena.keep(forest.missing_child))
-            copy_field(&nodes.default_child, n, <int32_t*>arena.keep(forest.default_child))
-            copy_field(&nodes.n_keys, n, <int32_t*>arena.keep(forest.n_keys))
-            copy_field(&nodes.weight, n, <double*>arena.keep(forest.weight))
-            copy_field(&nodes.impurity, n, <double*>arena.keep(forest.impurity))
-            copy_field(&nodes.gain, n, <double*>arena.keep(forest.gain))
+            copy_nodes(nodes, n, forest, arena)
             memcpy(arena.keep(forest.value), self.values.items, n * self.n_values * sizeof(double))
         return forest
 
@@ -118,16 +108,26 @@ cdef void clear_test(Node* node) noexcept:
     node.weight, node.impurity = weight, impurity
 
 
-ctypedef fused Field:
-    uint8_t
-    int32_t
-    double
-
-
-cdef void copy_field(Field* first, Py_ssize_t n_nodes, Field* array) noexcept:
-    cdef Py_ssize_t index
-    for index in range(n_nodes):
-        array[index] = (<Field*>(<char*>first + index * sizeof(Node)))[0]
+cdef copy_nodes(const Node* nodes, Py_ssize_t n_nodes, forest, Arena arena):
+    cdef uint8_t* kind = <uint8_t*>arena.keep(forest.kind)
+    cdef int32_t* column = <int32_t*>arena.keep(forest.column)
+    cdef double* threshold = <double*>arena.keep(forest.threshold)
+    cdef int32_t* first_child = <int32_t*>arena.keep(forest.first_child)
+    cdef int32_t* n_children = <int32_t*>arena.keep(forest.n_children)
+    cdef int32_t* missing_child = <int32_t*>arena.keep(forest.missing_child)
+    cdef int32_t* default_child = <int32_t*>arena.keep(forest.default_child)
+    cdef int32_t* n_keys = <int32_t*>arena.keep(forest.n_keys)
+    cdef double* weight = <double*>arena.keep(forest.weight)
+    cdef double* impurity = <double*>arena.keep(forest.impurity)
+    cdef double* gain = <double*>arena.keep(forest.gain)
+    cdef Py_ssize_t at
+    cdef Node node
+    for at in range(n_nodes):
+        node = nodes[at]
+        kind[at], column[at], threshold[at] = node.kind, node.column, node.threshold
+        first_child[at], n_children[at], n_keys[at] = node.first_child, node.n_children, node.n_keys
+        missing_child[at], default_child[at] = node.missing_child, node.default_child
+        weight[at], impurity[at], gain[at] = node.weight, node.impurity, node.gain
 
 
 cdef empty_forest(Py_ssize_t n_trees, Py_ssize_t n_nodes, Py_ssize_t n_keys, Py_ssize_t n_values):

@@ -14,6 +14,10 @@ from treelearn._grow.numerics cimport find_largest
 
 cdef extern from "treelearn/_grow/cart/gains.h" nogil:
     void tl_pair_gains(const double* cuts, Py_ssize_t n, const double* total, double* gains)
+    void tl_run_cells(
+        const double* table, const uint64_t* slots, Py_ssize_t n, Py_ssize_t width,
+        double* running, double* cuts
+    )
     void tl_square_gains(
         const double* cuts, Py_ssize_t n, Py_ssize_t width, const double* total,
         const double* is_channel, double* scratch, double* gains
@@ -28,6 +32,18 @@ cdef enum:
     BLOCK_SIZE = 1024
 
 cdef double REJECTED = -1
+
+
+cdef inline void run_pairs(
+    const double* table, const uint64_t* slots, Py_ssize_t n, double* running, double* cuts
+) noexcept nogil:
+    cdef double weight = running[0], amount = running[1]
+    cdef Py_ssize_t at, slot
+    for at in range(n):
+        slot = row_of(slots[at])
+        weight, amount = weight + table[PAIR * slot], amount + table[PAIR * slot + 1]
+        cuts[PAIR * at], cuts[PAIR * at + 1] = weight, amount
+    running[0], running[1] = weight, amount
 
 
 @cython.final
@@ -110,18 +126,20 @@ cdef class CutList:
         self, const double* table, uint32_t base, const uint64_t* slots, Py_ssize_t n
     ) noexcept nogil:
         """Add cells of a table, with a cut after each. Slot `s` holds rank `base + s`."""
-        cdef Py_ssize_t at, slot, n_cuts = self.n_cuts, width = self.node.width
-        if width > PAIR or n_cuts + n > self.capacity:
-            for at in range(n):
-                self.add_cell(table + row_of(slots[at]) * width, 1, base + row_of(slots[at]))
-            return
-        cdef double weight = self.running[0], amount = self.running[1]
-        for at in range(n):
-            slot = row_of(slots[at])
-            weight, amount = weight + table[PAIR * slot], amount + table[PAIR * slot + 1]
-            self.cells[PAIR * (n_cuts + at)], self.cells[PAIR * (n_cuts + at) + 1] = weight, amount
-            self.labels[n_cuts + at] = make_key(base + slot, self.label)
-        self.running[0], self.running[1], self.n_cuts = weight, amount, n_cuts + n
+        cdef Py_ssize_t at, count, width = self.node.width
+        cdef double* cells
+        while n > 0:
+            if self.n_cuts == self.capacity:
+                self.score()
+            count, cells = min(n, self.capacity - self.n_cuts), self.cells + self.n_cuts * width
+            if width == PAIR:
+                run_pairs(table, slots, count, self.running, cells)
+            else:
+                tl_run_cells(table, slots, count, width, self.running, cells)
+            for at in range(count):
+                self.labels[self.n_cuts + at] = make_key(base + row_of(slots[at]), self.label)
+            self.n_cuts += count
+            slots, n = slots + count, n - count
 
     cdef void add_cell(self, const double* cell, double sign, uint32_t rank) noexcept nogil:
         cdef Py_ssize_t place

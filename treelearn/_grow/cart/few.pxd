@@ -9,6 +9,8 @@ cdef enum:
     LANES = 8
     # The work grows with the square of the rows, and past this many a sort is quicker.
     FEW_ROWS = 32
+    # With more rows, a column seldom cuts them as well as they can be cut.
+    MAX_SETTLED_ROWS = 8
 
 
 cdef struct Lane:
@@ -23,6 +25,7 @@ cdef class FewRows:
     cdef CutList cuts
     cdef Py_ssize_t n_lanes
     cdef bint has_levels
+    cdef double ceiling  # on the open node's gains; negative until it is needed
     cdef Lane lanes[LANES]
     cdef int64_t keys[FEW_ROWS * LANES]
     cdef double gains[FEW_ROWS * LANES]
@@ -31,5 +34,6 @@ cdef class FewRows:
     cdef bint add(self, Py_ssize_t column) noexcept nogil
     cdef int64_t* open_lane(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil
     cdef void score(self) noexcept nogil
+    cdef bint settles(self) noexcept nogil
     cdef void order_levels(self) noexcept nogil
     cdef void keep(self, Py_ssize_t lane, double least_gain) noexcept nogil

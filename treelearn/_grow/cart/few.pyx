@@ -6,17 +6,18 @@ It finds the cut that sorting would, and marks the rows' sides. Cells must be pa
 cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint16_t
 
-from treelearn._data.sorting cimport score_key
+from treelearn._data.sorting cimport ordered_bits, score_key
 from treelearn._grow.cart.cuts cimport Cut
 
 
 cdef extern from "treelearn/_grow/cart/few.h" nogil:
     void tl_few_means(
-        const int64_t* keys, const double* pairs, Py_ssize_t n, double* weights, double* means
+        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_lanes, double* weights,
+        double* means
     )
     void tl_few_gains(
-        const int64_t* keys, const double* pairs, Py_ssize_t n, const double* total, double least,
-        double* gains, double* tops
+        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_lanes,
+        const double* total, double least, double* gains, double* tops
     )
 
 ctypedef fused Code:
@@ -90,7 +91,7 @@ cdef class FewRows:
         if self.has_levels:
             self.order_levels()
         tl_few_gains(
-            self.keys, self.node.terms.amounts, self.node.n_rows, self.node.total,
+            self.keys, self.node.terms.amounts, self.node.n_rows, self.n_lanes, self.node.total,
             self.cuts.least_pair_weight(), self.gains, tops
         )
         for lane in range(self.n_lanes):
@@ -102,11 +103,29 @@ cdef class FewRows:
                 lane += 1
             self.keep(lane, top)
 
+    cdef bint settles(self) noexcept nogil:
+        """Score the lanes, and tell whether no other column could do better.
+
+        No subset of the rows gains more than the best cut of their targets' own order.
+        """
+        cdef double tops[LANES]
+        cdef const double* pairs = self.node.terms.amounts
+        cdef Py_ssize_t at, n = self.node.n_rows
+        self.score()
+        if self.ceiling < 0:
+            for at in range(n):
+                self.keys[at * LANES] = (
+                    <int64_t>ordered_bits(pairs[2 * at + 1] / pairs[2 * at]) ^ INT64_MIN
+                )
+            tl_few_gains(self.keys, pairs, n, 1, self.node.total, -1, self.gains, tops)
+            self.ceiling = tops[0]
+        return 0 <= self.ceiling <= self.cuts.best.gain + self.node.tolerance / 2
+
     cdef void order_levels(self) noexcept nogil:
         """Replace each level by a key that sorts by the level's mean."""
         cdef Py_ssize_t lane, at, position, n = self.node.n_rows
         cdef double score, mean = self.node.total[1] / self.node.total[0]
-        tl_few_means(self.keys, self.node.terms.amounts, n, self.weights, self.gains)
+        tl_few_means(self.keys, self.node.terms.amounts, n, self.n_lanes, self.weights, self.gains)
         for lane in range(self.n_lanes):
             if self.rows.n_levels[self.lanes[lane].column] < 0:
                 continue

@@ -35,6 +35,27 @@ TL_KERNEL(tl_pair_gains,
            double *restrict gains),
           (cuts, n, total, gains))
 
+/* Add the wide cells in some slots of a table to a running one, and copy that after each. */
+TL_INLINE void tl_run_cells_body(const double *restrict table, const uint64_t *restrict slots,
+                                 ptrdiff_t n, ptrdiff_t width, double *restrict running,
+                                 double *restrict cuts) {
+    for (ptrdiff_t at = 0; at < width; at += 4) {
+        double sums[4];
+        memcpy(sums, running + at, sizeof sums);
+        for (ptrdiff_t i = 0; i < n; i++) {
+            const double *quad = table + (uint32_t)slots[i] * width + at;
+            TL_VECTOR_LOOP
+            for (int k = 0; k < 4; k++) cuts[i * width + at + k] = sums[k] += quad[k];
+            TL_KEEP_LOOP();
+        }
+        memcpy(running + at, sums, sizeof sums);
+    }
+}
+TL_KERNEL(tl_run_cells,
+          (const double *restrict table, const uint64_t *restrict slots, ptrdiff_t n,
+           ptrdiff_t width, double *restrict running, double *restrict cuts),
+          (table, slots, n, width, running, cuts))
+
 TL_INLINE void tl_square_gains_body(const double *restrict cuts, ptrdiff_t n, ptrdiff_t width,
                                     const double *restrict total,
                                     const double *restrict is_channel, double *restrict means,

@@ -14,22 +14,50 @@ cdef enum:
     MAX_COUNTED_SIZE = 1 << 16
     # Passing over an empty slot costs about this much less than sorting a key.
     SLOTS_PER_KEY = 4
+    # An addition waits for the one before it to the same cell, so a small table is kept in copies.
+    N_COPIES = 4
+    MAX_COPIED_SIZE = 256
 
 ctypedef fused Code:
     uint8_t
     uint16_t
 
 
-cdef inline void count_codes(const Code* codes, NodeSummary node, double* cells) noexcept nogil:
-    cdef Py_ssize_t position, width = node.width
-    cdef const uint32_t* rows = node.rows
-    cdef Terms terms = node.terms
+cdef inline void count_row(
+    Terms terms, Py_ssize_t position, Py_ssize_t width, double* cells, Py_ssize_t slot
+) noexcept nogil:
     if width == PAIR:
-        for position in range(node.n_rows):
-            add_pair(cells + PAIR * codes[rows[position]], terms.amounts + PAIR * position)
+        add_pair(cells + PAIR * slot, terms.amounts + PAIR * position)
     else:
-        for position in range(node.n_rows):
-            add_row(terms, position, cells + width * codes[rows[position]])
+        add_row(terms, position, cells + width * slot)
+
+
+cdef inline void count_rows(
+    const Code* codes, NodeSummary node, Terms terms, Py_ssize_t width, double* cells,
+    Py_ssize_t gap
+) noexcept nogil:
+    """Rows take turns among copies of the table, which lie `gap` numbers apart."""
+    cdef Py_ssize_t turn, copy, position, n = node.n_rows
+    cdef const uint32_t* rows = node.rows
+    for turn in range(n // N_COPIES):
+        for copy in range(N_COPIES):
+            position = N_COPIES * turn + copy
+            count_row(terms, position, width, cells + copy * gap, codes[rows[position]])
+    for position in range(n - n % N_COPIES, n):
+        count_row(terms, position, width, cells, codes[rows[position]])
+
+
+cdef void count_codes(
+    const Code* codes, NodeSummary node, double* cells, Py_ssize_t gap
+) noexcept nogil:
+    """Constant arguments get loops of their own."""
+    cdef Terms terms = node.terms
+    if node.width == PAIR:
+        count_rows(codes, node, terms, PAIR, cells, gap)
+    elif terms.n_terms == PAIR:
+        count_rows(codes, node, Terms(PAIR, terms.amounts, terms.places), node.width, cells, gap)
+    else:
+        count_rows(codes, node, terms, node.width, cells, gap)
 
 
 @cython.final
@@ -38,7 +66,7 @@ cdef class GroupTable:
         cdef Arena arena = Arena()
         self.arena, self.node = arena, node
         self.size = max(min_size, min(<Py_ssize_t>MAX_COUNTED_SIZE, max_ranks * node.max_width))
-        self.cells = <double*>arena.zeros(self.size, sizeof(double))
+        self.cells = <double*>arena.zeros(self.size + N_COPIES * MAX_COPIED_SIZE, sizeof(double))
         self.slots = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
         self.remainder = <double*>arena.empty(node.max_width, sizeof(double))
@@ -100,10 +128,17 @@ cdef class GroupTable:
     cdef void count_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
         cdef const uint8_t* codes = rows.codes + rows.code_start[column]
         cdef Keys span = Keys(NULL, rows.n_rows, 0, rows.n_ranks[column], -1, False)
+        cdef Py_ssize_t at, copy, size = (span.highest + 1) * self.node.width
+        cdef Py_ssize_t gap = size if size <= min(MAX_COPIED_SIZE, rows.n_rows // 4) else 0
+        cdef double* cells = self.cells
         if rows.code_width[column] == 1:
-            count_codes(codes, self.node, self.cells)
+            count_codes(codes, self.node, cells, gap)
         else:
-            count_codes(<const uint16_t*>codes, self.node, self.cells)
+            count_codes(<const uint16_t*>codes, self.node, cells, gap)
+        for at in range(gap):
+            for copy in range(1, N_COPIES):
+                cells[at] += cells[copy * gap + at]
+                cells[copy * gap + at] = 0
         self.base = 0
         self.list_slots(&span)
 

@@ -4,36 +4,31 @@ Deep in a large table a node's rows lie far apart, and each of their cells would
 """
 
 cimport cython
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint32_t
 
 import numpy as np
 
 cdef enum:
     NEST_BYTES = 1 << 19
-    ROWS_AHEAD = 8
 
-cdef extern from "treelearn/_runtime/simd.h" nogil:
-    void prefetch "TL_PREFETCH"(const void* address)
+cdef extern from "treelearn/_grow/cart/transposing.h" nogil:
+    void tl_transpose(
+        const char* table, Py_ssize_t n_columns, int width, const uint32_t* rows, Py_ssize_t n_rows,
+        char* goal, Py_ssize_t step
+    )
 
 ctypedef fused Item:
-    uint8_t
-    uint16_t
-    uint32_t
     int32_t
     double
 
 
-cdef void copy_rows(
-    const Item* source, const uint32_t* rows, Py_ssize_t n_rows, Py_ssize_t n_items, Item* goal,
-    Py_ssize_t row_step, Py_ssize_t item_step
+cdef inline void copy_rows(
+    const Item* source, const uint32_t* rows, Py_ssize_t n_rows, Py_ssize_t n_items, Item* goal
 ) noexcept nogil:
     cdef Py_ssize_t position, at
-    for position in range(n_rows if source else 0):
-        at = rows[min(position + ROWS_AHEAD, n_rows - 1)] * n_items
-        prefetch(source + at)
-        prefetch(source + at + n_items - 1)
-        for at in range(n_items):
-            goal[position * row_step + at * item_step] = source[rows[position] * n_items + at]
+    for at in range(n_items if source else 0):
+        for position in range(n_rows):
+            goal[position * n_items + at] = source[rows[position] * n_items + at]
 
 
 @cython.final
@@ -68,20 +63,16 @@ cdef class Nest:
     cdef void move_in(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Copy a node's rows, and renumber them from 0. They can never be read outside again."""
         cdef uint32_t* rows = self.rows.all_rows + start
-        cdef Py_ssize_t position, n = stop - start, n_columns = self.rows.n_columns
-        cdef Py_ssize_t n_targets = self.summary.n_outputs, step = self.capacity
-        cdef void* codes = <void*>self.own.codes
-        if self.width == 1:
-            copy_rows(<uint8_t*>self.by_row, rows, n, n_columns, <uint8_t*>codes, 1, step)
-        elif self.width == 2:
-            copy_rows(<uint16_t*>self.by_row, rows, n, n_columns, <uint16_t*>codes, 1, step)
-        else:
-            copy_rows(<uint32_t*>self.by_row, rows, n, n_columns, <uint32_t*>codes, 1, step)
-        copy_rows(self.whole.classes, rows, n, n_targets, <int32_t*>self.own.classes, n_targets, 1)
-        copy_rows(self.whole.numbers, rows, n, n_targets, <double*>self.own.numbers, n_targets, 1)
-        copy_rows(self.whole.weights, rows, n, 1, <double*>self.own.weights, 1, 1)
+        cdef Py_ssize_t position, n = stop - start, n_targets = self.summary.n_outputs
+        tl_transpose(
+            <const char*>self.by_row, self.rows.n_columns, self.width, rows, n,
+            <char*>self.own.codes, self.capacity * self.width
+        )
+        copy_rows(self.whole.classes, rows, n, n_targets, <int32_t*>self.own.classes)
+        copy_rows(self.whole.numbers, rows, n, n_targets, <double*>self.own.numbers)
+        copy_rows(self.whole.weights, rows, n, 1, <double*>self.own.weights)
         if self.own.sizes != self.own.weights:
-            copy_rows(self.whole.sizes, rows, n, 1, <double*>self.own.sizes, 1, 1)
+            copy_rows(self.whole.sizes, rows, n, 1, <double*>self.own.sizes)
         for position in range(n):
             rows[position] = position
         self.read_from(&self.own)

@@ -27,8 +27,9 @@ cdef class Router:
 
     cdef int apply(self, ForestBuilder builder, int index) except -1 nogil
     cdef void route_by_threshold(self, Node* node) noexcept nogil
-    cdef void choose_level_sides(self, Keys* keys) noexcept nogil
+    cdef void cut_order(self, const uint32_t* order, Py_ssize_t n) noexcept nogil
+    cdef void choose_level_sides(self) noexcept nogil
     cdef int list_levels(
-        self, ForestBuilder builder, int index, const uint32_t* ranks
+        self, ForestBuilder builder, int index, const uint32_t* levels, Py_ssize_t n
     ) except -1 nogil
     cdef bint choose_default_side(self) noexcept nogil

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, uint64_t
 
-from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
+from treelearn._data.sorting cimport make_key, midpoint, rank_of
 from treelearn._grow.cart.cuts cimport Cut
 from treelearn._grow.cart.random_cuts cimport RandomTest, sends_right
 from treelearn._model.nodes cimport LEVELS, THRESHOLD
@@ -25,32 +25,36 @@ cdef class Router:
         self.level_goes_right = <uint8_t*>self.arena.empty(max_levels + 1, sizeof(uint8_t))
 
     cdef int apply(self, ForestBuilder builder, int index) except -1 nogil:
-        cdef Py_ssize_t position, column = self.search.cuts.best.column
+        cdef Py_ssize_t position, n_rows = self.rows.n_rows, column = self.search.cuts.best.column
         cdef Node* node = builder.node(index)
         cdef uint8_t* goes_right = self.rows.goes_right
         cdef uint8_t* level_goes_right = self.level_goes_right
-        cdef const uint32_t* ranks
-        cdef Keys keys
+        cdef bint has_sides = self.search.has_few_rows or self.search.tests != NULL
+        cdef bint has_order = not has_sides and self.search.has_exact_order()
         node.column = column
         if self.rows.n_levels[column] < 0:
             self.route_by_threshold(node)
             return 0
-        if not (self.search.has_few_rows or self.search.tests):
-            self.rows.gather(column, not self.search.needs_all_keys(column), &keys)
-            self.choose_level_sides(&keys)
-        ranks = self.rows.list_ranks(column)
+        cdef const uint32_t* order = self.search.orders + self.search.order_start[column]
+        if has_order:
+            self.cut_order(order, self.search.n_ordered[column])
+        elif not has_sides:
+            self.choose_level_sides()
+        cdef const uint32_t* ranks = self.rows.list_ranks(column)
         if self.search.tests:
-            for position in range(self.rows.n_rows):
+            for position in range(n_rows):
                 goes_right[position] = sends_right(self.search.tests + column, ranks[position])
-        if self.search.has_few_rows or self.search.tests:
-            for position in range(self.rows.n_rows):
+        if has_sides:
+            for position in range(n_rows):
                 level_goes_right[ranks[position]] = goes_right[position]
         else:
-            for position in range(self.rows.n_rows):
+            for position in range(n_rows):
                 goes_right[position] = level_goes_right[ranks[position]]
         node.kind = LEVELS
         node.missing_child = node.default_child = self.choose_default_side()
-        return self.list_levels(builder, index, ranks)
+        if has_order:
+            return self.list_levels(builder, index, order, self.search.n_ordered[column])
+        return self.list_levels(builder, index, ranks, n_rows)
 
     cdef void route_by_threshold(self, Node* node) noexcept nogil:
         cdef Cut* cut = &self.search.cuts.best
@@ -75,7 +79,14 @@ cdef class Router:
                 self.rows.highest[first + cut.last_left], self.rows.lowest[first + found[0]]
             )
 
-    cdef void choose_level_sides(self, Keys* keys) noexcept nogil:
+    cdef void cut_order(self, const uint32_t* order, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t at
+        cdef bint is_past = False
+        for at in range(n):
+            self.level_goes_right[order[at]] = is_past
+            is_past |= order[at] == self.search.cuts.best.last_left
+
+    cdef void choose_level_sides(self) noexcept nogil:
         """Repeat the scan's ordering of the levels, to read the cut's label."""
         cdef Cut* cut = &self.search.cuts.best
         cdef uint8_t* goes_right = self.level_goes_right
@@ -83,24 +94,17 @@ cdef class Router:
         cdef uint32_t level
         cdef bint is_past = False
         cdef uint64_t* arranged
+        cdef Keys keys
         self.node.set_trust(self.rows.n_levels[cut.column])
-        if self.search.has_exact_order():
-            self.search.table.count(keys)
-            self.search.table.sort_by_mean()
-            for at in range(self.search.table.n_groups):
-                level = keys.lowest + row_of(self.search.table.slots[at])
-                goes_right[level] = is_past
-                is_past |= level == cut.last_left
-            self.search.table.clear()
-            return
-        self.rows.sort(keys)
+        self.rows.gather(cut.column, False, &keys)
+        self.rows.sort(&keys)
         self.search.levels.find_levels(keys.items)
         if self.search.tries_all_subsets():
             for at in range(self.search.levels.n_levels):
                 level = rank_of(keys.items[self.search.levels.first_key[at]])
                 goes_right[level] = not (cut.last_left >> at) & 1
             return
-        arranged = self.rows.other_buffer(keys)
+        arranged = self.rows.other_buffer(&keys)
         self.search.levels.arrange(keys.items, arranged)
         for at in range(keys.n):
             level = rank_of(arranged[at])
@@ -108,21 +112,20 @@ cdef class Router:
             goes_right[level] = is_past and level != cut.last_left
 
     cdef int list_levels(
-        self, ForestBuilder builder, int index, const uint32_t* ranks
+        self, ForestBuilder builder, int index, const uint32_t* levels, Py_ssize_t n
     ) except -1 nogil:
-        """List the levels that do not go to the default side."""
+        """List the levels that do not go to the default side. Those given may repeat."""
         cdef Node* node = builder.node(index)
         cdef int side = not node.default_child
         cdef uint32_t level, missing = self.rows.n_ranks[node.column]
         cdef uint8_t* level_goes_right = self.level_goes_right
         cdef Keys keys = Keys(self.rows.keys, 0, 0, missing, -1, False)
         cdef Py_ssize_t at
-        for at in range(self.rows.n_rows):
-            level = ranks[at]
-            if level_goes_right[level] == side:
-                level_goes_right[level] = not side
-                keys.items[keys.n] = make_key(level, 0)
-                keys.n += 1
+        for at in range(n):
+            level = levels[at]
+            keys.items[keys.n] = make_key(level, 0)
+            keys.n += level_goes_right[level] == side
+            level_goes_right[level] = not side
         self.rows.sort(&keys)
         for at in range(keys.n):
             if rank_of(keys.items[at]) == missing:

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from treelearn._grow.cart.cuts cimport Bounds, CutList
 from treelearn._grow.cart.few cimport FewRows
@@ -31,6 +31,10 @@ cdef class SplitSearch:
     cdef bint is_one_of_many
     cdef int32_t* shuffled
     cdef Py_ssize_t unpolled
+    # By categorical column, the open node's levels as `scan_counted_levels` ordered them:
+    cdef uint32_t* orders
+    cdef const int64_t* order_start
+    cdef uint32_t* n_ordered
 
     cdef int find(self, uint64_t* constant, Bounds bounds) except -1 nogil
     cdef bint examine(self, Py_ssize_t column) noexcept nogil

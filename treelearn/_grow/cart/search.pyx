@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memcpy, memset
 
 from treelearn._data.sorting cimport rank_of, row_of
-from treelearn._grow.cart.few cimport FEW_ROWS
+from treelearn._grow.cart.few cimport FEW_ROWS, LANES, MAX_SETTLED_ROWS
 from treelearn._grow.cart.random_cuts cimport draw_test, rank_by_side, sum_left_pair
 from treelearn._grow.cart.sieve cimport MIN_SIFTED_ROWS
 from treelearn._grow.cart.summary cimport (
@@ -15,6 +15,8 @@ from treelearn._runtime.interrupts cimport poll_interrupts
 from treelearn._runtime.seeded cimport draw_below, draw_bits
 
 import numpy as np
+
+from treelearn._data.ranks import starts_of
 
 
 cdef extern from "treelearn/_runtime/simd.h" nogil:
@@ -59,6 +61,10 @@ cdef class SplitSearch:
         )
         if max_levels:
             self.levels = LevelOrder(node, rows.max_rows, max_levels)
+            starts = starts_of(np.minimum(ranks.n_levels + 1, rows.max_rows))
+            self.order_start = <const int64_t*>self.arena.keep(starts)
+            self.orders = <uint32_t*>self.arena.empty(starts[rows.n_columns], sizeof(uint32_t))
+            self.n_ordered = <uint32_t*>self.arena.empty(rows.n_columns, sizeof(uint32_t))
         columns = np.arange(rows.n_columns) if settings.columns is None else settings.columns
         self.n_candidates = len(columns)
         self.is_one_of_many = settings.is_one_of_many
@@ -76,6 +82,9 @@ cdef class SplitSearch:
         self.has_few_rows = (
             self.few is not None and self.rows.n_rows <= FEW_ROWS and self.node.width == PAIR
         )
+        cdef Py_ssize_t last_check = 0
+        if self.has_few_rows and self.rows.n_rows <= MAX_SETTLED_ROWS:
+            self.few.ceiling, last_check = -1, min(self.max_features, n_columns) - LANES
         self.cuts.start_node(bounds)
         self.node.seed = draw_bits(&self.random_state)
         if is_sparse:
@@ -83,6 +92,8 @@ cdef class SplitSearch:
             n_columns = n_columns if self.shuffled else self.rows.n_stored
         for at in range(n_columns):
             if has_varied and (needs_one or at >= self.max_features):
+                break
+            if at < last_check and self.few.n_lanes == LANES and self.few.settles():
                 break
             if self.shuffled:
                 other = at
@@ -271,6 +282,11 @@ cdef class SplitSearch:
     cdef void scan_counted_levels(self, Py_ssize_t column) noexcept nogil:
         self.node.set_trust(self.rows.n_levels[column])
         self.table.sort_by_mean()
+        cdef uint32_t* order = self.orders + self.order_start[column]
+        cdef Py_ssize_t at
+        self.n_ordered[column] = self.table.n_groups
+        for at in range(self.table.n_groups):
+            order[at] = self.table.base + row_of(self.table.slots[at])
         self.scan_counted(column, False)
 
     cdef void scan_subsets(self, const Keys* keys) noexcept nogil:

@@ -57,6 +57,7 @@ cdef class NodeSummary:
     cdef double* node_weights  # by position, so that later passes read them in order
     cdef double* node_sizes
     cdef int32_t* node_classes  # of the first output
+    cdef double* node_targets  # of one plain output
     cdef double* class_weights
     cdef int32_t* present  # the classes that have any
     cdef double weight, size, impurity

@@ -11,6 +11,20 @@ import numpy as np
 
 from treelearn._data.ranks import starts_of
 
+
+cdef extern from "treelearn/_grow/cart/terms.h" nogil:
+    void tl_weigh_two(double* weights, const int32_t* classes, Py_ssize_t n, double* sums)
+    void tl_pair_two(
+        const double* weights, const int32_t* classes, Py_ssize_t n, double scale, int32_t second,
+        double* pairs
+    )
+    ctypedef struct TlMoments:
+        double weight, mean, target_scale, amount, loss
+    void tl_pair_numbers(
+        double* weights, double* targets, Py_ssize_t n, double lowest, double highest,
+        double* pairs, TlMoments* moments
+    )
+
 cdef dict CRITERIA = {
     "gini": GINI,
     "entropy": ENTROPY,
@@ -32,6 +46,7 @@ cdef class NodeSummary:
     def __init__(self, targets, weights, sizes, Py_ssize_t max_rows, settings):
         cdef Arena arena = Arena()
         self.arena, self.criterion = arena, CRITERIA[settings.criterion]
+        cdef Py_ssize_t room = max_rows + 8  # for whole vectors
         self.n_outputs = self.n_values = targets.shape[1]
         if settings.n_classes:
             self.classes = <const int32_t*>arena.keep(targets)
@@ -40,14 +55,15 @@ cdef class NodeSummary:
             self.place_of_class = <int32_t*>arena.empty(2 * self.n_values, sizeof(int32_t))
             self.present = self.place_of_class + self.n_values
             self.class_weights = <double*>arena.empty(self.n_values, sizeof(double))
-            self.node_classes = <int32_t*>arena.empty(max_rows, sizeof(int32_t))
+            self.node_classes = <int32_t*>arena.empty(room, sizeof(int32_t))
         else:
             self.numbers = <const double*>arena.keep(targets)
+            self.node_targets = <double*>arena.empty(room, sizeof(double))
         if self.criterion == ABSOLUTE_ERROR:
             self.medians = Medians(max_rows, self.n_outputs)
         self.weights = <const double*>arena.keep(weights)
         self.sizes = <const double*>arena.keep(sizes)
-        self.node_weights = self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
+        self.node_weights = self.node_sizes = <double*>arena.empty(room, sizeof(double))
         if self.sizes != self.weights:
             self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
         self.needs_sizes = settings.min_leaf_size > 0 and self.sizes != self.weights
@@ -60,7 +76,7 @@ cdef class NodeSummary:
         self.value = <double*>arena.empty(self.n_values, sizeof(double))
         self.total = <double*>arena.empty(self.max_width, sizeof(double))
         self.terms.n_terms = 1 + self.n_outputs + self.needs_sizes
-        self.terms.amounts = <double*>arena.empty(max_rows * self.terms.n_terms, sizeof(double))
+        self.terms.amounts = <double*>arena.empty(room * self.terms.n_terms, sizeof(double))
         self.terms.places = <int32_t*>arena.keep(np.ones(max_rows * self.terms.n_terms, np.int32))
 
     cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
@@ -97,8 +113,8 @@ cdef class NodeSummary:
         self.weight, self.weight_scale = weight, unit_scale(weight)
 
     cdef void weigh_classes(self) noexcept nogil:
-        cdef Py_ssize_t position, output
-        cdef double own, part, first = 0, second = 0, weight = 0
+        cdef Py_ssize_t position, row, output
+        cdef double own, weight = 0
         cdef const uint32_t* rows = self.rows
         cdef const double* weights = self.weights
         cdef const int32_t* classes = self.classes
@@ -113,13 +129,13 @@ cdef class NodeSummary:
                     sums[self.class_at(position, output)] += node_weights[position]
             return
         if self.n_values == 2:
-            # Two sums in registers are several times quicker than a table in memory.
+            # Sums in registers are several times quicker than a table in memory.
             for position in range(self.n_rows):
-                own = node_weights[position] = weights[rows[position]] if weights else 1
-                node_classes[position] = classes[rows[position]]
-                part = own * node_classes[position]
-                first, second = first + (own - part), second + part
-            sums[0], sums[1], weight = first, second, first + second
+                row = rows[position]
+                node_weights[position] = weights[row] if weights else 1
+                node_classes[position] = classes[row]
+            tl_weigh_two(node_weights, node_classes, self.n_rows, sums)
+            weight = sums[0] + sums[1]
         else:
             memset(sums, 0, self.n_values * sizeof(double))
             for position in range(self.n_rows):
@@ -149,34 +165,29 @@ cdef class NodeSummary:
         self.scaled_loss = loss * self.weight * self.weight_scale
 
     cdef void measure_pairs(self) noexcept nogil:
-        """What `measure_numbers` and `fill_terms` do, in three passes over one plain output."""
-        cdef Py_ssize_t position, n = self.n_rows
-        cdef const uint32_t* rows = self.rows
-        cdef double* pairs = self.terms.amounts
+        """What `measure_numbers` and `fill_terms` do, for one plain output."""
+        cdef Py_ssize_t position, row
         cdef double* node_weights = self.node_weights
-        cdef double first = self.numbers[rows[0]], lowest = first, highest = first
-        cdef double own, target, scale, weight = 0, total = 0, loss = 0
-        for position in range(n):
-            own = node_weights[position] = self.weights[rows[position]] if self.weights else 1
-            target = pairs[PAIR * position + 1] = self.numbers[rows[position]]
-            weight, lowest, highest = weight + own, min(lowest, target), max(highest, target)
-        self.weight, self.weight_scale = weight, unit_scale(weight)
-        self.n_channels, self.is_pure, self.scaled_loss = 1, lowest == highest, 0
-        self.value[0], scale = first, self.weight_scale
+        cdef double* targets = self.node_targets
+        cdef double target, first = self.numbers[self.rows[0]], lowest = first, highest = first
+        cdef TlMoments moments = TlMoments(0, first, 1, 0, 0)
+        for position in range(self.n_rows):
+            row = self.rows[position]
+            node_weights[position] = self.weights[row] if self.weights else 1
+            target = targets[position] = self.numbers[row]
+            lowest, highest = min(lowest, target), max(highest, target)
+        self.n_channels, self.is_pure = 1, lowest == highest
         if self.is_pure:
-            return
-        for position in range(n):
-            own = pairs[PAIR * position] = node_weights[position] * scale
-            total += own * (pairs[PAIR * position + 1] - first)
-        self.total[0] = weight * scale
-        self.value[0] = first = first + total / self.total[0]
-        self.target_scale = scale = unit_scale(max(highest - first, first - lowest))
-        total = 0
-        for position in range(n):
-            target = (pairs[PAIR * position + 1] - first) * scale
-            own = pairs[PAIR * position + 1] = pairs[PAIR * position] * target
-            total, loss = total + own, loss + own * target
-        self.total[1], self.scaled_loss = total, loss
+            for position in range(self.n_rows):
+                moments.weight += node_weights[position]
+        else:
+            tl_pair_numbers(
+                node_weights, targets, self.n_rows, lowest, highest, self.terms.amounts, &moments
+            )
+        self.weight, self.weight_scale = moments.weight, unit_scale(moments.weight)
+        self.value[0], self.target_scale = moments.mean, moments.target_scale
+        self.total[0], self.total[1] = self.weight * self.weight_scale, moments.amount
+        self.scaled_loss = moments.loss
 
     cdef void measure_numbers(self) noexcept nogil:
         cdef Py_ssize_t position, output
@@ -273,9 +284,9 @@ cdef class NodeSummary:
         cdef int32_t second = self.present[1]
         self.total[0] = self.weight * scale
         if self.width == PAIR:
-            for position in range(self.n_rows):
-                own = terms.amounts[PAIR * position] = weights[position] * scale
-                terms.amounts[PAIR * position + 1] = own * (classes[position] == second)
+            tl_pair_two(weights, classes, self.n_rows, scale, second, terms.amounts)
+            # With two classes in all, the places never change.
+            for position in range(self.n_rows if self.n_values > 2 else 0):
                 terms.places[PAIR * position + 1] = 1
             self.total[1] = self.class_weights[second] * scale
             return
