@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import narwhals
@@ -18,9 +19,7 @@ from treelearn._data.from_polars import read_polars
 
 
 def _is_from(value: Any, library: Any, *class_names: str) -> bool:
-    return library is not None and any(
-        isinstance(value, getattr(library, name)) for name in class_names
-    )
+    return library is not None and isinstance(value, attrgetter(*class_names)(library))
 
 
 def is_pandas_frame(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -112,9 +113,10 @@ class Levels:
         return cells.spread(*self._match_entries(cells))
 
     def _match_entries(self, entries: Entries) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        code_of = self._text_codes.get
-        text_codes = np.array([code_of(text, -1) for text in entries.texts], dtype=np.int32)
-        return text_codes, self._match_numbers(entries.numbers)
+        codes = map(self._text_codes.get, entries.texts, repeat(-1))
+        return np.fromiter(codes, np.int32, len(entries.texts)), self._match_numbers(
+            entries.numbers
+        )
 
     def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
         if len(column.values) == 0:

@@ -56,22 +56,34 @@ cdef Entries view_entries(matrix, fill, Arena arena) except *:
     )
 
 
-cdef void read_column(
-    const ColumnView* view, Py_ssize_t start, Py_ssize_t count, double* values
+cdef inline void read_cells(
+    const char* cell, int cell_type, Py_ssize_t stride, Py_ssize_t count, double* values
 ) noexcept nogil:
-    cdef Py_ssize_t row, stride = view.stride
-    cdef const char* cell = view.data + start * stride
-    cdef int32_t code
-    if view.cell_type == FLOAT32:
+    cdef Py_ssize_t row
+    cdef double code
+    if cell_type == FLOAT32:
         for row in range(count):
             values[row] = (<const float*>(cell + row * stride))[0]
-    elif view.cell_type == FLOAT64:
+    elif cell_type == FLOAT64:
         for row in range(count):
             values[row] = (<const double*>(cell + row * stride))[0]
     else:
         for row in range(count):
             code = (<const int32_t*>(cell + row * stride))[0]
-            values[row] = NAN if code < 0 else <double>code
+            values[row] = NAN if code < 0 else code
+
+
+cdef void read_column(
+    const ColumnView* view, Py_ssize_t start, Py_ssize_t count, double* values
+) noexcept nogil:
+    cdef const char* cell = view.data + start * view.stride
+    # A constant stride lets the compiler use vectors.
+    if view.stride == 4:
+        read_cells(cell, view.cell_type, 4, count, values)
+    elif view.stride == 8:
+        read_cells(cell, view.cell_type, 8, count, values)
+    else:
+        read_cells(cell, view.cell_type, view.stride, count, values)
 
 
 cdef class TileReader:

@@ -33,6 +33,7 @@ typedef struct {
     TlStep *steps;
     uint64_t *tables;
     uint32_t flags; /* of all the steps together */
+    int n_first_steps; /* before anyone looks for travellers that have arrived */
 } TlRoads;
 
 /* Four turns at a time, and kept from becoming gathers. */

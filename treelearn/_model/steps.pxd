@@ -21,6 +21,7 @@ cdef extern from "treelearn/_model/steps.h" nogil:
         Step* steps
         uint64_t* tables
         uint32_t flags
+        int n_first_steps
 
     void take_steps "tl_step"(
         const Roads* roads, const double* tile, uint32_t stride, const int64_t* rows,

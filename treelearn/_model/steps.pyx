@@ -7,6 +7,10 @@ from libc.string cimport memcpy, memset
 from treelearn._model.choosing cimport choose_child
 from treelearn._model.nodes cimport LEAF, LEVELS, THRESHOLD
 
+
+cdef extern from "treelearn/_runtime/simd.h" nogil:
+    int tl_bit_length(uint64_t word)
+
 cdef enum:
     STEPS_BETWEEN_WEEDINGS = 4
     # A node whose table would be larger is searched instead.
@@ -109,7 +113,11 @@ cdef Roads lay_out_roads(const ForestView* forest, const int* slot_of, Arena are
     for node in range(forest.n_nodes if n_entries else 0):
         if steps[node].route & HAS_TABLE:
             fill_table(forest, node, steps[node].test, tables)
-    return Roads(steps, tables, flags)
+    # Few rows leave a binary tree much above the depth of a balanced one of its size.
+    cdef int depth = tl_bit_length(forest.n_nodes // max(forest.n_trees, 1))
+    if flags & IS_GENERAL:
+        depth = 0
+    return Roads(steps, tables, flags, max(depth - 2, <int>STEPS_BETWEEN_WEEDINGS))
 
 
 cdef void correct_general(
@@ -138,14 +146,14 @@ cdef void descend(
     cdef int64_t buffers[2][MAX_TRAVELLERS]
     cdef int64_t* reached = buffers[0]
     cdef int64_t* before = buffers[1]
-    cdef Py_ssize_t _, at, n_moved
+    cdef Py_ssize_t _, at, n_moved, n_steps = roads.n_first_steps
     cdef int64_t node, place
     for at in range(n):
         moving[at], places[at], reached[at] = rows[at], at, nodes[at] * sizeof(Step)
     while n:
         for at in range(n, (n + GROUP - 1) // GROUP * GROUP):
             moving[at], reached[at] = moving[0], reached[0]
-        for _ in range(STEPS_BETWEEN_WEEDINGS):
+        for _ in range(n_steps):
             before, reached = reached, before
             take_steps(roads, tile, stride, moving, before, n, reached)
             if roads.flags & IS_GENERAL:
@@ -160,4 +168,4 @@ cdef void descend(
             nodes[place] = <size_t>node // sizeof(Step)
             moving[n_moved], places[n_moved], reached[n_moved] = moving[at], place, node
             n_moved += before[at] != node
-        n = n_moved
+        n, n_steps = n_moved, STEPS_BETWEEN_WEEDINGS
