@@ -23,7 +23,12 @@ from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn._grow import combinations, derived
 from treelearn.ensemble import _categories, _hist_planning, _shapes
 
-GROUPS = {"real": tasks.real, "further": tables.further, "classic": tables.classic}
+GROUPS = {
+    "real": tasks.real,
+    "further": tables.further,
+    "unseen": tables.unseen,
+    "classic": tables.classic,
+}
 _NEVER = 10**12
 #: The parameters, and the private constants, that take an ingredient away.
 WITHOUT: dict[str, tuple[dict[str, Any], list[tuple[Any, str, Any]]]] = {
