@@ -111,6 +111,7 @@ def test_arrays_in_blocks_with_several_outputs():
     ],
     ids=range(6),
 )
+@pytest.mark.slow
 def test_other_losses_and_sampling_do_as_well_as_on_one_machine(settings):
     (X, y), (X_new, y_new) = make_table(8000), make_table(8000, 1)
     settings = {"learning_rate": 0.4, "max_depth": 4, "categorical_method": "partition", **settings}

@@ -145,6 +145,7 @@ def test_soft_thresholds_on_ranks_are_refused():
         tl.export_sql(fit_soft(2**60 + np.arange(4)))
 
 
+@pytest.mark.slow
 @each_dialect
 def test_a_bushy_tree_stays_within_the_nesting(dialect):
     X = pd.DataFrame({"x": np.arange(2.0**14)})
