@@ -56,6 +56,7 @@ def assert_clean(client):
     raise AssertionError(held)
 
 
+@pytest.mark.slow
 def test_workers_threads_and_paging_change_nothing(client, monkeypatch):
     expected, one = fit(), dict([min(client.nthreads().items())])
     monkeypatch.setattr(client, "nthreads", lambda: one)

@@ -141,7 +141,7 @@ def test_it_feeds_another_model_under_named_columns():
     assert pipeline[-1].feature_names_in_.tolist() == names
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.parametrize("backend", ["threading", pytest.param("loky", marks=pytest.mark.slow)])
 def test_workers_change_nothing(backend):
     X, y = noise(6000)
     expected = classifier(n_estimators=6, max_layers=2, n_jobs=1).fit(X, y)

@@ -71,6 +71,7 @@ def test_an_absent_sparse_entry_is_zero(make, form, index_type):
     assert_array_equal(scores(make().fit(sparse, y), X), scores(dense_model, X))
 
 
+@pytest.mark.slow
 def test_sparse_input_is_not_made_dense(make):
     n_rows, n_columns = 6_000, 160_000
     rows = np.arange(n_rows)

@@ -84,6 +84,7 @@ def test_predict_from_several_threads(make):
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_fit_and_predict_after_fork(make):
     X, y = noisy_matrix(50_000)
     model = make.where_known(n_jobs=2, random_state=0).fit(X, y)
