@@ -11,7 +11,7 @@ from tables import LIBRARIES
 
 pytestmark = each_estimator
 
-seeded = settings(max_examples=7, derandomize=True, database=None, deadline=None)
+seeded = settings(max_examples=10, derandomize=True, database=None, deadline=None)
 # Cells come from a seed, because hypothesis's own lists are mostly too plain to split.
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 row_counts = st.integers(2, 30)
