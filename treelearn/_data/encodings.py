@@ -114,9 +114,8 @@ class Levels:
 
     def _match_entries(self, entries: Entries) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         codes = map(self._text_codes.get, entries.texts, repeat(-1))
-        return np.fromiter(codes, np.int32, len(entries.texts)), self._match_numbers(
-            entries.numbers
-        )
+        text_codes = np.fromiter(codes, np.int32, len(entries.texts))
+        return text_codes, self._match_numbers(entries.numbers)
 
     def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
         if len(column.values) == 0:

@@ -4,8 +4,9 @@
 
 #include "treelearn/_runtime/simd.h"
 
-#define TL_FEW_KEYS 32
-#define TL_MAX_COMPARED_KEYS 160
+/* Comparing all pairs pays for more keys if vectors are wide, or a radix sort needs many passes. */
+#define TL_COMPARED_KEYS(level, n_bits) (32 + 2 * (level) * (n_bits))
+#define TL_MAX_COMPARED_KEYS TL_COMPARED_KEYS(TL_AVX512, 32)
 #define TL_MAX_DIGIT_BITS 11
 
 /* Each key goes to the place given by the number of smaller ones: no branch to mispredict. */
@@ -48,8 +49,7 @@ static inline uint64_t *tl_sort_keys(uint64_t *keys, uint64_t *spare, ptrdiff_t 
                                      uint32_t lowest, uint32_t highest) {
     int n_bits = tl_bit_length(highest - lowest);
     if (n_bits == 0) return keys;
-    /* Comparing all pairs beats the more passes, the wider the vectors are. */
-    if (n <= TL_FEW_KEYS + tl_level * 2 * n_bits) {
+    if (n <= TL_COMPARED_KEYS(tl_level, n_bits)) {
         tl_sort_few(keys, spare, n);
         return spare;
     }

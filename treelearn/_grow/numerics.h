@@ -7,6 +7,11 @@
 TL_INLINE double tl_max(double a, double b) { return a > b ? a : b; }
 TL_INLINE double tl_min(double a, double b) { return a < b ? a : b; }
 
+/* The value if the condition is 1, and 0 if it is 0, with no branch. */
+TL_INLINE double tl_keep_if(double value, int64_t condition) {
+    return tl_from_bits(tl_bits_of(value) & (0 - (uint64_t)condition));
+}
+
 /* One vector instruction, which a compiler only finds if it knows that the two are apart. */
 TL_INLINE void tl_add_pair(double *restrict sums, const double *restrict pair) {
     sums[0] += pair[0];

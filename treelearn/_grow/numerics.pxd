@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 cdef extern from "treelearn/_grow/numerics.h" nogil:
     uint64_t bits_of "tl_bits_of"(double value)
     double from_bits "tl_from_bits"(uint64_t bits)
+    double keep_if "tl_keep_if"(double value, bint condition)
     void add_pair "tl_add_pair"(double* sums, const double* pair)
     double unit_scale "tl_unit_scale"(double value)
     double portable_log "tl_log"(double x)

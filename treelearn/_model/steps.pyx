@@ -4,12 +4,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX
 from libc.string cimport memcpy, memset
 
+from treelearn._data.sorting cimport bit_length
 from treelearn._model.choosing cimport choose_child
 from treelearn._model.nodes cimport LEAF, LEVELS, THRESHOLD
-
-
-cdef extern from "treelearn/_runtime/simd.h" nogil:
-    int tl_bit_length(uint64_t word)
 
 cdef enum:
     STEPS_BETWEEN_WEEDINGS = 4
@@ -114,7 +111,7 @@ cdef Roads lay_out_roads(const ForestView* forest, const int* slot_of, Arena are
         if steps[node].route & HAS_TABLE:
             fill_table(forest, node, steps[node].test, tables)
     # Few rows leave a binary tree much above the depth of a balanced one of its size.
-    cdef int depth = tl_bit_length(forest.n_nodes // max(forest.n_trees, 1))
+    cdef int depth = bit_length(forest.n_nodes // max(forest.n_trees, 1))
     if flags & IS_GENERAL:
         depth = 0
     return Roads(steps, tables, flags, max(depth - 2, <int>STEPS_BETWEEN_WEEDINGS))

@@ -7,10 +7,6 @@
 
 #define TL_LANES 8
 
-TL_INLINE double tl_keep_if(double value, int64_t condition) {
-    return tl_from_bits(tl_bits_of(value) & (0 - (uint64_t)condition));
-}
-
 /* In each lane, sum the pairs of the rows whose key is equal to, or at most, that of row i. The
  * same is done for row i + 1, whose additions fill the waits between the first's. */
 TL_INLINE void tl_sum_lanes(const int64_t *restrict keys, const double *restrict pairs, ptrdiff_t n,

@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from treelearn._data.sorting cimport make_key, midpoint, rank_of, row_of
 from treelearn._grow.cart.summary cimport PAIR, NodeSummary
-from treelearn._grow.numerics cimport bits_of, from_bits
+from treelearn._grow.numerics cimport keep_if
 from treelearn._grow.rows cimport Keys, NodeRows
 from treelearn._runtime.seeded cimport draw_below, draw_bits, draw_uniform, scramble
 
@@ -88,9 +88,7 @@ cdef inline void sum_left_pair(
     cdef Py_ssize_t at
     for at in range(keys.n):
         pair = node.terms.amounts + PAIR * <Py_ssize_t>row_of(keys.items[at])
-        counts = from_bits(bits_of(1) & (<uint64_t>(
-            sends_right(&own, rank_of(keys.items[at])) ^ side
-        ) - 1))
+        counts = keep_if(1, sends_right(&own, rank_of(keys.items[at])) == side)
         weight, amount = weight + counts * pair[0], amount + counts * pair[1]
     left[0] = node.total[0] - weight if side else weight
     left[1] = node.total[1] - amount if side else amount
