@@ -22,7 +22,7 @@ from distributed import Client, LocalCluster, wait
 from report import Row, race
 
 from treelearn.dask import DaskHistGBDTClassifier
-from treelearn.dask._crew import Crew
+from treelearn.dask._coordinator import Coordinator
 
 ON_DASK = {
     "treelearn": DaskHistGBDTClassifier,
@@ -43,14 +43,14 @@ def _cluster(**options: Any) -> Iterator[Client]:
 @contextmanager
 def _count_traffic() -> Iterator[list[int]]:
     """The bytes of integers that one worker sends in each round trip."""
-    ask, sizes = Crew.ask, []
+    ask, sizes = Coordinator.ask, []
 
-    def counted(crew: Crew, *arguments: Any) -> Any:
-        reply = ask(crew, *arguments)
+    def counted(coordinator: Coordinator, *arguments: Any) -> Any:
+        reply = ask(coordinator, *arguments)
         sizes.append(getattr(reply.integers, "nbytes", 0))
         return reply
 
-    with patch.object(Crew, "ask", counted):
+    with patch.object(Coordinator, "ask", counted):
         yield sizes
 
 

@@ -20,8 +20,9 @@ from report import race
 from tasks import Task
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
-from treelearn._grow import combinations, derived
-from treelearn.ensemble import _categories, _hist_planning, _shapes
+from treelearn._train.boosting import presets
+from treelearn._train.features import combinations, ordered_statistics, selection
+from treelearn.ensemble import _hist_planning
 
 GROUPS = {
     "real": tasks.real,
@@ -37,18 +38,18 @@ WITHOUT: dict[str, tuple[dict[str, Any], list[tuple[Any, str, Any]]]] = {
         {},
         [
             (
-                _shapes,
+                presets,
                 "MIXES",
                 {
-                    name: _shapes.MIXES[name.replace("smooth", "usual")][-1:]
-                    for name in _shapes.MIXES
+                    name: presets.MIXES[name.replace("smooth", "usual")][-1:]
+                    for name in presets.MIXES
                 },
             )
         ],
     ),
     "leaf-wise trees": (
         {},
-        [(_shapes, "MIXES", {name: mix[:1] for name, mix in _shapes.MIXES.items()})],
+        [(presets, "MIXES", {name: mix[:1] for name, mix in presets.MIXES.items()})],
     ),
     "a choice of mixes": (
         {},
@@ -60,9 +61,9 @@ WITHOUT: dict[str, tuple[dict[str, Any], list[tuple[Any, str, Any]]]] = {
     "ordered statistics": ({"categorical_method": "partition"}, []),
     "combinations": (
         {},
-        [(combinations, "_MAX_CHOSEN", 0), (_categories, "_MAX_PAIRED_COLUMNS", 0)],
+        [(combinations, "_MAX_CHOSEN", 0), (selection, "_MAX_PAIRED_COLUMNS", 0)],
     ),
-    "several orders": ({}, [(derived, "_N_ORDERS", 1)]),
+    "several orders": ({}, [(ordered_statistics, "_N_ORDERS", 1)]),
 }
 
 

@@ -140,7 +140,7 @@ def quinlan() -> Iterator[Row]:
             yield Row(f"{name} fit, adult", 1, fits, 1, errors)
         peaks = {"treelearn": peak_megabytes("C5.0"), "our C4.5": peak_megabytes("C4.5")}
         yield Row("C5.0 memory, adult", 1, peaks, 1, unit="MB")
-    task = tasks.many_levels()
+    task = tasks.many_categories()
     for name, model in TREES.items():
         fits = race(
             {
@@ -192,7 +192,7 @@ def forest_real() -> Iterator[Row]:
 
 
 def encoder() -> Iterator[Row]:
-    """A million rows of four text columns, with 10 to 10,000 levels."""
+    """A million rows of four text columns, with 10 to 10,000 categories."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({f"c{n}": rng.integers(0, 10**n, 10**6).astype(str) for n in range(1, 5)})
     y = rng.integers(0, 2, len(X))

@@ -44,7 +44,7 @@ def run_query(dialect, query, X, table="t", collation=None):
         if collation:
             database.execute(
                 "CREATE COLLATION pg_temp.nocase "
-                "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+                "(provider = icu, locale = 'und-u-ks-category2', deterministic = false)"
             )
             text = f"TEXT COLLATE pg_temp.{collation}"
         types = {name: text or _postgres_type(X[name]) for name in X}

@@ -3,7 +3,7 @@
 __version__ = "0.1.0"
 
 try:
-    from treelearn._runtime import team as _team  # noqa: F401
+    from treelearn._runtime import thread_pool as _thread_pool  # noqa: F401
 except ImportError as error:
     raise ImportError(
         "treelearn's compiled modules are not built. In the root of the checkout, run: "
@@ -23,13 +23,13 @@ from treelearn.ensemble._forests import (
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
-from treelearn.export._description import describe
-from treelearn.export._graphviz import export_graphviz
-from treelearn.export._onnx import export_onnx
-from treelearn.export._plots import plot_importances, plot_tree
 from treelearn.export._row import RowPredictor
-from treelearn.export._sql import export_sql
-from treelearn.export._text import export_rules, export_text
+from treelearn.export.onnx._onnx import export_onnx
+from treelearn.export.plot._graphviz import export_graphviz
+from treelearn.export.plot._plots import plot_importances, plot_tree
+from treelearn.export.sql._sql import export_sql
+from treelearn.export.text._description import describe
+from treelearn.export.text._text import export_rules, export_text
 from treelearn.inspection._shap import shap_values
 from treelearn.preprocessing._encoder import CatEncoder
 from treelearn.preprocessing._scanner import MultiGrainedScanner

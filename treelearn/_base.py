@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
-from treelearn._data.parameters import Rule, check_parameters
+from treelearn._data.parameters import Constraint, check_parameters
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
-from treelearn._model.lookups import LookupModel
+from treelearn._model.features.lookups import LookupModel
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
@@ -36,7 +36,7 @@ _MODEL_TYPES: dict[str, Any] = {
 class TreeEstimator(BaseEstimator):
     """The base of the estimators that fit a `Model`."""
 
-    _rules: ClassVar[Mapping[str, Rule]]
+    _constraints: ClassVar[Mapping[str, Constraint]]
     _model: Model
     _labels: Labels
     classes_: Any
@@ -85,7 +85,7 @@ class TreeEstimator(BaseEstimator):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Check the parameters, and undo whatever a failed or interrupted fit has set."""
-        check_parameters(self, self._rules)
+        check_parameters(self, self._constraints)
         before = dict(vars(self))
         try:
             yield
@@ -195,7 +195,7 @@ class TreeList:
         return iter(self.estimators_)
 
 
-class SharesClassifier(ClassifierMixin):
+class ProbabilityClassifier(ClassifierMixin):
     """A classifier whose model gives the classes' shares, for each output in turn."""
 
     _labels: Labels

@@ -31,7 +31,7 @@ def count_features(max_features: Any, n_columns: int) -> int:
     return max(1, int(max_features * n_columns))
 
 
-def least_size(min_samples: Any, data: TrainingData, *, unlimited: int) -> float:
+def resolve_min_samples(min_samples: Any, data: TrainingData, *, unlimited: int) -> float:
     """A count or a share of the rows as a sum of sample weights, or 0 if it limits nothing."""
     if not isinstance(min_samples, int | np.integer):
         min_samples = math.ceil(min_samples * data.total_size)
@@ -54,7 +54,7 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
             f"Got {show(monotonic_cst)} instead."
         )
     directions = items.astype(np.int8)
-    if len(unordered := np.flatnonzero(directions * (schema.n_levels >= 0))):
+    if len(unordered := np.flatnonzero(directions * (schema.n_categories >= 0))):
         raise InputError(
             f"monotonic_cst gives a direction to column {schema.column_label(unordered[0])}, "
             "which is categorical and so has no order."

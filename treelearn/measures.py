@@ -1,6 +1,6 @@
 """The measures by which trees choose their tests, on raw columns.
 
-Entropies are in bits. A categorical column is measured with a branch for each level, and a
+Entropies are in bits. A categorical column is measured with a branch for each category, and a
 numeric one at its best threshold, with no penalty and no least size.
 """
 
@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from treelearn._data.parameters import CATEGORICAL_FEATURES, Boolean, OneOf, check_argument
-from treelearn._data.sources import open_column
+from treelearn._data.readers.sources import open_column
 from treelearn._data.training import read_targets_alone, read_training_data
-from treelearn._grow.multiway.columns import Columns
-from treelearn._grow.multiway.scanning import ColumnScanner
-from treelearn._grow.multiway.settings import MultiwaySettings
+from treelearn._train.multiway.columns import Columns
+from treelearn._train.multiway.scanning import ColumnScanner
+from treelearn._train.multiway.settings import MultiwaySettings
 
 __all__ = [
     "entropy",
@@ -38,7 +38,7 @@ _DESCRIPTIONS = {
     "sample_weight": """sample_weight : array-like of shape (n_samples,), default=None
         A weight of k counts as k copies of the row.""",
     "categorical": """categorical : bool, default=False
-        Take each distinct number as a level, instead of looking for a threshold.""",
+        Take each distinct number as a category, instead of looking for a threshold.""",
     "missing": """missing : {"distribute", "branch"}, default="distribute"
         ``"distribute"`` measures the known rows, and scales their gain by their share, as C4.5
         does. ``"branch"`` gives missing values a branch, as ID3 does.""",
@@ -138,7 +138,7 @@ def split_information(
     %(x)s
     y : array-like of shape (n_samples,), default=None
         The labels, which place a numeric column's threshold. Without them, each distinct number
-        is a level.
+        is a category.
     %(sample_weight)s
     %(categorical)s
 
@@ -244,7 +244,7 @@ def rank_features(
         far it lies below the Gini impurity of ``y``.
     %(sample_weight)s
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Names, positions or a mask of the numeric columns whose numbers are levels.
+        Names, positions or a mask of the numeric columns whose numbers are categories.
     %(missing)s
 
     Returns
@@ -308,7 +308,7 @@ def _scan(
     settings = MultiwaySettings(
         algorithm="id3",
         n_classes=int(classes.max()) + 1,
-        shares_missing=missing == "distribute",
+        distributes_missing=missing == "distribute",
         penalises_cuts=False,
     )
     weights = np.ones(len(classes)) if data.sizes is None else data.sizes

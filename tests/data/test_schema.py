@@ -100,7 +100,7 @@ def test_state_is_plain_and_reads_as_the_original():
     restored = Schema.from_state(state)
     np.testing.assert_equal(restored.to_state(), state)
     assert_array_equal(cells_of(restored.read(X)), cells_of(data.table))
-    assert restored.n_levels.tolist() == [-1, -1, 2, -1, 2, 2, -1]
+    assert restored.n_categories.tolist() == [-1, -1, 2, -1, 2, 2, -1]
     assert restored.column_label(1) == "'id'"
 
 
@@ -209,10 +209,10 @@ from treelearn._data.training import read_training_data
 
 cells = ["a", 1, True, dt.date.min, dt.time(1), dt.timedelta(1), decimal.Decimal(1)]
 X = pl.DataFrame([[cell, None] for cell in cells], orient="col")
-X = X.with_columns(level=pl.nth(0).cast(pl.Categorical))
+X = X.with_columns(category=pl.nth(0).cast(pl.Categorical))
 y = pl.Series(["p", "q"])
 data = read_training_data(X, y, None, categorical_features="from_dtype", is_classifier=True)
-assert data.schema.n_levels.tolist() == [1, -1, -1, -1, -1, -1, -1, 1]
+assert data.schema.n_categories.tolist() == [1, -1, -1, -1, -1, -1, -1, 1]
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

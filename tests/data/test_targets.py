@@ -126,7 +126,7 @@ def test_column_vector_warns_unless_outputs_may_be_many():
 def test_zero_weight_rows_leave_no_trace(wrap):
     X = [["a", 1], ["b", "junk"], ["c", 2], ["d", {}]]
     data = read(wrap([5, 6, 7, None]), wrap([2, 0, 1, 0]), X=X)
-    assert data.schema.n_levels.tolist() == [2, -1]
+    assert data.schema.n_categories.tolist() == [2, -1]
     assert data.labels.classes[0].tolist() == [5, 7]
     assert data.labels.classes[0].dtype.kind == "i"
     assert data.kept_rows.tolist() == [0, 2]

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 if platform.libc_ver()[0] != "glibc" or hasattr(ctypes.CDLL(None), "__asan_init"):
-    pytest.skip("needs glibc's malloc, which AddressSanitizer replaces", allow_module_level=True)
+    pytest.skip("needs glibc's malloc, which AddressSanitizer replaces", allow_module_category=True)
 
 import resource
 

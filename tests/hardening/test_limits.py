@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 
 import treelearn as tl
 from treelearn._data import encodings, limits
-from treelearn._grow.hist import bins
+from treelearn._train.hist import bins
 
 
 @contextmanager
@@ -29,8 +29,8 @@ def blank_tables(*shape):
 @in_own_process
 def test_past_each_limit():
     labels = np.arange(limits.MAX_CLASSES + 1)
-    # A table with so many levels or bins takes gigabytes itself.
-    encodings.MAX_LEVELS = bins.MAX_BINS = 1000
+    # A table with so many categories or bins takes gigabytes itself.
+    encodings.MAX_CATEGORIES = bins.MAX_BINS = 1000
     for make in MAKERS.values():
         for X in blank_tables(limits.MAX_ROWS + 1, 1):
             with refused("2,000,000,001 rows"):
@@ -38,7 +38,7 @@ def test_past_each_limit():
         for X in blank_tables(2, limits.MAX_COLUMNS + 1):
             with refused("100,000,001 columns"):
                 make().fit(X, [0, 1])
-        with refused("1,001 levels"):
+        with refused("1,001 categories"):
             make().fit(labels[:1001, None].astype(str), labels[:1001] % 2)
         if is_classifier(make()):
             with refused("100,001 classes"):

@@ -16,8 +16,8 @@ from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
 
 import treelearn as tl
-from treelearn._grow import bagging
 from treelearn._runtime import threads
+from treelearn._train.bagging import bagging
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*memorise")
 
@@ -62,10 +62,10 @@ def test_the_library_and_the_order_of_categories_change_nothing(name, rng):
 
     def as_categories(table):
         texts = [column for column in table if column.startswith(("word", "shop"))]
-        levels = {
+        categories = {
             each: rng.permutation([*table[each].dropna().unique(), "spare"]) for each in texts
         }
-        return table.astype({each: pd.CategoricalDtype(levels[each]) for each in texts})
+        return table.astype({each: pd.CategoricalDtype(categories[each]) for each in texts})
 
     for convert in (as_categories, pl.from_pandas, pa.table):
         twin = clone(model).fit(convert(X), y, weights)

@@ -1,4 +1,4 @@
-"""Text and categories are levels, and are matched by value."""
+"""Text and categories are categories, and are matched by value."""
 
 import enum
 import io
@@ -22,7 +22,7 @@ LETTERS = list("abcdefgh")
 
 
 def declared(cells):
-    """In another order than the sorted one, and with a level that no row has."""
+    """In another order than the sorted one, and with a category that no row has."""
     return ["spare", *sorted({cell for cell in cells if cell is not None}, reverse=True)]
 
 
@@ -57,7 +57,7 @@ def test_no_text_is_special(make, wrap, words):
 
 @each_estimator
 @each_text_type
-def test_levels_match_by_value(make, wrap):
+def test_categories_match_by_value(make, wrap):
     model = make().fit(one_column(pd.Categorical(by_step(LETTERS))), ODD)
     assert_predicts(model, one_column(wrap(["h", "c", "d", "h"])), [1, 0, 1, 1])
 
@@ -69,13 +69,13 @@ def test_intervals_match_by_their_ends(make):
 
 
 @each_estimator
-def test_python_enums_are_levels(make):
+def test_python_enums_are_categories(make):
     X = one_column(by_step(list(enum.Enum("Letter", LETTERS))))
     assert_predicts(make().fit(X, ODD), X, ODD)
 
 
 @each_estimator
-def test_integer_levels_survive_an_empty_cell_in_a_csv(make):
+def test_integer_categories_survive_an_empty_cell_in_a_csv(make):
     model = make(categorical_features=["x"]).fit(pd.DataFrame({"x": STEP, "z": 0}), ODD)
     later = pd.read_csv(io.StringIO("x,z\n1,0\n2,0\n,0\n"))
     assert later["x"].dtype == float
@@ -86,7 +86,7 @@ def test_integer_levels_survive_an_empty_cell_in_a_csv(make):
 @each_estimator
 @each_text_type
 @pytest.mark.parametrize("last", ["h", None], ids=["complete", "with gaps"])
-def test_an_unseen_level_is_missing(make, wrap, last):
+def test_an_unseen_category_is_missing(make, wrap, last):
     model = make().fit(one_column(wrap(by_step([*LETTERS[:7], last]))), ODD)
     assert_all_alike(scores(model, one_column(pd.Series([None, "", "cc", "zz", "spare"]))))
 
@@ -98,7 +98,7 @@ def test_an_unseen_number_is_not_taken_for_its_neighbour(make):
 
 
 @each_estimator
-def test_a_level_seen_only_at_weight_zero_is_unseen(make):
+def test_a_category_seen_only_at_weight_zero_is_unseen(make):
     model = make().fit(one_column(by_step(LETTERS)), ODD, sample_weight=STEP > 1)
     assert_all_alike(scores(model, one_column([None, "a", "b"])))
 
@@ -106,11 +106,11 @@ def test_a_level_seen_only_at_weight_zero_is_unseen(make):
 @each_estimator
 @pytest.mark.filterwarnings("ignore:.*looks like an identifier")
 @pytest.mark.parametrize("n_levels", [300, pytest.param(66_000, marks=pytest.mark.slow)])
-def test_any_number_of_levels(make, n_levels):
-    # The common levels would share a code if codes wrapped at 8 or 16 bits.
-    common = np.array([0, 256 if n_levels < 2**16 else 2**16])
-    codes = np.concatenate([np.arange(n_levels), common.repeat(n_levels // 2)])
-    names = np.array([f"{code:05}" for code in range(n_levels)], dtype=object)
+def test_any_number_of_categories(make, n_categories):
+    # The common categories would share a code if codes wrapped at 8 or 16 bits.
+    common = np.array([0, 256 if n_categories < 2**16 else 2**16])
+    codes = np.concatenate([np.arange(n_categories), common.repeat(n_categories // 2)])
+    names = np.array([f"{code:05}" for code in range(n_categories)], dtype=object)
     model = make(**make.family.unpruned).fit(
         one_column(names[codes]), (codes >= common[1]).astype(int)
     )

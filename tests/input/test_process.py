@@ -27,7 +27,7 @@ def staircase(n_steps):
 
 
 @pytest.mark.slow
-def test_a_tree_2000_levels_deep(make):
+def test_a_tree_2000_categories_deep(make):
     X, y = staircase(2010)
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
     model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=20)

@@ -91,9 +91,9 @@ def test_too_many_rows_or_columns(make, shape, things):
 
 
 @each_estimator
-def test_too_many_levels(make, monkeypatch):
-    monkeypatch.setattr(encodings, "MAX_LEVELS", 7)
-    with pytest.raises(ValueError, match=r"column 'x'.*8 levels, but the limit is 7"):
+def test_too_many_categories(make, monkeypatch):
+    monkeypatch.setattr(encodings, "MAX_CATEGORIES", 7)
+    with pytest.raises(ValueError, match=r"column 'x'.*8 categories, but the limit is 7"):
         make().fit(one_column(pd.Categorical(STEP)), HIGH)
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.containers import is_pandas_frame
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import as_keys
+from treelearn._data.readers.containers import is_pandas_frame
 
 
 def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:

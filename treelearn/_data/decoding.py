@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from treelearn._data.columns import Kind
-from treelearn._data.encodings import Encoding, Levels, Ordered
+from treelearn._data.encodings import CategoricalEncoding, Encoding, Ordered
+from treelearn._data.readers.columns import Kind
 
 _BILLION = 10**9
 
 
-def decode_level(levels: Levels, code: int) -> Any:
-    if code >= len(levels.pairs):
-        return levels.texts[code - len(levels.pairs)]
-    cell = _as_cell(levels, levels.pairs[code])
+def decode_category(categories: CategoricalEncoding, code: int) -> Any:
+    if code >= len(categories.pairs):
+        return categories.texts[code - len(categories.pairs)]
+    cell = _as_cell(categories, categories.pairs[code])
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
@@ -45,8 +45,8 @@ def decode_threshold(encoding: Ordered, threshold: float, *, is_fine: bool = Fal
 def decode_cell(encoding: Encoding, value: float) -> Any:
     if math.isnan(value):
         return None
-    if isinstance(encoding, Levels):
-        return decode_level(encoding, int(value))
+    if isinstance(encoding, CategoricalEncoding):
+        return decode_category(encoding, int(value))
     return decode_threshold(encoding, value)
 
 

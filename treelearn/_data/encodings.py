@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.columns import Kind, Numbers
 from treelearn._data.errors import InputError, show
-from treelearn._data.limits import MAX_LEVELS, check_limit
-from treelearn._data.scalars import DESCRIPTIONS, Entries
+from treelearn._data.limits import MAX_CATEGORIES, check_limit
+from treelearn._data.readers.columns import Kind, Numbers
+from treelearn._data.readers.scalars import DESCRIPTIONS, Entries
 
 Cells = Numbers | Entries
 
@@ -71,7 +71,7 @@ PLAIN = Ordered()
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class CategoricalEncoding:
     """A categorical column. Codes count the sorted numbers (``pairs``), then the sorted texts.
 
     ``declared_order`` lists the codes as an ordered categorical type had them.
@@ -91,14 +91,14 @@ class Levels:
         column = cells if isinstance(cells, Numbers) else cells.numbers
         texts = () if isinstance(cells, Numbers) else tuple(sorted(set(cells.texts)))
         pairs = _distinct_pairs(column)
-        check_limit(len(pairs) + len(texts), MAX_LEVELS, "It", "levels")
-        levels = cls(column.kind if len(pairs) else "empty", column.time_zone, pairs, texts)
+        check_limit(len(pairs) + len(texts), MAX_CATEGORIES, "It", "levels")
+        categories = cls(column.kind if len(pairs) else "empty", column.time_zone, pairs, texts)
         if isinstance(cells, Numbers) or not cells.column.is_ordered:
-            return levels
-        codes = np.concatenate(levels._match_entries(cells))
+            return categories
+        codes = np.concatenate(categories._match_entries(cells))
         codes = codes[np.argsort(np.concatenate([cells.text_slots, cells.number_slots]))]
         order = np.array(list(dict.fromkeys(codes.tolist())), dtype=np.int32)
-        return cls(levels.kind, levels.time_zone, pairs, texts, order)
+        return cls(categories.kind, categories.time_zone, pairs, texts, order)
 
     @cached_property
     def _text_codes(self) -> dict[str, int]:
@@ -143,23 +143,27 @@ class Levels:
         return cls(*_number_fields(state), tuple(state["texts"]), state["declared_order"])
 
 
-Encoding = Ordered | Levels
+Encoding = Ordered | CategoricalEncoding
 
 
 def learn_encoding(cells: Cells, *, is_categorical: bool) -> Encoding:
     if isinstance(cells, Numbers):
-        return Levels.learn(cells) if is_categorical else Ordered.learn(cells)
+        return CategoricalEncoding.learn(cells) if is_categorical else Ordered.learn(cells)
     if not (is_categorical or cells.column.is_declared or cells.numbers.is_empty()):
         raise InputError(
             f"It mixes {DESCRIPTIONS[cells.numbers.kind]}, such as {_example(cells)}, with text, "
             f"such as {show(cells.texts[0])}. Convert it to one type, or list it in "
-            "categorical_features to make each value a level."
+            "categorical_features to make each value a category."
         )
-    return Levels.learn(cells)
+    return CategoricalEncoding.learn(cells)
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:
-    return Levels.from_state(state) if state["type"] == "levels" else Ordered.from_state(state)
+    return (
+        CategoricalEncoding.from_state(state)
+        if state["type"] == "levels"
+        else Ordered.from_state(state)
+    )
 
 
 def _number_state(encoding: Encoding) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.cells import recode, used_codes
-from treelearn._data.columns import Coded, object_array, read_cells
-from treelearn._data.containers import read_vector
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CLASSES, check_limit
-from treelearn._data.scalars import Quantity, is_missing, meaning_of
+from treelearn._data.readers.columns import Coded, object_array, read_cells
+from treelearn._data.readers.containers import read_vector
+from treelearn._data.readers.object_reader import recode, used_codes
+from treelearn._data.readers.scalars import Quantity, is_missing, meaning_of
 from treelearn._data.targets import check_finite, check_none_missing
 
 Classes = NDArray[Any]

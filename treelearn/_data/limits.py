@@ -1,8 +1,8 @@
-"""Stated limits. They keep every row, column, level and class number within 32 bits."""
+"""Stated limits. They keep every row, column, category and class number within 32 bits."""
 
 MAX_ROWS = 2_000_000_000
 MAX_COLUMNS = 100_000_000
-MAX_LEVELS = 100_000_000
+MAX_CATEGORIES = 100_000_000
 MAX_CLASSES = 100_000
 # Of all columns together, in a histogram.
 MAX_BINS = 2_000_000_000

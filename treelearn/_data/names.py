@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import validate_data
 
-from treelearn._data.containers import as_array, as_frame, frame_names
 from treelearn._data.limits import check_shape
+from treelearn._data.readers.containers import as_array, as_frame, frame_names
 
 
 def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from treelearn._data.errors import InputError, show
 
 
-class Rule(ABC):
+class Constraint(ABC):
     """A set of allowed values. ``str(rule)`` completes the sentence "It must be ..."."""
 
     @abstractmethod
@@ -21,14 +21,14 @@ class Rule(ABC):
     @abstractmethod
     def __str__(self) -> str: ...
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: "Constraint") -> "Constraint":
         return _Either(self, other)
 
 
 @dataclass(frozen=True)
-class _Either(Rule):
-    first: Rule
-    second: Rule
+class _Either(Constraint):
+    first: Constraint
+    second: Constraint
 
     def accepts(self, value: Any) -> bool:
         return self.first.accepts(value) or self.second.accepts(value)
@@ -42,7 +42,7 @@ def _is_integer(value: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Integer(Rule):
+class Integer(Constraint):
     """An integer from ``low`` to ``high``, both included. Never a bool."""
 
     low: int
@@ -60,7 +60,7 @@ class Integer(Rule):
 
 
 @dataclass(frozen=True)
-class Real(Rule):
+class Real(Constraint):
     """A finite number, which may be an integer but not a bool."""
 
     low: float
@@ -106,7 +106,7 @@ class Fraction(Real):
         return f"a float in {self.interval()}"
 
 
-class OneOf(Rule):
+class OneOf(Constraint):
     """One of some strings, or None if that is listed."""
 
     def __init__(self, *values: str | None) -> None:
@@ -120,7 +120,7 @@ class OneOf(Rule):
 
 
 @dataclass(frozen=True)
-class Instance(Rule):
+class Instance(Constraint):
     types: type | tuple[type, ...]
     description: str
 
@@ -137,7 +137,7 @@ class Boolean(Instance):
 
 
 @dataclass(frozen=True)
-class _ArrayLike(Rule):
+class _ArrayLike(Constraint):
     description: str
 
     def accepts(self, value: Any) -> bool:
@@ -149,7 +149,7 @@ class _ArrayLike(Rule):
         return self.description
 
 
-class _NonZeroInteger(Rule):
+class _NonZeroInteger(Constraint):
     def accepts(self, value: Any) -> bool:
         return _is_integer(value) and value != 0
 
@@ -157,7 +157,7 @@ class _NonZeroInteger(Rule):
         return "an integer other than 0"
 
 
-class _Splitter(Rule):
+class _Splitter(Constraint):
     def accepts(self, value: Any) -> bool:
         return not isinstance(value, str | bytes) and (
             hasattr(value, "split") or isinstance(value, Iterable)
@@ -167,9 +167,9 @@ class _Splitter(Rule):
         return "a cross-validation splitter or a list of (train, test) indices"
 
 
-CALLABLE: Rule = Instance(Callable, "a function")  # type: ignore[arg-type]
-SPLITTER: Rule = _Splitter()
-ARRAY_LIKE: Rule = _ArrayLike("an array-like")
+CALLABLE: Constraint = Instance(Callable, "a function")  # type: ignore[arg-type]
+SPLITTER: Constraint = _Splitter()
+ARRAY_LIKE: Constraint = _ArrayLike("an array-like")
 RANDOM_STATE = (
     OneOf(None) | Integer(0, 2**32 - 1) | Instance(np.random.RandomState, "a RandomState")
 )
@@ -180,7 +180,7 @@ CATEGORICAL_FEATURES = OneOf("from_dtype", "all", None) | _ArrayLike(
 )
 
 
-def check_argument(name: str, value: Any, rule: Rule, owner: str = "") -> None:
+def check_argument(name: str, value: Any, rule: Constraint, owner: str = "") -> None:
     if not rule.accepts(value):
         raise InputError(
             f"The {name!r} parameter{owner and f' of {owner}'} must be {rule}. "
@@ -188,7 +188,7 @@ def check_argument(name: str, value: Any, rule: Rule, owner: str = "") -> None:
         )
 
 
-def check_parameters(estimator: object, rules: Mapping[str, Rule]) -> None:
+def check_parameters(estimator: object, rules: Mapping[str, Constraint]) -> None:
     """Raise for the first parameter of ``estimator`` that its rule does not accept."""
     for name, rule in rules.items():
         check_argument(name, getattr(estimator, name), rule, type(estimator).__name__)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
-from treelearn._data.columns import Numbers, object_array
-from treelearn._data.scalars import interpret
-from treelearn._data.sources import ColumnSource, MatrixSource, Source, SparseSource
+from treelearn._data.readers.columns import Numbers, object_array
+from treelearn._data.readers.scalars import interpret
+from treelearn._data.readers.sources import ColumnSource, MatrixSource, Source, SparseSource
 
 #: The position of one of the caller's columns, or a new column.
 Piece = int | NDArray[np.floating]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import Encoding, Levels
+from treelearn._data.encodings import CategoricalEncoding, Encoding
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
 
@@ -50,10 +50,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Cutter:
-    """A slot shows many columns in turn, so their levels share one numbering.
+    """A slot shows many columns in turn, so their categories share one numbering.
 
     Where a table has both numbers and categories, a patch has each slot twice: once for a number
-    and once for a level. The one that does not apply is missing.
+    and once for a category. The one that does not apply is missing.
     """
 
     schema: Schema
@@ -65,7 +65,7 @@ class Cutter:
         n_numbers = n_slots * self._has_numbers
         encodings: dict[int, Encoding] = {}
         if self._recodings:
-            encodings = dict.fromkeys(range(n_numbers, n_numbers + n_slots), self._levels)
+            encodings = dict.fromkeys(range(n_numbers, n_numbers + n_slots), self._categories)
         return Schema(n_numbers + len(encodings), None, encodings)
 
     def cut_all(self, table: Table) -> Iterator[tuple[slice, DenseTable]]:
@@ -93,7 +93,7 @@ class Cutter:
         return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
 
     def _read_planes(self, table: Table) -> list[NDArray[np.generic]]:
-        """By column and row: the numbers if there are any, and the levels if there are any."""
+        """By column and row: the numbers if there are any, and the categories if there are any."""
         numbers = np.array([table.column(index) for index in range(table.n_columns)])
         planes: list[NDArray[np.generic]] = []
         if self._recodings:
@@ -117,23 +117,27 @@ class Cutter:
         return len(self._recodings) < self.schema.n_columns
 
     @cached_property
-    def _categorical(self) -> dict[int, Levels]:
-        return {i: each for i, each in self.schema.encodings.items() if isinstance(each, Levels)}
+    def _categorical(self) -> dict[int, CategoricalEncoding]:
+        return {
+            i: each
+            for i, each in self.schema.encodings.items()
+            if isinstance(each, CategoricalEncoding)
+        }
 
     @cached_property
-    def _levels(self) -> Levels:
+    def _categories(self) -> CategoricalEncoding:
         columns = self._categorical.values()
         pairs = np.unique(np.concatenate([each.pairs for each in columns]))
         texts = sorted({text for each in columns for text in each.texts})
-        return Levels("number", None, pairs, tuple(texts))
+        return CategoricalEncoding("number", None, pairs, tuple(texts))
 
     @cached_property
     def _recodings(self) -> dict[int, NDArray[np.int32]]:
-        """For each categorical column, its levels' shared codes, and then -1 for missing."""
+        """For each categorical column, its categories' shared codes, and then -1 for missing."""
         if not self._categorical:
             return {}
-        pairs = self._levels.pairs
-        code_of = {text: code for code, text in enumerate(self._levels.texts, len(pairs))}
+        pairs = self._categories.pairs
+        code_of = {text: code for code, text in enumerate(self._categories.texts, len(pairs))}
         return {
             index: np.array(
                 [*pairs.searchsorted(each.pairs), *map(code_of.get, each.texts), -1], np.int32

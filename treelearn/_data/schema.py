@@ -8,11 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.columns import object_array, read_array
-from treelearn._data.encodings import PLAIN, Encoding, Levels, encoding_from_state, learn_encoding
+from treelearn._data.encodings import (
+    PLAIN,
+    CategoricalEncoding,
+    Encoding,
+    encoding_from_state,
+    learn_encoding,
+)
 from treelearn._data.errors import InputError, show
-from treelearn._data.scalars import interpret
-from treelearn._data.sources import ColumnSource, Names, Source, open_source
+from treelearn._data.readers.columns import object_array, read_array
+from treelearn._data.readers.scalars import interpret
+from treelearn._data.readers.sources import ColumnSource, Names, Source, open_source
 from treelearn._data.table import DenseTable, Table
 
 
@@ -43,13 +49,13 @@ class Schema:
         return cls(n_columns, source.names, encodings), source.assemble(encoded)
 
     @cached_property
-    def n_levels(self) -> NDArray[np.int32]:
-        """For each column, its number of levels, or -1 if it is ordered."""
-        n_levels = np.full(self.n_columns, -1, dtype=np.int32)
+    def n_categories(self) -> NDArray[np.int32]:
+        """For each column, its number of categories, or -1 if it is ordered."""
+        n_categories = np.full(self.n_columns, -1, dtype=np.int32)
         for index, encoding in self.encodings.items():
-            if isinstance(encoding, Levels):
-                n_levels[index] = len(encoding)
-        return n_levels
+            if isinstance(encoding, CategoricalEncoding):
+                n_categories[index] = len(encoding)
+        return n_categories
 
     def column_label(self, index: int) -> str:
         """The quoted name of a column, or else its position."""

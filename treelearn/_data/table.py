@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 
 @dataclass(frozen=True, slots=True)
 class DenseTable:
-    """Columns of float32 or float64 (NaN is missing), or of int32 level codes (-1 is missing).
+    """Columns of float32 or float64 (NaN is missing), or of int32 category codes (-1 is missing).
 
     Column ``j`` is ``columns[j]`` if that exists, and ``matrix[:, j]`` if not. Arrays are
     aligned and in native byte order, and may be strided and read-only.
@@ -35,14 +35,16 @@ class DenseTable:
             values[cells < 0] = np.nan
         return values
 
-    def find_gaps(self) -> NDArray[np.bool_]:
+    def find_missing_columns(self) -> NDArray[np.bool_]:
         """The columns in which a value is missing."""
-        has_gaps = np.zeros(self.n_columns, bool)
+        has_missing = np.zeros(self.n_columns, bool)
         if self.matrix is not None:
-            has_gaps[: self.matrix.shape[1]] = np.isnan(self.matrix.min(axis=0))
+            has_missing[: self.matrix.shape[1]] = np.isnan(self.matrix.min(axis=0))
         for index, cells in self.columns.items():
-            has_gaps[index] = cells.min() < 0 if cells.dtype.kind == "i" else np.isnan(cells.min())
-        return has_gaps
+            has_missing[index] = (
+                cells.min() < 0 if cells.dtype.kind == "i" else np.isnan(cells.min())
+            )
+        return has_missing
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """The table with one column's cells in another order."""
@@ -72,7 +74,7 @@ class SparseTable:
     """A CSR or CSC array of float32 or float64, with valid, sorted and distinct indices.
 
     An absent entry of column ``j`` stands for ``fill[j]``. That is 0 unless the column is
-    recoded: then entries hold level codes as floats (NaN is missing), and it is the code of 0.
+    recoded: then entries hold category codes as floats (NaN is missing), and it is the code of 0.
     """
 
     matrix: Any
@@ -97,13 +99,13 @@ class SparseTable:
         values[entries.indices[stored]] = entries.data[stored]
         return values
 
-    def find_gaps(self) -> NDArray[np.bool_]:
+    def find_missing_columns(self) -> NDArray[np.bool_]:
         """The columns in which a value is missing."""
         entries = self._by_column
-        has_gaps = (np.diff(entries.indptr) < self.n_rows) & np.isnan(self.fill)
+        has_missing = (np.diff(entries.indptr) < self.n_rows) & np.isnan(self.fill)
         gaps = np.flatnonzero(np.isnan(entries.data))
-        has_gaps[entries.indptr.searchsorted(gaps, "right") - 1] = True
-        return has_gaps
+        has_missing[entries.indptr.searchsorted(gaps, "right") - 1] = True
+        return has_missing
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """The table with one column's cells in another order."""

@@ -8,11 +8,11 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from treelearn._data import containers
-from treelearn._data.columns import Numbers
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_ROWS, check_limit
-from treelearn._data.scalars import DESCRIPTIONS, interpret
+from treelearn._data.readers import containers
+from treelearn._data.readers.columns import Numbers
+from treelearn._data.readers.scalars import DESCRIPTIONS, interpret
 
 _MOST_EVIDENT_CLASSES = 100
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.containers import take_rows
 from treelearn._data.labels import Labels, as_columns
+from treelearn._data.readers.containers import take_rows
+from treelearn._data.readers.sources import open_column, open_source
 from treelearn._data.schema import Schema
-from treelearn._data.sources import open_column, open_source
 from treelearn._data.table import Table
 from treelearn._data.targets import open_outputs, read_finite_numbers
 from treelearn._data.weights import (

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 from treelearn._runtime.memory cimport Arena
 
 cdef enum CellType:
-    FLOAT32, FLOAT64, LEVEL_CODE
+    FLOAT32, FLOAT64, CATEGORY_CODE
 
 
 cdef struct ColumnView:

@@ -12,7 +12,7 @@ cdef enum:
     TILE_CELLS = 65536
 
 cdef dict CELL_TYPES = {
-    np.dtype(np.float32): FLOAT32, np.dtype(np.float64): FLOAT64, np.dtype(np.int32): LEVEL_CODE
+    np.dtype(np.float32): FLOAT32, np.dtype(np.float64): FLOAT64, np.dtype(np.int32): CATEGORY_CODE
 }
 
 

@@ -5,44 +5,48 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest, NodeKind
 
 
 @dataclass(frozen=True, slots=True)
 class Region:
-    """Some values of one column: a range of numbers or a set of levels, and perhaps missing."""
+    """Some values of one column: a range of numbers or a set of categories, and perhaps missing."""
 
     has_missing: bool = True
     above: float | None = None
     at_most: float = math.inf
     #: None for numbers.
-    levels: frozenset[int] | None = None
-    #: Whether it holds the levels that are not listed.
+    categories: frozenset[int] | None = None
+    #: Whether it holds the categories that are not listed.
     is_inverse: bool = False
 
     @property
     def has_values(self) -> bool:
-        if self.levels is not None:
-            return self.is_inverse or bool(self.levels)
+        if self.categories is not None:
+            return self.is_inverse or bool(self.categories)
         return self.above is None or self.above < self.at_most
 
     def __and__(self, other: Self) -> Self:
         both = replace(self, has_missing=self.has_missing and other.has_missing)
-        if self.levels is None or other.levels is None:
+        if self.categories is None or other.categories is None:
             lows = [low for low in (self.above, other.above) if low is not None]
             return replace(
                 both, above=max(lows, default=None), at_most=min(self.at_most, other.at_most)
             )
         if self.is_inverse and other.is_inverse:
-            return replace(both, levels=self.levels | other.levels)
+            return replace(both, categories=self.categories | other.categories)
         if self.is_inverse:
-            return replace(both, levels=other.levels - self.levels, is_inverse=False)
-        levels = self.levels - other.levels if other.is_inverse else self.levels & other.levels
-        return replace(both, levels=levels)
+            return replace(both, categories=other.categories - self.categories, is_inverse=False)
+        categories = (
+            self.categories - other.categories
+            if other.is_inverse
+            else self.categories & other.categories
+        )
+        return replace(both, categories=categories)
 
 
-#: A child's position, `SHARES` or `STAY`, and values that go there.
+#: A child's position, `ALL_CHILDREN` or `STAY`, and values that go there.
 Branch = tuple[int, Region]
 
 
@@ -78,8 +82,11 @@ class Branches:
         """They part all values among them. A soft threshold is taken at its centre."""
         span, default = slice(*self._key_start[node : node + 2]), self._default[node]
         keys, children = self._key[span], self._key_child[span]
-        if self._kind[node] == NodeKind.LEVELS:
-            branches, nothing = _part_levels(keys, children, default), Region(levels=frozenset())
+        if self._kind[node] == NodeKind.CATEGORIES:
+            branches, nothing = (
+                _part_categories(keys, children, default),
+                Region(categories=frozenset()),
+            )
         else:
             if self._kind[node] != NodeKind.CUTS:
                 keys, children, default = [self._threshold[node]], [0], 1
@@ -90,17 +97,21 @@ class Branches:
             if child == self._missing[node]:
                 branches[at] = (
                     child,
-                    Region(True, region.above, region.at_most, region.levels, region.is_inverse),
+                    Region(
+                        True, region.above, region.at_most, region.categories, region.is_inverse
+                    ),
                 )
                 return branches
         return [*branches, (self._missing[node], nothing)]
 
 
-def _part_levels(keys: list[float], children: list[int], default: int) -> list[Branch]:
+def _part_categories(keys: list[float], children: list[int], default: int) -> list[Branch]:
     listed = defaultdict(list)
     for key, child in zip(keys, children, strict=True):
         if child != default:
             listed[child].append(int(key))
     others = frozenset().union(*listed.values())
-    branches = [(child, Region(False, levels=frozenset(each))) for child, each in listed.items()]
-    return [*branches, (default, Region(False, levels=others, is_inverse=True))]
+    branches = [
+        (child, Region(False, categories=frozenset(each))) for child, each in listed.items()
+    ]
+    return [*branches, (default, Region(False, categories=others, is_inverse=True))]

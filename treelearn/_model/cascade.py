@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.lookalikes import KnownRows
+from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
-from treelearn._model.grove import Grove
+from treelearn._model.compact_forest import CompactForest
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Layer:
-    groves: Sequence[Grove]
+    groves: Sequence[CompactForest]
     #: For each known row, the vectors from trees that did not see it.
     held_out: NDArray[np.floating]
 
@@ -63,7 +63,7 @@ class Cascade:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         layers = [
-            Layer([Grove.from_state(grove) for grove in layer["groves"]], layer["held_out"])
+            Layer([CompactForest.from_state(grove) for grove in layer["groves"]], layer["held_out"])
             for layer in state["layers"]
         ]
         schema, known = Schema.from_state(state["schema"]), KnownRows(**state["known"])

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.packing import pack, unpack
 
 # In place of a child: the row goes to every child, in proportion to the children's weights.
-SHARES = -1
+ALL_CHILDREN = -1
 # In place of a child: the row ends at this node, and takes its value.
 STAY = -2
 _MIN_PACKED_NODES = 1000
@@ -24,7 +24,7 @@ class NodeKind(IntEnum):
 
     LEAF = 0
     THRESHOLD = 1  # child 0 if the value is at most `threshold`, else child 1
-    LEVELS = 2  # the child listed for the level in the node's table, else `default_child`
+    CATEGORIES = 2  # the child listed for the category in the node's table, else `default_child`
     CUTS = 3  # the child listed for the first key that is at least the value, else the default
     # Child 0's share of the row falls linearly from all at the first of two keys to half at
     # `threshold`, and on to none at the second. Child 1 takes the rest.
@@ -42,7 +42,7 @@ class Forest:
     first_child, n_children
         Siblings are adjacent. `first_child` counts from the tree's root.
     missing_child, default_child
-        A position among the node's children, `SHARES` or `STAY`.
+        A position among the node's children, `ALL_CHILDREN` or `STAY`.
     n_keys, key, key_child
         Each node's table, in order of node and then of key.
     weight, impurity, gain
@@ -85,10 +85,10 @@ class Forest:
         return marks
 
     @property
-    def shares_rows(self) -> bool:
+    def has_fractional_rows(self) -> bool:
         """Whether a row may reach several leaves of one tree."""
         children = np.r_[self.missing_child, self.default_child]
-        return bool((children == SHARES).any() or (self.kind == NodeKind.SOFT).any())
+        return bool((children == ALL_CHILDREN).any() or (self.kind == NodeKind.SOFT).any())
 
     def roots(self) -> NDArray[np.int64]:
         """Where each tree starts, and where the last one ends."""
@@ -103,14 +103,14 @@ class Forest:
         parents[(self._root_of_node() + self.first_child)[owner] + position] = owner
         return parents
 
-    def speakers(self) -> NDArray[np.int64]:
+    def effective_nodes(self) -> NDArray[np.int64]:
         """Each node itself, or for an empty branch its parent."""
         return np.where(self.weight > 0, np.arange(len(self.kind)), self.parents())
 
     def depths(self) -> NDArray[np.int64]:
         return self.fold_ancestors(np.ones(len(self.kind), np.int64), np.add, 0)
 
-    def branch_shares(self) -> NDArray[np.float64]:
+    def branch_fractions(self) -> NDArray[np.float64]:
         """Each node's share of its own and its siblings' weight."""
         parents = self.parents()
         totals = np.bincount(parents + 1, self.weight)[parents + 1]
@@ -133,7 +133,7 @@ class Forest:
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
         return totals[:-1]
 
-    def share_gains(
+    def gain_fractions(
         self, n_columns: int, tree_weights: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
         """Each column's share of the gain. With weights, trees count by those, not by gains."""

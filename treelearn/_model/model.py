@@ -8,29 +8,27 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
-from scipy.special import expit, log_expit, softmax
 
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.schema import Schema
 from treelearn._data.table import SparseTable, Table
-from treelearn._model.bytewise import BytewisePredictor
+from treelearn._model.features.derived import attribute_to_sources, derive_columns, widen_schema
+from treelearn._model.features.lookups import Lookup
 from treelearn._model.forest import Forest
-from treelearn._model.lanes import lay_out_lanes
-from treelearn._model.lookups import Lookup, derive_columns, pass_back, widen_schema
+from treelearn._model.links import IDENTITY, Link, get_link
+from treelearn._model.predict.byte_layout import make_byte_layout
+from treelearn._model.predict.bytewise import BytewisePredictor
+from treelearn._model.predict.tree_predictor import TreePredictor
 from treelearn._model.smoothing import Smoothing, finish_smoothing, prepare_smoothing
 from treelearn._model.votes import (
     Votes,
     choose_classes,
     count_votes,
     pick_classes,
-    samme_shares,
     weigh_by_costs,
     weighted_median,
 )
-from treelearn._model.walker import Walker
-from treelearn._runtime.threads import team_for
-
-Link = Literal["identity", "logistic", "softmax", "one_vs_rest", "samme", "exp"]
+from treelearn._runtime.threads import thread_pool_for
 
 # The byte-wise predictor pays for a whole tile of rows, and codes every column that it uses.
 _MIN_BYTEWISE_ROWS = 48
@@ -58,20 +56,20 @@ class Model:
         For "majority", the number of classes of each output.
     tree_weights
         For "majority" and "median", how much each tree counts. None makes them equal.
-    lookups
+    derived
         They derive further columns, which the trees number after the table's own.
     """
 
     schema: Schema
     forest: Forest
     base: NDArray[np.float64]
-    link: Link = "identity"
+    link: Link = IDENTITY
     combine: Literal["sum", "mean", "majority", "median", "vote"] = "sum"
     smoothing: Smoothing | None = None
     costs: NDArray[np.float64] | None = None
     n_classes: tuple[int, ...] = ()
     tree_weights: NDArray[np.float64] | None = None
-    lookups: tuple[Lookup, ...] = ()
+    derived: tuple[Lookup, ...] = ()
 
     @property
     def trees_per_round(self) -> int:
@@ -83,9 +81,9 @@ class Model:
         forest = Forest.concatenate([member.forest for member in members])
         return replace(members[0], forest=forest, combine="vote")
 
-    def on_derived(self) -> Self:
+    def with_derived_inputs(self) -> Self:
         """The model for a table that has the derived columns already."""
-        return replace(self, schema=widen_schema(self.schema, self.lookups), lookups=())
+        return replace(self, schema=widen_schema(self.schema, self.derived), derived=())
 
     def as_sum(self) -> "Model":
         """Of a model whose trees are added, averaged or counted: one that only adds them."""
@@ -104,12 +102,12 @@ class Model:
             return weighted_median(self.forest.value[nodes, 0], self.weigh_trees())[:, None]
         sums = np.empty((table.n_rows, len(self.base)))
         sums[:] = self.base
-        self._add_values(derive_columns(table, self.lookups), sums, n_jobs)
+        self._add_values(derive_columns(table, self.derived), sums, n_jobs)
         if self.combine == "mean":
             sums /= self.forest.n_trees
         return sums
 
-    def predict_shares(self, table: Table) -> NDArray[np.float64]:
+    def predict_probabilities(self, table: Table) -> NDArray[np.float64]:
         """The class probabilities, from trees whose values are class shares."""
         if self.combine == "vote":
             votes = (member._vote_in_committee(table) for member in self.members)
@@ -122,7 +120,7 @@ class Model:
     def predict_classes(self, table: Table) -> NDArray[np.intp]:
         """Each row's class. A tie goes to the one that smoothing favours, or else to the first."""
         if self.combine == "vote":
-            return self.predict_shares(table).argmax(axis=1)
+            return self.predict_probabilities(table).argmax(axis=1)
         return choose_classes(self.predict_raw(table, None), self.costs, self.favours)[0]
 
     @property
@@ -135,29 +133,15 @@ class Model:
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
         """The sums after each round, whose trees add to every output once."""
-        sums, table = np.tile(self.base, (table.n_rows, 1)), derive_columns(table, self.lookups)
+        sums, table = np.tile(self.base, (table.n_rows, 1)), derive_columns(table, self.derived)
         for trees in self.forest.split(self.trees_per_round):
             replace(self, forest=trees)._add_values(table, sums, n_jobs)
             yield sums.copy()
 
-    def apply_link(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
-        if self.link == "samme":
-            return samme_shares(sums)
-        if self.link == "exp":
-            return np.exp(sums)
-        if self.link == "one_vs_rest":
-            return softmax(log_expit(sums), axis=1)
-        if self.link == "logistic":
-            shares = np.empty((len(sums), 2))
-            expit(-sums[:, 0], out=shares[:, 0])
-            expit(sums[:, 0], out=shares[:, 1])
-            return shares
-        return softmax(sums, axis=1) if self.link == "softmax" else sums
-
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:
         """Each row's leaf in each tree, numbered within the tree."""
-        with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
-            return self.walker.find_leaves(derive_columns(table, self.lookups), team)
+        with thread_pool_for(n_jobs, table.n_rows * self.forest.n_trees) as thread_pool:
+            return self.tree_predictor.find_leaves(derive_columns(table, self.derived), thread_pool)
 
     def trace_paths(self, table: Table, n_jobs: int | None) -> csr_matrix:
         """A matrix of rows by nodes, with a 1 wherever the row passes through the node."""
@@ -181,7 +165,9 @@ class Model:
     def importances(self) -> NDArray[np.float64]:
         """Each input column's share of the gain. Trees that are not summed count by weight."""
         tree_weights = None if self.combine == "sum" else self.weigh_trees()
-        return pass_back(self.forest.share_gains(self.n_columns, tree_weights), self.lookups)
+        return attribute_to_sources(
+            self.forest.gain_fractions(self.n_columns, tree_weights), self.derived
+        )
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -189,29 +175,29 @@ class Model:
             "schema": self.schema.to_state(),
             "forest": self.forest.to_state(),
             "base": self.base,
-            "link": self.link,
+            "link": self.link.name,
             "combine": self.combine,
             "smoothing": self.smoothing,
             "costs": self.costs,
             "tree_weights": self.tree_weights,
             "n_classes": list(self.n_classes),
-            "lookups": [lookup.to_state() for lookup in self.lookups],
+            "lookups": [lookup.to_state() for lookup in self.derived],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema, forest = Schema.from_state(state["schema"]), Forest.from_state(state["forest"])
         plain = {
-            name: state[name]
-            for name in ("base", "link", "combine", "smoothing", "costs", "tree_weights")
+            name: state[name] for name in ("base", "combine", "smoothing", "costs", "tree_weights")
         }
+        plain["link"] = get_link(state["link"])
         lookups = tuple(map(Lookup.from_state, state["lookups"]))
-        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), lookups=lookups)
+        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), derived=lookups)
 
     @property
     def n_columns(self) -> int:
         """With the derived ones."""
-        return widen_schema(self.schema, self.lookups).n_columns
+        return widen_schema(self.schema, self.derived).n_columns
 
     def _vote_in_committee(self, table: Table) -> Votes:
         sums = self.smoothed.predict_raw(table, None)
@@ -221,18 +207,18 @@ class Model:
 
     def _add_values(self, table: Table, sums: NDArray[np.float64], n_jobs: int | None) -> None:
         if self.forest.n_trees:
-            with team_for(n_jobs, table.n_rows * self.forest.n_trees) as team:
-                self._predictor_for(table).add_values(table, sums, team)
+            with thread_pool_for(n_jobs, table.n_rows * self.forest.n_trees) as thread_pool:
+                self._predictor_for(table).add_values(table, sums, thread_pool)
 
-    def _predictor_for(self, table: Table) -> Walker | BytewisePredictor:
+    def _predictor_for(self, table: Table) -> TreePredictor | BytewisePredictor:
         n_trees = self.forest.n_trees
         if table.n_rows < _MIN_BYTEWISE_ROWS or n_trees < _MIN_BYTEWISE_TREES:
-            return self.walker
+            return self.tree_predictor
         if self._bytewise is None or (
             isinstance(table, SparseTable)
             and len(self._bytewise.columns) > _MAX_SPARSE_COLUMNS_PER_TREE * n_trees
         ):
-            return self.walker
+            return self.tree_predictor
         return self._bytewise
 
     @cached_property
@@ -255,10 +241,10 @@ class Model:
         return Model(self.schema, forest, np.zeros(forest.value.shape[1]))
 
     @cached_property
-    def walker(self) -> Walker:
-        return Walker(self.forest, self.n_columns)
+    def tree_predictor(self) -> TreePredictor:
+        return TreePredictor(self.forest, self.n_columns)
 
     @cached_property
     def _bytewise(self) -> BytewisePredictor | None:
-        lanes = lay_out_lanes(self.forest)
+        lanes = make_byte_layout(self.forest)
         return None if lanes is None else BytewisePredictor(self.forest, lanes)

@@ -7,10 +7,10 @@ from treelearn._runtime.memory cimport Arena, Growable
 cdef enum:
     LEAF = 0
     THRESHOLD = 1
-    LEVELS = 2
+    CATEGORIES = 2
     CUTS = 3
     SOFT = 4
-    SHARES = -1
+    ALL_CHILDREN = -1
     STAY = -2
 
 

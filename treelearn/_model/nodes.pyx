@@ -10,7 +10,7 @@ from treelearn._runtime.memory cimport reserve
 
 import numpy as np
 
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest
 
 cdef Node NEW_LEAF = Node(LEAF, -1, 0, 0, 0, 0, 0, 0, NAN, 0, NAN, 0)

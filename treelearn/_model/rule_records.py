@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from treelearn._data.decoding import decode_level, decode_threshold
-from treelearn._data.encodings import PLAIN, Levels
+from treelearn._data.decoding import decode_category, decode_threshold
+from treelearn._data.encodings import PLAIN, CategoricalEncoding
 from treelearn._data.labels import as_keys
 from treelearn._data.schema import Schema
 from treelearn._model.rules import Condition, RuleModel
@@ -36,10 +36,10 @@ def _describe(condition: Condition, schema: Schema) -> tuple[str | int, str, Any
     encoding = schema.encodings.get(condition.column, PLAIN)
     if condition.operator in ("is missing", "is not missing"):
         return name, condition.operator, None
-    if not isinstance(encoding, Levels):
+    if not isinstance(encoding, CategoricalEncoding):
         return name, condition.operator, decode_threshold(encoding, condition.threshold)
-    codes = list(condition.levels)
+    codes = list(condition.categories)
     if encoding.declared_order is not None:
         listed = set(codes)
         codes = [code for code in encoding.declared_order.tolist() if code in listed]
-    return name, "in", [decode_level(encoding, code) for code in codes]
+    return name, "in", [decode_category(encoding, code) for code in codes]

@@ -23,11 +23,11 @@ class Condition:
     column: int
     operator: Literal["<=", ">", "in", "is missing", "is not missing"]
     threshold: float = 0.0
-    levels: tuple[int, ...] = ()
+    categories: tuple[int, ...] = ()
 
     @classmethod
-    def on_levels(cls, column: int, levels: NDArray[Any]) -> Self:
-        return cls(column, "in", levels=tuple(levels.astype(int).tolist()))
+    def on_categories(cls, column: int, categories: NDArray[Any]) -> Self:
+        return cls(column, "in", categories=tuple(categories.astype(int).tolist()))
 
     def holds(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
         if self.operator == "<=":
@@ -35,13 +35,13 @@ class Condition:
         if self.operator == ">":
             return values > self.threshold
         if self.operator == "in":
-            # A missing value is read as the spare place after the last level, as higher ones are.
+            # A missing value is read as the spare place after the last category, as higher ones are.
             return self._is_listed[np.fmin(values, len(self._is_listed) - 1).astype(np.intp)]
         return np.isnan(values) == (self.operator == "is missing")
 
     @functools.cached_property
     def _is_listed(self) -> NDArray[np.bool_]:
-        return np.bincount(self.levels, minlength=max(self.levels) + 2) > 0
+        return np.bincount(self.categories, minlength=max(self.categories) + 2) > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +100,7 @@ class RuleModel:
     def committee(cls, members: Sequence[Any]) -> Self:
         return cls(members[0].schema, tuple(member.rule_sets[0] for member in members))
 
-    def predict_shares(self, table: Table) -> NDArray[np.float64]:
+    def predict_probabilities(self, table: Table) -> NDArray[np.float64]:
         scores = self._score(table)[1]
         return scores / scores.sum(axis=1, keepdims=True)
 
@@ -162,7 +162,7 @@ class RuleModel:
 def _rule_state(rule: Rule) -> dict[str, Any]:
     return {
         "conditions": [
-            [each.column, each.operator, each.threshold, list(each.levels)]
+            [each.column, each.operator, each.threshold, list(each.categories)]
             for each in rule.conditions
         ],
         "label": rule.label,
@@ -174,7 +174,7 @@ def _rule_state(rule: Rule) -> dict[str, Any]:
 
 def _rule_from_state(state: dict[str, Any]) -> Rule:
     conditions = tuple(
-        Condition(column, operator, threshold, tuple(levels))
-        for column, operator, threshold, levels in state["conditions"]
+        Condition(column, operator, threshold, tuple(categories))
+        for column, operator, threshold, categories in state["conditions"]
     )
     return Rule(conditions, state["label"], state["coverage"], state["errors"], state["vote"])

@@ -8,18 +8,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.lookalikes import KnownRows
 from treelearn._data.patches import Cutter, Window
+from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
-from treelearn._model.grove import Grove
+from treelearn._model.compact_forest import CompactForest
 
 
 @dataclass(frozen=True)
 class Scan:
     window: Window
     #: Each has the trees of the first fold, then as many of the second, and so on.
-    groves: Sequence[Grove]
+    groves: Sequence[CompactForest]
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Scans:
         for scan in self.scans:
             window = scan.window
             for grove in scan.groves:
-                # A slot may have a column for numbers and one for levels.
-                shares = grove.forest.share_gains(2 * window.n_slots).reshape(2, -1).sum(axis=0)
+                # A slot may have a column for numbers and one for categories.
+                shares = grove.forest.gain_fractions(2 * window.n_slots).reshape(2, -1).sum(axis=0)
                 amounts = shares.repeat(window.n_places) / window.n_places
                 totals += np.bincount(window.columns.ravel(), amounts, len(totals))
         return totals / (totals.sum() or 1)
@@ -83,7 +83,10 @@ class Scans:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         scans = [
-            Scan(Window(**scan["window"]), [Grove.from_state(each) for each in scan["groves"]])
+            Scan(
+                Window(**scan["window"]),
+                [CompactForest.from_state(each) for each in scan["groves"]],
+            )
             for scan in state["scans"]
         ]
         schema, known = Schema.from_state(state["schema"]), KnownRows(**state["known"])

@@ -15,7 +15,7 @@ Smoothing = Literal["laplace", "prior"]
 
 def prepare_smoothing(tree: Forest, smoothing: Smoothing) -> Forest:
     """A tree whose predictions `finish_smoothing` turns into smoothed probabilities."""
-    weight = tree.weight[tree.speakers()][:, None]
+    weight = tree.weight[tree.effective_nodes()][:, None]
     if smoothing == "prior":
         return replace(tree, value=np.hstack([tree.value, weight]))
     return replace(tree, value=(tree.value * weight + 1) / (weight + tree.value.shape[1]))

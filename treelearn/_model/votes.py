@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 #: For each row, a class and the confidence in it.
 Votes = tuple[NDArray[np.intp], NDArray[np.float64]]
@@ -71,11 +70,6 @@ def samme_decision(votes: NDArray[np.float64]) -> NDArray[np.float64]:
     if n_classes == 2:
         return 2 * (votes[:, 1] - votes[:, 0])
     return (n_classes * votes - 1) / max(n_classes - 1, 1)
-
-
-def samme_shares(votes: NDArray[np.float64]) -> NDArray[np.float64]:
-    n_classes = votes.shape[1]
-    return softmax(votes * (n_classes / max(n_classes - 1, 1) ** 2), axis=1)
 
 
 def weighted_median(

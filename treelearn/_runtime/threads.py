@@ -6,7 +6,7 @@ import os
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
 
 # Starting a thread costs about as much as handling this many cells of a table.
 _CELLS_PER_THREAD = 20_000
@@ -34,7 +34,7 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, min([n_cores + 1 + n_jobs, *limits]))
 
 
-def team_for(n_jobs: int | None, n_cells: int) -> Team:
-    """A team no larger than a job of `n_cells` cells can keep busy."""
+def thread_pool_for(n_jobs: int | None, n_cells: int) -> ThreadPool:
+    """A thread_pool no larger than a job of `n_cells` cells can keep busy."""
     worthwhile = n_cells // _CELLS_PER_THREAD
-    return Team(min(count_threads(n_jobs), worthwhile) if worthwhile > 1 else 1)
+    return ThreadPool(min(count_threads(n_jobs), worthwhile) if worthwhile > 1 else 1)

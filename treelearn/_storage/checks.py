@@ -6,17 +6,22 @@ from typing import Any, get_args
 import numpy as np
 
 from treelearn._base import TreeEstimator
-from treelearn._data.columns import Kind
-from treelearn._data.encodings import Levels
+from treelearn._data.encodings import CategoricalEncoding
 from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
-from treelearn._data.lookalikes import KnownRows
 from treelearn._data.patches import Cutter
+from treelearn._data.readers.columns import Kind
+from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
 from treelearn._model.cascade import Cascade
-from treelearn._model.forest import SHARES, STAY, Forest, NodeKind
-from treelearn._model.grove import Grove
-from treelearn._model.lookups import MAX_COMBINATIONS, Lookup, LookupModel, count_combinations
-from treelearn._model.model import Link, Model
+from treelearn._model.compact_forest import CompactForest
+from treelearn._model.features.lookups import (
+    MAX_COMBINATIONS,
+    Lookup,
+    LookupModel,
+    count_combinations,
+)
+from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
 
@@ -108,17 +113,19 @@ def _check_schema(schema: Schema) -> None:
     for index, encoding in schema.encodings.items():
         is_sound = _is_count(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
         require(is_sound and encoding.pairs.ndim == 1, "a column's type")
-        if isinstance(encoding, Levels):
-            require([isinstance(text, str) for text in encoding.texts], "a column's levels")
+        if isinstance(encoding, CategoricalEncoding):
+            require([isinstance(text, str) for text in encoding.texts], "a column's categories")
             if (order := encoding.declared_order) is not None:
                 require(_is_array(order, "i4", None), "a column's order")
                 require((order >= 0) & (order < len(encoding)), "a column's order")
 
 
-def _count_levels(schema: Schema, columns: Any) -> Any:
-    """As `n_levels` does, for any columns, and with no array as long as the table is wide."""
+def _count_categories(schema: Schema, columns: Any) -> Any:
+    """As `n_categories` does, for any columns, and with no array as long as the table is wide."""
     known = sorted(
-        (at, len(each)) for at, each in schema.encodings.items() if isinstance(each, Levels)
+        (at, len(each))
+        for at, each in schema.encodings.items()
+        if isinstance(each, CategoricalEncoding)
     )
     places, counts = np.array([*known, (2**62, -1)]).T
     found = places.searchsorted(columns)
@@ -162,7 +169,7 @@ def _check_shapes(forest: Forest) -> None:
         )
     children = forest.key_child
     is_known = (children >= STAY) & (children < n_children.repeat(forest.n_keys))
-    require(is_known & (children != SHARES), "the branches")
+    require(is_known & (children != ALL_CHILDREN), "the branches")
 
 
 def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int) -> None:
@@ -170,17 +177,17 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int
     _check_shapes(forest)
     require(forest.first_output >= 0, "the outputs of the trees")
     require(forest.first_output <= n_outputs - forest.value.shape[1], "the outputs of the trees")
-    kind, n_levels = forest.kind, _count_levels(schema, forest.column)
+    kind, n_categories = forest.kind, _count_categories(schema, forest.column)
     require(forest.is_leaf | ((forest.column >= 0) & (forest.column < n_columns)), "the columns")
-    require((kind == NodeKind.LEVELS) == (n_levels >= 0), "the types of the tests")
+    require((kind == NodeKind.CATEGORIES) == (n_categories >= 0), "the types of the tests")
     is_threshold, is_soft = kind == NodeKind.THRESHOLD, kind == NodeKind.SOFT
     require(~np.isnan(forest.threshold[is_threshold | is_soft]), "the thresholds")
     require(np.r_[forest.n_keys[is_threshold] == 0, forest.n_keys[is_soft] == 2], "the thresholds")
     owner, keys = np.arange(len(kind)).repeat(forest.n_keys), forest.key
-    rises = (keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (n_levels[owner[1:]] < 0))
+    rises = (keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (n_categories[owner[1:]] < 0))
     require(np.r_[~np.isnan(keys), rises | (np.diff(owner) > 0)], "the tables of the nodes")
-    is_level = (keys == np.floor(keys)) & (keys >= 0) & (keys < n_levels[owner])
-    require(is_level | (n_levels[owner] < 0), "the levels of the tests")
+    is_category = (keys == np.floor(keys)) & (keys >= 0) & (keys < n_categories[owner])
+    require(is_category | (n_categories[owner] < 0), "the categories of the tests")
 
 
 def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool) -> None:
@@ -190,7 +197,6 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
     n_outputs, n_trees = len(model.base), len(model.forest.n_nodes)
     _check_forest(model.forest, model.schema, model.n_columns, n_outputs)
     require((n_trees > 0) != has_learners, "the number of trees")
-    require(model.link in get_args(Link), "the link")
     require(
         model.combine in ("sum", "mean", "majority", "median", "vote"), "the rule for the trees"
     )
@@ -199,7 +205,7 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
         require(model.forest.value.shape[1] == n_outputs, "the outputs of the trees")
     require(model.n_classes in ((), n_classes), "the number of classes")
     if n_classes and not has_learners:
-        require(n_outputs == sum(n_classes) - (model.link == "logistic"), "the number of classes")
+        require(n_outputs == model.link.count_scores(sum(n_classes)), "the number of classes")
     require(model.costs is None or _is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
     if model.tree_weights is not None:
         require(_is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
@@ -218,11 +224,11 @@ def _check_lookup(lookup: Lookup, schema: Schema) -> None:
     categories = lookup.categories
     for part in categories.parts:
         require(_is_count(part.column, 0, schema.n_columns), "a lookup's columns")
-        n_levels = int(_count_levels(schema, part.column))
+        n_categories = int(_count_categories(schema, part.column))
         if part.edges is not None:
-            require(n_levels < 0 and _is_array(part.edges, "f8", None), "a lookup's ranges")
-            n_levels = len(part.edges) + 1
-        require(_is_count(part.n_codes, 1, 2**31) and part.n_codes == n_levels + 1, "a lookup")
+            require(n_categories < 0 and _is_array(part.edges, "f8", None), "a lookup's ranges")
+            n_categories = len(part.edges) + 1
+        require(_is_count(part.n_codes, 1, 2**31) and part.n_codes == n_categories + 1, "a lookup")
     require(count_combinations(categories.parts) <= MAX_COMBINATIONS, "a lookup's size")
     if categories.keys is None:
         require(len(categories.parts) == 1, "a lookup's keys")
@@ -237,7 +243,7 @@ def _check_encoder(model: LookupModel) -> None:
     for lookup in model.lookups:
         _check_lookup(lookup, model.schema)
     singles = sorted(
-        [at] for at, each in model.schema.encodings.items() if isinstance(each, Levels)
+        [at] for at, each in model.schema.encodings.items() if isinstance(each, CategoricalEncoding)
     )
     require([each.categories.columns for each in model.lookups[: len(singles)]] == singles, "it")
 
@@ -256,17 +262,20 @@ def _check_rules(model: RuleModel, n_classes: int) -> None:
             )
             for each in rule.conditions:
                 require(_is_count(each.column, 0, model.schema.n_columns), "a rule's column")
-                n_levels = int(_count_levels(model.schema, each.column))
+                n_categories = int(_count_categories(model.schema, each.column))
                 if each.operator == "in":
-                    require([_is_count(at, 0, n_levels) for at in each.levels] or False, "a rule")
+                    require(
+                        [_is_count(at, 0, n_categories) for at in each.categories] or False,
+                        "a rule",
+                    )
                 elif each.operator not in ("is missing", "is not missing"):
-                    require(each.operator in ("<=", ">") and n_levels < 0, "a rule's test")
+                    require(each.operator in ("<=", ">") and n_categories < 0, "a rule's test")
 
 
-def _check_grove(grove: Grove, schema: Schema, n_columns: int) -> None:
+def _check_grove(grove: CompactForest, schema: Schema, n_columns: int) -> None:
     forest = grove.forest
     _check_forest(forest, schema, n_columns, forest.value.shape[1])
-    require(forest.n_trees > 0 and (forest.kind <= NodeKind.LEVELS).all(), "a forest")
+    require(forest.n_trees > 0 and (forest.kind <= NodeKind.CATEGORIES).all(), "a forest")
     require(np.r_[forest.missing_child, forest.default_child, forest.key_child] >= 0, "a forest")
     require(forest.is_leaf | (forest.n_children == 2), "a forest")
     if grove.shares is not None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 import treelearn
 from treelearn._base import TreeEstimator
-from treelearn._data.columns import object_array
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import spell, unspell
+from treelearn._data.readers.columns import object_array
 from treelearn._storage import pandas_values
 
 MAX_NESTING = 64

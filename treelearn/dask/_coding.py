@@ -11,13 +11,13 @@ from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
-from treelearn._grow.hist.binning import code_columns
-from treelearn._grow.hist.bins import BinScheme, place_codes
-from treelearn._grow.hist.gradients import round_sizes
-from treelearn._grow.losses import Floats, Loss
-from treelearn._grow.row_sampling import RowSampler
 from treelearn._runtime.seeds import derive_seed
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.boosting.row_sampling import RowSampler
+from treelearn._train.hist.binning import code_columns
+from treelearn._train.hist.bins import BinScheme, place_codes
+from treelearn._train.hist.gradients import round_sizes
+from treelearn._train.losses.losses import Floats, Loss
 from treelearn.dask._partitions import Reader
 
 # A thread takes a shard at a time, and one of this size stays in the cache between its passes.
@@ -102,7 +102,7 @@ class Recipe:
         assert isinstance(data.table, DenseTable)
         code_start = place_codes(self.scheme, data.table.n_rows)
         codes = np.zeros(code_start[-1], np.uint8)
-        code_columns(self.scheme, data.table, codes, code_start, Team(1))
+        code_columns(self.scheme, data.table, codes, code_start, ThreadPool(1))
         sizes = None
         if data.sizes is not None and not is_validation:
             sizes = round_sizes(np.minimum(data.sizes, self.enough), self.size_scale)

@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.columns import Kind
-from treelearn._data.encodings import Encoding, Levels, Ordered
+from treelearn._data.encodings import CategoricalEncoding, Encoding, Ordered
 from treelearn._data.errors import InputError
 from treelearn._data.identifiers import is_identifier
-from treelearn._data.scalars import DESCRIPTIONS
-from treelearn._grow.hist.bins import MIN_IDENTIFIER_ROWS
+from treelearn._data.readers.columns import Kind
+from treelearn._data.readers.scalars import DESCRIPTIONS
+from treelearn._train.hist.bins import MIN_IDENTIFIER_ROWS
 
 Floats = NDArray[np.float64]
 
-# Every level has a cell in each histogram that is sent. Summaries keep spares, since a level may
+# Every category has a cell in each histogram that is sent. Summaries keep spares, since a category may
 # be common in the whole table and not in any part of it.
-MAX_LEVELS, _MAX_SUMMARY_LEVELS = 10_000, 50_000
+MAX_CATEGORIES, _MAX_SUMMARY_CATEGORIES = 10_000, 50_000
 _POINTS_PER_BIN, _LEAST_POINTS = 8, 2048
 _SAMPLE_ROWS = 25_000
 
@@ -29,7 +29,7 @@ class NumberSummary:
 
     kind: Kind
     time_zone: str | None
-    has_gaps: bool
+    has_missing: bool
     values: Floats
     weights: Floats
     n_points: int
@@ -39,8 +39,8 @@ class NumberSummary:
     @classmethod
     def of(cls, encoding: Ordered, cells: Floats, weights: Floats | None, max_bins: int) -> Self:
         is_known = ~np.isnan(cells)
-        has_gaps, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _LEAST_POINTS)
-        if has_gaps:
+        has_missing, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _LEAST_POINTS)
+        if has_missing:
             cells, weights = cells[is_known], None if weights is None else weights[is_known]
         if is_rounded := len(encoding.pairs) > 0:
             cells = encoding.pairs.real[cells.astype(np.intp)]
@@ -52,7 +52,7 @@ class NumberSummary:
         else:
             values, weights = _add_equal(cells, weights)
         kind, zone = encoding.kind, encoding.time_zone
-        return cls(kind, zone, has_gaps, *_thin(values, weights, n_points), n_points, is_rounded)
+        return cls(kind, zone, has_missing, *_thin(values, weights, n_points), n_points, is_rounded)
 
     @property
     def is_empty(self) -> bool:
@@ -69,63 +69,63 @@ class NumberSummary:
 
 
 @dataclass(frozen=True)
-class LevelSummary:
+class CategorySummary:
     kind: Kind
     time_zone: str | None
-    has_gaps: bool
+    has_missing: bool
     #: By text, or by the pair of a number: its weight and its rows. The heaviest are kept.
-    levels: dict[Any, tuple[float, int]] = field(repr=False)
+    categories: dict[Any, tuple[float, int]] = field(repr=False)
 
     @classmethod
-    def of(cls, encoding: Levels, cells: Floats, weights: Floats | None) -> Self:
+    def of(cls, encoding: CategoricalEncoding, cells: Floats, weights: Floats | None) -> Self:
         codes = np.nan_to_num(cells + 1).astype(np.intp)
         sizes, counts = (np.bincount(codes, each, len(encoding) + 1) for each in (weights, None))
         tallies = zip(sizes[1:].tolist(), counts[1:].tolist(), strict=True)
-        levels = dict(zip([*encoding.pairs.tolist(), *encoding.texts], tallies, strict=True))
-        levels = _keep_heaviest(levels, _MAX_SUMMARY_LEVELS)
-        return cls(encoding.kind, encoding.time_zone, bool(counts[0]), levels)
+        categories = dict(zip([*encoding.pairs.tolist(), *encoding.texts], tallies, strict=True))
+        categories = _keep_heaviest(categories, _MAX_SUMMARY_CATEGORIES)
+        return cls(encoding.kind, encoding.time_zone, bool(counts[0]), categories)
 
     @property
     def is_empty(self) -> bool:
-        return not self.levels
+        return not self.categories
 
     def merge(self, other: Self) -> Self:
-        levels = dict(self.levels)
-        for level, (size, count) in other.levels.items():
-            own_size, own_count = levels.get(level, (0, 0))
-            levels[level] = own_size + size, own_count + count
-        return replace(self, levels=_keep_heaviest(levels, _MAX_SUMMARY_LEVELS))
+        categories = dict(self.categories)
+        for category, (size, count) in other.categories.items():
+            own_size, own_count = categories.get(category, (0, 0))
+            categories[category] = own_size + size, own_count + count
+        return replace(self, categories=_keep_heaviest(categories, _MAX_SUMMARY_CATEGORIES))
 
-    def to_encoding(self) -> Levels:
-        kept = _keep_heaviest(self.levels, MAX_LEVELS)
+    def to_encoding(self) -> CategoricalEncoding:
+        kept = _keep_heaviest(self.categories, MAX_CATEGORIES)
         pairs = np.sort(np.array([each for each in kept if not isinstance(each, str)], complex))
         texts = tuple(sorted(each for each in kept if isinstance(each, str)))
-        return Levels(self.kind, self.time_zone, pairs, texts)
+        return CategoricalEncoding(self.kind, self.time_zone, pairs, texts)
 
-    def list_sizes(self, encoding: Levels) -> Floats:
+    def list_sizes(self, encoding: CategoricalEncoding) -> Floats:
         """A few rows, however heavy, are no evidence about their identifier."""
-        tallies = [self.levels[each] for each in (*encoding.pairs.tolist(), *encoding.texts)]
+        tallies = [self.categories[each] for each in (*encoding.pairs.tolist(), *encoding.texts)]
         sizes, counts = np.reshape(tallies, (-1, 2)).T
-        if is_identifier(len(self.levels), sum(count for _, count in self.levels.values())):
+        if is_identifier(len(self.categories), sum(count for _, count in self.categories.values())):
             return sizes * (counts >= MIN_IDENTIFIER_ROWS)
         return sizes
 
 
-ColumnSummary = NumberSummary | LevelSummary
+ColumnSummary = NumberSummary | CategorySummary
 
 
 def summarise_column(
     encoding: Encoding, cells: Floats, weights: Floats | None, max_bins: int
 ) -> ColumnSummary:
-    if isinstance(encoding, Levels):
-        return LevelSummary.of(encoding, cells, weights)
+    if isinstance(encoding, CategoricalEncoding):
+        return CategorySummary.of(encoding, cells, weights)
     return NumberSummary.of(encoding, cells, weights, max_bins)
 
 
 def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
     """A partition in which a column is empty says nothing of its type."""
     if first.is_empty or second.is_empty:
-        return replace(second if first.is_empty else first, has_gaps=True)
+        return replace(second if first.is_empty else first, has_missing=True)
     kinds = {first.kind, second.kind} - {"empty"}
     if type(first) is not type(second) or len({DESCRIPTIONS[kind] for kind in kinds}) > 1:
         held = [DESCRIPTIONS.get(each.kind, "text") for each in (first, second)]
@@ -135,8 +135,8 @@ def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
         )
     # Numbers take in booleans, and datetimes take in dates.
     kind, zone = max(kinds, default="empty"), first.time_zone or second.time_zone
-    has_gaps = first.has_gaps or second.has_gaps
-    return replace(first.merge(second), kind=kind, time_zone=zone, has_gaps=has_gaps)
+    has_missing = first.has_missing or second.has_missing
+    return replace(first.merge(second), kind=kind, time_zone=zone, has_missing=has_missing)
 
 
 def _add_equal(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -154,7 +154,7 @@ def _thin(values: Floats, weights: Floats, n_points: int) -> tuple[Floats, Float
     return _add_equal(values[np.r_[0, places, -1]], shares)
 
 
-def _keep_heaviest(levels: dict[Any, Any], n: int) -> dict[Any, Any]:
-    if len(levels) <= n:
-        return levels
-    return dict(heapq.nlargest(n, levels.items(), key=lambda item: item[1]))
+def _keep_heaviest(categories: dict[Any, Any], n: int) -> dict[Any, Any]:
+    if len(categories) <= n:
+        return categories
+    return dict(heapq.nlargest(n, categories.items(), key=lambda item: item[1]))

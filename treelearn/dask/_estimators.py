@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn._grow.boosting import count_rounds
+from treelearn._train.boosting.loop import count_rounds
 from treelearn.dask._partitions import Reader, list_pieces, pair_partitions
 from treelearn.dask._scoring import combine_r2, tally_accuracy, tally_errors
 from treelearn.dask._summary import summarise

@@ -10,9 +10,9 @@ import numpy as np
 from dask.delayed import Delayed
 from narwhals.dependencies import get_pandas
 
-from treelearn._data.containers import as_array, as_frame, is_library_vector
 from treelearn._data.errors import InputError
-from treelearn._data.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of
+from treelearn._data.readers.containers import as_array, as_frame, is_library_vector
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data

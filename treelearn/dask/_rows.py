@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._grow.losses import Floats
-from treelearn.dask._crew import Crew
+from treelearn._train.losses.losses import Floats
+from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._shards import DIGIT_BITS, Nodes, Reply, flip_negatives
 
 
 class RemoteRows:
-    def __init__(self, crew: Crew) -> None:
-        self.crew, self.recipe = crew, crew.recipe
-        size, n_training, n_validation = _integers(crew.ask("count")).tolist() or (0, 0, 0)
+    def __init__(self, coordinator: Coordinator) -> None:
+        self.coordinator, self.recipe = coordinator, coordinator.recipe
+        size, n_training, n_validation = _integers(coordinator.ask("count")).tolist() or (0, 0, 0)
         if not n_training:
             raise ValueError("No rows are left to train on. Lower validation_fraction.")
         self.validates = n_validation > 0
         self.size_scale, self.size_bits = self.recipe.size_scale, size.bit_length()
 
     def update(self) -> float:
-        loss, weight, held_loss, held_weight, *self.magnitudes = _sum(self.crew.ask("update"))
+        loss, weight, held_loss, held_weight, *self.magnitudes = _sum(
+            self.coordinator.ask("update")
+        )
         self.held_loss = held_loss / (held_weight or 1)
         return loss / weight
 
@@ -31,30 +33,32 @@ class RemoteRows:
 
     def draw(self, seed: int) -> None:
         if self.recipe.sampler.share < 1:
-            self.magnitudes = _sum(self.crew.ask("draw", seed))
+            self.magnitudes = _sum(self.coordinator.ask("draw", seed))
 
     def plant(self, output: int) -> tuple[list[float], NDArray[np.int64]]:
         magnitudes = self.magnitudes[2 * output : 2 * output + 2]
-        return magnitudes, _integers(self.crew.ask("plant", output, magnitudes, self.size_bits))
+        return magnitudes, _integers(
+            self.coordinator.ask("plant", output, magnitudes, self.size_bits)
+        )
 
     def divide(self, requests: NDArray[np.uint8], n_summed: int) -> Any:
         if n_summed:
-            return _integers(self.crew.ask("divide", requests, n_summed))
-        self.crew.tell("divide", requests, 0)
+            return _integers(self.coordinator.ask("divide", requests, n_summed))
+        self.coordinator.tell("divide", requests, 0)
         return ()
 
     def weigh(self, node_of_part: Nodes, sizes: Floats) -> Floats:
         """The weight in each leaf, given the size of its drawn rows."""
         if not self.recipe.is_weighted and self.recipe.sampler.share >= 1:
             return sizes
-        reply = self.crew.ask("weigh", node_of_part, len(sizes))
+        reply = self.coordinator.ask("weigh", node_of_part, len(sizes))
         return _integers(reply) / self.recipe.weight_scale
 
     def find_quantiles(self, output: int, node_of_part: Nodes, n_nodes: int) -> Floats:
         """Of each leaf's residuals as float32, a digit at a time."""
         prefixes, nodes, wanted = np.zeros(n_nodes, np.uint32), np.arange(n_nodes), None
         for shift in range(32 - DIGIT_BITS, -1, -DIGIT_BITS):
-            reply = self.crew.ask("count_digits", output, node_of_part, prefixes, shift)
+            reply = self.coordinator.ask("count_digits", output, node_of_part, prefixes, shift)
             weights = _integers(reply).reshape(n_nodes, -1)
             ends = weights.cumsum(axis=1)
             if wanted is None:
@@ -66,7 +70,7 @@ class RemoteRows:
         return np.where(ends[:, -1] > 0, bits.view(np.float32), 0).astype(np.float64)
 
     def add_values(self, output: int, by_part: Floats) -> None:
-        self.crew.tell("add_values", output, by_part)
+        self.coordinator.tell("add_values", output, by_part)
 
 
 def _integers(reply: Reply) -> NDArray[np.int64]:

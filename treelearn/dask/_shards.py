@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
-from treelearn._grow.hist.bins import lay_out_plainly
-from treelearn._grow.hist.shard import Scratch, ShardRows
-from treelearn._grow.losses import Floats, ScoredRows
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.hist.bins import lay_out_plainly
+from treelearn._train.hist.shard import Scratch, ShardRows
+from treelearn._train.losses.losses import Floats, ScoredRows
 from treelearn.dask._coding import Coded, Recipe
 from treelearn.dask._paging import Pager
 
@@ -62,7 +62,7 @@ class Shard:
         self.parts = ShardRows(table, weights, sizes, self.trains, keep)
         blank = DenseTable(n_rows, 0)
         data = TrainingData(blank, recipe.schema, targets.T, None, weights, weights, None, n_rows)
-        self.rows = rows = ScoredRows.at_base(data, recipe.loss, Team(1))
+        self.rows = rows = ScoredRows.at_base(data, recipe.loss, ThreadPool(1))
         rows.scores, rows.gradients, rows.hessians = map(
             keep, (rows.scores, rows.gradients, rows.hessians)
         )

@@ -10,23 +10,23 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from treelearn._data.columns import object_array
-from treelearn._data.encodings import PLAIN, Levels
+from treelearn._data.encodings import PLAIN, CategoricalEncoding
 from treelearn._data.labels import Labels
-from treelearn._data.ranks import rank_table
+from treelearn._data.ranks.ranks import rank_table
+from treelearn._data.readers.columns import object_array
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
 from treelearn._data.weights import check_total, class_factors
-from treelearn._grow.hist.binning import place_edges
-from treelearn._grow.hist.bins import BinScheme, lay_out_bins
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.hist.binning import place_edges
+from treelearn._train.hist.bins import BinScheme, lay_out_bins
 from treelearn.dask._columns import (
-    MAX_LEVELS,
+    MAX_CATEGORIES,
+    CategorySummary,
     ColumnSummary,
     Floats,
-    LevelSummary,
     NumberSummary,
     merge_columns,
     summarise_column,
@@ -99,7 +99,7 @@ class Summary:
         encodings = {
             at: column.to_encoding()
             for at, column in enumerate(self.columns)
-            if isinstance(column, LevelSummary) or column.kind != "number"
+            if isinstance(column, CategorySummary) or column.kind != "number"
         }
         return Schema(self.header.n_columns, self.header.names, encodings)
 
@@ -119,28 +119,29 @@ class Summary:
             table, self.schema, self.targets, self.labels, sizes, weights, None, n_rows
         )
 
-    def list_gaps(self) -> list[bool]:
-        """The levels that the schema has no room for are read as missing."""
+    def list_missing_columns(self) -> list[bool]:
+        """The categories that the schema has no room for are read as missing."""
         return [
-            each.has_gaps or len(getattr(each, "levels", ())) > MAX_LEVELS for each in self.columns
+            each.has_missing or len(getattr(each, "levels", ())) > MAX_CATEGORIES
+            for each in self.columns
         ]
 
-    def choose_bins(self, max_bins: int, min_level_size: float) -> BinScheme:
-        ranks, level_sizes = {}, [np.empty(0)]
+    def choose_bins(self, max_bins: int, min_category_size: float) -> BinScheme:
+        ranks, category_sizes = {}, [np.empty(0)]
         n_ranks = np.zeros(len(self.columns), np.int32)
         for at, column in enumerate(self.columns):
-            if isinstance(column, LevelSummary):
-                levels = self.schema.encodings[at]
-                assert isinstance(levels, Levels)
-                level_sizes.append(column.list_sizes(levels) * self.size_factor)
+            if isinstance(column, CategorySummary):
+                categories = self.schema.encodings[at]
+                assert isinstance(categories, CategoricalEncoding)
+                category_sizes.append(column.list_sizes(categories) * self.size_factor)
             elif not column.is_empty:
                 self._warn_if_rounded(at, column, max_bins)
                 table = DenseTable(len(column.values), 1, column.values[:, None])
                 ordered = np.full(1, -1, np.int32)
-                ranks[at] = rank_table(table, ordered, Team(1), max_bins, column.weights)
+                ranks[at] = rank_table(table, ordered, ThreadPool(1), max_bins, column.weights)
                 n_ranks[at] = ranks[at].n_ranks[0]
-        sizes = np.concatenate(level_sizes)
-        scheme = lay_out_bins(self.schema.n_levels, n_ranks, sizes, min_level_size)
+        sizes = np.concatenate(category_sizes)
+        scheme = lay_out_bins(self.schema.n_categories, n_ranks, sizes, min_category_size)
         for at, own in ranks.items():
             place_edges(own, scheme.bin_start[at:], scheme.edges)
         return scheme

@@ -11,18 +11,19 @@ from distributed import Client
 from treelearn._data.limits import check_limit
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Boosted, Plan, run_rounds
-from treelearn._grow.hist.bins import BinScheme, lay_out_plainly, place_codes
-from treelearn._grow.hist.gradients import choose_size_scale
-from treelearn._grow.hist.remote import RemoteGrower
-from treelearn._grow.hist.settings import HistSettings
-from treelearn._grow.losses import Floats, Loss, unit_for
-from treelearn._grow.own_loss import OwnLoss
-from treelearn._grow.row_sampling import RowSampler
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
+from treelearn._train.boosting.loop import Boosted, Plan, run_rounds
+from treelearn._train.boosting.presets import TreeParams, choose_shapes
+from treelearn._train.boosting.row_sampling import RowSampler
+from treelearn._train.hist.bins import BinScheme, lay_out_plainly, place_codes
+from treelearn._train.hist.gradients import choose_size_scale
+from treelearn._train.hist.remote import RemoteGrower
+from treelearn._train.hist.settings import HistSettings
+from treelearn._train.losses.custom_loss import CustomLoss
+from treelearn._train.losses.losses import Floats, Loss, unit_for
 from treelearn.dask._coding import Recipe
-from treelearn.dask._crew import Crew
+from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._partitions import Partition, Reader
 from treelearn.dask._rows import RemoteRows
 from treelearn.dask._summary import Summary
@@ -33,7 +34,6 @@ from treelearn.ensemble._hist_planning import (
     PLAIN_ROUNDS,
     HistBooster,
 )
-from treelearn.ensemble._shapes import Shape, choose_shapes
 
 _MIN_DEEP_ROWS, _PATIENCE = 500_000, 30
 # A cell has 63 bits for the size and the hessian.
@@ -62,8 +62,10 @@ class Training:
         booster._mix, booster._n_lookups = mix, 0
         booster._show_settings(shapes, rate, n_rounds, has_vectors=False, ordered=[])
         recipe = self._write_recipe(data, loss, by_class, list(settings.values()), mix)
-        with closing(Crew(client, self.training, self.validation, recipe, booster.n_jobs)) as crew:
-            rows = RemoteRows(crew)
+        with closing(
+            Coordinator(client, self.training, self.validation, recipe, booster.n_jobs)
+        ) as coordinator:
+            rows = RemoteRows(coordinator)
             if not rows.validates and (self.validation or booster.early_stopping is True):
                 raise ValueError("There are no validation rows. Give more, or a larger fraction.")
             table, one_row = self._make_blank(recipe.scheme, data)
@@ -86,7 +88,7 @@ class Training:
             loss = booster._make_loss(data)
         except ValueError as error:
             raise ValueError(f"{error} The counts are those of a summary of y.") from None
-        return OwnLoss.of(booster.loss, loss, data) if callable(booster.loss) else loss
+        return CustomLoss.of(booster.loss, loss, data) if callable(booster.loss) else loss
 
     def _choose(self) -> tuple[str | None, float, int]:
         """Early stopping takes the place of the probes, which would cost several fits."""
@@ -99,7 +101,7 @@ class Training:
         rate = PLAIN_RATE if booster.learning_rate == "auto" else booster.learning_rate
         return mix, rate, n_rounds
 
-    def _read(self, shape: Shape, rate: float, data: TrainingData, loss: Loss) -> HistSettings:
+    def _read(self, shape: TreeParams, rate: float, data: TrainingData, loss: Loss) -> HistSettings:
         depth = min(shape.max_depth or _MAX_DEPTH + 1, _MAX_DEPTH + 1)
         n_leaves = shape.max_leaf_nodes or 2**depth
         if min(n_leaves, 2**depth) > 2**_MAX_DEPTH:
@@ -133,7 +135,7 @@ class Training:
             reader=self.reader,
             schema=data.schema,
             labels=data.labels,
-            scheme=summary.choose_bins(booster.max_bins, settings[-1].min_level_size),
+            scheme=summary.choose_bins(booster.max_bins, settings[-1].min_category_size),
             loss=loss,
             sampler=booster._make_sampler(),
             seed=booster._seed,
@@ -149,7 +151,7 @@ class Training:
     def _make_blank(self, scheme: BinScheme, data: TrainingData) -> tuple[Any, TrainingData]:
         """A table of one row, which is missing wherever some row is."""
         codes = np.zeros(place_codes(scheme, 1)[-1], np.uint8)
-        cells = np.where([self.summary.list_gaps()], np.nan, 0)
+        cells = np.where([self.summary.list_missing_columns()], np.nan, 0)
         table = DenseTable(1, len(scheme.n_bins), cells)
         one_row = replace(data, table=table, targets=data.targets[:1], sizes=None, weights=None)
         return lay_out_plainly(scheme, codes, 1, has_panels=False), one_row

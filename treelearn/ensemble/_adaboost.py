@@ -19,20 +19,21 @@ from treelearn._data.parameters import (
     N_JOBS,
     RANDOM_STATE,
     Boolean,
+    Constraint,
     Instance,
     Integer,
     OneOf,
     Real,
-    Rule,
     check_parameters,
 )
 from treelearn._data.training import TrainingData, read_targets_alone
-from treelearn._grow.reweighting import R2_LOSSES, Fit, Floats, Round, boost_r2, boost_samme
 from treelearn._model.forest import Forest
+from treelearn._model.links import IDENTITY, SAMME
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._model.votes import choose_classes, samme_decision, weighted_median
 from treelearn._runtime.seeds import derive_seed
+from treelearn._train.boosting.adaboost import R2_LOSSES, Fit, Floats, Round, boost_r2, boost_samme
 from treelearn.ensemble._weak_learners import (
     OtherEstimators,
     RankedTrees,
@@ -48,7 +49,7 @@ _PARAMETERS = """\
     learning_rate : float, default=1.0
         A factor on each learner's weight, and so on how far it shifts the rows' weights.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their levels. Names, positions
+        Text and categorical columns are always split by subsets of their categories. Names, positions
         or a mask add other columns to them. Another estimator than a plain CART must be told
         itself.
     n_jobs : int, default=-1
@@ -86,7 +87,7 @@ def _takes_a_table(method: Any) -> Any:
 
 
 class _AdaBoost(TreeList, TreeEstimator):
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
         "estimator": OneOf(None) | Instance(BaseEstimator, "a scikit-learn estimator"),
         "n_estimators": Integer(1, 2**31 - 1),
         "learning_rate": Real(0, open_low=True),
@@ -195,7 +196,7 @@ class _AdaBoost(TreeList, TreeEstimator):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Fit]:
         if is_plain_cart(self.estimator_):
-            check_parameters(self.estimator_, self.estimator_._rules)
+            check_parameters(self.estimator_, self.estimator_._constraints)
             data = self._read_training_data(X, y, sample_weight)
             return data, RankedTrees(self.estimator_, data, self._seed, self.n_jobs).fit
         if self._list_categorical() != "from_dtype":
@@ -221,7 +222,7 @@ class _AdaBoost(TreeList, TreeEstimator):
             data.schema,
             forest,
             np.zeros(forest.value.shape[1]),
-            link="samme" if data.labels else "identity",
+            link=SAMME if data.labels else IDENTITY,
             combine="majority" if data.labels else "median",
             n_classes=data.labels.n_classes if data.labels else (),
             tree_weights=np.array([each.say for each in rounds]),
@@ -306,7 +307,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._fitted_model().apply_link(self._count_votes(X))
+        return self._fitted_model().link.apply(self._count_votes(X))
 
     @_takes_a_table
     def predict_log_proba(self, X: Any) -> Floats:
@@ -346,7 +347,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         ------
         ndarray of shape (n_samples, n_classes)
         """
-        return map(self._fitted_model().apply_link, self._count_votes_by_round(X))
+        return map(self._fitted_model().link.apply, self._count_votes_by_round(X))
 
     @_takes_a_table
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
@@ -406,7 +407,10 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
     [300.0]
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**_AdaBoost._rules, "loss": OneOf(*R2_LOSSES)}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **_AdaBoost._constraints,
+        "loss": OneOf(*R2_LOSSES),
+    }
     loss: str
 
     def __init__(

@@ -13,26 +13,32 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from treelearn import _settings
-from treelearn._base import SharesClassifier, TreeList
-from treelearn._data.bags import RowLine
+from treelearn._base import ProbabilityClassifier, TreeList
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
     N_JOBS,
     Boolean,
+    Constraint,
     Integer,
     OneOf,
     Real,
-    Rule,
 )
+from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
-from treelearn._grow.bagging import Floats, Nursery, count_draws, rank_usable, run_jobs
-from treelearn._grow.out_of_bag import OutOfBag
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.votes import pick_classes
 from treelearn._runtime.seeds import derive_seed
+from treelearn._train.bagging.bagging import (
+    BaggingContext,
+    Floats,
+    count_draws,
+    rank_usable,
+    run_jobs,
+)
+from treelearn._train.bagging.out_of_bag import OutOfBag
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
@@ -46,8 +52,8 @@ _OUT_OF_BAG_RESULTS = (
 
 
 class BaseForest(TreeList, BinaryTrees):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BinaryTrees._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BinaryTrees._constraints,
         "n_estimators": Integer(1, 2**31 - 1),
         "bootstrap": Boolean(),
         "max_samples": OneOf(None) | Integer(1) | Real(0, open_low=True),
@@ -77,7 +83,9 @@ class BaseForest(TreeList, BinaryTrees):
         """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
         model = self._fitted_model()
         cls = CARTClassifier if is_classifier(self) else CARTRegressor
-        shared = {name: value for name, value in self.get_params().items() if name in cls._rules}
+        shared = {
+            name: value for name, value in self.get_params().items() if name in cls._constraints
+        }
         if shared.get("class_weight") == "balanced_subsample":
             shared["class_weight"] = "balanced"
         template = cls(**shared, splitter=self._splitter)
@@ -114,15 +122,15 @@ class BaseForest(TreeList, BinaryTrees):
             else:
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()
-            nursery = self._prepare_nursery(data)
+            context = self._prepare_nursery(data)
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
-            n_earlier, digest = forests[0].n_trees if forests else 0, nursery.digest_draws()
+            n_earlier, digest = forests[0].n_trees if forests else 0, context.digest_draws()
             new_seeds = [(seed,) for seed in seeds[n_earlier:]]
             if not forests or digest != self._bags[0]:
                 self._bags = digest, n_earlier
             label = type(self).__name__ if self.verbose else None
             trees = run_jobs(
-                Nursery.grow, (nursery,), new_seeds, nursery.n_cells, self.n_jobs, label
+                BaggingContext.grow, (context,), new_seeds, context.n_cells, self.n_jobs, label
             )
             if new_seeds:
                 forests.append(Forest.concatenate(trees, len(new_seeds)))
@@ -132,13 +140,13 @@ class BaseForest(TreeList, BinaryTrees):
                 forest,
                 np.zeros(forest.value.shape[1]),
                 combine="majority" if getattr(self, "voting", None) == "hard" else "mean",
-                n_classes=nursery.settings.n_classes,
+                n_classes=context.settings.n_classes,
             )
             self.n_outputs_, self.max_features_ = (
                 data.targets.shape[1],
-                nursery.settings.max_features,
+                context.settings.max_features,
             )
-            self._judge(OutOfBag(data, nursery, self._model, seeds, self._bags[1], self.n_jobs))
+            self._judge(OutOfBag(data, context, self._model, seeds, self._bags[1], self.n_jobs))
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
@@ -179,7 +187,7 @@ class BaseForest(TreeList, BinaryTrees):
             if getattr(self, name):
                 raise ValueError(f"{name} is only available if bootstrap=True.")
 
-    def _prepare_nursery(self, data: TrainingData) -> Nursery:
+    def _prepare_nursery(self, data: TrainingData) -> BaggingContext:
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
         settings = replace(
             self._read_settings(data, self._splitter),
@@ -190,7 +198,7 @@ class BaseForest(TreeList, BinaryTrees):
         if not isinstance(n_draws, int | np.integer):
             n_draws = count_draws(n_draws * data.total_size)
         return replace(
-            Nursery.of(data, ranks, RowLine.of(data, ranks, columns), settings),
+            BaggingContext.of(data, ranks, BootstrapSampler.of(data, ranks, columns), settings),
             balances_each_bag=getattr(self, "class_weight", None) == "balanced_subsample",
             n_draws=int(n_draws) if self.bootstrap else None,
             ccp_alpha=self.ccp_alpha,
@@ -239,10 +247,10 @@ def _check_left_out(n_left_out: int, n_rows: int) -> None:
         )
 
 
-class ForestClassifier(SharesClassifier, BaseForest):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BaseForest._rules,
-        "criterion": CARTClassifier._rules["criterion"],
+class ForestClassifier(ProbabilityClassifier, BaseForest):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseForest._constraints,
+        "criterion": CARTClassifier._constraints["criterion"],
         "class_weight": CLASS_WEIGHT | OneOf("balanced_subsample"),
         "voting": OneOf("soft", "hard"),
     }
@@ -272,9 +280,9 @@ class ForestClassifier(SharesClassifier, BaseForest):
 
 
 class ForestRegressor(RegressorMixin, BaseForest):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BaseForest._rules,
-        "criterion": CARTRegressor._rules["criterion"],
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseForest._constraints,
+        "criterion": CARTRegressor._constraints["criterion"],
     }
 
     def predict(self, X: Any) -> Floats:

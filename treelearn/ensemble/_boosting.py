@@ -9,40 +9,48 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from treelearn import _settings
-from treelearn._data.containers import take_table_rows
 from treelearn._data.errors import InputError
-from treelearn._data.holdout import hold_out
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
     RANDOM_STATE,
     Boolean,
+    Constraint,
     Fraction,
     Integer,
     OneOf,
     Real,
-    Rule,
 )
+from treelearn._data.readers.containers import take_table_rows
+from treelearn._data.sampling.splitting import hold_out
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Plan, Schedule, boost, count_rounds
-from treelearn._grow.hist.columns import ColumnRules
-from treelearn._grow.hist.settings import HistSettings
-from treelearn._grow.losses import Loss
-from treelearn._grow.own_loss import OwnLoss
-from treelearn._grow.row_sampling import RowSampler
-from treelearn._model.lookups import Lookup, list_sources
+from treelearn._model.features.derived import list_sources
+from treelearn._model.features.lookups import Lookup
+from treelearn._model.links import SOFTMAX
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
-from treelearn._runtime.team import Team
-from treelearn._runtime.threads import team_for
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._runtime.threads import thread_pool_for
+from treelearn._train.boosting.loop import Plan, Schedule, boost, count_rounds
+from treelearn._train.boosting.row_sampling import RowSampler
+from treelearn._train.hist.columns import ColumnConstraints
+from treelearn._train.hist.settings import HistSettings
+from treelearn._train.losses.custom_loss import CustomLoss
+from treelearn._train.losses.losses import Loss
+from treelearn.ensemble._additive import (
+    AdditiveClassifier,
+    AdditiveEnsemble,
+    AdditiveRegressor,
+    Floats,
+    flatten_single,
+)
 from treelearn.ensemble._scoring import ScorerName, make_scorer
-from treelearn.ensemble._sums import Floats, SumClassifier, SumOfTrees, SumRegressor, flatten_single
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0}
-CLASSIFIER_RULES = {"loss": OneOf("log_loss") | CALLABLE, "class_weight": CLASS_WEIGHT}
-REGRESSOR_RULES = {
+CLASSIFIER_CONSTRAINTS = {"loss": OneOf("log_loss") | CALLABLE, "class_weight": CLASS_WEIGHT}
+REGRESSOR_CONSTRAINTS = {
     "loss": OneOf("squared_error", "absolute_error", "huber", "quantile", *_POWERS, "tweedie")
     | CALLABLE,
     "quantile": Real(0, 1, open_low=True, open_high=True),
@@ -51,9 +59,9 @@ REGRESSOR_RULES = {
 }
 
 
-class Booster(SumOfTrees, ABC):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **SumOfTrees._rules,
+class Booster(AdditiveEnsemble, ABC):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **AdditiveEnsemble._constraints,
         "n_estimators": Integer(1, 2**31 - 1),
         "learning_rate": Real(0, open_low=True),
         "max_leaf_nodes": _settings.MAX_LEAF_NODES,
@@ -139,15 +147,15 @@ class Booster(SumOfTrees, ABC):
             training, validation = self._set_aside(training, X_val, y_val, sample_weight_val)
             loss = self._make_loss(training)
             if callable(self.loss):
-                loss = OwnLoss.of(self.loss, loss, training)
+                loss = CustomLoss.of(self.loss, loss, training)
             if earlier:
                 _check_same_task(earlier, loss)
-            with team_for(self.n_jobs, training.table.n_cells) as team:
-                plan = self._plan(training, loss, earlier, validation is not None, team)
+            with thread_pool_for(self.n_jobs, training.table.n_cells) as thread_pool:
+                plan = self._plan(training, loss, earlier, validation is not None, thread_pool)
                 schedule = self._make_schedule(plan, X if X_val is None else X_val, validation)
                 empty = ForestBuilder(plan.n_values).to_forest()
                 start = earlier or Model(training.schema, empty, loss.base, loss.link)
-                result = boost(start, plan, loss, training, validation, schedule, team)
+                result = boost(start, plan, loss, training, validation, schedule, thread_pool)
             n_earlier, is_relative = count_rounds(start), callable(self.loss)
             self.train_score_ = _extend(
                 self.train_score_, n_earlier, result.training_scores, is_relative
@@ -167,7 +175,12 @@ class Booster(SumOfTrees, ABC):
 
     @abstractmethod
     def _plan(
-        self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
+        self,
+        data: TrainingData,
+        loss: Loss,
+        earlier: Model | None,
+        validates: bool,
+        thread_pool: ThreadPool,
     ) -> Plan: ...
 
     def _make_sampler(self) -> RowSampler:
@@ -200,7 +213,7 @@ class Booster(SumOfTrees, ABC):
         schema = data.schema
         sources = list_sources(schema, lookups)
         directions = _settings.read_directions(self.monotonic_cst, schema)
-        if directions is not None and loss.link == "softmax" and len(loss.base) > 1:
+        if directions is not None and loss.link is SOFTMAX and len(loss.base) > 1:
             raise InputError(
                 f"monotonic_cst needs a regression or two classes, but y has {len(loss.base)}."
             )
@@ -209,11 +222,11 @@ class Booster(SumOfTrees, ABC):
         interactions = _settings.read_interactions(self.interaction_cst, schema)
         return HistSettings(
             learning_rate=learning_rate,
-            columns=ColumnRules(usable, n_per_tree, sources, interactions),
+            columns=ColumnConstraints(usable, n_per_tree, sources, interactions),
             max_features=_settings.count_features(shape.max_features, n_per_tree),
             max_leaves=shape.max_leaf_nodes,
             max_depth=shape.max_depth,
-            min_leaf_size=_settings.least_size(shape.min_samples_leaf, data, unlimited=1),
+            min_leaf_size=_settings.resolve_min_samples(shape.min_samples_leaf, data, unlimited=1),
             min_leaf_hessian=shape.min_child_weight,
             l1=self.l1_regularization,
             l2=shape.l2_regularization,
@@ -248,7 +261,7 @@ class Booster(SumOfTrees, ABC):
 
 def _check_same_task(model: Model, loss: Loss) -> None:
     check_outputs(len(loss.base), len(model.base))
-    if loss.link != model.link:
+    if loss.link is not model.link:
         raise ValueError(
             "With warm_start=True, loss cannot change between one that fits the logarithm of the "
             "mean ('poisson', 'gamma', 'tweedie') and one that does not."
@@ -264,7 +277,7 @@ def _extend(scores: Floats, n_earlier: int, more: list[float], is_relative: bool
     return np.r_[scores[:n_earlier], np.add(more, scores[n_earlier] if is_relative else 0)]
 
 
-class BoostingRegressor(SumRegressor, Booster):
+class BoostingRegressor(AdditiveRegressor, Booster):
     _predicts_several = True
     quantile: float
     huber_delta: float | str
@@ -301,7 +314,7 @@ class BoostingRegressor(SumRegressor, Booster):
         return Loss.squared_error(data)
 
 
-class BoostingClassifier(SumClassifier, Booster):
+class BoostingClassifier(AdditiveClassifier, Booster):
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Give the result of :meth:`decision_function` after each round.
 
@@ -328,7 +341,7 @@ class BoostingClassifier(SumClassifier, Booster):
         ------
         ndarray of shape (n_samples, n_classes)
         """
-        return map(self._fitted_model().apply_link, self._staged_raw(X))
+        return map(self._fitted_model().link.apply, self._staged_raw(X))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """Give the result of :meth:`predict` after each round.

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from treelearn._base import SharesClassifier
-from treelearn._data.lookalikes import Lookalikes
-from treelearn._data.parameters import CLASS_WEIGHT, SPLITTER, Integer, OneOf, Real, Rule
-from treelearn._grow.bagging import rank_usable
-from treelearn._grow.cascading import CascadeGrower, GrownLayer, choose_step
+from treelearn._base import ProbabilityClassifier
+from treelearn._data.parameters import CLASS_WEIGHT, SPLITTER, Constraint, Integer, OneOf, Real
+from treelearn._data.sampling.duplicates import DuplicateGroups
 from treelearn._model.cascade import Cascade
-from treelearn.ensemble._groves import FOREST_PARAMETERS, GroveEstimator
+from treelearn._train.bagging.bagging import rank_usable
+from treelearn._train.bagging.cascading import CascadeGrower, GrownLayer, choose_step
+from treelearn.ensemble._deep_base import FOREST_PARAMETERS, BaseDeepEstimator
 
 _CLASS_WEIGHT = """
     class_weight : dict or "balanced", default=None
@@ -68,9 +68,9 @@ def _describe(*, is_classifier: bool) -> str:
         Their names, if ``X`` had any."""
 
 
-class BaseDeepForest(GroveEstimator):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **GroveEstimator._rules,
+class BaseDeepForest(BaseDeepEstimator):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseDeepEstimator._constraints,
         "cv": OneOf(None) | Integer(2) | SPLITTER,
         "max_layers": Integer(1, 2**31 - 1),
         "n_iter_no_change": Integer(1),
@@ -98,15 +98,15 @@ class BaseDeepForest(GroveEstimator):
         -------
         self
         """
-        with self._fitting(), self._planting(None) as planter:
+        with self._fitting(), self._planting(None) as trainer:
             kinds = self._list_kinds()
             data = self._read_training_data(X, y, sample_weight)
-            groups = Lookalikes.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
+            groups = DuplicateGroups.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
             is_given = not (self.cv is None or isinstance(self.cv, int | np.integer))
             grower = CascadeGrower(
                 data=data,
-                lookalikes=groups,
-                planter=planter,
+                duplicates=groups,
+                trainer=trainer,
                 kinds=kinds,
                 n_trees=self.n_estimators,
                 folds=groups.follow(self.cv, X, y, data) if is_given else self.cv,
@@ -119,7 +119,7 @@ class BaseDeepForest(GroveEstimator):
                 islice(grower.grow_layers(self._draw_seed()), self.max_layers)
             ):
                 grown.append(last)
-                planter.progress.set_postfix(layer=index + 1, score=last.score)
+                trainer.progress.set_postfix(layer=index + 1, score=last.score)
                 rise = last.score - grown[best].score
                 n_idle = n_idle + 1 if index and rise <= self.tol else 0
                 best = index if rise > 1e-9 else best
@@ -159,7 +159,7 @@ class BaseDeepForest(GroveEstimator):
         return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
 
 
-class DeepForestClassifier(SharesClassifier, BaseDeepForest):
+class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest):
     __doc__ = f"""A cascade of forests for classification, which fits a raw table.
 
 {_describe(is_classifier=True)}
@@ -176,7 +176,10 @@ class DeepForestClassifier(SharesClassifier, BaseDeepForest):
     (150, 12)
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**BaseDeepForest._rules, "class_weight": CLASS_WEIGHT}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseDeepForest._constraints,
+        "class_weight": CLASS_WEIGHT,
+    }
 
     def __init__(
         self,

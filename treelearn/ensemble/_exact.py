@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from treelearn._data.parameters import Rule
+from treelearn._data.parameters import Constraint
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Plan
-from treelearn._grow.hist.bins import bin_table
-from treelearn._grow.hist.grower import HistGrower
-from treelearn._grow.losses import Loss
 from treelearn._model.model import Model
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.boosting.loop import Plan
+from treelearn._train.hist.bins import bin_table
+from treelearn._train.hist.grower import HistGrower
+from treelearn._train.losses.losses import Loss
 from treelearn.ensemble._boosting import (
-    CLASSIFIER_RULES,
-    REGRESSOR_RULES,
+    CLASSIFIER_CONSTRAINTS,
+    REGRESSOR_CONSTRAINTS,
     Booster,
     BoostingClassifier,
     BoostingRegressor,
@@ -53,12 +53,17 @@ class _ExactBooster(Booster):
     _follows_xgboost = True
 
     def _plan(
-        self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
+        self,
+        data: TrainingData,
+        loss: Loss,
+        earlier: Model | None,
+        validates: bool,
+        thread_pool: ThreadPool,
     ) -> Plan:
         settings = self._read_settings(self, self.learning_rate, data, loss)
         settings = replace(settings, min_kept_gain=self.min_split_gain)
-        table = bin_table(data, None, settings.min_level_size, team)
-        grower = HistGrower(table, data, settings, loss, team)
+        table = bin_table(data, None, settings.min_category_size, thread_pool)
+        grower = HistGrower(table, data, settings, loss, thread_pool)
         return Plan(growers=[grower], n_rounds=self.n_estimators)
 
 
@@ -77,7 +82,10 @@ class GBDTClassifier(BoostingClassifier, _ExactBooster):
     ['check', 'fine']
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**_ExactBooster._rules, **CLASSIFIER_RULES}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **_ExactBooster._constraints,
+        **CLASSIFIER_CONSTRAINTS,
+    }
 
     def __init__(
         self,
@@ -127,7 +135,10 @@ class GBDTRegressor(BoostingRegressor, _ExactBooster):
     [340.0]
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**_ExactBooster._rules, **REGRESSOR_RULES}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **_ExactBooster._constraints,
+        **REGRESSOR_CONSTRAINTS,
+    }
 
     def __init__(
         self,

@@ -75,7 +75,7 @@ def _describe(*, is_classifier: bool, bootstrap: bool) -> str:
         Cut numeric columns only between this many bins, such as 255, which is quicker on large
         tables. None is exact.
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their levels. Names, positions
+        Text and categorical columns are always split by subsets of their categories. Names, positions
         or a mask add other columns to them.
     warm_start : bool, default=False
         Keep the fitted trees, and add more up to ``n_estimators``.

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from treelearn._data.parameters import Rule
+from treelearn._data.parameters import Constraint
 from treelearn.ensemble._boosting import (
-    CLASSIFIER_RULES,
-    REGRESSOR_RULES,
+    CLASSIFIER_CONSTRAINTS,
+    REGRESSOR_CONSTRAINTS,
     BoostingClassifier,
     BoostingRegressor,
 )
@@ -23,7 +23,7 @@ _PARAMETERS = """\
     learning_rate : float or "auto", default="auto"
         The factor on each leaf's step. Plain is 0.1.
     grow_policy : {"auto", "leafwise", "depthwise", "oblivious"}, default="auto"
-        Split the leaves of highest gain first, or those nearest the root, or all leaves of a level
+        Split the leaves of highest gain first, or those nearest the root, or all leaves at a depth
         by one test. Plain is the first. A tuned ``"auto"`` mixes the first and the last, and gives
         three or more classes one tree with vector leaves in each round.
     max_leaf_nodes : int, None or "auto", default="auto"
@@ -43,11 +43,11 @@ _PARAMETERS = """\
         Is added to each leaf's sum of hessians. Plain is 0.
     max_features : int, float, {"sqrt", "log2", "auto"}, default="auto"
         How many of its tree's columns, derived ones included, or what share of them, each node or
-        oblivious level draws. Plain is all.
+        depth of an oblivious tree draws. Plain is all.
     max_bins : int, default=255
         The most bins, of about equal weight, in a numeric column. More than 255 are slower.
     categorical_method : {"auto", "partition", "ordered"}, default="auto"
-        ``"partition"`` splits a column's levels in two by their mean gradient. ``"ordered"``
+        ``"partition"`` splits a column's categories in two by their mean gradient. ``"ordered"``
         replaces columns, and combinations of them, by mean targets and counts. ``"auto"`` chooses
         for each column.
     n_iter_no_change : int or "auto", default="auto"
@@ -74,7 +74,10 @@ class HistGBDTClassifier(BoostingClassifier, HistBooster):
     ['check', 'fine']
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**HistBooster._rules, **CLASSIFIER_RULES}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **HistBooster._constraints,
+        **CLASSIFIER_CONSTRAINTS,
+    }
 
     def __init__(
         self,
@@ -127,7 +130,10 @@ class HistGBDTRegressor(BoostingRegressor, HistBooster):
     [340.0]
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**HistBooster._rules, **REGRESSOR_RULES}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **HistBooster._constraints,
+        **REGRESSOR_CONSTRAINTS,
+    }
 
     def __init__(
         self,

@@ -9,23 +9,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from treelearn import _settings
-from treelearn._data.parameters import Integer, OneOf, Rule
+from treelearn._data.parameters import Constraint, Integer, OneOf
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Grower, Plan
-from treelearn._grow.derived import Derived, rederive
-from treelearn._grow.hist.bins import BinnedTable, bin_table
-from treelearn._grow.hist.grower import HistGrower
-from treelearn._grow.hist.settings import HistSettings
-from treelearn._grow.losses import Loss, ScoredRows
-from treelearn._grow.tuning import Probe, Prober
-from treelearn._grow.vector_leaves import VectorGrower
+from treelearn._model.features.lookups import Floats
 from treelearn._model.forest import Forest
-from treelearn._model.lookups import Floats
+from treelearn._model.links import SOFTMAX
 from treelearn._model.model import Model
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.boosting.loop import Grower, Plan
+from treelearn._train.boosting.presets import PILOT, TreeParams, choose_shapes
+from treelearn._train.boosting.tuning import Probe, Prober
+from treelearn._train.boosting.vector_leaves import VectorGrower
+from treelearn._train.features.ordered_statistics import Derived, rederive
+from treelearn._train.features.selection import choose_ordered, derive_statistics
+from treelearn._train.hist.bins import BinnedTable, bin_table
+from treelearn._train.hist.grower import HistGrower
+from treelearn._train.hist.settings import HistSettings
+from treelearn._train.losses.losses import Loss, ScoredRows
 from treelearn.ensemble._boosting import Booster
-from treelearn.ensemble._categories import choose_ordered, derive_statistics
-from treelearn.ensemble._shapes import PILOT, Shape, choose_shapes
 
 _MAY_BE_AUTO = (
     "n_estimators",
@@ -64,11 +65,11 @@ class _Workshop:
     derived: Derived
     unused: Sequence[int]
     loss: Loss
-    team: Team
+    thread_pool: ThreadPool
     noise: float = 0.0
     has_vectors: bool = False
 
-    def read(self, shape: Shape, rate: float) -> HistSettings:
+    def read(self, shape: TreeParams, rate: float) -> HistSettings:
         settings = self.booster._read_settings(
             shape, rate, self.data, self.loss, self.derived.lookups, self.unused
         )
@@ -77,28 +78,28 @@ class _Workshop:
 
     def with_extras(self) -> Self:
         noise = min(_NOISE / math.sqrt(self.data.table.n_rows), _MAX_NOISE)
-        has_vectors = self.loss.link == "softmax" and len(self.loss.base) >= _MIN_VECTOR_CLASSES
+        has_vectors = self.loss.link is SOFTMAX and len(self.loss.base) >= _MIN_VECTOR_CLASSES
         return replace(self, noise=noise, has_vectors=has_vectors)
 
-    def bin(self, shape: Shape, max_bins: int) -> BinnedTable:
+    def bin(self, shape: TreeParams, max_bins: int) -> BinnedTable:
         unused = [column for column in self.unused if column < self.data.schema.n_columns]
-        size = self.read(shape, 1).min_level_size
-        return bin_table(self.derived.widen(self.data), max_bins, size, self.team, unused)
+        size = self.read(shape, 1).min_category_size
+        return bin_table(self.derived.widen(self.data), max_bins, size, self.thread_pool, unused)
 
-    def equip(self, table: BinnedTable, shapes: Sequence[Shape], rate: float) -> list[Grower]:
-        data, growers = self.derived.widen(self.data), dict[Shape, Grower]()
+    def equip(self, table: BinnedTable, shapes: Sequence[TreeParams], rate: float) -> list[Grower]:
+        data, growers = self.derived.widen(self.data), dict[TreeParams, Grower]()
         for shape in dict.fromkeys(shapes):
             settings = self.read(shape, rate)
-            growers[shape] = grower = HistGrower(table, data, settings, self.loss, self.team)
+            growers[shape] = grower = HistGrower(table, data, settings, self.loss, self.thread_pool)
             if self.has_vectors:
                 growers[shape] = VectorGrower(grower, settings, table.n_rows)
         return [growers[shape] for shape in shapes]
 
 
 class HistBooster(Booster):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **Booster._rules,
-        **{name: Booster._rules[name] | OneOf("auto") for name in _MAY_BE_AUTO},
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **Booster._constraints,
+        **{name: Booster._constraints[name] | OneOf("auto") for name in _MAY_BE_AUTO},
         "grow_policy": OneOf("auto", "leafwise", "depthwise", "oblivious"),
         "max_bins": Integer(2, 65_535),
         "categorical_method": OneOf("auto", "partition", "ordered"),
@@ -113,9 +114,14 @@ class HistBooster(Booster):
     _n_lookups: int
 
     def _plan(
-        self, data: TrainingData, loss: Loss, earlier: Model | None, validates: bool, team: Team
+        self,
+        data: TrainingData,
+        loss: Loss,
+        earlier: Model | None,
+        validates: bool,
+        thread_pool: ThreadPool,
     ) -> Plan:
-        shop = self._open_workshop(data, loss, earlier, team)
+        shop = self._open_workshop(data, loss, earlier, thread_pool)
         tunes = not earlier and self.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
         if earlier:
             rate, n_rounds = self.settings_["learning_rate"], self.n_estimators_
@@ -150,7 +156,12 @@ class HistBooster(Booster):
         return replace(plan, patience=_TUNED_PATIENCE) if self._mix else plan
 
     def _show_settings(
-        self, shapes: list[Shape], rate: float, n_rounds: int, has_vectors: bool, ordered: list[Any]
+        self,
+        shapes: list[TreeParams],
+        rate: float,
+        n_rounds: int,
+        has_vectors: bool,
+        ordered: list[Any],
     ) -> None:
         self.settings_ = {
             "n_estimators": n_rounds,
@@ -160,7 +171,7 @@ class HistBooster(Booster):
             "ordered": ordered,
         }
 
-    def _list_shapes(self, mix: str | None, shop: _Workshop) -> list[Shape]:
+    def _list_shapes(self, mix: str | None, shop: _Workshop) -> list[TreeParams]:
         return choose_shapes(mix, vars(self), shop.data, shop.loss)
 
     def _tune(self, shop: _Workshop, table: BinnedTable) -> tuple[str, float, int]:
@@ -168,7 +179,9 @@ class HistBooster(Booster):
         is_free = self.learning_rate == "auto"
         rate = _PROBE_RATE if is_free else self.learning_rate
         max_rounds = _MAX_PROBE_ROUNDS if is_free else 2 * MAX_TUNED_ROUNDS
-        prober = Prober(shop.data, shop.loss, self._make_sampler(), self._seed, shop.team).tamed()
+        prober = Prober(
+            shop.data, shop.loss, self._make_sampler(), self._seed, shop.thread_pool
+        ).tamed()
 
         def probe(mix: str, rival: Probe | None = None) -> Probe:
             growers = shop.equip(table, self._list_shapes(mix, shop), rate)
@@ -189,38 +202,43 @@ class HistBooster(Booster):
         return mix, round(reach / n_rounds, 4), n_rounds
 
     def _open_workshop(
-        self, data: TrainingData, loss: Loss, earlier: Model | None, team: Team
+        self, data: TrainingData, loss: Loss, earlier: Model | None, thread_pool: ThreadPool
     ) -> _Workshop:
         method = self.categorical_method
         ordered = choose_ordered(method, data, len(loss.base))
         unused = ordered if method == "ordered" else []
         if earlier:
-            derived, n_retired = rederive(data, earlier.lookups, self._n_lookups, self._seed)
+            derived, n_retired = rederive(data, earlier.derived, self._n_lookups, self._seed)
             first = data.schema.n_columns
             singles = [each.categories.columns for each in derived.lookups]
             unused = [
                 *(each for each in unused if [each] in singles),
                 *range(first, first + n_retired),
             ]
-            return _Workshop(self, data, derived, unused, loss, team)
+            return _Workshop(self, data, derived, unused, loss, thread_pool)
         may_combine = np.full(data.schema.n_columns, self.interaction_cst is None)
         directions = _settings.read_directions(self.monotonic_cst, data.schema)
         may_combine &= directions is None or directions == 0
-        pilot = partial(self._fly_pilot, unused, loss, team)
+        pilot = partial(self._fly_pilot, unused, loss, thread_pool)
         derived = derive_statistics(data, ordered, may_combine, pilot, self._seed)
         self._n_lookups = len(derived.lookups)
-        return _Workshop(self, data, derived, unused, loss, team)
+        return _Workshop(self, data, derived, unused, loss, thread_pool)
 
     def _fly_pilot(
-        self, unused: Sequence[int], loss: Loss, team: Team, data: TrainingData, derived: Derived
+        self,
+        unused: Sequence[int],
+        loss: Loss,
+        thread_pool: ThreadPool,
+        data: TrainingData,
+        derived: Derived,
     ) -> tuple[ScoredRows, Floats]:
-        shop = _Workshop(self, data, derived, unused, loss, team)
+        shop = _Workshop(self, data, derived, unused, loss, thread_pool)
         shape = replace(PILOT, l2_regularization=loss.hessian_unit, min_child_weight=0)
         table = shop.bin(shape, _PILOT_BINS)
         (grower,) = shop.equip(table, [shape], _PILOT_RATE)
-        rows, trees = ScoredRows.at_base(data, loss, team), []
+        rows, trees = ScoredRows.at_base(data, loss, thread_pool), []
         rows.update()
         for number in range(_PILOT_ROUNDS):
             trees.append(grower.grow(rows, None, number))
             rows.update()
-        return rows, Forest.concatenate(trees).share_gains(len(table.common))
+        return rows, Forest.concatenate(trees).gain_fractions(len(table.common))

@@ -9,18 +9,19 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from treelearn import _settings
-from treelearn._data.parameters import CLASS_WEIGHT, Integer, OneOf, Real, Rule
+from treelearn._data.parameters import CLASS_WEIGHT, Constraint, Integer, OneOf, Real
 from treelearn._data.training import TrainingData
-from treelearn._grow.hist.bins import bin_table
-from treelearn._grow.hist.offers import Splitter
-from treelearn._grow.hist.settings import SearchSettings
-from treelearn._grow.losses import Loss, ScoredRows
-from treelearn._grow.rgf.grower import GreedyGrower, GreedySettings
-from treelearn._grow.rgf.trees import OpenTree, Penalty
 from treelearn._model.forest import Forest
-from treelearn._model.model import Link, Model
-from treelearn._runtime.threads import team_for
-from treelearn.ensemble._sums import SumClassifier, SumOfTrees, SumRegressor
+from treelearn._model.links import LOGISTIC, ONE_VS_REST
+from treelearn._model.model import Model
+from treelearn._runtime.threads import thread_pool_for
+from treelearn._train.hist.bins import bin_table
+from treelearn._train.hist.leaf_splitter import LeafSplitter
+from treelearn._train.hist.settings import SearchSettings
+from treelearn._train.losses.losses import Loss, ScoredRows
+from treelearn._train.rgf.grower import GreedyGrower, GreedySettings
+from treelearn._train.rgf.trees import OpenTree, Penalty
+from treelearn.ensemble._additive import AdditiveClassifier, AdditiveEnsemble, AdditiveRegressor
 
 _PARAMETERS = """\
     penalty : {"l2", "min_penalty", "sum_to_zero"}, default="l2"
@@ -67,9 +68,9 @@ _ATTRIBUTES = """\
 _KERNELS = {"log_loss": "logistic", "exponential": "exponential", "squared_error": "squared_error"}
 
 
-class _GreedyForest(SumOfTrees):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **SumOfTrees._rules,
+class _GreedyForest(AdditiveEnsemble):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **AdditiveEnsemble._constraints,
         "max_total_leaves": Integer(1, 2**31 - 1),
         "penalty": OneOf("l2", "min_penalty", "sum_to_zero"),
         "l2_regularization": Real(0, 1e30),
@@ -133,21 +134,21 @@ class _GreedyForest(SumOfTrees):
     def _grow(self, data: TrainingData, loss: Loss, earlier: Model | None) -> Iterator[Forest]:
         """Each output is learned alone, from 0 and in multiples of its unit."""
         settings, unit = self._read_settings(data), loss.gradient_units[0]
-        size = _settings.least_size(self.min_samples_leaf, data, unlimited=1)
+        size = _settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1)
         search = SearchSettings(
             max_features=data.schema.n_columns, max_leaves=1, min_leaf_size=size
         )
         alone = Loss(loss.kernel, loss.link, np.zeros(1), np.ones(1), np.ones(1))
         n_leaves, label = self.max_total_leaves * len(loss.base), type(self).__name__
         with (
-            team_for(self.n_jobs, data.table.n_cells) as team,
+            thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool,
             tqdm(desc=label, total=n_leaves, unit="leaf", disable=not self.verbose) as progress,
         ):
-            table = bin_table(data, None, search.min_level_size, team)
-            splitter = Splitter(table, data, search, team)
+            table = bin_table(data, None, search.min_category_size, thread_pool)
+            splitter = LeafSplitter(table, data, search, thread_pool)
             for output in range(len(loss.base)):
                 coded = replace(data, targets=self._code_targets(data, loss, output))
-                rows = ScoredRows(coded, alone, np.zeros((data.table.n_rows, 1)), team)
+                rows = ScoredRows(coded, alone, np.zeros((data.table.n_rows, 1)), thread_pool)
                 trees = list(_reopen(earlier, output, data, settings.penalty, unit))
                 for tree in GreedyGrower(splitter, rows, settings, output).grow(trees, progress):
                     yield _rescale(tree, unit)
@@ -184,7 +185,7 @@ def _rescale(tree: Forest, factor: float) -> Forest:
         return replace(tree, value=tree.value * factor, gain=tree.gain * factor * factor)
 
 
-class RGFClassifier(SumClassifier, _GreedyForest):
+class RGFClassifier(AdditiveClassifier, _GreedyForest):
     __doc__ = f"""A regularized greedy forest for classification, which fits a raw table.
 
     Each step makes the split that most lowers the penalised loss, in the newest tree or as a new
@@ -217,8 +218,8 @@ class RGFClassifier(SumClassifier, _GreedyForest):
     True
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **_GreedyForest._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **_GreedyForest._constraints,
         "loss": OneOf(*_KERNELS),
         "class_weight": CLASS_WEIGHT,
     }
@@ -248,15 +249,15 @@ class RGFClassifier(SumClassifier, _GreedyForest):
     def _make_loss(self, data: TrainingData) -> Loss:
         is_binary = len(self.classes_) == 2
         ones = np.ones(1 if is_binary else len(self.classes_))
-        link: Link = "logistic" if is_binary else "one_vs_rest"
+        link = LOGISTIC if is_binary else ONE_VS_REST
         return Loss(_KERNELS[self.loss], link, 0 * ones, ones, ones)
 
     def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
-        is_chosen = data.targets == (1 if loss.link == "logistic" else output)
+        is_chosen = data.targets == (1 if loss.link is LOGISTIC else output)
         return 2.0 * is_chosen - 1 if self.loss == "squared_error" else is_chosen.astype(np.int32)
 
 
-class RGFRegressor(SumRegressor, _GreedyForest):
+class RGFRegressor(AdditiveRegressor, _GreedyForest):
     __doc__ = f"""A regularized greedy forest for regression, which fits a raw table.
 
     Each step makes the split that most lowers the penalised loss, in the newest tree or as a new
@@ -283,7 +284,10 @@ class RGFRegressor(SumRegressor, _GreedyForest):
     True
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**_GreedyForest._rules, "loss": OneOf("squared_error")}
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **_GreedyForest._constraints,
+        "loss": OneOf("squared_error"),
+    }
 
     def __init__(
         self,

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from treelearn._data.parameters import Rule
+from treelearn._data.parameters import Constraint
 from treelearn._data.training import TrainingData
-from treelearn._grow.boosting import Scorer, count_rounds
 from treelearn._model.model import Model
+from treelearn._train.boosting.loop import Scorer, count_rounds
 
 
-class ScorerName(Rule):
+class ScorerName(Constraint):
     def accepts(self, value: Any) -> bool:
         return isinstance(value, str) and value in get_scorer_names()
 

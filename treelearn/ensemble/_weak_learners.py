@@ -10,17 +10,17 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from treelearn._base import TreeEstimator
-from treelearn._data.bags import RowLine
 from treelearn._data.labels import Labels
-from treelearn._data.ranks import with_sorted_keys
+from treelearn._data.ranks.ranks import with_sorted_keys
+from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.training import TrainingData
-from treelearn._grow.bagging import rank_usable
-from treelearn._grow.cart.grower import grow_tree
-from treelearn._grow.reweighting import Floats
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.votes import choose_classes
 from treelearn._runtime.seeds import derive_seed
+from treelearn._train.bagging.bagging import rank_usable
+from treelearn._train.boosting.adaboost import Floats
+from treelearn._train.cart.grower import grow_tree
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
 
@@ -44,7 +44,7 @@ class RankedTrees:
         self.settings = replace(template._read_cart_settings(data), columns=columns)
         if data.labels and template.max_depth == 1 and template.splitter == "best":
             self.ranks = with_sorted_keys(self.ranks)
-        self.line = None if data.labels else RowLine.of(data, self.ranks, columns)
+        self.line = None if data.labels else BootstrapSampler.of(data, self.ranks, columns)
 
     def fit(self, weights: Floats, number: int) -> tuple[Forest, NDArray[Any]]:
         data, seed, sizes = self.data, derive_seed(self.seed, number), self.data.sizes

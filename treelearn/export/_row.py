@@ -1,6 +1,5 @@
 """Predict one row at a time, as a web service does."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_polars
 from numpy.typing import NDArray
 
-from treelearn._data.columns import object_array
 from treelearn._data.errors import InputError, show
+from treelearn._data.readers.columns import object_array
 from treelearn._data.table import DenseTable
 from treelearn._model.fitted import Fitted
+from treelearn._model.links import IDENTITY
 from treelearn._model.model import Model
-from treelearn._model.votes import nudge
 from treelearn.export.one_row import RowCoder
 
 
@@ -53,7 +52,7 @@ class RowPredictor:
         self._names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
         trees = fitted.model
         self._coder = (
-            None if fitted.learners else RowCoder(trees.schema, getattr(trees, "lookups", ()))
+            None if fitted.learners else RowCoder(trees.schema, getattr(trees, "derived", ()))
         )
         self._walker = None
         if fitted.labels:
@@ -61,10 +60,8 @@ class RowPredictor:
         if self._coder and _is_plain(trees) and len(fitted.classes) < 2:
             self._model, self._labels = trees, fitted.classes[0] if fitted.classes else None
             summed = trees if trees.combine == "mean" else trees.as_sum()
-            self._walker, self._base = summed.walker, np.array(trees.base, np.float64)
+            self._walker, self._base = summed.tree_predictor, np.array(trees.base, np.float64)
             self._divisor = trees.forest.n_trees if trees.combine == "mean" else 1
-            is_shares = trees.link in ("identity", "samme")
-            self._nudges = (nudge(len(trees.base)) * is_shares).tolist()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._estimator,)
@@ -88,14 +85,11 @@ class RowPredictor:
             return found[0] if found.ndim > 1 or found.dtype.kind in "mM" else found.tolist()[0]
         sums = self._sum(row)
         if self._labels is None:
-            if len(sums) == 1 and self._model.link == "identity":
+            if len(sums) == 1 and self._model.link is IDENTITY:
                 return sums[0]
-            values = self._model.apply_link(np.array(sums))
+            values = self._model.link.apply_row(sums)
             return values if len(sums) > 1 else float(values[0])
-        if self._model.link == "logistic":
-            return self._labels[sums[0] > 0]
-        scores = list(map(float.__add__, sums, self._nudges))
-        return self._labels[scores.index(max(scores))]
+        return self._labels[self._model.link.choose_class_row(sums)]
 
     def predict_proba(self, row: Any) -> Any:
         """Predict the probability of each class.
@@ -115,12 +109,7 @@ class RowPredictor:
         if self._walker is None:
             found = self._estimator.predict_proba(self._as_table(row))
             return [each[0] for each in found] if isinstance(found, list) else found[0]
-        sums = self._sum(row)
-        if self._model.link != "logistic":
-            return self._model.apply_link(np.array([sums]))[0]
-        odds = math.exp(-abs(sums[0]))
-        likelier, rarer = 1 / (1 + odds), odds / (1 + odds)
-        return np.array((rarer, likelier) if sums[0] > 0 else (likelier, rarer))
+        return self._model.link.apply_row(self._sum(row))
 
     def _sum(self, row: Any) -> list[float]:
         assert self._walker is not None
@@ -165,5 +154,5 @@ def _is_plain(model: Any) -> bool:
     return (
         isinstance(model, Model)
         and model.combine in ("sum", "mean", "majority")
-        and not (model.smoothing or model.costs is not None or model.forest.shares_rows)
+        and not (model.smoothing or model.costs is not None or model.forest.has_fractional_rows)
     )

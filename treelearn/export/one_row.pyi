@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.schema import Schema
-from treelearn._model.lookups import Lookup
+from treelearn._model.features.lookups import Lookup
 
 class RowCoder:
     def __init__(self, schema: Schema, lookups: Sequence[Lookup]) -> None: ...

@@ -5,14 +5,14 @@ from cpython.object cimport PyObject
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int32_t, int64_t
 
-from treelearn._model.keys cimport KeyIndex
+from treelearn._model.features.keys cimport KeyIndex
 from treelearn._runtime.memory cimport Arena
 
 import numpy as np
 
-from treelearn._data.decoding import decode_level
-from treelearn._data.encodings import PLAIN, Levels
-from treelearn._data.scalars import DESCRIPTIONS, Quantity, meaning_of
+from treelearn._data.decoding import decode_category
+from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.readers.scalars import DESCRIPTIONS, Quantity, meaning_of
 
 
 cdef object empty = np.empty
@@ -21,7 +21,7 @@ cdef object LARGEST_EXACT = 2**53, SMALLEST_EXACT = -LARGEST_EXACT
 
 cdef struct Digit:
     Py_ssize_t column, n_codes, n_edges
-    const double* edges  # NULL for levels
+    const double* edges  # NULL for categories
 
 
 cdef struct Table:
@@ -40,12 +40,12 @@ cdef class ColumnCoder:
 
     def __init__(self, name, encoding):
         self.name = name
-        if isinstance(encoding, Levels):
+        if isinstance(encoding, CategoricalEncoding):
             self.takes_text = bool(encoding.texts)
             self.codes = dict(zip(encoding.texts, range(len(encoding.pairs), len(encoding))))
             self.takes_numbers = encoding.kind == "number" and not encoding.pairs.imag.any()
             for code in range(len(encoding.pairs) * self.takes_numbers):
-                self.codes[decode_level(encoding, code)] = code
+                self.codes[decode_category(encoding, code)] = code
         elif not len(encoding.pairs):
             self.description = DESCRIPTIONS.get(encoding.kind)
             self.takes_numbers = self.description == DESCRIPTIONS["number"]

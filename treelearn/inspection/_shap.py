@@ -11,13 +11,15 @@ from treelearn._data.errors import InputError
 from treelearn._data.parameters import N_JOBS, check_argument
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
+from treelearn._model.features.derived import derive_columns
+from treelearn._model.features.lookups import Floats, list_derived
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest, NodeKind
-from treelearn._model.lookups import Floats, derive_columns, list_derived
+from treelearn._model.links import SAMME
 from treelearn._model.model import Model
 from treelearn._model.smoothing import finish_smoothing
 from treelearn._model.votes import samme_decision
-from treelearn._runtime.threads import team_for
+from treelearn._runtime.threads import thread_pool_for
 from treelearn.inspection.shapley import credit_players
 
 _NOT_SUMS = {"median": "takes the median of its trees", "vote": "lets its trees vote by confidence"}
@@ -99,11 +101,13 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
         values = _credit_columns(trees, table, n_jobs)
     base = np.tile(trees.base + _average(trees.forest, len(trees.base)), (table.n_rows, 1))
     if trees.smoothing == "prior":
-        _share_out(fitted.model.predict_shares(table) - base - values.sum(1), values, trees, table)
+        _share_out(
+            fitted.model.predict_probabilities(table) - base - values.sum(1), values, trees, table
+        )
     names = [str(label) for classes in fitted.classes for label in classes] or None
     # AdaBoost's decision_function keeps the axis of a single class.
     is_score = hasattr(model, "decision_function") and (trees.link, len(names or ())) != (
-        "samme",
+        SAMME,
         1,
     )
     if values.shape[2] == 1 and (names is None or is_score):
@@ -126,14 +130,14 @@ def _as_explained_sum(fitted: Fitted) -> Model:
     if model.smoothing:
         value = finish_smoothing(forest, model.smoothing, model.smoothed.forest.value)
         forest = replace(forest, value=value)
-    if model.link == "samme":
+    if model.link is SAMME:
         base = samme_decision(base[None]).reshape(-1)
         forest = replace(forest, value=samme_decision(forest.value).reshape(-1, len(base)) - base)
     return replace(model, forest=forest, base=base)
 
 
 def _average(forest: Forest, n_outputs: int) -> Floats:
-    shares = forest.branch_shares()
+    shares = forest.branch_fractions()
     reach = forest.fold_ancestors(shares, np.multiply, 1) * shares * forest.is_leaf
     by_tree = np.add.reduceat(forest.value * reach[:, None], forest.roots()[:-1])
     sums = np.zeros(n_outputs)
@@ -146,16 +150,16 @@ def _credit_columns(model: Model, table: Table, n_jobs: int | None) -> Floats:
     columns = np.unique(model.forest.column[~model.forest.is_leaf])
     if not len(columns):
         return values
-    derived = [tuple(lookup.categories.columns) for lookup, _ in list_derived(model.lookups)]
+    derived = [tuple(lookup.categories.columns) for lookup, _ in list_derived(model.derived)]
     groups = [
         (column,) if column < table.n_columns else derived[column - table.n_columns]
         for column in columns.tolist()
     ]
     player_of = {group: player for player, group in enumerate(dict.fromkeys(groups))}
     players = np.array([player_of[group] for group in groups])
-    with team_for(n_jobs, table.n_rows * len(model.forest.kind)) as team:
-        table = derive_columns(table, model.lookups)
-        credit = credit_players(model.forest, table, columns, players, len(model.base), team)
+    with thread_pool_for(n_jobs, table.n_rows * len(model.forest.kind)) as thread_pool:
+        table = derive_columns(table, model.derived)
+        credit = credit_players(model.forest, table, columns, players, len(model.base), thread_pool)
     for group, player in player_of.items():
         values[:, list(group)] += credit[:, [player]] / len(group)
     return values

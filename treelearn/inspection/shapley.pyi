@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.table import Table
 from treelearn._model.forest import Forest
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
 
 def credit_players(
     forest: Forest,
@@ -11,5 +11,5 @@ def credit_players(
     columns: NDArray[np.int32],
     players: NDArray[np.intp],
     n_outputs: int,
-    team: Team,
+    thread_pool: ThreadPool,
 ) -> NDArray[np.float64]: ...

@@ -11,10 +11,10 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from treelearn._data.views cimport TileReader
-from treelearn._model.choosing cimport BLEND, choose_child, find_high_share
-from treelearn._model.nodes cimport LEAF, SHARES, STAY, THRESHOLD, ForestView, view_forest
+from treelearn._model.predict.child_selection cimport BLEND, choose_child, find_high_fraction
+from treelearn._model.nodes cimport LEAF, ALL_CHILDREN, STAY, THRESHOLD, ForestView, view_forest
 from treelearn._runtime.memory cimport Arena
-from treelearn._runtime.team cimport Team
+from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
 
@@ -48,7 +48,7 @@ cdef struct Frame:
 cdef struct Job:
     ForestView forest
     void* reader
-    const double* branch_shares
+    const double* branch_fractions
     const int32_t* slot_of
     const int32_t* player_of
     const int64_t* point_start  # by tree
@@ -93,10 +93,10 @@ cdef void send_rows(
     for row in range(ROWS):
         known[row] = before[row] if frame.chosen[row] == child else 0
     for row in range(0 if frame.is_plain or child == STAY else n_rows):
-        if frame.chosen[row] == SHARES:
+        if frame.chosen[row] == ALL_CHILDREN:
             known[row] = before[row] * share
         elif frame.chosen[row] == BLEND and child < 2:
-            high = find_high_share(&job.forest, frame.node, values[row])
+            high = find_high_fraction(&job.forest, frame.node, values[row])
             known[row] = before[row] * (high if child else 1 - high)
 
 
@@ -131,7 +131,7 @@ cdef void explain_tree(
         if frame.next_child < forest.n_children[frame.node]:
             child = frame.next_child
             below.node = root + forest.first_child[frame.node] + child
-            share = job.branch_shares[below.node]
+            share = job.branch_fractions[below.node]
         frame.next_child += 1
         below.player = job.player_of[column]
         below.earlier = last_depth[below.player]
@@ -189,10 +189,10 @@ cdef Frame* make_frames(
     return frames
 
 
-def credit_players(forest, table, columns, players, Py_ssize_t n_outputs, Team team):
+def credit_players(forest, table, columns, players, Py_ssize_t n_outputs, ThreadPool thread_pool):
     """By row, player and output. `players` numbers from 0 the player of each tested column."""
     cdef Arena arena = Arena()
-    cdef TileReader reader = TileReader(table, columns, team.size, ROWS, ROWS)
+    cdef TileReader reader = TileReader(table, columns, thread_pool.size, ROWS, ROWS)
     cdef Py_ssize_t n_players = players.max() + 1
     slot_of, player_of = np.zeros((2, columns.max() + 1), np.int32)
     slot_of[columns], player_of[columns] = np.arange(len(columns)), players
@@ -205,14 +205,14 @@ def credit_players(forest, table, columns, players, Py_ssize_t n_outputs, Team t
     cdef Py_ssize_t n_frames = depths.max() + 1
     cdef Job job = Job(
         view_forest(forest, arena), <void*>reader,
-        <const double*>arena.keep(forest.branch_shares()), <const int32_t*>arena.keep(slot_of),
+        <const double*>arena.keep(forest.branch_fractions()), <const int32_t*>arena.keep(slot_of),
         <const int32_t*>arena.keep(player_of),
         <const int64_t*>arena.keep(2 * (counts.cumsum() - counts)[rule_of]),
         <const int64_t*>arena.keep(n_points), <const double*>arena.keep(points), n_players,
         n_outputs, n_frames, <double*>arena.keep(results),
-        make_frames(arena, team.size, n_frames, counts.max(), forest.value.shape[1]),
-        <Py_ssize_t*>arena.zeros(team.size * n_players, sizeof(Py_ssize_t)),
-        <double*>arena.empty(team.size * n_players * n_outputs * ROWS, sizeof(double)),
+        make_frames(arena, thread_pool.size, n_frames, counts.max(), forest.value.shape[1]),
+        <Py_ssize_t*>arena.zeros(thread_pool.size * n_players, sizeof(Py_ssize_t)),
+        <double*>arena.empty(thread_pool.size * n_players * n_outputs * ROWS, sizeof(double)),
     )
-    team.run_interruptibly(reader.count_tiles(), explain_tile, &job, ROWS * job.forest.n_nodes)
+    thread_pool.run_interruptibly(reader.count_tiles(), explain_tile, &job, ROWS * job.forest.n_nodes)
     return results

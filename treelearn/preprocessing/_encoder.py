@@ -15,7 +15,6 @@ from sklearn.utils import Tags
 
 from treelearn import _settings
 from treelearn._base import TreeEstimator
-from treelearn._data.containers import as_frame
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import check_limit
 from treelearn._data.names import check_given_names, name_classes
@@ -25,19 +24,18 @@ from treelearn._data.parameters import (
     RANDOM_STATE,
     SPLITTER,
     Boolean,
+    Constraint,
     Integer,
     OneOf,
     Real,
-    Rule,
 )
 from treelearn._data.passthrough import Piece, join_as_array, join_as_frame
+from treelearn._data.readers.containers import as_frame
+from treelearn._data.readers.sources import open_source
 from treelearn._data.schema import Schema
-from treelearn._data.sources import open_source
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
-from treelearn._grow.combinations import list_parts
-from treelearn._grow.encoding import Encoder, Order, Rows
-from treelearn._model.lookups import (
+from treelearn._model.features.lookups import (
     MAX_COMBINATIONS,
     Categories,
     Codes,
@@ -46,6 +44,8 @@ from treelearn._model.lookups import (
     PartReader,
     count_combinations,
 )
+from treelearn._train.features.combinations import list_parts
+from treelearn._train.features.target_encoding import Order, Rows, TargetStatistics
 
 
 class CatEncoder(TransformerMixin, TreeEstimator):
@@ -102,7 +102,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
     [[0.75, 40.0], [0.5, 40.0]]
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
         "scheme": OneOf("ordered", "sequential", "kfold", "in_sample"),
         "n_permutations": Integer(1, 1000),
         "cv": Integer(2) | SPLITTER,
@@ -250,13 +250,15 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             return has_classes(y, refuses_doubt=False)
         return self.target_type != "continuous"
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Encoder, list[Any]]:
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[TrainingData, TargetStatistics, list[Any]]:
         for name in ("_labels", "classes_"):
             self.__dict__.pop(name, None)
         data = self._read_training_data(X, y, sample_weight)
         if self.target_type == "binary" and len(self.classes_) > 2:
             raise InputError(f"target_type is 'binary', but y has {len(self.classes_)} classes.")
-        encoder, reader = Encoder.of(data, float(self.smoothing)), PartReader(data.table)
+        encoder, reader = TargetStatistics.of(data, float(self.smoothing)), PartReader(data.table)
         encoder = replace(encoder, prior=self._read_prior(encoder.prior))
         lookups, all_codes = [], []
         for columns in self._list_groups(data.schema):
@@ -283,7 +285,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         return np.broadcast_to(given, means.shape).astype(np.float64)
 
     def _list_groups(self, schema: Schema) -> list[tuple[int, ...]]:
-        singles = np.flatnonzero(schema.n_levels >= 0).tolist()
+        singles = np.flatnonzero(schema.n_categories >= 0).tolist()
         groups: Iterable[tuple[int, ...]] = ()
         if isinstance(self.combinations, str):
             groups = combinations(singles, 2)
@@ -293,7 +295,9 @@ class CatEncoder(TransformerMixin, TreeEstimator):
                 raise InputError("Each of combinations must have at least two different columns.")
         return [*((column,) for column in singles), *dict.fromkeys(groups)]
 
-    def _choose_average(self, encoder: Encoder, X: Any, y: Any) -> Callable[[Codes, int], Floats]:
+    def _choose_average(
+        self, encoder: TargetStatistics, X: Any, y: Any
+    ) -> Callable[[Codes, int], Floats]:
         n_rows = len(encoder.weights)
         if self.scheme == "ordered":
             orders = encoder.shuffle(self.n_permutations, self._draw_seed())

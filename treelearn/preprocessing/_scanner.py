@@ -9,27 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from treelearn._data.bags import RowLine
 from treelearn._data.errors import InputError, show
-from treelearn._data.fingerprints import add_targets
 from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
-from treelearn._data.lookalikes import Folds, Lookalikes
-from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Integer, OneOf, Rule
+from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
 from treelearn._data.patches import Cutter, Window
+from treelearn._data.sampling.bootstrap import BootstrapSampler
+from treelearn._data.sampling.duplicates import DuplicateGroups, Folds
+from treelearn._data.sampling.fingerprints import add_targets
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
-from treelearn._grow.bagging import rank_usable
-from treelearn._grow.groves import Planter
-from treelearn._model.grove import Grove
+from treelearn._model.compact_forest import CompactForest
 from treelearn._model.scans import Scan, Scans
 from treelearn._runtime.seeds import derive_seed
-from treelearn.ensemble._groves import FOREST_PARAMETERS, GroveEstimator
+from treelearn._train.bagging.bagging import rank_usable
+from treelearn._train.bagging.compact_bagging import ForestTrainer
+from treelearn.ensemble._deep_base import FOREST_PARAMETERS, BaseDeepEstimator
 
 # The default windows cover these shares of a row, as in the gcForest paper.
 _GRAINS = (1 / 16, 1 / 8, 1 / 4)
 
 
-class MultiGrainedScanner(GroveEstimator):
+class MultiGrainedScanner(BaseDeepEstimator):
     __doc__ = f"""Turn sequences or images into the class vectors of their patches.
 
     Windows slide over each row, and forests learn the row's target from each patch. Their vectors,
@@ -89,8 +89,8 @@ class MultiGrainedScanner(GroveEstimator):
     True
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **GroveEstimator._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseDeepEstimator._constraints,
         "window_sizes": OneOf(None) | Integer(1) | ARRAY_LIKE,
         "input_shape": OneOf(None) | ARRAY_LIKE,
         "stride": Integer(1, 2**31 - 1),
@@ -164,7 +164,7 @@ class MultiGrainedScanner(GroveEstimator):
             X, shape = _flatten(X, self.input_shape)
             data = self._read_training_data(X, y, sample_weight)
             windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
-            groups = Lookalikes.of(data, rank_usable(data, 255, self.n_jobs)[1])
+            groups = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
             if not isinstance(self.cv, int | np.integer):
                 folds = groups.follow(self.cv, X, y, data)
             elif len(groups) > 1:
@@ -175,9 +175,9 @@ class MultiGrainedScanner(GroveEstimator):
                     f"rows that differ. X has only one kind (n_samples={data.table.n_rows})."
                 )
             n_forests = len(windows) * len(self._list_kinds()) * len(folds[0])
-            with self._planting(n_forests * self.n_estimators) as planter:
+            with self._planting(n_forests * self.n_estimators) as trainer:
                 scans = [
-                    self._grow_scan(window, data, groups, folds, planter, derive_seed(seed, index))
+                    self._grow_scan(window, data, groups, folds, trainer, derive_seed(seed, index))
                     for index, window in enumerate(windows)
                 ]
             self._model = Scans(data.schema, scans, int(self.pool_size), groups.known, folds[0])
@@ -247,15 +247,15 @@ class MultiGrainedScanner(GroveEstimator):
         self,
         window: Window,
         data: TrainingData,
-        groups: Lookalikes,
+        groups: DuplicateGroups,
         folds: Folds,
-        planter: Planter,
+        trainer: ForestTrainer,
         seed: int,
     ) -> Scan:
         rows, places, sizes = _sample_patches(window, data, groups, self.max_patches, seed)
         cutter = Cutter(data.schema, window)
         table, targets = cutter.cut_some(data.table, rows, places), data.targets[rows]
-        nursery = self._make_nursery(
+        context = self._make_nursery(
             TrainingData(table, cutter.patch_schema, targets, data.labels, sizes, sizes, None, 0)
         )
         allowed = folds[1][:, groups.group_of[rows]]
@@ -263,23 +263,23 @@ class MultiGrainedScanner(GroveEstimator):
             raise InputError(f"max_patches={self.max_patches} leaves a fold no patch to train on.")
         groves = []
         for is_completely_random in self._list_kinds():
-            of_kind, parts = nursery, []
+            of_kind, parts = context, []
             if is_completely_random:
-                of_kind = replace(nursery.completely_random(), n_draws=None)
+                of_kind = replace(context.completely_random(), n_draws=None)
             for is_allowed in allowed:
                 seed = derive_seed(seed, self.n_estimators)
                 parts.append(
-                    planter.plant(of_kind.restricted_to(is_allowed), self.n_estimators, seed)[0]
+                    trainer.plant(of_kind.restricted_to(is_allowed), self.n_estimators, seed)[0]
                 )
-            groves.append(Grove.concatenate(parts, len(parts)))
+            groves.append(CompactForest.concatenate(parts, len(parts)))
         return Scan(window, groves)
 
 
 def _sample_patches(
-    window: Window, data: TrainingData, groups: Lookalikes, max_patches: int | None, seed: int
+    window: Window, data: TrainingData, groups: DuplicateGroups, max_patches: int | None, seed: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
     """Rows, places and sizes. Equal rows count as one, so that a weight is the same as copies."""
-    line = RowLine.by(add_targets(groups.known.prints[groups.group_of], data.targets))
+    line = BootstrapSampler.by(add_targets(groups.known.prints[groups.group_of], data.targets))
     sizes = line.merge(data.sizes)
     distinct = line.order[sizes[line.order] > 0]
     n_patches = len(distinct) * window.n_places

@@ -11,20 +11,20 @@ from treelearn._data.errors import InputError
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     RANDOM_STATE,
+    Constraint,
     Integer,
     OneOf,
     Real,
-    Rule,
 )
 from treelearn._data.training import TrainingData
-from treelearn._grow.cart.settings import CartSettings
+from treelearn._train.cart.settings import CartSettings
 
 # The second name of a criterion, as scikit-learn has or had it.
 _SYNONYMS: dict[str, Any] = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class BinaryTrees(TreeEstimator):
-    _rules: ClassVar[Mapping[str, Rule]] = {
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
         "max_depth": _settings.MAX_DEPTH,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
@@ -69,9 +69,9 @@ class BinaryTrees(TreeEstimator):
             has_random_cuts=splitter == "random",
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
-            min_split_size=_settings.least_size(self.min_samples_split, data, unlimited=2),
-            min_leaf_size=_settings.least_size(self.min_samples_leaf, data, unlimited=1),
-            min_leaf_share=self.min_weight_fraction_leaf,
-            min_gain_share=self.min_impurity_decrease,
+            min_split_size=_settings.resolve_min_samples(self.min_samples_split, data, unlimited=2),
+            min_leaf_size=_settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1),
+            min_leaf_fraction=self.min_weight_fraction_leaf,
+            min_gain_fraction=self.min_impurity_decrease,
             directions=directions,
         )

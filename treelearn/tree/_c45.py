@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.identifiers import find_identifiers
-from treelearn._data.parameters import Boolean, OneOf, Real, Rule
+from treelearn._data.parameters import Boolean, Constraint, OneOf, Real
 from treelearn._data.training import TrainingData
-from treelearn._grow.multiway.columns import Columns
-from treelearn._grow.multiway.fitting import Job, Sapling
 from treelearn._model.model import Model
+from treelearn._train.multiway.columns import Columns
+from treelearn._train.multiway.fitting import Job, UnprunedTree
 from treelearn.tree._multiway import (
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
@@ -24,8 +24,8 @@ from treelearn.tree._multiway import (
 class C45Classifier(MultiwayClassifier):
     __doc__ = f"""A pruned multiway tree, grown by gain ratio. Its defaults give the tree of J48.
 
-    A categorical column has a branch for each level, and a numeric one is cut at a threshold. A
-    column that has a different level in nearly every row is never tested.
+    A categorical column has a branch for each category, and a numeric one is cut at a threshold. A
+    column that has a different category in nearly every row is never tested.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ class C45Classifier(MultiwayClassifier):
         Whether to undo the subtrees that correct no training error, even without pruning.
         Reduced-error pruning takes the place of this.
     binary_splits : bool, default=False
-        Test one level against all the others, instead of giving each a branch.
+        Test one category against all the others, instead of giving each a branch.
     laplace : bool, default=False
         Add one row of each class to a leaf's probabilities. The tree and its labels stay the same.
     mdl_correction : bool, default=True
@@ -68,8 +68,8 @@ class C45Classifier(MultiwayClassifier):
     (5, 0.98)
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **MultiwayClassifier._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **MultiwayClassifier._constraints,
         "pruning": OneOf("error", "reduced_error", None),
         "confidence": Real(0, 0.5, open_low=True),
         "subtree_raising": Boolean(),
@@ -120,17 +120,17 @@ class C45Classifier(MultiwayClassifier):
             data,
             weights,
             algorithm="c4.5",
-            shares_missing=self.missing == "distribute",
+            distributes_missing=self.missing == "distribute",
             has_binary_splits=self.binary_splits,
             penalises_cuts=self.mdl_correction,
             collapses=self.collapse and self.pruning != "reduced_error",
             pruning=self.pruning,
             confidence=self.confidence,
-            holdout_share=self.validation_fraction,
+            holdout_fraction=self.validation_fraction,
             raises_subtrees=self.subtree_raising,
             observes_thresholds=self.threshold == "observed",
             smoothing="laplace" if self.laplace else None,
         )
         columns = Columns.of(data).without(find_identifiers(data)).mark_many_valued()
         job = Job(data, columns, settings, weights)
-        return job.as_model(Sapling(job).finish())
+        return job.as_model(UnprunedTree(job).finish())

@@ -10,15 +10,23 @@ from sklearn.utils.metaestimators import available_if
 
 from treelearn._data.costs import read_costs
 from treelearn._data.identifiers import find_identifiers
-from treelearn._data.parameters import ARRAY_LIKE, Boolean, Instance, Integer, OneOf, Real, Rule
+from treelearn._data.parameters import (
+    ARRAY_LIKE,
+    Boolean,
+    Constraint,
+    Instance,
+    Integer,
+    OneOf,
+    Real,
+)
 from treelearn._data.training import TrainingData
-from treelearn._grow.multiway.columns import Columns
-from treelearn._grow.multiway.fitting import Job
-from treelearn._grow.multiway.trials import fit_trials
-from treelearn._grow.multiway.winnowing import winnow
 from treelearn._model.model import Model
 from treelearn._model.rule_records import list_rules
 from treelearn._model.rules import RuleModel
+from treelearn._train.multiway.boosting import fit_trials
+from treelearn._train.multiway.columns import Columns
+from treelearn._train.multiway.fitting import Job
+from treelearn._train.multiway.winnowing import winnow
 from treelearn.tree._multiway import (
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
@@ -38,8 +46,8 @@ def _has_trees(estimator: Any) -> bool:
 class C50Classifier(MultiwayClassifier):
     __doc__ = f"""Quinlan's C5.0: a small tree or rule set, or a boosted committee of them.
 
-    It groups levels into subsets, cuts ordered categories in their declared order, and prunes
-    harder than C4.5. A column that has a different level in nearly every row is never tested.
+    It groups categories into subsets, cuts ordered categories in their declared order, and prunes
+    harder than C4.5. A column that has a different category in nearly every row is never tested.
 
     Parameters
     ----------
@@ -56,7 +64,7 @@ class C50Classifier(MultiwayClassifier):
         Then prune the least useful subtrees, for up to one standard deviation more training
         errors. A ``cost_matrix`` switches this off.
     subsets : bool, default=True
-        Let a branch take several levels. Otherwise each has its own.
+        Let a branch take several categories. Otherwise each has its own.
     winnow : bool, default=False
         First drop the columns that a tree from half of the rows does not need on the other half.
     cost_matrix : array-like of shape (n_classes, n_classes) or dict, default=None
@@ -97,8 +105,8 @@ class C50Classifier(MultiwayClassifier):
     ([('petal length (cm)', '<=', 1.9)], 0, 50.0)
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **MultiwayClassifier._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **MultiwayClassifier._constraints,
         "rules": Boolean(),
         "n_estimators": Integer(1),
         "early_stopping": Boolean(),
@@ -190,7 +198,7 @@ class C50Classifier(MultiwayClassifier):
             data,
             weights,
             algorithm="c5.0",
-            shares_missing=self.missing == "distribute",
+            distributes_missing=self.missing == "distribute",
             has_subsets=self.subsets,
             pruning="error",
             confidence=self.confidence,
@@ -201,7 +209,7 @@ class C50Classifier(MultiwayClassifier):
         )
         columns = Columns.of(data, keeps_orders=True).without(find_identifiers(data))
         if not self.subsets:
-            columns = columns.without(columns.mark_many_valued(n_extra_levels=1).is_many_valued)
+            columns = columns.without(columns.mark_many_valued(n_extra_categories=1).is_many_valued)
         job = Job(data, columns, settings, weights)
         if self.cost_matrix is not None:
             job = job.with_costs(read_costs(self.cost_matrix, self.classes_))

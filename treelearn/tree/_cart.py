@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from treelearn._base import SharesClassifier
-from treelearn._data.parameters import CLASS_WEIGHT, OneOf, Rule
+from treelearn._base import ProbabilityClassifier
+from treelearn._data.parameters import CLASS_WEIGHT, Constraint, OneOf
 from treelearn.tree._cart_base import BaseCART
 
 _PARAMETERS = """\
@@ -49,7 +49,7 @@ _PARAMETERS = """\
     max_bins : int, default=None
         Cut numeric columns only between this many bins of about equal weight. None is exact.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their levels. Names, positions
+        Text and categorical columns are always split by subsets of their categories. Names, positions
         or a mask add other columns to them."""
 
 _ATTRIBUTES = """\
@@ -71,7 +71,7 @@ _ATTRIBUTES = """\
         error rate of a classifier, and the criterion of a regressor."""
 
 
-class CARTClassifier(SharesClassifier, BaseCART):
+class CARTClassifier(ProbabilityClassifier, BaseCART):
     __doc__ = f"""A binary classification tree that fits a raw table.
 
     It takes the parameters of :class:`sklearn.tree.DecisionTreeClassifier`. It also splits
@@ -106,8 +106,8 @@ class CARTClassifier(SharesClassifier, BaseCART):
     2
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BaseCART._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseCART._constraints,
         "criterion": OneOf("gini", "entropy", "log_loss"),
         "class_weight": CLASS_WEIGHT,
     }
@@ -172,8 +172,8 @@ class CARTRegressor(RegressorMixin, BaseCART):
     [320.0]
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BaseCART._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BaseCART._constraints,
         "criterion": OneOf("squared_error", "absolute_error", "poisson", "friedman_mse"),
     }
 

@@ -14,19 +14,19 @@ from treelearn import _settings
 from treelearn._data.identifiers import warn_about_identifiers
 from treelearn._data.parameters import (
     SPLITTER,
+    Constraint,
     Integer,
     OneOf,
     Real,
-    Rule,
 )
-from treelearn._data.ranks import rank_table
+from treelearn._data.ranks.ranks import rank_table
 from treelearn._data.training import TrainingData
-from treelearn._grow.cart.grower import grow_tree
-from treelearn._grow.cart.pruning import PruningPath, choose_alpha, cross_validate
-from treelearn._grow.cart.settings import CartSettings
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
-from treelearn._runtime.team import Team
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.cart.grower import grow_tree
+from treelearn._train.cart.pruning import PruningPath, choose_alpha, cross_validate
+from treelearn._train.cart.settings import CartSettings
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._single import SingleTree
 
@@ -44,8 +44,8 @@ _INHERITED = {
 
 
 class BaseCART(SingleTree, BinaryTrees):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **BinaryTrees._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **BinaryTrees._constraints,
         "splitter": OneOf("best", "random"),
         "min_impurity": Real(0),
         "ccp_alpha": Real(0) | OneOf("cv", "cv_1se"),
@@ -135,7 +135,9 @@ class BaseCART(SingleTree, BinaryTrees):
     def _prepare_grower(
         self, data: TrainingData, settings: CartSettings, seed: int
     ) -> Callable[[Rows], Forest]:
-        ranks = rank_table(data.table, data.schema.n_levels, Team(1), self.max_bins, data.sizes)
+        ranks = rank_table(
+            data.table, data.schema.n_categories, ThreadPool(1), self.max_bins, data.sizes
+        )
         return lambda rows: grow_tree(
             ranks, data.targets, data.weights, data.sizes, rows, settings, seed
         )

@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.identifiers import warn_about_identifiers
-from treelearn._data.parameters import Integer, OneOf, Real, Rule
+from treelearn._data.parameters import Constraint, Integer, OneOf, Real
 from treelearn._data.training import TrainingData
-from treelearn._grow.multiway.columns import Columns
-from treelearn._grow.multiway.discretizing import branch_on_bins, keep_mdl_cuts
-from treelearn._grow.multiway.fitting import Job, Sapling
 from treelearn._model.model import Model
+from treelearn._train.multiway.columns import Columns
+from treelearn._train.multiway.discretizing import branch_on_bins, keep_mdl_cuts
+from treelearn._train.multiway.fitting import Job, UnprunedTree
 from treelearn.tree._multiway import COMMON_ATTRIBUTES, COMMON_PARAMETERS, MultiwayClassifier
 
 
 class ID3Classifier(MultiwayClassifier):
-    __doc__ = f"""A tree with one branch for each level, grown by information gain.
+    __doc__ = f"""A tree with one branch for each category, grown by information gain.
 
     Numeric columns are cut into bins once, before the tree is grown. A column is tested at most
-    once on a path, and nothing is pruned. Missing is a level of its own, and a branch that no
+    once on a path, and nothing is pruned. Missing is a category of its own, and a branch that no
     training row took predicts as its parent does.
 
     Parameters
@@ -34,10 +34,10 @@ class ID3Classifier(MultiwayClassifier):
         The number of quantile bins, between which ``"mdl"`` then chooses its cuts. With None,
         ``"mdl"`` tries every cut, and ``"quantile"`` makes 1 + log2(rows) bins, rounded up.
     significance_level : float, default=None
-        Test a column only where a chi-square test at this level, such as 0.01, finds that the
+        Test a column only where a chi-square test at this category, such as 0.01, finds that the
         labels depend on it. None asks only for some gain.
     min_samples_leaf : int or float, default=1
-        The least weight of a branch that has rows, so one rare level bars its whole column at a
+        The least weight of a branch that has rows, so one rare category bars its whole column at a
         node; ``min_samples_split`` suits raw tables better. A float is a share of the total weight.
 {COMMON_PARAMETERS}
 
@@ -56,8 +56,8 @@ class ID3Classifier(MultiwayClassifier):
     3
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **MultiwayClassifier._rules,
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        **MultiwayClassifier._constraints,
         "discretization": OneOf("mdl", "quantile"),
         "max_bins": OneOf(None) | Integer(2),
         "significance_level": OneOf(None) | Real(0, 1, open_low=True, open_high=True),
@@ -88,7 +88,7 @@ class ID3Classifier(MultiwayClassifier):
             data,
             weights,
             algorithm="id3",
-            shares_missing=False,
+            distributes_missing=False,
             significance=self.significance_level,
         )
         max_bins = self.max_bins
@@ -98,4 +98,4 @@ class ID3Classifier(MultiwayClassifier):
         if self.discretization == "mdl":
             columns = keep_mdl_cuts(columns, data.targets[:, 0], weights, settings)
         job = Job(data, branch_on_bins(columns), settings, weights)
-        return job.as_model(Sapling(job).finish())
+        return job.as_model(UnprunedTree(job).finish())

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn import _settings
-from treelearn._base import SharesClassifier
+from treelearn._base import ProbabilityClassifier
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     CLASS_WEIGHT,
     RANDOM_STATE,
+    Constraint,
     OneOf,
-    Rule,
 )
 from treelearn._data.training import TrainingData
-from treelearn._grow.multiway.settings import MultiwaySettings
+from treelearn._train.multiway.settings import MultiwaySettings
 from treelearn.tree._single import SingleTree
 
 MISSING = OneOf("distribute", "branch")
@@ -41,7 +41,7 @@ COMMON_PARAMETERS = """\
     random_state : int or RandomState, default=None
         Seeds those draws. Nothing else is random.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always tested by their levels. Names, positions or a mask
+        Text and categorical columns are always tested by their categories. Names, positions or a mask
         add other columns to them.
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class, which are then scaled back to their former total.
@@ -58,8 +58,8 @@ COMMON_ATTRIBUTES = """\
         Each column's share of the information that the tests gain."""
 
 
-class MultiwayClassifier(SharesClassifier, SingleTree):
-    _rules: ClassVar[Mapping[str, Rule]] = {
+class MultiwayClassifier(ProbabilityClassifier, SingleTree):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
         "max_depth": _settings.MAX_DEPTH,
@@ -112,7 +112,7 @@ class MultiwayClassifier(SharesClassifier, SingleTree):
         return self.classes_.take(codes)
 
     def _predict_values(self, X: Any) -> NDArray[np.float64]:
-        return self._fitted_model().predict_shares(self._read_table(X))
+        return self._fitted_model().predict_probabilities(self._read_table(X))
 
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Any:
         raise NotImplementedError
@@ -120,12 +120,14 @@ class MultiwayClassifier(SharesClassifier, SingleTree):
     def _make_settings(
         self, data: TrainingData, weights: NDArray[np.float64], **particular: Any
     ) -> MultiwaySettings:
-        least_branch = _settings.least_size(self.min_samples_leaf, data, unlimited=1)
+        least_branch = _settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1)
         return MultiwaySettings(
             n_classes=len(self.classes_),
             max_features=_settings.count_features(self.max_features, data.schema.n_columns),
             max_depth=self.max_depth,
-            min_split_weight=_settings.least_size(self.min_samples_split, data, unlimited=2),
+            min_split_weight=_settings.resolve_min_samples(
+                self.min_samples_split, data, unlimited=2
+            ),
             # A whole row is always enough, but a shared row's fraction is not.
             min_branch_weight=least_branch or min(1.0, float(weights.min())),
             seed=0 if self.max_features is None else self._draw_seed(),

@@ -1,0 +1,136 @@
+"""Regularized greedy forests against rgf_python, and their penalties against the definitions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from tables import raw_table
+
+from treelearn import RGFClassifier, RGFRegressor
+from treelearn._train.rgf.trees import OpenTree, Penalty
+
+ALGORITHMS = {"l2": "RGF", "min_penalty": "RGF_Opt", "sum_to_zero": "RGF_Sib"}
+LOSSES = {"log_loss": "Log", "exponential": "Expo", "squared_error": "LS"}
+each_penalty = pytest.mark.parametrize("penalty", ALGORITHMS)
+
+
+def make_table(n_rows=900):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5))
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + rng.normal(size=n_rows) / 2
+
+
+@pytest.fixture
+def peer():
+    return pytest.importorskip("rgf.sklearn")
+
+
+@each_penalty
+def test_a_regressor_predicts_as_the_peer(peer, penalty):
+    X, y = make_table()
+    weights = np.random.default_rng(0).uniform(1, 2, 700)
+    # The peer starts from the unweighted mean, so make the two means equal.
+    spread = weights - weights.mean()
+    y[:700] -= spread * (spread @ y[:700]) / (spread @ spread)
+    ours = RGFRegressor(
+        155,
+        penalty=penalty,
+        l2_regularization=0.05,
+        search_l2_regularization=0.01,
+        depth_penalty=1.3,
+        min_samples_leaf=1,
+        correction_interval=40,
+        n_sweeps=3,
+        learning_rate=0.7,
+    )
+    theirs = peer.RGFRegressor(
+        max_leaf=155,
+        algorithm=ALGORITHMS[penalty],
+        l2=0.05,
+        sl2=0.01,
+        reg_depth=1.3,
+        min_samples_leaf=1,
+        opt_interval=40,
+        test_interval=40,
+        n_iter=3,
+        learning_rate=0.7,
+    )
+    found, expected = (m.fit(X[:700], y[:700], weights).predict(X[:700]) for m in (ours, theirs))
+    assert_allclose(found, expected, atol=1e-5)
+
+
+@each_penalty
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_classifier_predicts_as_the_peer(peer, penalty, loss):
+    X, y = make_table()
+    n_trees = 1 if penalty == "l2" else 2
+    ours = RGFClassifier(130, penalty=penalty, loss=loss, n_searched_trees=n_trees)
+    theirs = peer.RGFClassifier(
+        max_leaf=130, algorithm=ALGORITHMS[penalty], loss=LOSSES[loss], n_tree_search=n_trees
+    )
+    found, expected = (m.fit(X[:700], y[:700] > 0).predict_proba(X) for m in (ours, theirs))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_the_defaults_are_the_peers_on_three_classes(peer):
+    X, y = make_table(400)
+    y = np.digitize(y, [-0.5, 0.5])
+    found, expected = (
+        model.fit(X[:300], y[:300]).predict_proba(X)
+        for model in (RGFClassifier(), peer.RGFClassifier(n_jobs=1))
+    )
+    assert_allclose(found, expected, atol=1e-6)
+
+
+@each_penalty
+def test_the_penalty_is_its_definition(penalty):
+    tree, splits = OpenTree(Penalty(penalty, 1.5), 0), [0, 2, 3, 1]
+    for node in splits:
+        tree._branch(node)
+    values, factors = np.random.default_rng(0).normal(size=9), 1.5 ** np.array(tree.depths)
+
+    def price(inner):
+        values[splits] = inner
+        return factors @ (values - np.r_[0, values[splits].repeat(2)]) ** 2 / 2
+
+    if penalty == "l2":
+        expected = factors[tree.leaves] @ values[tree.leaves] ** 2 / 2
+    elif penalty == "min_penalty":
+        expected = minimize(price, np.zeros(4)).fun
+    else:
+        for order, node in reversed(list(enumerate(splits))):
+            values[node] = values[2 * order + 1 : 2 * order + 3].mean()
+        expected = price(values[splits])
+    matrix = np.diag(tree.matrix) if penalty == "l2" else tree.matrix
+    assert values[tree.leaves] @ matrix @ values[tree.leaves] / 2 == pytest.approx(expected)
+
+
+@each_penalty
+def test_a_warm_start_keeps_the_tests_and_lowers_the_error(penalty):
+    X, y = make_table()
+    model = RGFRegressor(40, penalty=penalty, warm_start=True).fit(X, y)
+    leaves, score = model.apply(X), model.score(X, y)
+    model.set_params(max_total_leaves=120).fit(X, y)
+    assert_array_equal(model.apply(X)[:, : leaves.shape[1]], leaves)
+    assert model.n_leaves_ in (120, 121)
+    whole = RGFRegressor(120, penalty=penalty).fit(X, y)
+    assert score + 0.05 < model.score(X, y) == pytest.approx(whole.score(X, y), abs=0.03)
+    with pytest.raises(ValueError, match="max_total_leaves=10 must be at least the 120"):
+        model.set_params(max_total_leaves=10).fit(X, y)
+
+
+def test_threads_change_no_bit():
+    X, y = make_table(20_000)
+    alone, threaded = (RGFRegressor(30, n_jobs=n).fit(X, y).predict(X) for n in (1, 3))
+    assert_array_equal(alone, threaded)
+
+
+def test_too_few_rows_for_a_split_still_learn_the_likelier_class():
+    model = RGFClassifier().fit(np.arange(8)[:, None], [*"aabbbbbb"])
+    assert (model.n_leaves_, model.predict([[0]])) == (1, "b")
+
+
+def test_progress(capsys):
+    RGFClassifier(20, verbose=1).fit(*raw_table())
+    assert "20/20" in (bar := capsys.readouterr().err)
+    assert "loss=" in bar

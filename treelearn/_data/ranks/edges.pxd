@@ -1,0 +1,30 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from treelearn._runtime.memory cimport Arena
+
+
+cdef extern from "treelearn/_data/ranks/edges.h" nogil:
+    int tl_tree_height(Py_ssize_t n_edges)
+    void tl_count_edges_below(
+        const double* tree, Py_ssize_t n_edges, const double* values, Py_ssize_t n,
+        uint32_t missing, uint32_t* counts
+    )
+
+
+# Several lists of sorted edges, laid out for searching.
+cdef struct EdgeTrees:
+    const double* nodes
+    const int64_t* start
+    const int32_t* n_edges
+
+
+cdef EdgeTrees plant_edge_trees(edges, first_edge, n_edges, Arena arena) except *
+
+
+cdef inline void count_edges_below(
+    const EdgeTrees* trees, Py_ssize_t index, const double* values, Py_ssize_t n, uint32_t missing,
+    uint32_t* counts
+) noexcept nogil:
+    tl_count_edges_below(
+        trees.nodes + trees.start[index], trees.n_edges[index], values, n, missing, counts
+    )

@@ -1,0 +1,153 @@
+"""Recognise the caller's tables and vectors, without importing a library that is not in use."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import narwhals
+import numpy as np
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from treelearn._data.errors import InputError, show
+from treelearn._data.readers.columns import Column, read_array
+from treelearn._data.readers.from_arrow import read_arrow
+from treelearn._data.readers.from_pandas import read_pandas
+from treelearn._data.readers.from_polars import read_polars
+
+
+def _is_from(value: Any, library: Any, *class_names: str) -> bool:
+    return library is not None and isinstance(value, attrgetter(*class_names)(library))
+
+
+def is_pandas_frame(value: Any) -> bool:
+    return _is_from(value, get_pandas(), "DataFrame")
+
+
+def _is_arrow_frame(value: Any) -> bool:
+    return _is_from(value, get_pyarrow(), "Table")
+
+
+def as_frame(value: Any) -> Any | None:
+    """``value`` as a pandas, polars or Arrow table, or None if it is no data frame."""
+    if isinstance(value, np.ndarray | list):
+        return None
+    if is_pandas_frame(value) or _is_from(value, get_polars(), "DataFrame"):
+        return value
+    if _is_arrow_frame(value):
+        return value
+    if _is_from(value, get_pyarrow(), "RecordBatch"):
+        # scikit-learn sees the column names of a table, but not those of a batch.
+        return get_pyarrow().Table.from_batches([value])
+    frame = narwhals.from_native(value, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        raise InputError(f"A lazy {type(value).__name__} has no rows yet. Collect it first.")
+    return frame.to_arrow() if isinstance(frame, narwhals.DataFrame) else None
+
+
+def frame_names(frame: Any) -> tuple[str, ...] | None:
+    """The names of the columns, or None if they are not strings."""
+    if is_pandas_frame(frame):
+        names = frame.columns.to_numpy().tolist()
+    else:
+        names = frame.schema.names if _is_arrow_frame(frame) else frame.columns
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"Column names must be distinct, but X repeats {show(repeated)}.")
+    others = [name for name in names if not isinstance(name, str)]
+    if len(others) == len(names):
+        return None
+    if others:
+        raise InputError(
+            "Feature names are only supported if all input features have string names, but X "
+            f"also has {show(others[0])}. Convert them with X.columns = X.columns.astype(str)."
+        )
+    return tuple(map(str, names))
+
+
+def frame_vectors(frame: Any) -> list[Any]:
+    if is_pandas_frame(frame):
+        # Private, but making a Series of each column is a third of the cost of a short frame.
+        if hasattr(frame, "_iter_column_arrays"):
+            return list(frame._iter_column_arrays())
+        return [series for _, series in frame.items()]
+    return frame.columns if _is_arrow_frame(frame) else frame.get_columns()
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """An array of any shape. Cells of a list keep their types, where NumPy would unify them."""
+    if isinstance(value, np.ndarray):
+        return value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return _read_sequence(value, name)
+    if isinstance(value, Mapping) or not (hasattr(value, "__array__") or np.isscalar(value)):
+        raise InputError(
+            f"{name} must be an array, a list or a data frame. Got {show(value)} instead."
+        )
+    return np.asarray(value)
+
+
+def _read_sequence(rows: Sequence[Any], name: str) -> NDArray[Any]:
+    types = set(map(type, rows))
+    if all(issubclass(row_type, list | tuple | np.ndarray) for row_type in types):
+        _check_row_lengths(rows, name)
+    if types in ({np.ndarray}, {np.ma.MaskedArray}) and len({row.dtype for row in rows}) == 1:
+        return np.asarray(rows) if types == {np.ndarray} else np.ma.stack(rows)
+    return np.array(rows, dtype=object)
+
+
+def _check_row_lengths(rows: Sequence[Any], name: str) -> None:
+    lengths = [row.size if isinstance(row, np.ndarray) else len(row) for row in rows]
+    for position, length in enumerate(lengths):
+        if length != lengths[0]:
+            raise ValueError(
+                f"The rows of {name} differ in length: row 0 has {lengths[0]} cells, "
+                f"and row {position} has {length}."
+            )
+
+
+def is_library_vector(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return False
+    pandas = get_pandas()
+    return (
+        _is_from(value, pandas, "Series", "Index")
+        or _is_from(value, pandas and pandas.api.extensions, "ExtensionArray")
+        or _is_from(value, get_polars(), "Series")
+        or _is_from(value, get_pyarrow(), "Array", "ChunkedArray")
+    )
+
+
+def take_rows(vector: Any, rows: NDArray[np.intp] | None) -> Any:
+    """Select by position, whatever index the vector has."""
+    if rows is None:
+        return vector
+    return vector.gather(rows) if _is_from(vector, get_polars(), "Series") else vector.take(rows)
+
+
+def take_table_rows(X: Any, rows: NDArray[np.integer] | None) -> Any:
+    """Select by position, in a container of the caller's kind."""
+    if rows is None:
+        return X
+    if issparse(X):
+        return X.tocsr()[rows]
+    if (frame := as_frame(X)) is None:
+        return as_array(X, "X")[rows]
+    return narwhals.from_native(frame)[rows].to_native()
+
+
+def read_vector(vector: Any) -> Column:
+    """Read a 1-D NumPy array, or a column of pandas, polars or Arrow."""
+    if isinstance(vector, np.ndarray):
+        return read_array(vector)
+    if _is_from(vector, get_pandas(), "Series", "Index"):
+        if isinstance(vector.dtype, np.dtype):
+            return read_array(vector.values)
+        return read_pandas(vector.array)
+    if _is_from(vector, get_polars(), "Series"):
+        return read_polars(vector)
+    if _is_from(vector, get_pyarrow(), "Array", "ChunkedArray"):
+        return read_arrow(vector)
+    return read_pandas(vector)

@@ -1,0 +1,36 @@
+"""One tree for all outputs, whose leaves are vectors.
+
+Its shape is grown on a random signed sum of the outputs' derivatives (as in SketchBoost, Iosipoi
+and Vakhrushev, 2022), so a round costs one tree's histograms however many outputs there are.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._model.forest import Forest
+from treelearn._train.boosting.vectors import fit_vectors, project
+from treelearn._train.hist.grower import HistGrower
+from treelearn._train.hist.settings import HistSettings
+from treelearn._train.losses.losses import ScoredRows
+
+
+class VectorGrower:
+    def __init__(self, shaper: HistGrower, settings: HistSettings, n_rows: int) -> None:
+        self.shaper, self.settings = shaper, settings
+        self.gradients, self.hessians = np.empty((2, 1, n_rows), np.float32)
+        self.leaf_of = np.empty(n_rows, np.uint32)
+
+    def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
+        n_outputs = len(rows.scores)
+        rng = np.random.default_rng([seed, 1])
+        signs = rng.integers(0, 2, n_outputs).astype(np.float32) * 2 - 1
+        # The gradients of a softmax add up to 0, so equal signs would show nothing.
+        signs[rng.choice(n_outputs, 2, replace=False)] = -1, 1
+        project(rows.gradients, signs, self.gradients)
+        project(rows.hessians, np.abs(signs), self.hessians)
+        tree = self.shaper.shape(self.gradients, self.hessians, is_left_out, seed, self.leaf_of)
+        return replace(
+            tree, value=fit_vectors(tree, self.leaf_of, rows, self.settings, rows.thread_pool)
+        )

@@ -1,0 +1,83 @@
+"""The loops over rows for trees whose leaves have a value for every output."""
+
+from libc.math cimport copysign, fabs
+from libc.stdint cimport uint32_t
+
+from treelearn._train.leaf_sums cimport N_LANES, add_steps, sum_by_leaf
+from treelearn._runtime.memory cimport Arena
+from treelearn._runtime.thread_pool cimport ThreadPool
+
+import numpy as np
+
+
+cdef extern from "treelearn/_train/numerics.h" nogil:
+    void tl_add_scaled(float* sums, const float* values, float factor, Py_ssize_t n)
+
+# A pair in each lane, for the rows that are drawn and then for the others.
+cdef enum:
+    NODE_SUMS = 4 * N_LANES
+
+
+def project(const float[:, ::1] values, const float[::1] factors, float[:, ::1] sums):
+    """Sum the outputs times their factors, in one order on every machine."""
+    cdef Py_ssize_t output
+    sums[:] = 0
+    with nogil:
+        for output in range(values.shape[0]):
+            tl_add_scaled(&sums[0, 0], &values[output, 0], factors[output], values.shape[1])
+
+
+cdef struct Job:
+    Py_ssize_t n_rows, n_nodes
+    const uint32_t* leaf_of
+    const int* first_child
+    const float* gradients
+    const float* hessians
+    const double* weights
+    const double* units
+    double learning_rate, l1, l2, max_step
+    double* sums
+    double* values
+    double* scores
+
+
+cdef void fit_output(void* context, Py_ssize_t output, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef Py_ssize_t node, lane, start = output * job.n_rows
+    cdef double* sums = job.sums + output * job.n_nodes * NODE_SUMS
+    cdef double* values = job.values + output * job.n_nodes * 2
+    cdef double* own
+    cdef double* left
+    cdef double step
+    sum_by_leaf(
+        job.leaf_of, job.n_rows, job.gradients + start, job.hessians + start, job.weights, sums
+    )
+    for node in range(job.n_nodes - 1, -1, -1):
+        own, left = sums + NODE_SUMS * node, sums + NODE_SUMS * job.first_child[node]
+        if job.first_child[node]:
+            own[0], own[1] = left[0] + left[NODE_SUMS], left[1] + left[NODE_SUMS + 1]
+        for lane in range(1, N_LANES):
+            own[0] += own[2 * lane]
+            own[1] += own[2 * lane + 1]
+        step = job.learning_rate * max(fabs(own[0]) * job.units[output] - job.l1, 0)
+        step = min(step / (own[1] + job.l2), job.max_step) if own[1] > 0 else 0
+        values[2 * node] = values[2 * node + 1] = copysign(step, -own[0])
+    add_steps(job.leaf_of, job.n_rows, values, job.scores + start)
+
+
+def fit_vectors(tree, leaf_of, rows, settings, ThreadPool thread_pool):
+    """Take a Newton step in each output at each node. Adds them to the scores, and returns them."""
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t n_outputs = len(rows.scores), n_nodes = len(tree.first_child)
+    values = np.empty((n_outputs, 2 * n_nodes))
+    cdef Job job = Job(
+        len(leaf_of), n_nodes, <const uint32_t*>arena.keep(leaf_of),
+        <const int*>arena.keep(tree.first_child), <const float*>arena.keep(rows.gradients),
+        <const float*>arena.keep(rows.hessians), <const double*>arena.keep(rows.data.weights),
+        <const double*>arena.keep(rows.loss.gradient_units), settings.learning_rate, settings.l1,
+        settings.l2, rows.loss.max_step,
+        <double*>arena.zeros(n_outputs * n_nodes * NODE_SUMS, sizeof(double)),
+        <double*>arena.keep(values), <double*>arena.keep(rows.scores)
+    )
+    thread_pool.run_interruptibly(n_outputs, fit_output, &job, job.n_rows)
+    return np.ascontiguousarray(values.T[::2])

@@ -1,0 +1,29 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.ranks.ranks import Ranks
+from treelearn._data.table import DenseTable, SparseTable
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.hist.bins import BinScheme
+
+def place_edges(ranks: Ranks, bin_start: NDArray[np.int64], edges: NDArray[np.float64]) -> None: ...
+def code_columns(
+    scheme: BinScheme,
+    table: DenseTable,
+    codes: NDArray[np.uint8],
+    code_start: NDArray[np.int64],
+    thread_pool: ThreadPool,
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
+def code_entries(
+    scheme: BinScheme, table: SparseTable, thread_pool: ThreadPool
+) -> tuple[NDArray[np.uint32], NDArray[np.int32]]: ...
+def pack_panels(
+    codes: NDArray[np.uint8], starts: NDArray[np.int64], n_rows: int, thread_pool: ThreadPool
+) -> NDArray[np.uint8]: ...
+def list_entries(
+    scheme: BinScheme,
+    codes: NDArray[np.uint8],
+    code_start: NDArray[np.int64],
+    common: NDArray[np.int32],
+    n_rows: int,
+) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.uint32]]: ...

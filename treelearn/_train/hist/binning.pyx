@@ -1,0 +1,249 @@
+"""The loops over rows that make a `BinnedTable`."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport isnan
+
+from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
+from treelearn._data.ranks.sorting cimport midpoint
+from treelearn._data.views cimport Entries, TileReader, entry_value, view_entries
+from treelearn._runtime.thread_pool cimport ThreadPool
+
+import numpy as np
+
+cdef enum:
+    MIN_TILE_ROWS = 32
+    MAX_TILE_ROWS = 512
+    N_SAMPLES = 256
+
+
+cdef Scheme view_scheme(scheme, Arena arena) except *:
+    return Scheme(
+        len(scheme.n_bins),
+        <const int32_t*>arena.keep(scheme.n_categories),
+        <const int32_t*>arena.keep(scheme.n_bins),
+        <const int64_t*>arena.keep(scheme.bin_start),
+        <const double*>arena.keep(scheme.edges),
+        <const uint32_t*>arena.keep(scheme.bin_of_category),
+        <const int64_t*>arena.keep(scheme.category_start),
+    )
+
+
+cdef Listing view_listing(listing, Arena arena) except *:
+    if listing is None:
+        return Listing(NULL, NULL, NULL)
+    return Listing(
+        <const int64_t*>arena.keep(listing.start),
+        <const uint32_t*>arena.keep(listing.indices),
+        <const uint32_t*>arena.keep(listing.places),
+    )
+
+
+cdef Binned view_binned(table, Arena arena) except *:
+    return Binned(
+        table.n_rows,
+        len(table.panel_columns),
+        len(table.bundles.start) - 1,
+        view_scheme(table.scheme, arena),
+        <const uint8_t*>arena.keep(table.panels),
+        <const int32_t*>arena.keep(table.panel_columns),
+        <const uint8_t*>arena.keep(table.bundles.panels),
+        <const int64_t*>arena.keep(table.bundles.start),
+        <const uint32_t*>arena.keep(table.bundles.places),
+        view_listing(table.by_row, arena),
+        view_listing(table.by_column, arena),
+        <const int32_t*>arena.keep(table.common),
+        <const uint8_t*>arena.keep(table.codes),
+        <const int64_t*>arena.keep(table.code_start),
+    )
+
+
+def place_edges(ranks, const int64_t[::1] bin_start, double[::1] edges):
+    """Put an edge midway between each two bins of the numeric columns."""
+    cdef const int32_t[::1] n_categories = ranks.n_categories, n_ranks = ranks.n_ranks
+    cdef const int64_t[::1] value_start = ranks.value_start
+    cdef const double[::1] lowest = ranks.lowest, highest = ranks.highest
+    cdef Py_ssize_t column, rank, first
+    for column in range(len(n_categories)):
+        first = value_start[column]
+        for rank in range(n_ranks[column] - 1 if n_categories[column] < 0 else 0):
+            edges[bin_start[column] + rank] = midpoint(
+                highest[first + rank], lowest[first + rank + 1]
+            )
+
+
+cdef EdgeTrees plant_trees(scheme, Arena arena) except *:
+    n_edges = (scheme.n_bins - 1) * (scheme.n_categories < 0)
+    return plant_edge_trees(scheme.edges, scheme.bin_start, n_edges, arena)
+
+
+cdef inline void find_bins(
+    const Scheme* scheme, const EdgeTrees* trees, Py_ssize_t column, const double* values,
+    Py_ssize_t n, uint32_t* bins
+) noexcept nogil:
+    cdef uint32_t missing = scheme.n_bins[column]
+    cdef const uint32_t* bin_of_category = scheme.bin_of_category + scheme.category_start[column]
+    cdef Py_ssize_t at
+    if scheme.n_categories[column] < 0:
+        count_edges_below(trees, column, values, n, missing, bins)
+    else:
+        for at in range(n):
+            bins[at] = missing if isnan(values[at]) else bin_of_category[<Py_ssize_t>values[at]]
+
+
+cdef inline uint32_t code_at(const uint8_t* codes, bint is_wide, Py_ssize_t row) noexcept nogil:
+    return (<const uint32_t*>codes)[row] if is_wide else codes[row]
+
+
+cdef struct ColumnJob:
+    Scheme scheme
+    EdgeTrees trees
+    void* reader
+    uint8_t* codes
+    const int64_t* code_start
+
+
+cdef void code_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    cdef ColumnJob* job = <ColumnJob*>context
+    cdef const double* values = (<TileReader>job.reader).load(tile, thread)
+    cdef Py_ssize_t column, row, n_rows = (<TileReader>job.reader).rows_in(tile)
+    cdef Py_ssize_t start = tile * (<TileReader>job.reader).tile_rows
+    cdef uint32_t bins[MAX_TILE_ROWS]
+    cdef uint8_t* codes
+    for column in range(job.scheme.n_columns):
+        codes = job.codes + job.code_start[column]
+        if job.scheme.n_bins[column] >= BYTE_VALUES:
+            find_bins(&job.scheme, &job.trees, column, values, n_rows, <uint32_t*>codes + start)
+        else:
+            find_bins(&job.scheme, &job.trees, column, values, n_rows, bins)
+            for row in range(n_rows):
+                codes[start + row] = bins[row]
+        values += (<TileReader>job.reader).stride
+
+
+def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
+    """Fill `codes`. Returns each column's commonest bin and the others' share, from a sample."""
+    cdef TileReader reader = TileReader(
+        table, np.arange(table.n_columns, dtype=np.int32), thread_pool.size, MIN_TILE_ROWS, MAX_TILE_ROWS
+    )
+    cdef Arena arena = reader.arena
+    cdef ColumnJob job = ColumnJob(
+        view_scheme(scheme, arena), plant_trees(scheme, arena), <void*>reader,
+        <uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(code_start)
+    )
+    thread_pool.run_interruptibly(reader.count_tiles(), code_tile, &job, reader.tile_rows * reader.n_slots)
+
+    common, uncommon_share = np.zeros(table.n_columns, np.int32), np.empty(table.n_columns)
+    cdef int32_t[::1] commonest = common, counts = np.empty(scheme.n_bins.max() + 1, np.int32)
+    cdef double[::1] shares = uncommon_share
+    cdef Py_ssize_t column, sample, code, n_samples = min(<Py_ssize_t>N_SAMPLES, reader.n_rows)
+    for column in range(job.scheme.n_columns):
+        counts[:job.scheme.n_bins[column] + 1] = 0
+        for sample in range(n_samples):
+            code = code_at(
+                job.codes + job.code_start[column], job.scheme.n_bins[column] >= BYTE_VALUES,
+                sample * reader.n_rows // n_samples
+            )
+            counts[code] += 1
+            if counts[code] > counts[commonest[column]]:
+                commonest[column] = code
+        shares[column] = 1 - <double>counts[commonest[column]] / n_samples
+    return common, uncommon_share
+
+
+cdef struct EntryJob:
+    Scheme scheme
+    EdgeTrees trees
+    Entries entries
+    uint32_t* places
+    uint32_t* common
+
+
+cdef void code_some_entries(void* context, Py_ssize_t column, int thread) noexcept nogil:
+    cdef EntryJob* job = <EntryJob*>context
+    cdef Py_ssize_t at, n, start = job.entries.line_start[column]
+    cdef double values[MAX_TILE_ROWS]
+    find_bins(&job.scheme, &job.trees, column, job.entries.fill + column, 1, job.common + column)
+    while start < job.entries.line_start[column + 1]:
+        n = min(<Py_ssize_t>MAX_TILE_ROWS, job.entries.line_start[column + 1] - start)
+        for at in range(n):
+            values[at] = entry_value(&job.entries, start + at)
+        find_bins(&job.scheme, &job.trees, column, values, n, job.places + start)
+        for at in range(n):
+            job.places[start + at] += job.scheme.bin_start[column]
+        start += n
+
+
+def code_entries(scheme, table, ThreadPool thread_pool):
+    """Each entry of a CSC table as a place in a histogram, and the bin of the absent ones."""
+    cdef Arena arena = Arena()
+    places, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
+    cdef EntryJob job = EntryJob(
+        view_scheme(scheme, arena), plant_trees(scheme, arena),
+        view_entries(table.matrix, table.fill, arena), <uint32_t*>arena.keep(places),
+        <uint32_t*>arena.keep(common)
+    )
+    thread_pool.run_interruptibly(len(common), code_some_entries, &job, len(places) // len(common) + 1)
+    return places, common
+
+
+cdef struct PanelJob:
+    const uint8_t* codes
+    const int64_t* starts
+    Py_ssize_t n_rows, n_columns
+    uint8_t* panels
+
+
+cdef void pack_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    cdef PanelJob job = (<PanelJob*>context)[0]
+    cdef Py_ssize_t column, first, stride, row, start = tile * MAX_TILE_ROWS
+    cdef const uint8_t* codes
+    cdef uint8_t* panel
+    for column in range(job.n_columns):
+        first = column // PANEL_WIDTH * PANEL_WIDTH
+        stride, codes = panel_stride(job.n_columns - first), job.codes + job.starts[column]
+        panel = job.panels + first * job.n_rows + column - first
+        for row in range(start, min(start + MAX_TILE_ROWS, job.n_rows)):
+            panel[row * stride] = codes[row]
+
+
+def pack_panels(codes, starts, Py_ssize_t n_rows, ThreadPool thread_pool):
+    """Copy the byte columns that begin at `starts` into panels, one after another."""
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t n_columns = len(starts)
+    cdef Py_ssize_t size = n_rows * ((n_columns + BLOCK_WIDTH - 1) // BLOCK_WIDTH * BLOCK_WIDTH)
+    # Aligned rows never straddle two cache lines.
+    room = np.zeros(size + 2 * PANEL_WIDTH, np.uint8)
+    panels = room[(0 - <size_t>arena.keep(room)) % PANEL_WIDTH:]
+    cdef PanelJob job = PanelJob(
+        <const uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(starts), n_rows, n_columns,
+        <uint8_t*>arena.keep(panels)
+    )
+    thread_pool.run_interruptibly(n_rows // MAX_TILE_ROWS + 1, pack_tile, &job, MAX_TILE_ROWS * n_columns)
+    return panels
+
+
+def list_entries(
+    scheme, const uint8_t[::1] codes, const int64_t[::1] code_start, const int32_t[::1] common,
+    Py_ssize_t n_rows
+):
+    """The cells outside their column's common bin, where there is one, as the parts of a CSC."""
+    cdef const int32_t[::1] n_bins = scheme.n_bins
+    cdef const int64_t[::1] bin_start = scheme.bin_start
+    cdef int64_t[::1] start = np.zeros(len(common) + 1, np.int64)
+    cdef Py_ssize_t column, row, n = 0
+    cdef int32_t code
+    for column in range(len(common)):
+        for row in range(n_rows if common[column] >= 0 else 0):
+            code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
+            n += code != common[column]
+        start[column + 1] = n
+        PyErr_CheckSignals()
+    cdef uint32_t[::1] rows = np.empty(n + 1, np.uint32), places = np.empty(n + 1, np.uint32)
+    n = 0
+    for column in range(len(common)):
+        for row in range(n_rows if common[column] >= 0 else 0):
+            code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
+            rows[n], places[n] = row, bin_start[column] + code
+            n += code != common[column]
+        PyErr_CheckSignals()
+    return np.asarray(start), np.asarray(rows)[:n], np.asarray(places)[:n]

@@ -1,0 +1,30 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.training import TrainingData
+from treelearn._model.forest import Forest
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.hist.bins import BinnedTable
+from treelearn._train.hist.settings import HistSettings
+from treelearn._train.losses.losses import Loss, ScoredRows
+
+class HistGrower:
+    def __init__(
+        self,
+        table: BinnedTable,
+        data: TrainingData,
+        settings: HistSettings,
+        loss: Loss,
+        thread_pool: ThreadPool,
+    ) -> None: ...
+    def grow(
+        self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int
+    ) -> Forest: ...
+    def shape(
+        self,
+        gradients: NDArray[np.float32],
+        hessians: NDArray[np.float32],
+        is_left_out: NDArray[np.uint8] | None,
+        seed: int,
+        leaf_of: NDArray[np.uint32],
+    ) -> Forest: ...

@@ -1,0 +1,242 @@
+"""The rows of each leaf, in ascending order, as spans of one array."""
+
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from treelearn._data.views cimport FLOAT32, entry_value, read_column, view_columns, view_entries
+from treelearn._train.hist.binning cimport BYTE_VALUES, count_below, view_binned
+from treelearn._train.hist.summing cimport ROWS_AHEAD, prefetch_far
+
+import numpy as np
+
+
+cdef extern from "treelearn/_train/partition.h" nogil:
+    Py_ssize_t tl_partition(
+        const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
+        uint32_t* rights
+    )
+
+cdef enum:
+    BATCH_ROWS = 512
+    CODES_AHEAD = 4096
+    # Below this, handing rows to another core costs more than it saves.
+    MIN_PIECE_ROWS = 4096
+    # In place of a side: the threshold lies in this bin, so the value decides.
+    BY_VALUE = 2
+
+ctypedef fused Code:
+    uint8_t
+    uint32_t
+
+
+cdef inline void look_up_codes(
+    const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n, uint8_t* sides
+) noexcept nogil:
+    cdef Py_ssize_t at, step, eighth
+    for eighth in range(n // 8):
+        prefetch_far(codes + rows[8 * eighth] + CODES_AHEAD)
+        for step in range(8):
+            sides[8 * eighth + step] = goes_right[codes[rows[8 * eighth + step]]]
+    for at in range(n - n % 8, n):
+        sides[at] = goes_right[codes[rows[at]]]
+
+
+cdef void find_sides(
+    const Binned* table, Py_ssize_t column, const uint8_t* goes_right, const uint32_t* rows,
+    Py_ssize_t n, uint8_t* sides
+) noexcept nogil:
+    cdef const uint8_t* codes
+    if table.codes:
+        codes = table.codes + table.code_start[column]
+        if table.scheme.n_bins[column] < BYTE_VALUES:
+            look_up_codes(codes, goes_right, rows, n, sides)
+        else:
+            look_up_codes(<const uint32_t*>codes, goes_right, rows, n, sides)
+        return
+    cdef int64_t first = table.by_column.start[column], first_bin = table.scheme.bin_start[column]
+    cdef Py_ssize_t at, found, n_entries = table.by_column.start[column + 1] - first
+    first += count_below(table.by_column.indices + first, n_entries, rows[0])
+    cdef const uint32_t* stored = table.by_column.indices + first
+    cdef const uint32_t* places = table.by_column.places + first
+    n_entries = count_below(stored, table.by_column.start[column + 1] - first, rows[n - 1] + 1)
+    memset(sides, goes_right[table.common[column]], n)
+    # Each item of the shorter list is sought in the longer.
+    if n_entries < n:
+        for at in range(n_entries):
+            found = count_below(rows, n, stored[at])
+            if rows[found] == stored[at]:
+                sides[found] = goes_right[places[at] - first_bin]
+    else:
+        for at in range(n):
+            found = count_below(stored, n_entries, rows[at])
+            if found < n_entries and stored[found] == rows[at]:
+                sides[at] = goes_right[places[found] - first_bin]
+
+
+cdef inline void gather_column(
+    const ColumnView* view, const uint32_t* rows, Py_ssize_t n, double* values
+) noexcept nogil:
+    """Of a numeric column."""
+    cdef Py_ssize_t at
+    cdef const char* cell
+    for at in range(n):
+        cell = view.data + rows[at] * view.stride
+        values[at] = (<const float*>cell)[0] if view.cell_type == FLOAT32 else (<double*>cell)[0]
+
+
+cdef void split_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<LeafRows>context).split_piece(index)
+
+
+cdef void move_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<LeafRows>context).move_piece(index)
+
+
+@cython.final
+cdef class LeafRows:
+    def __init__(self, table, ThreadPool thread_pool):
+        cdef Arena arena = Arena()
+        self.arena, self.thread_pool, self.table = arena, thread_pool, view_binned(table, arena)
+        self.rows = <uint32_t*>arena.zeros(table.n_rows + ROWS_AHEAD, sizeof(uint32_t))
+        self.lefts = <uint32_t*>arena.empty(table.n_rows, sizeof(uint32_t))
+        self.rights = <uint32_t*>arena.empty(table.n_rows, sizeof(uint32_t))
+        self.pieces = <Piece*>arena.empty(thread_pool.size, sizeof(Piece))
+        self.goes_right = <uint8_t*>arena.empty(table.scheme.n_bins.max() + 1, sizeof(uint8_t))
+        self.is_exact = table.raw is not None
+        if self.is_exact and table.by_column is None:
+            columns = np.arange(self.table.scheme.n_columns, dtype=np.int32)
+            self.views = view_columns(table.raw.table, columns, arena)
+        elif self.is_exact:
+            self.entries = view_entries(table.raw.table.matrix, table.raw.table.fill, arena)
+
+    cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil:
+        """Put first, and count, the rows that shape the tree."""
+        cdef uint32_t row, n_rows = self.table.n_rows
+        cdef uint32_t* rows = self.rows
+        for row in range(n_rows):
+            rows[row] = row
+        if is_left_out == NULL:
+            return n_rows
+        cdef Py_ssize_t n_left_out = tl_partition(rows, is_left_out, n_rows, rows, self.rights)
+        memcpy(rows + n_rows - n_left_out, self.rights, n_left_out * sizeof(uint32_t))
+        return n_rows - n_left_out
+
+    cdef void aim(self, const Split* split) noexcept nogil:
+        """Prepare to partition by a split."""
+        cdef const double* edges = self.table.scheme.edges
+        cdef Py_ssize_t at, missing = self.table.scheme.n_bins[split.column]
+        self.column, self.threshold = split.column, split.threshold
+        memset(self.goes_right, True, missing)
+        if self.table.scheme.n_categories[split.column] >= 0:
+            for at in range(split.n_left_bins):
+                self.goes_right[split.left_bins[at]] = False
+        else:
+            at = split.bin_below
+            while edges[self.table.scheme.bin_start[split.column] + at] < split.threshold:
+                at += 1
+            memset(self.goes_right, False, at)
+            self.goes_right[at] = BY_VALUE * self.is_exact
+        self.goes_right[missing] = split.missing_goes_right
+
+    cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef double value = 0
+        if self.views:
+            read_column(self.views + column, row, 1, &value)
+            return value
+        cdef const uint32_t* stored = self.table.by_column.indices
+        cdef int64_t first = self.entries.line_start[column]
+        cdef int64_t stop = self.entries.line_start[column + 1]
+        first += count_below(stored + first, stop - first, row)
+        if first < stop and stored[first] == row:
+            return entry_value(&self.entries, first)
+        return self.entries.fill[column]
+
+    cdef void read_values(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, double* values
+    ) noexcept nogil:
+        cdef Py_ssize_t at
+        if self.views:
+            gather_column(self.views + column, rows, n, values)
+        for at in range(0 if self.views else n):
+            values[at] = self.read_value(rows[at], column)
+
+    cdef void look_up(
+        self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
+        uint8_t* found
+    ) noexcept nogil:
+        find_sides(&self.table, column, by_bin, rows, n, found)
+
+    cdef Py_ssize_t pick(
+        self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
+    ) noexcept nogil:
+        """List the rows in some bins, and count them. The list needs room for the whole span."""
+        cdef uint8_t sides[BATCH_ROWS]
+        cdef uint32_t others[BATCH_ROWS]
+        cdef Py_ssize_t count, at = span.start, n = 0
+        while at < span.stop:
+            count = min(<Py_ssize_t>BATCH_ROWS, span.stop - at)
+            find_sides(&self.table, column, is_wanted, self.rows + at, count, sides)
+            n += tl_partition(self.rows + at, sides, count, others, picked + n)
+            at += count
+        return n
+
+    cdef Py_ssize_t partition(self, Span span) noexcept nogil:
+        """Put the rows that go left first, and return where the others start."""
+        cdef Py_ssize_t index, n = span.stop - span.start, goal = span.start
+        cdef Py_ssize_t n_pieces = max(1, min(self.thread_pool.size, n // MIN_PIECE_ROWS))
+        cdef Piece* pieces = self.pieces
+        for index in range(n_pieces):
+            pieces[index].span = Span(
+                span.start + n * index // n_pieces, span.start + n * (index + 1) // n_pieces
+            )
+        self.thread_pool.run(n_pieces, split_piece, <void*>self)
+        for index in range(n_pieces):
+            pieces[index].left_goal = goal
+            goal += pieces[index].n_left
+        cdef Py_ssize_t middle = goal
+        for index in range(n_pieces):
+            pieces[index].right_goal = goal
+            goal += pieces[index].span.stop - pieces[index].span.start - pieces[index].n_left
+        self.thread_pool.run(n_pieces, move_piece, <void*>self)
+        return middle
+
+    cdef void split_piece(self, Py_ssize_t index) noexcept nogil:
+        cdef Piece* piece = self.pieces + index
+        cdef Py_ssize_t start = piece.span.start, n = piece.span.stop - start
+        cdef uint32_t* rows = self.rows + start
+        # The first piece's left rows can go straight to their places.
+        cdef uint32_t* lefts = self.lefts + start if index else rows
+        cdef uint32_t* rights = self.rights + start if index else self.rights
+        cdef uint8_t sides[BATCH_ROWS]
+        cdef Py_ssize_t count, place, at = 0, n_right = 0
+        while at < n:
+            count = min(<Py_ssize_t>BATCH_ROWS, n - at)
+            find_sides(&self.table, self.column, self.goes_right, rows + at, count, sides)
+            for place in range(count if self.is_exact else 0):
+                if sides[place] == BY_VALUE:
+                    sides[place] = self.read_value(rows[at + place], self.column) > self.threshold
+            n_right += tl_partition(rows + at, sides, count, lefts + at - n_right, rights + n_right)
+            at += count
+        piece.n_left = n - n_right
+
+    cdef void move_piece(self, Py_ssize_t index) noexcept nogil:
+        cdef Piece* piece = self.pieces + index
+        cdef Py_ssize_t start = piece.span.start if index else 0
+        cdef Py_ssize_t n_right = piece.span.stop - piece.span.start - piece.n_left
+        if index:
+            memcpy(self.rows + piece.left_goal, self.lefts + start, piece.n_left * sizeof(uint32_t))
+        memcpy(self.rows + piece.right_goal, self.rights + start, n_right * sizeof(uint32_t))
+
+    cdef void add_value(self, Span span, Span block, double value, double* scores) noexcept nogil:
+        """Add to the scores of those of a span's rows whose numbers lie in a block."""
+        cdef const uint32_t* rows = self.rows + span.start
+        cdef Py_ssize_t at, n = span.stop - span.start
+        for at in range(count_below(rows, n, block.start), count_below(rows, n, block.stop)):
+            scores[rows[at]] += value
+
+    cdef void mark(self, Span span, uint32_t leaf, uint32_t* leaf_of) noexcept nogil:
+        cdef const uint32_t* rows = self.rows
+        cdef Py_ssize_t at
+        for at in range(span.start, span.stop):
+            leaf_of[rows[at]] = leaf

@@ -1,0 +1,46 @@
+# Sum rows by their leaf, and add each leaf's step to its rows.
+
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+
+from treelearn._train.numerics cimport add_pair
+
+ctypedef fused Node:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef enum:
+    BATCH_ROWS = 512
+
+# Neighbouring rows often share a leaf, so they add to separate sums.
+cdef enum:
+    N_LANES = 8
+
+
+cdef inline void sum_by_leaf(
+    const Node* leaf_of, Py_ssize_t n, const float* gradients, const float* hessians,
+    const double* weights, double* sums
+) noexcept nogil:
+    cdef double pairs[2 * BATCH_ROWS]
+    cdef Py_ssize_t at, count, start = 0
+    while start < n:
+        count = min(<Py_ssize_t>BATCH_ROWS, n - start)
+        for at in range(count):
+            pairs[2 * at], pairs[2 * at + 1] = gradients[start + at], hessians[start + at]
+        for at in range(count if weights else 0):
+            pairs[2 * at] *= weights[start + at]
+            pairs[2 * at + 1] *= weights[start + at]
+        for at in range(count):
+            add_pair(
+                sums + 2 * (N_LANES * <Py_ssize_t>leaf_of[start + at] + (at & (N_LANES - 1))),
+                pairs + 2 * at
+            )
+        start += count
+
+
+cdef inline void add_steps(
+    const Node* leaf_of, Py_ssize_t n, const double* steps, double* scores
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(n):
+        scores[row] += steps[leaf_of[row]]

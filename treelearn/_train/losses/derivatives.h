@@ -1,0 +1,159 @@
+/* Each loss on a batch of rows: its first two derivatives by row, and its weighted sum. */
+#ifndef TL_DERIVATIVES_H
+#define TL_DERIVATIVES_H
+
+#include <math.h>
+
+#include "treelearn/_train/numerics.h"
+
+#define TL_BATCH_ROWS 256
+/* A certain prediction has no curvature, and a Newton step divides by it. */
+#define TL_LEAST_HESSIAN 1e-16
+/* Within float32, with room for a sample's weights. */
+#define TL_MAX_DERIVATIVE 1e32
+#define TL_POISSON_DAMPING 2.0137527074704766 /* exp(0.7) */
+
+/* Scores and derivatives have one line of `stride` rows for each output. */
+typedef struct {
+    ptrdiff_t n_rows, n_outputs, stride;
+    const double *scores, *weights;
+    const void *targets;
+    double gradient_scale, parameter;
+    float *gradients, *hessians;
+    int needs_loss; /* if not, a kernel may leave it out */
+    double error_scale; /* keeps the square of an error within float64 */
+} TlBatch;
+
+TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
+    const double *targets = batch.targets;
+    double losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        double error = batch.scores[i] - targets[i];
+        losses[i] = (error * batch.error_scale) * (error * batch.error_scale) / 2;
+        batch.gradients[i] = (float)(error * batch.gradient_scale);
+    }
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) batch.hessians[i] = 1;
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_squared_error, (TlBatch batch, double *total), (batch, total))
+
+/* The parameter is the quantile. A line has no curvature, so 1 stands for it. */
+TL_INLINE void tl_pinball_body(TlBatch batch, double factor, double *total) {
+    const double *targets = batch.targets;
+    double losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        double error = batch.scores[i] - targets[i];
+        double slope = error > 0 ? 1 - batch.parameter : error < 0 ? -batch.parameter : 0;
+        losses[i] = factor * slope * error;
+        batch.gradients[i] = (float)(factor * slope);
+    }
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) batch.hessians[i] = 1;
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_pinball, (TlBatch batch, double factor, double *total), (batch, factor, total))
+
+/* The parameter is the error at which the parabola turns into a line. The parabola's curvature
+ * stands for all rows, so no step overshoots. */
+TL_INLINE void tl_huber_body(TlBatch batch, double *total) {
+    const double *targets = batch.targets;
+    double losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        double error = batch.scores[i] - targets[i];
+        double slope = tl_min(tl_max(error, -batch.parameter), batch.parameter);
+        losses[i] = (slope * batch.error_scale) * ((error - slope / 2) * batch.error_scale);
+        batch.gradients[i] = (float)(slope * batch.gradient_scale);
+    }
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) batch.hessians[i] = 1;
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_huber, (TlBatch batch, double *total), (batch, total))
+
+/* Half the deviance of power p in [1, 2] at the mean exp(score), less what depends on y alone.
+ * Poisson's hessian is that at twice the mean, as in LightGBM and XGBoost: it damps the large steps
+ * of leaves whose mean is far too low. */
+TL_INLINE void tl_tweedie_body(TlBatch batch, double *total) {
+    const double *targets = batch.targets, power = batch.parameter;
+    const double damping = power == 1 ? TL_POISSON_DAMPING : 1;
+    const double rise = power == 2 ? 0 : 1 / (2 - power), fall = power == 1 ? 0 : 1 / (power - 1);
+    const double is_gamma = power == 2, is_poisson = power == 1;
+    double rising[TL_BATCH_ROWS], falling[TL_BATCH_ROWS], losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++)
+        rising[i] = tl_exp(tl_min((2 - power) * batch.scores[i], 700));
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++)
+        falling[i] = targets[i] * tl_exp(tl_min((1 - power) * batch.scores[i], 700));
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        double up = tl_min(rising[i], TL_MAX_DERIVATIVE);
+        double down = tl_min(falling[i], TL_MAX_DERIVATIVE);
+        double hessian = damping * ((2 - power) * up + (power - 1) * down);
+        losses[i] = rise * rising[i] + fall * falling[i] +
+                    (is_gamma - is_poisson * targets[i]) * batch.scores[i];
+        batch.gradients[i] = (float)(up - down);
+        batch.hessians[i] = (float)tl_max(hessian, TL_LEAST_HESSIAN);
+    }
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_tweedie, (TlBatch batch, double *total), (batch, total))
+
+TL_INLINE void tl_exponential_body(TlBatch batch, double *total) {
+    const int32_t *classes = batch.targets;
+    double signs[TL_BATCH_ROWS], losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) signs[i] = 1 - 2 * classes[i];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        losses[i] = tl_exp(tl_min(signs[i] * batch.scores[i], 70));
+        batch.gradients[i] = (float)(signs[i] * losses[i]);
+        batch.hessians[i] = (float)tl_max(losses[i], TL_LEAST_HESSIAN);
+    }
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_exponential, (TlBatch batch, double *total), (batch, total))
+
+/* Written in the margin against the true class, so that nothing cancels near 0 or 1. */
+TL_INLINE void tl_logistic_body(TlBatch batch, double *total) {
+    const int32_t *classes = batch.targets;
+    double signs[TL_BATCH_ROWS], odds[TL_BATCH_ROWS], losses[TL_BATCH_ROWS];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) signs[i] = 1 - 2 * classes[i];
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) odds[i] = tl_exp(-fabs(batch.scores[i]));
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++) {
+        double likelier = 1 / (1 + odds[i]), rarer = odds[i] * likelier;
+        double wrong = signs[i] * batch.scores[i] > 0 ? likelier : rarer;
+        batch.gradients[i] = (float)(signs[i] * wrong);
+        batch.hessians[i] = (float)tl_max(likelier * rarer, TL_LEAST_HESSIAN);
+    }
+    if (!batch.needs_loss) return;
+    for (ptrdiff_t i = 0; i < batch.n_rows; i++)
+        losses[i] = tl_log(1 + odds[i]) + tl_max(signs[i] * batch.scores[i], 0);
+    *total = tl_weighted_sum(losses, batch.weights, batch.n_rows);
+}
+TL_KERNEL(tl_logistic, (TlBatch batch, double *total), (batch, total))
+
+/* The parameter is a factor on the hessians. `odds` has room for a batch of each class. */
+TL_INLINE void tl_softmax_body(TlBatch batch, double *restrict odds, double *total) {
+    const int32_t *classes = batch.targets;
+    const ptrdiff_t n = batch.n_rows, n_classes = batch.n_outputs;
+    const double factor = batch.parameter;
+    double top[TL_BATCH_ROWS], sums[TL_BATCH_ROWS] = {0}, losses[TL_BATCH_ROWS];
+    memcpy(top, batch.scores, n * sizeof *top);
+    for (ptrdiff_t k = 1; k < n_classes; k++)
+        for (ptrdiff_t i = 0; i < n; i++) top[i] = tl_max(top[i], batch.scores[k * batch.stride + i]);
+    for (ptrdiff_t k = 0; k < n_classes; k++)
+        for (ptrdiff_t i = 0; i < n; i++)
+            sums[i] += odds[k * n + i] = tl_exp(batch.scores[k * batch.stride + i] - top[i]);
+    for (ptrdiff_t i = 0; i < n; i++) top[i] -= batch.scores[classes[i] * batch.stride + i];
+    for (ptrdiff_t i = 0; i < n; i++) {
+        losses[i] = tl_log(sums[i]) + top[i];
+        sums[i] = 1 / sums[i];
+    }
+    for (int32_t k = 0; k < n_classes; k++) {
+        float *restrict gradients = batch.gradients + k * batch.stride;
+        float *restrict hessians = batch.hessians + k * batch.stride;
+        for (ptrdiff_t i = 0; i < n; i++) {
+            double share = odds[k * n + i] * sums[i];
+            gradients[i] = (float)(share - (classes[i] == k));
+            hessians[i] = (float)tl_max(factor * share * (1 - share), TL_LEAST_HESSIAN);
+        }
+    }
+    *total = tl_weighted_sum(losses, batch.weights, n);
+}
+TL_KERNEL(tl_softmax, (TlBatch batch, double *restrict odds, double *total), (batch, odds, total))
+
+#endif

@@ -1,0 +1,252 @@
+"""The rows of each node, as a slice of one array, and their keys in any column."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport UINT32_MAX, uint16_t
+from libc.string cimport memcpy
+
+from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, sort_keys
+from treelearn._data.views cimport entry_index, view_entries
+
+import numpy as np
+
+# Keeping a column sorted pays if it has too many ranks to count in small nodes.
+cdef enum:
+    MIN_PRESORTED_RANKS = 64
+
+cdef extern from "treelearn/_train/partition.h" nogil:
+    Py_ssize_t tl_partition(
+        const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
+        uint32_t* rights
+    )
+
+cdef extern from "treelearn/_train/keying.h" nogil:
+    Py_ssize_t tl_list_keys(
+        const uint32_t* ranks, Py_ssize_t n, uint32_t omitted, uint64_t* keys, uint32_t* ends
+    )
+
+cdef extern from *:
+    const uint32_t RIGHT "0x80000000u"
+
+ctypedef fused Code:
+    uint8_t
+    uint16_t
+    uint32_t
+
+
+cdef inline void copy_codes(
+    const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, uint32_t* ranks
+) noexcept nogil:
+    cdef Py_ssize_t position, quad, step
+    for quad in range(n_rows // 4):
+        for step in range(4):
+            ranks[4 * quad + step] = codes[rows[4 * quad + step]]
+    for position in range(n_rows - n_rows % 4, n_rows):
+        ranks[position] = codes[rows[position]]
+
+
+@cython.final
+cdef class NodeRows:
+    def __init__(self, ranks, rows):
+        cdef Arena arena = Arena()
+        self.arena, self.n_columns, self.max_rows = arena, len(ranks.n_ranks), len(rows)
+        self.n_categories = <const int32_t*>arena.keep(ranks.n_categories)
+        self.n_ranks = <const int32_t*>arena.keep(ranks.n_ranks)
+        self.common = <const int32_t*>arena.keep(ranks.common)
+        self.codes = <const uint8_t*>arena.keep(ranks.codes)
+        self.code_start = <const int64_t*>arena.keep(ranks.code_start)
+        self.code_width = <const uint8_t*>arena.keep(ranks.code_width)
+        self.value_start = <const int64_t*>arena.keep(ranks.value_start)
+        self.lowest = <const double*>arena.keep(ranks.lowest)
+        self.highest = <const double*>arena.keep(ranks.highest)
+        self.all_rows = <uint32_t*>arena.keep(rows.astype(np.uint32))
+        self.keys = <uint64_t*>arena.empty(self.max_rows, sizeof(uint64_t))
+        self.spare = <uint64_t*>arena.empty(self.max_rows, sizeof(uint64_t))
+        self.goes_right = <uint8_t*>arena.empty(self.max_rows, sizeof(uint8_t))
+        self.listed_ranks = <uint32_t*>arena.empty(self.max_rows, sizeof(uint32_t))
+        self.presorted = <uint64_t**>arena.zeros(self.n_columns, sizeof(uint64_t*))
+        self.is_sparse = ranks.by_row is not None
+        if self.is_sparse:
+            self.by_row = view_entries(ranks.by_row, np.empty(0), arena)
+            self.entries = <uint64_t*>arena.empty(ranks.by_row.nnz, sizeof(uint64_t))
+            self.entry_stop = <int64_t*>arena.zeros(self.n_columns, sizeof(int64_t))
+            self.n_entries = <uint32_t*>arena.zeros(self.n_columns, sizeof(uint32_t))
+            self.stored = <uint64_t*>arena.empty(self.n_columns + 1, sizeof(uint64_t))
+            self.stored_spare = <uint64_t*>arena.empty(self.n_columns + 1, sizeof(uint64_t))
+
+    def presort_columns(self):
+        """Keep columns sorted from now on. Only `partition` may then move the rows."""
+        if self.is_sparse:
+            return
+        self.open(0, self.max_rows)
+        cdef Py_ssize_t column
+        for column in range(self.n_columns):
+            if self.n_categories[column] < 0 and self.n_ranks[column] >= MIN_PRESORTED_RANKS:
+                self.presort(column)
+
+    def borrow_sorted(self, sorted_keys):
+        """Read keys that were sorted for all the rows. Only the root may then be opened."""
+        for column, keys in sorted_keys.items():
+            self.presorted[<Py_ssize_t>column] = <uint64_t*>self.arena.keep(keys)
+
+    cdef int presort(self, Py_ssize_t column) except -1:
+        cdef uint64_t* items = <uint64_t*>self.arena.empty(self.max_rows, sizeof(uint64_t))
+        cdef Keys keys
+        with nogil:
+            self.gather(column, False, &keys)
+            self.sort(&keys)
+            memcpy(items, keys.items, keys.n * sizeof(uint64_t))
+        self.presorted[column] = items
+        if not self.moved_to:
+            self.moved_to = <uint32_t*>self.arena.empty(self.max_rows, sizeof(uint32_t))
+        return PyErr_CheckSignals()
+
+    cdef void open(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.start, self.n_rows, self.rows = start, stop - start, self.all_rows + start
+
+    cdef void group_entries(self) noexcept nogil:
+        """Regroup a sparse node's entries by column, in time that only their number decides."""
+        cdef const int64_t* row_start = self.by_row.line_start
+        cdef const uint32_t* ranks = <const uint32_t*>self.by_row.values
+        cdef Py_ssize_t position, at, column, n_stored = 0, n_placed = 0
+        for at in range(self.n_stored):
+            self.n_entries[rank_of(self.stored[at])] = 0
+        for position in range(self.n_rows):
+            for at in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
+                column = entry_index(&self.by_row, at)
+                self.stored[n_stored] = make_key(column, 0)
+                n_stored += self.n_entries[column] == 0
+                self.n_entries[column] += 1
+        self.n_stored = n_stored
+        if sort_keys(self.stored, self.stored_spare, n_stored, 0, self.n_columns) != self.stored:
+            self.stored, self.stored_spare = self.stored_spare, self.stored
+        for at in range(n_stored):
+            column = rank_of(self.stored[at])
+            self.entry_stop[column] = n_placed
+            n_placed += self.n_entries[column]
+        for position in range(self.n_rows):
+            for at in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
+                column = entry_index(&self.by_row, at)
+                self.entries[self.entry_stop[column]] = make_key(ranks[at], position)
+                self.entry_stop[column] += 1
+
+    cdef void gather(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil:
+        """Find a column's keys. Sorted ones may be the column's own: never write to them."""
+        cdef Py_ssize_t n = self.n_rows
+        cdef uint64_t* items = self.presorted[column]
+        if items:
+            items += self.start
+            keys[0] = Keys(items, n, rank_of(items[0]), rank_of(items[n - 1]), -1, True)
+            return
+        if self.is_sparse:
+            self.gather_sparse(column, omit_common, keys)
+            return
+        cdef int64_t omitted = self.common[column] if omit_common else -1
+        cdef uint32_t[2] ends
+        n = tl_list_keys(self.list_ranks(column), n, <uint32_t>omitted, self.keys, ends)
+        keys[0] = Keys(self.keys, n, ends[0], ends[1], omitted if n < self.n_rows else -1, False)
+
+    cdef void gather_sparse(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil:
+        cdef Py_ssize_t at, n = 0, stop = self.entry_stop[column]
+        cdef Py_ssize_t start = stop - self.n_entries[column]
+        cdef int64_t common = self.common[column]
+        cdef uint32_t rank, lowest = UINT32_MAX, highest = 0
+        for at in range(start, stop):
+            rank = rank_of(self.entries[at])
+            self.keys[n] = self.entries[at]
+            n += rank != common
+            lowest, highest = min(lowest, rank), max(highest, rank)
+        if n < self.n_rows:
+            lowest, highest = min(lowest, <uint32_t>common), max(highest, <uint32_t>common)
+        if n < self.n_rows and not omit_common and lowest < highest:
+            n = self.n_rows
+            for at in range(n):
+                self.keys[at] = make_key(common, at)
+            for at in range(start, stop):
+                self.keys[row_of(self.entries[at])] = self.entries[at]
+        keys[0] = Keys(self.keys, n, lowest, highest, common if n < self.n_rows else -1, False)
+
+    cdef void read_ranks(self, Py_ssize_t column, uint32_t* ranks) noexcept nogil:
+        """Each row's rank, by position. A sparse node's entries need not be grouped."""
+        cdef Py_ssize_t position
+        cdef const uint8_t* codes = self.codes + self.code_start[column]
+        if self.is_sparse:
+            for position in range(self.n_rows):
+                ranks[position] = self.look_up_rank(self.rows[position], column)
+        elif self.code_width[column] == 1:
+            copy_codes(codes, self.rows, self.n_rows, ranks)
+        elif self.code_width[column] == 2:
+            copy_codes(<const uint16_t*>codes, self.rows, self.n_rows, ranks)
+        else:
+            copy_codes(<const uint32_t*>codes, self.rows, self.n_rows, ranks)
+
+    cdef const uint32_t* list_ranks(self, Py_ssize_t column) noexcept nogil:
+        """The same, in a buffer of our own. A sparse node's entries must be grouped."""
+        cdef uint32_t* ranks = self.listed_ranks
+        cdef Py_ssize_t at
+        if not self.is_sparse:
+            self.read_ranks(column, ranks)
+            return ranks
+        for at in range(self.n_rows):
+            ranks[at] = self.common[column]
+        for at in range(self.entry_stop[column] - self.n_entries[column], self.entry_stop[column]):
+            ranks[row_of(self.entries[at])] = rank_of(self.entries[at])
+        return ranks
+
+    cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t middle, found
+        cdef Py_ssize_t start = self.by_row.line_start[row], stop = self.by_row.line_start[row + 1]
+        while start < stop:
+            middle = (start + stop) // 2
+            found = entry_index(&self.by_row, middle)
+            if found == column:
+                return (<const uint32_t*>self.by_row.values)[middle]
+            start, stop = (middle + 1, stop) if found < column else (start, middle)
+        return self.common[column]
+
+    cdef void sort(self, Keys* keys) noexcept nogil:
+        if not keys.is_sorted:
+            keys.items = sort_keys(
+                keys.items, self.other_buffer(keys), keys.n, keys.lowest, keys.highest
+            )
+            keys.is_sorted = True
+
+    cdef Py_ssize_t partition(self, uint64_t* constant) noexcept nogil:
+        """Move the rows marked in `goes_right` behind the others, and count the others.
+
+        Sorted columns follow, unless the set of constant columns is NULL.
+        """
+        cdef uint32_t* rights = <uint32_t*>self.spare
+        cdef uint32_t* moved_to = self.moved_to
+        cdef const uint8_t* goes_right = self.goes_right
+        cdef uint32_t position, side, n_left = 0
+        cdef uint32_t n_right = tl_partition(self.rows, goes_right, self.n_rows, self.rows, rights)
+        memcpy(self.rows + self.n_rows - n_right, rights, n_right * sizeof(uint32_t))
+        if not (moved_to and constant):
+            return self.n_rows - n_right
+        for position in range(<uint32_t>self.n_rows):
+            side = goes_right[position]
+            moved_to[position] = n_left ^ ((n_left ^ ((position - n_left) | RIGHT)) & (0 - side))
+            n_left += 1 - side
+        self.partition_presorted(n_left, constant)
+        return n_left
+
+    cdef void partition_presorted(self, Py_ssize_t n_left, uint64_t* constant) noexcept nogil:
+        """Make the sorted keys follow the last partition. Constant columns are left behind."""
+        cdef Py_ssize_t column, at, n_right, n = self.n_rows
+        cdef const uint32_t* moved_to = self.moved_to
+        cdef uint64_t* rights = self.spare
+        cdef uint64_t* items
+        cdef uint32_t moved
+        for column in range(self.n_columns):
+            if not self.presorted[column] or has_column(constant, column):
+                continue
+            items, n_right = self.presorted[column] + self.start, 0
+            if rank_of(items[0]) == rank_of(items[n - 1]):
+                add_column(constant, column)
+                continue
+            for at in range(n):
+                moved = moved_to[row_of(items[at])]
+                items[at - n_right] = rights[n_right] = make_key(rank_of(items[at]), moved & ~RIGHT)
+                n_right += moved >> 31
+            memcpy(items + n_left, rights, n_right * sizeof(uint64_t))

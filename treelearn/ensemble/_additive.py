@@ -1,0 +1,131 @@
+"""Estimators whose prediction is a sum of trees, through a link."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from treelearn._base import TreeEstimator
+from treelearn._data.parameters import (
+    CATEGORICAL_FEATURES,
+    N_JOBS,
+    Boolean,
+    Constraint,
+    Integer,
+    Real,
+)
+
+Floats = NDArray[np.float64]
+
+
+class AdditiveEnsemble(TreeEstimator):
+    _constraints: ClassVar[Mapping[str, Constraint]] = {
+        "l2_regularization": Real(0),
+        "categorical_features": CATEGORICAL_FEATURES,
+        "warm_start": Boolean(),
+        "n_jobs": N_JOBS,
+        "verbose": Boolean() | Integer(0),
+    }
+    learning_rate: float
+    l2_regularization: float
+    warm_start: bool
+    n_jobs: int | None
+    verbose: int
+    #: A table and its sums, on the stand-in that a scorer is given during a fit.
+    _known_sums: tuple[Any, Floats] | None = None
+
+    def apply(self, X: Any) -> NDArray[np.int64]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_trees)
+            Node numbers within each tree.
+        """
+        return self._fitted_model().find_leaves(self._read_table(X), self.n_jobs)
+
+    def _predict_raw(self, X: Any) -> Floats:
+        if self._known_sums and X is self._known_sums[0]:
+            return self._known_sums[1].copy()
+        return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
+
+
+class AdditiveRegressor(RegressorMixin, AdditiveEnsemble):
+    def predict(self, X: Any) -> Floats:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        """
+        return self._as_targets(self._predict_raw(X))
+
+    def _as_targets(self, raw: Floats) -> Floats:
+        return flatten_single(self._model.link.apply(raw))
+
+
+class AdditiveClassifier(ClassifierMixin, AdditiveEnsemble):
+    def decision_function(self, X: Any) -> Floats:
+        """Predict the sums of the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log odds of the second. With more, each class's
+            score: the higher, the more probable.
+        """
+        return flatten_single(self._predict_raw(X))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._fitted_model().link.apply(self._predict_raw(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels of the type that was given to ``fit``.
+        """
+        return self._as_labels(self._predict_raw(X))
+
+    def _as_labels(self, raw: Floats) -> NDArray[Any]:
+        return self._labels.decode(self._model.link.choose_class(raw)[:, None])
+
+
+def flatten_single(raw: Floats) -> Floats:
+    return raw[:, 0] if raw.shape[1] == 1 else raw

@@ -1,0 +1,280 @@
+"""Spell terms as an ONNX graph. A category is its code, and every number a double."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+import treelearn
+from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.errors import InputError, show
+from treelearn._model.fitted import Fitted
+from treelearn._model.forest import Forest
+from treelearn._model.terms import Term, in_order, total
+from treelearn.export.expression._formula import list_plain_labels, write_formula
+from treelearn.export.expression._tree_terms import Columns
+from treelearn.export.onnx._onnx_trees import MAX_GROUP_NODES, describe_trees, group_trees
+
+_OPSETS, _IR_VERSION = {"": 19, "ai.onnx.ml": 4}, 9
+_MACHINE_LEARNING = ("LabelEncoder", "TreeEnsembleRegressor")
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "greatest": "Max",
+    "least": "Min",
+    "all": "And",
+    "any": "Or",
+    "greater": "Greater",
+    "at_least": "GreaterOrEqual",
+    "equal": "Equal",
+}
+_COMPARISONS = {"at_most": "LessOrEqual", "above": "Greater"}
+# A file holds 2 GB, and a test takes some 60 bytes.
+MAX_TESTS, MAX_TERMS = 30_000_000, 500_000
+
+
+def _add_trees(forest: Forest, columns: Columns, n_outputs: int) -> list[Term]:
+    n_tests = len(forest.kind) + len(forest.key) + forest.value.size // 7
+    if n_tests > MAX_TESTS or forest.n_nodes.max() > MAX_GROUP_NODES:
+        raise InputError(
+            f"This model is too large for the 2 GB of an ONNX file: it has {n_tests:,} nodes, "
+            "categories and values. Use fewer or smaller trees."
+        )
+    sums: list[list[Term]] = [[] for _ in range(n_outputs)]
+    for group in group_trees(forest):
+        used = np.unique(group.column[~group.is_leaf])
+        both = Term("trees", tuple(map(columns, used.tolist())), (group, used))
+        for at, value in enumerate(group.value.sum(axis=0)):
+            part = Term("part", (both,), at) if len(used) else total([value])
+            sums[group.first_output[0] + at].append(part)
+    return list(map(total, sums))
+
+
+class Graph:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.schema = fitted, fitted.schema
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.known: dict[Any, str] = {}
+        encodings = self.schema.encodings.items()
+        self.texts = {
+            at for at, each in encodings if isinstance(each, CategoricalEncoding) and each.texts
+        }
+        self.is_matrix = self.schema.names is None and not self.texts
+        self.names = ["X"]
+        if not self.is_matrix:
+            self.names = list(map(self.schema.column_name, range(self.schema.n_columns)))
+        if "" in self.names:
+            raise InputError("An ONNX input cannot have an empty name. Rename that column.")
+        self.prefix = "_"
+        while any(name.startswith(self.prefix) for name in self.names):
+            self.prefix += "_"
+
+    def build(self) -> Any:
+        formula = write_formula(self.fitted, _add_trees)
+        terms = in_order(
+            [term for each in formula for term in (each.prediction, *each.probabilities)]
+        )
+        if len(terms) > MAX_TERMS:
+            raise InputError(
+                f"This model needs {len(terms):,} ONNX terms, but the limit is {MAX_TERMS:,}."
+            )
+        values: dict[Term, str] = {}
+        for term in terms:
+            values[term] = self._spell(term, [values[arg] for arg in term.args])
+        outputs = []
+        for at, output in enumerate(formula):
+            number, value = (
+                f"_{at}" * (len(formula) > 1),
+                self._for_each_row(values[output.prediction]),
+            )
+            dtype: Any = np.dtype(np.float64)
+            if self.fitted.labels:
+                labels = np.array(list_plain_labels(self.fitted.classes[at]), object)
+                labels = labels if isinstance(labels[0], str) else np.array(labels.tolist())
+                value, dtype = self._pick(labels, value), labels.dtype
+            outputs.append(self._output(f"prediction{number}", value, dtype))
+            if shares := [values[each] for each in output.probabilities]:
+                matrix = self._stack(shares)
+                outputs.append(
+                    self._output(f"probabilities{number}", matrix, np.dtype(float), len(shares))
+                )
+        graph = helper.make_graph(
+            self.nodes, self.fitted.name, self._list_inputs(), outputs, self.constants
+        )
+        return helper.make_model(
+            graph,
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+            producer_name="treelearn",
+            producer_version=treelearn.__version__,
+        )
+
+    def _list_inputs(self) -> list[Any]:
+        shape = ["n_rows", *[self.schema.n_columns] * self.is_matrix]
+        types = {True: TensorProto.STRING, False: TensorProto.DOUBLE}
+        return [
+            helper.make_tensor_value_info(name, types[at in self.texts], shape)  # type: ignore[arg-type]
+            for at, name in enumerate(self.names)
+        ]
+
+    def _output(self, name: str, value: str, dtype: Any, *width: int) -> Any:
+        while name in self.names:
+            name += "_"
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(dtype), ["n_rows", *width]
+        )
+
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        key = (operator, inputs) if not attributes else None
+        if key in self.known:
+            return self.known[key]
+        name = f"{self.prefix}{len(self.nodes)}"
+        node = helper.make_node(
+            operator, inputs, [name], domain="ai.onnx.ml" * (operator in _MACHINE_LEARNING)
+        )
+        node.attribute.extend(_make_attribute(*each) for each in attributes.items())
+        self.nodes.append(node)
+        if key:
+            self.known[key] = name
+        return name
+
+    def _constant(self, value: Any, dtype: Any = np.float64) -> str:
+        array = np.asarray(value, dtype)
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self.known:
+            self.known[key] = f"{self.prefix}c{len(self.constants)}"
+            self.constants.append(numpy_helper.from_array(array, self.known[key]))
+        return self.known[key]
+
+    def _for_each_row(self, value: str) -> str:
+        if "n_rows" not in self.known:
+            self.known["n_rows"] = self._node("Shape", self.names[0], end=1)
+        return self._node("Expand", value, self.known["n_rows"])
+
+    def _stack(self, values: Sequence[str]) -> str:
+        axis = self._constant([1], np.int64)
+        return self._node(
+            "Concat",
+            *(self._node("Unsqueeze", self._for_each_row(each), axis) for each in values),
+            axis=1,
+        )
+
+    def _integers(self, value: str) -> str:
+        return self._node("Cast", value, to=TensorProto.INT64)
+
+    def _pick(self, values: Any, position: str) -> str:
+        return self._node("Gather", self._constant(values, values.dtype), self._integers(position))
+
+    def _look_up(self, value: str, keys: Any, results: Any, default: int) -> str:
+        found = self._node(
+            "LabelEncoder",
+            value,
+            keys_tensor=keys,
+            values_tensor=np.asarray(results, np.int64),
+            default_tensor=np.array([default], np.int64),
+        )
+        return self._node("Cast", found, to=TensorProto.DOUBLE)
+
+    def _read(self, index: int) -> str:
+        encoding, label = self.schema.encodings.get(index, PLAIN), self.schema.column_label(index)
+        pairs = encoding.pairs
+        if len(np.unique(pairs.real)) < len(pairs) or (len(pairs) and index in self.texts):
+            cause = (
+                "mixes text with other values"
+                if index in self.texts
+                else "has values that float64 merges"
+            )
+            raise InputError(f"ONNX cannot take column {label}, which {cause}.")
+        if self.is_matrix:
+            value = self._node("Gather", "X", self._constant(index, np.int64), axis=1)
+        else:
+            value = self.names[index]
+        if not isinstance(encoding, CategoricalEncoding):
+            return value
+        if encoding.texts:
+            keys = np.array(list(map(_encode_text, encoding.texts)), object)
+        else:  # Adding 0 turns -0.0 into 0.0.
+            keys, value = pairs.real.copy(), self._node("Add", value, self._constant(0))
+        codes = self._look_up(value, keys, np.arange(len(keys)), -1)
+        return self._node(
+            "Where", self._node("Less", codes, self._constant(0)), self._constant(np.nan), codes
+        )
+
+    def _spell(self, term: Term, args: list[str]) -> str:
+        op, data = term.op, term.data
+        if op in _OPERATORS:
+            return reduce(lambda left, right: self._node(_OPERATORS[op], left, right), args)
+        if op == "case":
+            choices = zip(args[-3::-2], args[-2::-2], strict=True)
+            return reduce(
+                lambda rest, choice: self._node("Where", *choice, rest), choices, args[-1]
+            )
+        if op == "number":
+            return self._constant(data)
+        if op == "input":
+            return self._read(data)
+        if op == "trees":
+            return self._add_group(data[0], data[1], args) if args else ""
+        if op == "key":
+            key = self._integers(args[0])
+            for digit, n_codes in zip(args[1:], data[1:], strict=True):
+                shifted = self._node("Mul", key, self._constant(n_codes, np.int64))
+                key = self._node("Add", shifted, self._integers(digit))
+            return key
+        return self._spell_unary(term, args[0])
+
+    def _spell_unary(self, term: Term, value: str) -> str:
+        op, data = term.op, term.data
+        if op in _COMPARISONS:
+            return self._node(_COMPARISONS[op], value, self._constant(data))
+        if op in ("exp", "missing"):
+            return self._node("Exp" if op == "exp" else "IsNaN", value)
+        if op == "part":
+            return self._node("Gather", value, self._constant(data, np.int64), axis=1)
+        if op == "pick":
+            return self._pick(data, value)
+        if op == "find":
+            return self._look_up(value, *data)
+        if op == "outside" and not data:
+            return self._node("Not", self._node("IsNaN", value))
+        if op == "among" and len(data) == 1:
+            return self._node("Equal", value, self._constant(data[0]))
+        is_missing, shifted = (
+            self._node("IsNaN", value),
+            self._node("Add", value, self._constant(1)),
+        )
+        code = self._node("Where", is_missing, self._constant(0), shifted)
+        if op == "code":
+            return code
+        is_listed = np.isin(np.arange(self.schema.n_categories[term.args[0].data]), data)
+        return self._pick(np.r_[False, is_listed ^ (op == "outside")], code)
+
+    def _add_group(self, group: Forest, used: Any, columns: list[str]) -> str:
+        attributes = describe_trees(group, used.searchsorted(group.column))
+        leaves = self._node("TreeEnsembleRegressor", self._stack(columns), **attributes)
+        values = self._pick(group.value * group.can_end[:, None], leaves)
+        return self._node("ReduceSum", values, self._constant([1], np.int64), keepdims=0)
+
+
+def _encode_text(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"ONNX cannot hold the text {show(text)}, which is not Unicode.") from None
+
+
+def _make_attribute(name: str, value: Any) -> Any:
+    if name.endswith("_tensor"):
+        return helper.make_attribute(name, numpy_helper.from_array(value))
+    if not isinstance(value, np.ndarray):
+        return helper.make_attribute(name, value)
+    # The helper would ask each of millions of items for its type.
+    field = {"i": "ints", "f": "floats", "O": "strings"}[value.dtype.kind]
+    items: Any = {field: value.tolist()}
+    return AttributeProto(name=name, type=getattr(AttributeProto, field.upper()), **items)

@@ -1,0 +1,227 @@
+"""Spell terms as one SQL query.
+
+A term that is used twice, or nested too deeply, becomes a column of an earlier step. The query is
+a chain of such steps, each of which passes on only the columns that later ones need.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from treelearn._data.errors import InputError
+from treelearn._data.schema import Schema
+from treelearn._model.terms import Term, in_order
+from treelearn.export.sql._dialects import Dialect
+from treelearn.export.sql._sql_columns import SqlColumn
+
+_INFIXES = {
+    "add": " + ",
+    "subtract": " - ",
+    "multiply": " * ",
+    "divide": " / ",
+    "all": " AND ",
+    "any": " OR ",
+    "greater": " > ",
+    "at_least": " >= ",
+    "equal": " = ",
+}
+# Engines limit a function's arguments, and the height of a chain of operators.
+_MAX_OPERANDS = 20
+_MAX_NEW_COLUMNS, _MAX_JOINS = 500, 16
+# PostgreSQL raises an error where exp underflows.
+_LEAST_EXPONENT = -600.0
+
+
+@dataclass(slots=True)
+class _Spelled:
+    text: str
+    nesting: int
+    #: The first step that may use it, and the columns that it reads.
+    step: int
+    reads: frozenset[str]
+    parts: Sequence["_Spelled"] = ()
+
+
+@dataclass(slots=True)
+class _Step:
+    columns: dict[str, str] = field(default_factory=dict)
+    joins: list[str] = field(default_factory=list)
+    reads: set[str] = field(default_factory=set)
+
+
+class Query:
+    def __init__(self, schema: Schema, dialect: Dialect, table: Sequence[str]) -> None:
+        self.dialect, self.source = dialect, ".".join(map(dialect.identifier, table))
+        self.column: Callable[[int], SqlColumn] = cache(lambda at: SqlColumn(schema, at, dialect))
+        # A step must not hide the table.
+        self.prefix = "z_" if table[-1].lower().startswith(("step", "lookup")) else ""
+        self.steps, self.tables = [_Step()], list[str]()
+        self.first_open, self.n_columns = 1, 0
+
+    def write(self, outputs: Mapping[str, Term], kept: Sequence[str]) -> str:
+        """`kept` names columns of the table to return as well."""
+        terms = in_order(list(outputs.values()))
+        check_size(len(terms), self.dialect)
+        n_uses = Counter([*outputs.values(), *(arg for term in terms for arg in term.args)])
+        spelled: dict[Term, _Spelled] = {}
+        for term in terms:
+            result = self._spell(term, [spelled[arg] for arg in term.args])
+            is_shared = n_uses[term] > 1 and not term.is_cheap
+            is_deep = result.nesting > self.dialect.max_nesting and not term.is_cheap
+            if result.nesting and (is_shared or is_deep or term.is_kept):
+                result = self._keep(result)
+            spelled[term] = result
+            for arg in term.args:
+                n_uses[arg] -= 1
+                if not n_uses[arg]:
+                    del spelled[arg]
+        shown = {
+            name: self._keep_input(f"k{at}", "t." + self.dialect.identifier(name))
+            for at, name in enumerate(kept)
+        }
+        return self._assemble(shown | {name: spelled[term] for name, term in outputs.items()})
+
+    def _assemble(self, outputs: Mapping[str, _Spelled]) -> str:
+        needed = set[str]().union(*(each.reads for each in outputs.values()))
+        order, last_step = "", f"{self.prefix}step{len(self.steps) - 1}"
+        if self.tables:  # A join may return rows in any order.
+            self._keep_input("place", "row_number() OVER ()")
+            # A bare name would mean the output of that name, if there is one.
+            needed, order = needed | {"place"}, f" ORDER BY {last_step}.place"
+        parts = []
+        for number, step in reversed(list(enumerate(self.steps))):
+            passed = sorted(needed - step.columns.keys())
+            columns = [*passed, *(f"{text} AS {name}" for name, text in step.columns.items())]
+            self._check_columns(len(columns) + 2 * len(step.joins))
+            source = f"{self.prefix}step{number - 1}" if number else f"{self.source} AS t"
+            select = _select(columns or ["0 AS zero"], " ".join([source, *step.joins]))
+            parts.append(f"{self.prefix}step{number} AS ({select}{self.dialect.fence})")
+            needed = {*passed, *step.reads}
+        self._check_columns(len(outputs))
+        columns = [
+            f"{each.text} AS {self.dialect.identifier(name)}" for name, each in outputs.items()
+        ]
+        last = _select(columns, last_step)
+        return "WITH " + ",\n".join([*self.tables, *reversed(parts)]) + f"\n{last}{order}"
+
+    def _check_columns(self, count: int) -> None:
+        if count > self.dialect.max_columns:
+            raise InputError(
+                f"This model needs {count:,} columns at once, but {self.dialect.name} allows "
+                f"{self.dialect.max_columns:,}. Export one with fewer columns or classes."
+            )
+
+    def _keep_input(self, name: str, text: str) -> _Spelled:
+        self.steps[0].columns[name] = text
+        return _Spelled(name, 0, 1, frozenset([name]))
+
+    def _keep(self, value: _Spelled, name: str | None = None, join: str | None = None) -> _Spelled:
+        number = max(value.step, self.first_open)
+        self.steps += [_Step() for _ in range(number + 1 - len(self.steps))]
+        step, name = self.steps[number], name or f"v{self.n_columns}"
+        step.columns[name], self.n_columns = value.text, self.n_columns + 1
+        step.reads |= value.reads
+        step.joins += [join] if join else []
+        if len(step.columns) >= _MAX_NEW_COLUMNS or len(step.joins) >= _MAX_JOINS:
+            self.first_open = number + 1
+        return _Spelled(name, 0, number + 1, frozenset([name]))
+
+    def _join(self, key: _Spelled, pairs: str, default: Any, name: str | None = None) -> _Spelled:
+        table = f"{self.prefix}lookup{len(self.tables)}"
+        self.tables.append(f"{table}(k, v) AS MATERIALIZED ({pairs})")
+        found = _Spelled(f"COALESCE({table}.v, {default})", 1, key.step, key.reads)
+        return self._keep(found, name, f"LEFT JOIN {table} ON {table}.k = {key.text}")
+
+    def _spell(self, term: Term, args: list[_Spelled]) -> _Spelled:
+        if term.op == "input":
+            return self._read(self.column(term.data))
+        if term.op == "together":
+            return _Spelled("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
+        if term.op == "part":
+            return args[0].parts[term.data]
+        if term.op == "find":
+            keys, results, default = term.data
+            return self._join(self._keep(args[0]), self.dialect.pairs(keys, results), default)
+        texts, nesting, step, reads = [], 0, 1, frozenset[str]()
+        for arg in args:
+            texts.append(arg.text)
+            nesting, step = max(nesting, arg.nesting + 1), max(step, arg.step)
+            # Most terms read what one argument does, and share its set.
+            if not arg.reads <= reads:
+                reads = reads | arg.reads if reads else arg.reads
+        if term.op == "words":
+            (words, depth), text_of = term.data, dict(zip(term.args, texts, strict=True))
+            return _Spelled(
+                "".join(map(text_of.get, words, words)), nesting + depth - 1, step, reads
+            )
+        while len(texts) > _MAX_OPERANDS and term.op not in ("case", "key"):
+            starts = range(0, len(texts), _MAX_OPERANDS)
+            texts = [self._combine(term, texts[at : at + _MAX_OPERANDS]) for at in starts]
+            nesting += 1
+        return _Spelled(self._combine(term, texts), nesting, step, reads)
+
+    def _read(self, column: SqlColumn) -> _Spelled:
+        if not column.is_joined:
+            return self._keep_input(column.alias, column.spell())
+        pairs = ", ".join(
+            f"({category}, {code})" for code, category in enumerate(column.categories)
+        )
+        raw = self._keep_input(f"raw_{column.alias}", column.read)
+        return self._join(raw, f"VALUES {pairs}", "NULL", column.alias)
+
+    def _combine(self, term: Term, texts: list[str]) -> str:
+        op, dialect = term.op, self.dialect
+        if op in _INFIXES:
+            return f"({_INFIXES[op].join(texts)})"
+        if op in ("greatest", "least"):
+            return f"{getattr(dialect, op)}({', '.join(texts)})" if texts[1:] else texts[0]
+        if op == "case":
+            choices = "".join(map("\n  WHEN {} THEN {}".format, texts[:-1:2], texts[1::2]))
+            return f"CASE{choices if len(texts) > 3 else choices[2:]} ELSE {texts[-1]} END"
+        if op in ("number", "label"):
+            return self._spell_constant(term.data)
+        if op == "exp":
+            return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
+        if op == "pick":
+            return dialect.pick(term.data, texts[0])
+        if op == "key":
+            key = f"CAST({texts[0]} AS BIGINT)"
+            for digit, n_codes in zip(texts[1:], term.data[1:], strict=True):
+                key = f"({key} * {n_codes} + {digit})"
+            return key
+        return self._spell_test(term, texts[0])
+
+    def _spell_constant(self, value: Any) -> str:
+        if isinstance(value, str):
+            return self.dialect.text(value)
+        return self.dialect.number(value) if isinstance(value, float) else str(value).upper()
+
+    def _spell_test(self, term: Term, text: str) -> str:
+        op, subject = term.op, term.args[0]
+        if op == "missing" or (op == "outside" and not term.data):
+            return f"{text} IS NULL" if op == "missing" else f"{text} IS NOT NULL"
+        if op in ("at_most", "above"):
+            is_own = subject.op == "input"
+            spell = self.column(subject.data).spell_threshold if is_own else self.dialect.threshold
+            return f"{text} {'>' if op == 'above' else '<='} {spell(term.data)}"
+        column = self.column(subject.data)
+        if op == "code":
+            return column.spell_code()
+        categories = column.spell_categories(term.data)
+        if len(categories) == 1:
+            return f"{text} {'=' if op == 'among' else '<>'} {categories[0]}"
+        return "NOT " * (op == "outside") + self.dialect.member(text, categories)
+
+
+def check_size(n_terms: int, dialect: Dialect) -> None:
+    if n_terms > dialect.max_terms:
+        raise InputError(
+            f"This model is too large for {dialect.name}: it needs {n_terms:,} terms or more, and "
+            f"the limit is {dialect.max_terms:,}. Use fewer or smaller trees, or export_onnx."
+        )
+
+
+def _select(columns: Sequence[str], source: str) -> str:
+    return "SELECT\n " + ",\n ".join(columns) + f"\nFROM {source}"

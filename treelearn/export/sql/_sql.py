@@ -1,0 +1,194 @@
+"""Export a model as a SQL query."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.encodings import PLAIN
+from treelearn._data.errors import InputError, show
+from treelearn._data.names import name_classes
+from treelearn._data.parameters import Boolean, OneOf, check_argument
+from treelearn._model.branches import Branches
+from treelearn._model.fitted import Fitted
+from treelearn._model.forest import Forest, NodeKind
+from treelearn._model.links import IDENTITY
+from treelearn._model.model import Model
+from treelearn._model.predict.patterns import find_patterns
+from treelearn._model.terms import Term, apply, case, total
+from treelearn._model.votes import choose_classes
+from treelearn.export.expression._formula import list_plain_labels, write_formula
+from treelearn.export.expression._tree_terms import Columns, holds, list_columns
+from treelearn.export.sql._dialects import DIALECTS, Dialect
+from treelearn.export.sql._query import Query, check_size
+from treelearn.export.sql._sql_trees import LeafChooser
+
+# A running sum is kept after this many trees, which frees the columns of their leaves.
+_TREES_PER_SUM = 200
+
+
+def export_sql(
+    model: Any,
+    table: str | Sequence[str] = "t",
+    dialect: str = "sqlite",
+    *,
+    probabilities: bool = False,
+    keep: Sequence[str] = (),
+) -> str:
+    """Write a query that predicts for every row of a database table.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor but a deep forest.
+    table : str or tuple of str, default="t"
+        The name of a table or view, or its parts, as in ``("sales", "orders")``. Its columns have
+        the names that ``fit`` saw, or else ``x0``, ``x1`` and so on.
+    dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
+        The engine.
+    probabilities : bool, default=False
+        Add a column ``probability_<label>`` for each class.
+    keep : list of str, default=()
+        Columns of the table to return as well, such as its key.
+
+    Returns
+    -------
+    str
+        One ``SELECT`` statement with the column ``prediction``, or ``prediction_0`` and so on for
+        several outputs.
+
+    Examples
+    --------
+    >>> import sqlite3
+    >>> from treelearn import CARTClassifier, export_sql
+    >>> model = CARTClassifier().fit([["free"], ["pro"]], ["leaves", "stays"])
+    >>> database = sqlite3.connect(":memory:")
+    >>> _ = database.execute("CREATE TABLE users AS SELECT 7 AS id, 'pro' AS x0")
+    >>> database.execute(export_sql(model, "users", keep=["id"])).fetchall()
+    [(7, 'stays')]
+    """
+    check_argument("dialect", dialect, OneOf(*DIALECTS))
+    check_argument("probabilities", probabilities, Boolean())
+    fitted, engine = Fitted.of(model), DIALECTS[dialect]
+    fitted.check_flat("export_sql")
+    table, keep = _read_names("table", table), _read_names("keep", keep)
+    if not table:
+        raise InputError("table must have a name.")
+    if probabilities and not fitted.labels:
+        raise InputError(f"A {fitted.name} has no probabilities.")
+    outputs = _list_outputs(fitted, engine, probabilities=probabilities)
+    _check_distinct(fitted.schema.names or (), engine)
+    _check_distinct([*keep, *outputs], engine)
+    return Query(fitted.schema, engine, table).write(outputs, keep)
+
+
+def _read_names(parameter: str, names: Any) -> list[str]:
+    listed = [names] if isinstance(names, str) or not np.iterable(names) else list(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise InputError(
+            f"{parameter} must be a name or a list of names. Got {show(names)} instead."
+        )
+    return listed
+
+
+def _check_distinct(names: Sequence[str], dialect: Dialect) -> None:
+    first_with: dict[Any, int] = {}
+    for at, name in enumerate(names):
+        if (first := first_with.setdefault(dialect.fold(name), at)) != at:
+            raise InputError(
+                f"{dialect.name} takes {show(names[first])} and {show(name)} for one name."
+            )
+
+
+def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> dict[str, Term]:
+    model = fitted.model
+    labels = [
+        [Term("label", data=label, is_cheap=True) for label in list_plain_labels(classes)]
+        for classes in fitted.classes
+    ]
+    if len(labels) == 1 and _is_one_plain_tree(model) and not probabilities:
+        check_size(2 * len(model.forest.kind), dialect)
+        chosen = choose_classes(model.forest.value, model.costs, model.favours)[0]
+        chooser = LeafChooser(list_columns(model.schema, model.derived), dialect.max_nesting)
+        return {"prediction": chooser.choose(model.forest, lambda at: labels[0][chosen[at]])}
+    if isinstance(model, Model) and model.forest.has_fractional_rows:
+        check_size(4 * len(model.forest.kind), dialect)
+        _check_soft_columns(model)
+    formula, outputs = write_formula(fitted, partial(_add_trees, dialect)), {}
+    for at, output in enumerate(formula):
+        number, prediction = f"_{at}" * (len(formula) > 1), output.prediction
+        if labels:
+            choices = (
+                (apply("equal", prediction, k), each) for k, each in enumerate(labels[at][:-1])
+            )
+            prediction = case(choices, labels[at][-1])
+        outputs[f"prediction{number}"] = prediction
+        if probabilities:
+            names = (f"probability{number}{end}" for end in name_classes(fitted.classes[at]))
+            outputs |= zip(names, output.probabilities, strict=True)
+    return outputs
+
+
+def _check_soft_columns(model: Model) -> None:
+    for column in np.unique(model.forest.column[model.forest.kind == NodeKind.SOFT]).tolist():
+        if len(model.schema.encodings.get(column, PLAIN).pairs):
+            raise InputError(
+                f"Cannot export column {model.schema.column_label(column)}. Its values differ by "
+                "less than a double can tell, so its soft thresholds blend by rank among the "
+                "training values, which the query does not hold. Subtract an offset from the "
+                "column, or fit with soft_thresholds=False."
+            )
+
+
+def _is_one_plain_tree(model: Any) -> bool:
+    is_one = isinstance(model, Model) and model.forest.n_trees == 1 and model.link is IDENTITY
+    return is_one and model.combine == "sum" and not model.forest.has_fractional_rows
+
+
+def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: int) -> list[Term]:
+    is_binary = (forest.n_children <= 2).all() and forest.missing_child.min() >= 0
+    patterns = find_patterns(forest) if is_binary and forest.n_trees > 1 else None
+    is_oblivious = patterns.is_oblivious if patterns else np.zeros(forest.n_trees, bool)
+    check_size(2 * int(forest.n_nodes[~is_oblivious].sum()), dialect)
+    sums: list[list[Term]] = [[] for _ in range(n_outputs)]
+    roots, chooser = forest.roots(), LeafChooser(columns, dialect.max_nesting)
+    for number, tree in enumerate(forest.split(1)):
+        if patterns and is_oblivious[number]:
+            tests = patterns.tests[slice(*patterns.tests.searchsorted(roots[number : number + 2]))]
+            pattern = _find_pattern(tree, (tests - roots[number]).tolist(), columns)
+            leaves = patterns.nodes[slice(*patterns.start[number : number + 2])]
+            values = [Term("pick", (pattern,), each) for each in forest.value[leaves].T]
+        elif tree.value.shape[1] == 1:
+            values = [chooser.choose(tree, tree.value[:, 0].tolist().__getitem__)]
+        else:
+            distinct, entries = _number_rows(tree.value * tree.can_end[:, None])
+            entry = chooser.choose(tree, entries.tolist().__getitem__)
+            values = [Term("pick", (entry,), each) for each in distinct.T]
+        for output, value in enumerate(values, int(tree.first_output[0])):
+            sums[output].append(value)
+        if (number + 1) % _TREES_PER_SUM == 0:
+            together = Term("together", tuple(map(total, sums)))
+            sums = [[Term("part", (together,), at)] for at in range(n_outputs)]
+    return list(map(total, sums))
+
+
+def _number_rows(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The distinct rows, and each row's place among them. np.unique is slow along an axis."""
+    order = np.lexsort(values.T)
+    is_new = np.r_[True, (values[order[1:]] != values[order[:-1]]).any(axis=1)]
+    places = np.empty_like(order)
+    places[order] = is_new.cumsum() - 1
+    return values[order[is_new]], places
+
+
+def _find_pattern(tree: Forest, tests: list[int], columns: Columns) -> Term:
+    branches, bits = Branches(tree), []
+    for place, node in enumerate(tests):
+        column = columns(branches.column[node])
+        rights = [
+            (holds(region, column), 1 << place) for to, region in branches.of(node) if to == 1
+        ]
+        bits.append(case(rights, 0))
+    return total(bits)
