@@ -14,9 +14,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from treelearn import GBDTClassifier, GBDTRegressor, HistGBDTClassifier, HistGBDTRegressor
-from treelearn._data.sampling.splitting import hold_out
 from treelearn._data.training import read_training_data
 from treelearn._train.boosting.row_sampling import RowSampler
+from treelearn.ensemble._boosting import hold_out
 
 
 @pytest.fixture(

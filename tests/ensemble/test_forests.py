@@ -259,7 +259,7 @@ def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeyp
 
 
 @pytest.mark.parametrize("n_columns", [3, 16, 21])
-@pytest.mark.parametrize("n_levels", [200, 300, 66_000])
+@pytest.mark.parametrize("n_categories", [200, 300, 66_000])
 def test_a_nest_holds_codes_of_every_width(n_categories, n_columns, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 9, (max(n_categories, 1000), n_columns)).astype(float)

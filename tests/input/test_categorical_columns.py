@@ -105,7 +105,7 @@ def test_a_category_seen_only_at_weight_zero_is_unseen(make):
 
 @each_estimator
 @pytest.mark.filterwarnings("ignore:.*looks like an identifier")
-@pytest.mark.parametrize("n_levels", [300, pytest.param(66_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_categories", [300, pytest.param(66_000, marks=pytest.mark.slow)])
 def test_any_number_of_categories(make, n_categories):
     # The common categories would share a code if codes wrapped at 8 or 16 bits.
     common = np.array([0, 256 if n_categories < 2**16 else 2**16])

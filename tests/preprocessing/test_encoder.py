@@ -80,7 +80,7 @@ def test_a_row_does_not_see_its_own_label(scheme):
         assert (after != before).any()
 
 
-@pytest.mark.parametrize("n_levels", [5, 100_000])
+@pytest.mark.parametrize("n_categories", [5, 100_000])
 @pytest.mark.parametrize("scheme", HIDING)
 def test_a_useless_column_teaches_a_model_nothing(scheme, n_categories):
     def learned_from(scheme):

@@ -91,7 +91,7 @@ class CategoricalEncoding:
         column = cells if isinstance(cells, Numbers) else cells.numbers
         texts = () if isinstance(cells, Numbers) else tuple(sorted(set(cells.texts)))
         pairs = _distinct_pairs(column)
-        check_limit(len(pairs) + len(texts), MAX_CATEGORIES, "It", "levels")
+        check_limit(len(pairs) + len(texts), MAX_CATEGORIES, "It", "categories")
         categories = cls(column.kind if len(pairs) else "empty", column.time_zone, pairs, texts)
         if isinstance(cells, Numbers) or not cells.column.is_ordered:
             return categories

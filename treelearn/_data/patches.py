@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -38,6 +39,18 @@ class Window:
     @property
     def n_slots(self) -> int:
         return math.prod(self.size) * self.n_channels
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "shape": self.shape,
+            "n_channels": self.n_channels,
+            "size": self.size,
+            "stride": self.stride,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["shape"], state["n_channels"], state["size"], state["stride"])
 
     @cached_property
     def columns(self) -> NDArray[np.int32]:

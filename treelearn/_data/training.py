@@ -42,13 +42,10 @@ class TrainingData:
     def total_size(self) -> float:
         return self.table.n_rows if self.sizes is None else float(self.sizes.sum())
 
-    def positions_of(self, input_rows: Any) -> NDArray[np.intp]:
-        """Where the rows that some indices or a mask pick from the input are here, if kept."""
+    def positions_of(self, input_rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the positions here, in order, of those rows of the input that were kept."""
         is_chosen = np.zeros(self.n_input_rows, bool)
-        try:
-            is_chosen[np.asarray(input_rows) if len(input_rows) else []] = True
-        except IndexError as error:
-            raise ValueError(f"A split in cv does not fit the rows of X: {error}") from None
+        is_chosen[input_rows] = True
         return np.flatnonzero(is_chosen if self.kept_rows is None else is_chosen[self.kept_rows])
 
     def take(self, rows: NDArray[np.integer]) -> Self:

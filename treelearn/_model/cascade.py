@@ -66,7 +66,7 @@ class Cascade:
             Layer([CompactForest.from_state(grove) for grove in layer["groves"]], layer["held_out"])
             for layer in state["layers"]
         ]
-        schema, known = Schema.from_state(state["schema"]), KnownRows(**state["known"])
+        schema, known = Schema.from_state(state["schema"]), KnownRows.from_state(state["known"])
         return cls(schema, layers, known, state["step"], state["shares_of_gain"])
 
     def _pass_through(self, layers: Sequence[Layer], table: Table, n_jobs: int | None) -> Floats:

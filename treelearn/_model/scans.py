@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -72,7 +72,10 @@ class Scans:
             "type": "scans",
             "schema": self.schema.to_state(),
             "scans": [
-                {"window": asdict(scan.window), "groves": [each.to_state() for each in scan.groves]}
+                {
+                    "window": scan.window.to_state(),
+                    "groves": [each.to_state() for each in scan.groves],
+                }
                 for scan in self.scans
             ],
             "pool_size": self.pool_size,
@@ -84,12 +87,12 @@ class Scans:
     def from_state(cls, state: dict[str, Any]) -> Self:
         scans = [
             Scan(
-                Window(**scan["window"]),
+                Window.from_state(scan["window"]),
                 [CompactForest.from_state(each) for each in scan["groves"]],
             )
             for scan in state["scans"]
         ]
-        schema, known = Schema.from_state(state["schema"]), KnownRows(**state["known"])
+        schema, known = Schema.from_state(state["schema"]), KnownRows.from_state(state["known"])
         return cls(schema, scans, state["pool_size"], known, state["is_held"])
 
     def _pool(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -192,7 +192,7 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int
 
 def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool) -> None:
     require(_is_array(model.base, "f8", None), "the starting scores")
-    for lookup in model.lookups:
+    for lookup in model.derived:
         _check_lookup(lookup, model.schema)
     n_outputs, n_trees = len(model.base), len(model.forest.n_nodes)
     _check_forest(model.forest, model.schema, model.n_columns, n_outputs)
@@ -288,7 +288,9 @@ def _check_grove(grove: CompactForest, schema: Schema, n_columns: int) -> None:
 
 
 def _check_known(known: KnownRows, schema: Schema) -> None:
-    require(_is_array(known.prints, "u8", None) and len(known.prints) > 0, "the known rows")
+    require(
+        _is_array(known.fingerprints, "u8", None) and len(known.fingerprints) > 0, "the known rows"
+    )
     require(_is_array(known.columns, "i4", None), "the known rows")
     require((known.columns >= 0) & (known.columns < schema.n_columns), "the known rows")
     require(np.diff(known.columns) > 0, "the known rows")
@@ -304,13 +306,15 @@ def _check_cascade(model: Cascade) -> None:
             _check_grove(grove, model.schema, model.schema.n_columns + n_passed)
         require(len({grove.n_values for grove in layer.groves}) == 1, "a layer")
         n_passed = sum(grove.n_values for grove in layer.groves)
-        require(_is_array(layer.held_out, "f4 f8", len(model.known.prints), n_passed), "a layer")
+        require(
+            _is_array(layer.held_out, "f4 f8", len(model.known.fingerprints), n_passed), "a layer"
+        )
 
 
 def _check_scans(model: Scans) -> None:
     _check_known(model.known, model.schema)
     require(len(model.scans) > 0 and _is_count(model.pool_size, 1, 2**31), "the windows")
-    require(_is_array(model.is_held, "?", None, len(model.known.prints)), "the folds")
+    require(_is_array(model.is_held, "?", None, len(model.known.fingerprints)), "the folds")
     for scan in model.scans:
         window = scan.window
         lengths = (*window.shape, *window.size, window.n_channels, window.stride)

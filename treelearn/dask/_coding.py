@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.labels import Labels
+from treelearn._data.sampling.splitting import BernoulliHoldout, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
@@ -73,7 +74,8 @@ class Recipe:
         is_kept = np.ones(n_rows, bool) if data.weights is None else data.weights > 0
         is_held = np.full(n_rows, is_validation)
         if self.held_share:
-            is_held = np.random.default_rng(seed).random(n_rows) < self.held_share
+            _, held = next(split_rows(n_rows, BernoulliHoldout(self.held_share), seed))
+            is_held[held] = True
         shards: list[Coded] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))

@@ -22,7 +22,7 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.readers.containers import take_table_rows
-from treelearn._data.sampling.splitting import hold_out
+from treelearn._data.sampling.splitting import Holdout, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
@@ -257,6 +257,19 @@ class Booster(AdditiveEnsemble, ABC):
 
     def _staged_raw(self, X: Any) -> Iterator[Floats]:
         return self._fitted_model().predict_stages(self._read_table(X), self.n_jobs)
+
+
+def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
+    """Split the rows at random into training and validation rows, stratified by class."""
+    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
+    rng = np.random.RandomState(seed)
+    training, held = next(split_rows(n_rows, Holdout(fraction), rng, strata=strata))
+    if not len(held):
+        raise ValueError(
+            f"There are too few rows (n_samples={n_rows}) to set validation_fraction={fraction} "
+            "aside. Give X_val and y_val, or set early_stopping=False."
+        )
+    return data.take(training), data.take(held)
 
 
 def _check_same_task(model: Model, loss: Loss) -> None:

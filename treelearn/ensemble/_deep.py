@@ -109,7 +109,7 @@ class BaseDeepForest(BaseDeepEstimator):
                 trainer=trainer,
                 kinds=kinds,
                 n_trees=self.n_estimators,
-                folds=groups.follow(self.cv, X, y, data) if is_given else self.cv,
+                folds=groups.read_folds(self.cv, X, y, data) if is_given else self.cv,
                 step=choose_step(data.targets),
                 make_nursery=self._make_nursery,
             )

@@ -1,6 +1,6 @@
 """Replace categories by their mean targets."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import TransformerMixin
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 
 from treelearn import _settings
@@ -32,6 +31,7 @@ from treelearn._data.parameters import (
 from treelearn._data.passthrough import Piece, join_as_array, join_as_frame
 from treelearn._data.readers.containers import as_frame
 from treelearn._data.readers.sources import open_source
+from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
@@ -305,33 +305,19 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         if self.scheme == "sequential":
             return partial(encoder.in_orders, orders=[Order(encoder, np.arange(n_rows))])
         if self.scheme == "kfold":
-            return partial(encoder.in_folds, folds=list(self._split(X, y, n_rows)))
+            return partial(encoder.in_folds, folds=self._split(X, y, n_rows))
         return partial(encoder.in_folds, folds=[(np.arange(n_rows),) * 2])
 
-    def _split(self, X: Any, y: Any, n_rows: int) -> Iterator[tuple[Rows, Rows]]:
-        rows = np.arange(n_rows)
+    def _split(self, X: Any, y: Any, n_rows: int) -> list[tuple[Rows, Rows]]:
         if isinstance(self.cv, int | np.integer):
             # Folds that were balanced by the target would carry a trace of it.
-            fold_of = np.random.default_rng(self._draw_seed()).permutation(n_rows) % self.cv
-            for fold in range(min(self.cv, n_rows)):
-                yield rows[fold_of != fold], rows[fold_of == fold]
-            return
-        try:
-            splits = [(train, test) for train, test in check_cv(self.cv).split(X, y)]
-        except TypeError as error:
-            raise InputError(f"cv must give (train, test) pairs of indices: {error}") from None
+            return list(split_rows(n_rows, Folds(min(int(self.cv), n_rows)), self._draw_seed()))
+        splits = list(split_rows(n_rows, UserSplits(self.cv, X, y)))
         if not splits:
             raise InputError("cv gives no splits.")
-        for train, test in splits:
-            try:
-                train, test = (
-                    rows[np.asarray(part) if len(part) else []] for part in (train, test)
-                )
-            except IndexError as error:
-                raise InputError(f"A split in cv does not fit the rows of X: {error}") from None
-            if np.isin(test, train).any():
-                raise InputError("A split in cv has a row on both sides, which would leak.")
-            yield train, test
+        if any(np.isin(test, train).any() for train, test in splits):
+            raise InputError("A split in cv has a row on both sides, which would leak.")
+        return splits
 
     def _join(self, X: Any, blocks: list[list[Any]]) -> Any:
         pieces: list[Piece] = self._model.arrange(blocks)

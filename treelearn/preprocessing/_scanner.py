@@ -14,7 +14,7 @@ from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
 from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
 from treelearn._data.patches import Cutter, Window
 from treelearn._data.sampling.bootstrap import BootstrapSampler
-from treelearn._data.sampling.duplicates import DuplicateGroups, Folds
+from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
 from treelearn._data.sampling.fingerprints import add_targets
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
@@ -166,9 +166,9 @@ class MultiGrainedScanner(BaseDeepEstimator):
             windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
             groups = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
             if not isinstance(self.cv, int | np.integer):
-                folds = groups.follow(self.cv, X, y, data)
+                folds = groups.read_folds(self.cv, X, y, data)
             elif len(groups) > 1:
-                folds = groups.deal(np.arange(len(groups)), int(self.cv), seed)
+                folds = groups.make_folds(np.arange(len(groups)), int(self.cv), seed)
             else:
                 raise ValueError(
                     "The scanner scores each row by trees that did not see it, so it needs two "
@@ -248,7 +248,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
         window: Window,
         data: TrainingData,
         groups: DuplicateGroups,
-        folds: Folds,
+        folds: GroupFolds,
         trainer: ForestTrainer,
         seed: int,
     ) -> Scan:
@@ -279,7 +279,9 @@ def _sample_patches(
     window: Window, data: TrainingData, groups: DuplicateGroups, max_patches: int | None, seed: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
     """Rows, places and sizes. Equal rows count as one, so that a weight is the same as copies."""
-    line = BootstrapSampler.by(add_targets(groups.known.prints[groups.group_of], data.targets))
+    line = BootstrapSampler.by(
+        add_targets(groups.known.fingerprints[groups.group_of], data.targets)
+    )
     sizes = line.merge(data.sizes)
     distinct = line.order[sizes[line.order] > 0]
     n_patches = len(distinct) * window.n_places

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch
 
 from treelearn import _settings
@@ -20,6 +19,7 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.ranks.ranks import rank_table
+from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
 from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
@@ -148,16 +148,13 @@ class BaseCART(SingleTree, BinaryTrees):
         n_rows = data.table.n_rows
         splits: Iterable[tuple[Rows, Rows]]
         if isinstance(self.cv, int | np.integer):
-            n_folds = min(int(self.cv), n_rows)
-            fold_of = np.random.RandomState(seed).permutation(n_rows) % n_folds
-            splits = (
-                (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
-                for fold in range(n_folds)
+            splits = split_rows(
+                n_rows, Folds(min(int(self.cv), n_rows)), np.random.RandomState(seed)
             )
         else:
             splits = (
                 (data.positions_of(train), data.positions_of(test))
-                for train, test in check_cv(self.cv).split(X, y)
+                for train, test in split_rows(data.n_input_rows, UserSplits(self.cv, X, y))
             )
         n_used = 0
         for train, test in splits:

@@ -57,7 +57,7 @@ def test_threads_change_nothing(tuned):
     assert_array_equal(other.decision_function(X), tuned.decision_function(X))
 
 
-@pytest.mark.parametrize("n_levels", [5, 1500])
+@pytest.mark.parametrize("n_categories", [5, 1500])
 def test_noise_is_not_learned(n_categories):
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, n_categories, (6000, 3)).astype(str), rng.integers(0, 2, 6000)

@@ -90,7 +90,7 @@ def test_every_split_is_a_best_one(criterion, form, seed):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-@pytest.mark.parametrize("n_levels", [11, 700])
+@pytest.mark.parametrize("n_categories", [11, 700])
 def test_many_categories_are_grouped_by_their_target(criterion, n_categories):
     rng = np.random.default_rng(0)
     categories = rng.permutation(n_categories * 8) % n_categories

@@ -121,7 +121,7 @@ def test_sampling_takes_its_share_and_follows_the_seed():
     assert np.mean(nodes.column[nodes.roots()[:-1]] == 0) == pytest.approx(0.25, abs=0.07)
 
 
-@pytest.mark.parametrize("n_levels", [3, 20, 300, 70_000])
+@pytest.mark.parametrize("n_categories", [3, 20, 300, 70_000])
 def test_any_number_of_categories(n_categories):
     rng = np.random.default_rng(0)
     categories = rng.permutation(max(2 * n_categories, 6000))[:, None] % n_categories

@@ -21,7 +21,7 @@ def held_out_problem(n_classes=3, missing=0.05):
     return (X[:1000], y[:1000]), (X[1000:], y[1000:])
 
 
-@pytest.mark.parametrize("n_levels", [12, 400, 3000])
+@pytest.mark.parametrize("n_categories", [12, 400, 3000])
 def test_categories_that_act_alike_share_a_subtree(n_categories):
     rng = np.random.default_rng(0)
     category, x = np.arange(24_000) % n_categories, rng.random(24_000)

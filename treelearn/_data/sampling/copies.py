@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
+from treelearn._data.sampling.splitting import find_first_rows
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 
@@ -32,8 +33,7 @@ def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
     for column in range(table.n_columns):
         n_expected *= _chance_of_match(table.column(column))
         if n_expected < _CHANCE * n_repeats:
-            _, firsts, groups = np.unique(prints, return_index=True, return_inverse=True)
-            return firsts[groups]
+            return find_first_rows(prints)
     return None
 
 

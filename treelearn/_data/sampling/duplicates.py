@@ -4,20 +4,19 @@ Holding out one such row without the others would leak its target: they either r
 what it is not.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import check_cv
 
 from treelearn._data.sampling.fingerprints import fingerprint_cells
+from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
 
 #: For each fold and group, whether the fold's trees score it, and whether they may train on it.
-Folds = tuple[NDArray[np.bool_], NDArray[np.bool_]]
+GroupFolds = tuple[NDArray[np.bool_], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,17 +24,21 @@ class KnownRows:
     """The distinct rows of a training table, by sorted fingerprints of some columns."""
 
     columns: NDArray[np.int32]
-    prints: NDArray[np.uint64]
+    fingerprints: NDArray[np.uint64]
 
     def find(self, table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows of a table that are known, and the group of each."""
         prints = fingerprint_cells(table, self.columns)
-        groups = np.searchsorted(self.prints, prints)
-        rows = np.flatnonzero(self.prints.take(groups, mode="clip") == prints)
+        groups = np.searchsorted(self.fingerprints, prints)
+        rows = np.flatnonzero(self.fingerprints.take(groups, mode="clip") == prints)
         return rows, groups[rows]
 
     def to_state(self) -> dict[str, Any]:
-        return {"columns": self.columns, "prints": self.prints}
+        return {"columns": self.columns, "prints": self.fingerprints}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(state["columns"], state["prints"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,17 +72,17 @@ class DuplicateGroups:
         has_any[self.group_of[rows]] = True
         return has_any
 
-    def deal(self, groups: NDArray[np.intp], n_folds: int, seed: int) -> Folds:
+    def make_folds(self, groups: NDArray[np.intp], n_folds: int, seed: int) -> GroupFolds:
         """Stratified folds of some groups. Each trains on all that it does not hold out."""
-        groups = np.random.default_rng(seed).permutation(groups)
-        groups = groups[np.argsort(self.strata[groups], kind="stable")]
         is_held = np.zeros((min(n_folds, len(groups)), len(self)), bool)
-        is_held[np.arange(len(groups)) % n_folds, groups] = True
+        splits = split_rows(len(groups), Folds(len(is_held)), seed, strata=self.strata[groups])
+        for fold, (_, held) in enumerate(splits):
+            is_held[fold, groups[held]] = True
         return is_held, ~is_held
 
-    def follow(self, cv: Any, X: Any, y: Any, data: TrainingData) -> Folds:
+    def read_folds(self, cv: Any, X: Any, y: Any, data: TrainingData) -> GroupFolds:
         """A user's folds. A group is held out whole, by the first split that holds any of it."""
-        splits: Iterable[tuple[Any, Any]] = check_cv(cv).split(X, y)
+        splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
         folds, is_waiting = [], np.ones(len(self), bool)
         for train, test in splits:
             is_held = self.holding(data.positions_of(test)) & is_waiting

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.sampling.bootstrap import BootstrapSampler
-from treelearn._data.sampling.duplicates import DuplicateGroups, Folds
+from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
 from treelearn._data.sampling.fingerprints import add_targets
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
@@ -45,14 +45,16 @@ class CascadeGrower:
     kinds: Sequence[bool]
     n_trees: int
     #: None for out-of-bag vectors, a number of folds, or the folds.
-    folds: int | Folds | None
+    folds: int | GroupFolds | None
     step: float
     make_nursery: Callable[[TrainingData, BootstrapSampler], BaggingContext]
 
     def grow_layers(self, seed: int) -> Iterator[GrownLayer]:
         """Layer after layer, without end."""
         data, groups = self.data, self.duplicates
-        line = BootstrapSampler.by(add_targets(groups.known.prints[groups.group_of], data.targets))
+        line = BootstrapSampler.by(
+            add_targets(groups.known.fingerprints[groups.group_of], data.targets)
+        )
         n_columns = data.schema.n_columns
         sources = np.empty((0, n_columns))
         while True:
@@ -91,7 +93,7 @@ class CascadeGrower:
         if isinstance(self.folds, tuple):
             return grove, self._cross_predict(context, examples, self.folds, self.n_trees, seed)
         if self.folds is not None:
-            folds = groups.deal(np.arange(len(groups)), self.folds, seed)
+            folds = groups.make_folds(np.arange(len(groups)), self.folds, seed)
             return grove, self._cross_predict(context, examples, folds, self.n_trees, seed)
 
         vectors = grove.predict(examples, trainer.n_jobs, is_left_out)
@@ -99,7 +101,7 @@ class CascadeGrower:
         if is_stuck.any():
             # A few such rows can be held out together, and need few trees.
             share = np.average(is_stuck[groups.group_of], weights=self.data.sizes) * (1 - 1e-9)
-            folds = groups.deal(
+            folds = groups.make_folds(
                 np.flatnonzero(is_stuck), math.ceil(share * _N_FALLBACK_FOLDS), seed
             )
             n_trees = math.ceil(self.n_trees * np.clip(share, _LEAST_SHARE_LEFT_OUT, 1 / math.e))
@@ -109,7 +111,7 @@ class CascadeGrower:
         return grove, vectors
 
     def _cross_predict(
-        self, context: BaggingContext, examples: Table, folds: Folds, n_trees: int, seed: int
+        self, context: BaggingContext, examples: Table, folds: GroupFolds, n_trees: int, seed: int
     ) -> Floats:
         """Each group's vector from the fold that holds it out, whose trees are not kept."""
         vectors = np.zeros((examples.n_rows, sum(context.settings.n_classes) or 1))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tqdm.auto import trange
 
 from treelearn._data.sampling.copies import find_originals
+from treelearn._data.sampling.splitting import Folds, split_rows
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.loop import Grower
@@ -88,16 +89,13 @@ class Prober:
     def _deal(self) -> list[NDArray[np.bool_]]:
         """Folds of like targets, with copies in the fold of their original."""
         n_rows = self.data.table.n_rows
-        order = np.random.default_rng(self.seed).permutation(n_rows)
-        order = order[np.argsort(self.data.targets[order, 0], kind="stable")]
-        fold_of = np.empty(n_rows, np.intp)
-        fold_of[order] = np.arange(n_rows) % N_FOLDS
-        if (originals := find_originals(self.data)) is not None:
-            order = order[originals[order] == order]
-            fold_of[order] = np.arange(len(order)) % N_FOLDS
-            fold_of = fold_of[originals]
+        scheme, strata = Folds(N_FOLDS), self.data.targets[:, 0]
+        splits = split_rows(
+            n_rows, scheme, self.seed, strata=strata, groups=find_originals(self.data)
+        )
+        masks = [np.bincount(held, minlength=n_rows) > 0 for _, held in splits]
         n_used = min(N_FOLDS, -(-N_FOLDS * _ENOUGH_HELD_ROWS // n_rows))
-        return [fold_of == (fold + N_FOLDS // 2) % N_FOLDS for fold in range(n_used)]
+        return [masks[(fold + N_FOLDS // 2) % N_FOLDS] for fold in range(n_used)]
 
     def _start(self, is_held: NDArray[np.bool_]) -> ScoredRows:
         rows = ScoredRows.at_base(self.data, self.loss, self.thread_pool)

@@ -121,8 +121,8 @@ class Vocabulary:
         known, rest = (passes[1:-1], passes[0]) if is_single else (passes[:-1], passes[-1])
         self.codes[subject] = _Codes(len(known), None if is_single else categories)
         is_inverse = 2 * known.sum() > len(known)
-        categories = frozenset(np.flatnonzero(known != is_inverse).tolist())
-        return subject, Region(bool(rest), categories=categories, is_inverse=bool(is_inverse))
+        passing = frozenset(np.flatnonzero(known != is_inverse).tolist())
+        return subject, Region(bool(rest), categories=passing, is_inverse=bool(is_inverse))
 
     def is_empty(self, subject: Subject, region: Region) -> bool:
         return not (region.has_missing or self._has_values(subject, region))
