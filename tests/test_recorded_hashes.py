@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import platform
+import re
 import warnings
 from pathlib import Path
 
@@ -145,7 +146,7 @@ def hash_recipe(name):
         "text": lambda: tl.export_text(model),
         "rules": lambda: tl.export_rules(model),
         "graphviz": lambda: tl.export_graphviz(model),
-        "describe": lambda: str(tl.describe(model)),
+        "describe": lambda: re.sub(r"<function [^,)\n]*", "", str(tl.describe(model))),
         "row": lambda: predict_by_row(model, rows),
         "sql": lambda: tl.export_sql(model, "t", dialect="duckdb"),
         "sqlite": lambda: tl.export_sql(model, "t", dialect="sqlite"),
