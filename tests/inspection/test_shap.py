@@ -15,8 +15,7 @@ from scipy.sparse import csr_array
 
 import treelearn as tl
 from treelearn._model.branches import Branches
-from treelearn._model.features.derived import derive_columns
-from treelearn._model.features.lookups import list_derived
+from treelearn._model.features.derived import derive_columns, list_derived
 from treelearn._model.forest import ALL_CHILDREN, STAY
 
 
@@ -68,7 +67,7 @@ def expect(branches, row, is_known, node=0):
 
 def by_definition(trees, row):
     groups = [(column,) for column in range(trees.schema.n_columns)]
-    groups += [tuple(lookup.categories.columns) for lookup, _ in list_derived(trees.derived)]
+    groups += [derived.sources for derived, _ in list_derived(trees.derived)]
     values = np.zeros((trees.schema.n_columns, len(trees.base)))
     for tree in trees.forest.split(1):
         players, branches = {groups[each] for each in tree.column[~tree.is_leaf]}, Branches(tree)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
 from treelearn._model.terms import Term, apply, as_term, case, find_highest, gather, total
-from treelearn._model.votes import choose_classes, nudge
+from treelearn._model.votes import choose_classes, make_tie_breakers, samme_decision
 
 Floats = NDArray[np.float64]
 
@@ -25,12 +25,17 @@ Floats = NDArray[np.float64]
 class Link(ABC):
     """The base of all links. Arrays of scores have the shape (n_rows, n_scores).
 
-    A new link needs only `name`, `apply` and `terms`. Unless it says otherwise, there is one score
-    for each class, and the class with the highest score is predicted.
+    A new link needs only `name`, `apply` and `terms`. By default there is one score for each
+    class, and the class with the highest score is predicted. A link that chooses the class in
+    another way overrides `choose_class`, `choose_class_row` and `class_term` together.
     """
 
     #: The name under which a model stores this link.
     name: ClassVar[str]
+    #: Whether a classifier's scores are fractions that add up to 1.
+    has_fraction_scores: ClassVar[bool] = False
+    #: Whether the trees were grown on reweighted rows, so that a node's weight counts no rows.
+    reweights_rows: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, scores: Floats) -> Floats:
@@ -60,6 +65,14 @@ class Link(ABC):
         """Return the number of scores that a classifier with `n_classes` classes has."""
         return n_classes
 
+    def to_decision_scale(self, base: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """Return a model's base and node values on the scale of ``decision_function``, for SHAP."""
+        return base, values
+
+    def flattens_decision(self, n_classes: int) -> bool:
+        """Return whether ``decision_function`` drops its second axis if that has length 1."""
+        return True
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Links are compared by identity, so a copy that is sent to a worker is the registered one.
         return get_link, (self.name,)
@@ -87,6 +100,8 @@ class _FractionLink(Link):
 
     Scores that differ only by rounding count as tied, and the first of the tied classes wins.
     """
+
+    has_fraction_scores = True
 
     def choose_class(self, scores: Floats) -> NDArray[np.intp]:
         return choose_classes(scores, None)[0]
@@ -189,12 +204,20 @@ class SammeLink(_FractionLink):
     """Each score is a class's fraction of AdaBoost's weighted votes (Zhu et al., 2009)."""
 
     name = "samme"
+    reweights_rows = True
 
     def apply(self, scores: Floats) -> Floats:
         return softmax(scores * self._factor(scores.shape[1]), axis=1)
 
     def terms(self, scores: Sequence[Term]) -> list[Term]:
         return _softmax([score * self._factor(len(scores)) for score in scores])
+
+    def to_decision_scale(self, base: Floats, values: Floats) -> tuple[Floats, Floats]:
+        base = samme_decision(base[None]).reshape(-1)
+        return base, samme_decision(values).reshape(-1, len(base)) - base
+
+    def flattens_decision(self, n_classes: int) -> bool:
+        return n_classes != 1
 
     def _factor(self, n_classes: int) -> float:
         return n_classes / max(n_classes - 1, 1) ** 2
@@ -221,4 +244,4 @@ def _softmax(scores: Sequence[Term]) -> list[Term]:
 
 @cache
 def _list_tie_breakers(n_classes: int) -> list[float]:
-    return nudge(n_classes).tolist()
+    return make_tie_breakers(n_classes).tolist()

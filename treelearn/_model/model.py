@@ -12,8 +12,14 @@ from scipy.sparse import csr_matrix
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.schema import Schema
 from treelearn._data.table import SparseTable, Table
-from treelearn._model.features.derived import attribute_to_sources, derive_columns, widen_schema
-from treelearn._model.features.lookups import Lookup
+from treelearn._model.features.derived import (
+    DerivedColumns,
+    attribute_to_sources,
+    derive_columns,
+    derived_from_state,
+    derived_to_state,
+    widen_schema,
+)
 from treelearn._model.forest import Forest
 from treelearn._model.links import IDENTITY, Link, get_link
 from treelearn._model.predict.byte_layout import make_byte_layout
@@ -30,7 +36,8 @@ from treelearn._model.votes import (
 )
 from treelearn._runtime.threads import thread_pool_for
 
-# The byte-wise predictor pays for a whole tile of rows, and codes every column that it uses.
+# The byte-wise predictor always processes a whole tile of rows, and first converts every column
+# that it uses to bytes. These limits keep it from inputs on which that would not pay off.
 _MIN_BYTEWISE_ROWS = 48
 _MIN_BYTEWISE_TREES = 4
 _MAX_SPARSE_COLUMNS_PER_TREE = 4
@@ -38,26 +45,31 @@ _MAX_SPARSE_COLUMNS_PER_TREE = 4
 
 @dataclass(frozen=True)
 class Model:
-    """The prediction is ``link(base + the sum of the trees' values)``.
+    """A forest, with all that is needed to predict ``link(base + the sum of the trees' values)``.
 
-    Layouts for prediction are derived on first use, and never stored.
+    The layouts that make prediction fast are built on first use, and are never stored.
 
     Attributes
     ----------
+    base
+        The raw score of each output before any tree is added.
     combine
-        What may take the place of the sum: the "mean" or the "median", or each class's share of
-        the votes. Under "majority" a tree votes for its most probable class with its weight, and
-        under "vote" for the class that it chooses, with its confidence.
+        How the trees are combined. "sum", "mean" and "median" apply to their values. "majority"
+        and "vote" give each class's fraction of the votes. Under "majority" a tree votes for its
+        most probable class with its weight. Under "vote" the trees form a C5.0 committee, in which
+        each votes for the class that it chooses with its confidence.
     smoothing
-        It changes a tree's probabilities and its confidence, but not the class that it chooses.
+        How a leaf's class fractions are smoothed. This changes a tree's probabilities and its
+        confidence, but not the class that it chooses.
     costs
-        By true and then by predicted class. A tree chooses the class of least expected cost.
+        The cost of each error, indexed by true and then by predicted class. With costs, a tree
+        chooses the class of least expected cost.
     n_classes
-        For "majority", the number of classes of each output.
+        The number of classes of each output, for "majority".
     tree_weights
-        For "majority" and "median", how much each tree counts. None makes them equal.
+        How much each tree counts, for "majority" and "median". None makes them equal.
     derived
-        They derive further columns, which the trees number after the table's own.
+        These compute further columns, which the trees number after the table's own.
     """
 
     schema: Schema
@@ -69,24 +81,28 @@ class Model:
     costs: NDArray[np.float64] | None = None
     n_classes: tuple[int, ...] = ()
     tree_weights: NDArray[np.float64] | None = None
-    derived: tuple[Lookup, ...] = ()
+    derived: tuple[DerivedColumns, ...] = ()
 
     @property
     def trees_per_round(self) -> int:
+        """The number of consecutive trees that together add to every output once."""
         return len(self.base) // self.forest.value.shape[1]
 
     @classmethod
-    def committee(cls, members: Sequence[Any]) -> Self:
-        """The model in which single trees vote."""
-        forest = Forest.concatenate([member.forest for member in members])
-        return replace(members[0], forest=forest, combine="vote")
+    def committee(cls, trees: Sequence[Any]) -> Self:
+        """Return the model in which these single-tree models vote with their confidence."""
+        forest = Forest.concatenate([tree.forest for tree in trees])
+        return replace(trees[0], forest=forest, combine="vote")
 
     def with_derived_inputs(self) -> Self:
-        """The model for a table that has the derived columns already."""
+        """Return the same model for a table that already has the derived columns."""
         return replace(self, schema=widen_schema(self.schema, self.derived), derived=())
 
     def as_sum(self) -> "Model":
-        """Of a model whose trees are added, averaged or counted: one that only adds them."""
+        """Return an equivalent model that adds its trees.
+
+        `combine` must not be "median" or "vote".
+        """
         if self.combine == "sum":
             return self
         trees = self._one_hot if self.combine == "majority" else self
@@ -94,7 +110,7 @@ class Model:
         return replace(self, forest=replace(trees.forest, value=value), combine="sum")
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> NDArray[np.float64]:
-        """The sums before the link, of shape (rows, outputs)."""
+        """Return the raw scores, before the link, with the shape (n_rows, n_outputs)."""
         if self.combine == "majority":
             return self._one_hot.predict_raw(table, n_jobs) / (self.weigh_trees().sum() or 1)
         if self.combine == "median":
@@ -108,9 +124,9 @@ class Model:
         return sums
 
     def predict_probabilities(self, table: Table) -> NDArray[np.float64]:
-        """The class probabilities, from trees whose values are class shares."""
+        """Return the class probabilities of a model whose node values are class fractions."""
         if self.combine == "vote":
-            votes = (member._vote_in_committee(table) for member in self.members)
+            votes = (tree._vote_in_committee(table) for tree in self.single_trees)
             return count_votes(votes, table.n_rows, len(self.base))
         if self.smoothing is None:
             return self.predict_raw(table, None)
@@ -118,33 +134,34 @@ class Model:
         return finish_smoothing(self.forest, self.smoothing, sums)
 
     def predict_classes(self, table: Table) -> NDArray[np.intp]:
-        """Each row's class. A tie goes to the one that smoothing favours, or else to the first."""
+        """Return each row's class. A tie goes to the highest of `tie_priors`, then to the first."""
         if self.combine == "vote":
             return self.predict_probabilities(table).argmax(axis=1)
-        return choose_classes(self.predict_raw(table, None), self.costs, self.favours)[0]
+        return choose_classes(self.predict_raw(table, None), self.costs, self.tie_priors)[0]
 
     @property
-    def favours(self) -> NDArray[np.float64] | None:
+    def tie_priors(self) -> NDArray[np.float64] | None:
+        """The class priors that break ties, if the model smooths towards them."""
         return self.forest.value[0] if self.smoothing == "prior" else None
 
     def vote(self, table: Table) -> Votes:
-        """As one of a committee: each row's class, and the unsmoothed confidence in it."""
+        """Return each row's class and the unsmoothed confidence in it."""
         return choose_classes(self.predict_raw(table, None), self.costs)
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
-        """The sums after each round, whose trees add to every output once."""
+        """Yield the raw scores after each boosting round."""
         sums, table = np.tile(self.base, (table.n_rows, 1)), derive_columns(table, self.derived)
         for trees in self.forest.split(self.trees_per_round):
             replace(self, forest=trees)._add_values(table, sums, n_jobs)
             yield sums.copy()
 
     def find_leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int64]:
-        """Each row's leaf in each tree, numbered within the tree."""
+        """Return each row's leaf in each tree, numbered within the tree."""
         with thread_pool_for(n_jobs, table.n_rows * self.forest.n_trees) as thread_pool:
             return self.tree_predictor.find_leaves(derive_columns(table, self.derived), thread_pool)
 
     def trace_paths(self, table: Table, n_jobs: int | None) -> csr_matrix:
-        """A matrix of rows by nodes, with a 1 wherever the row passes through the node."""
+        """Return a matrix of rows by nodes, with a 1 wherever the row passes through the node."""
         forest, parents = self.forest, self.forest.parents()
         nodes = (self.find_leaves(table, n_jobs) + forest.roots()[:-1]).ravel()
         starts = starts_of(forest.depths()[nodes] + 1)
@@ -160,10 +177,14 @@ class Model:
         )
 
     def weigh_trees(self) -> NDArray[np.float64]:
+        """Return the weight of each tree."""
         return np.ones(self.forest.n_trees) if self.tree_weights is None else self.tree_weights
 
     def importances(self) -> NDArray[np.float64]:
-        """Each input column's share of the gain. Trees that are not summed count by weight."""
+        """Return each input column's fraction of the gain.
+
+        Trees that are not summed count by their weights, not by their total gains.
+        """
         tree_weights = None if self.combine == "sum" else self.weigh_trees()
         return attribute_to_sources(
             self.forest.gain_fractions(self.n_columns, tree_weights), self.derived
@@ -181,7 +202,7 @@ class Model:
             "costs": self.costs,
             "tree_weights": self.tree_weights,
             "n_classes": list(self.n_classes),
-            "lookups": [lookup.to_state() for lookup in self.derived],
+            "lookups": list(map(derived_to_state, self.derived)),
         }
 
     @classmethod
@@ -191,19 +212,20 @@ class Model:
             name: state[name] for name in ("base", "combine", "smoothing", "costs", "tree_weights")
         }
         plain["link"] = get_link(state["link"])
-        lookups = tuple(map(Lookup.from_state, state["lookups"]))
-        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), derived=lookups)
+        derived = tuple(map(derived_from_state, state["lookups"]))
+        return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), derived=derived)
 
     @property
     def n_columns(self) -> int:
-        """With the derived ones."""
+        """The number of columns that the trees may test, including the derived ones."""
         return widen_schema(self.schema, self.derived).n_columns
 
     def _vote_in_committee(self, table: Table) -> Votes:
+        """Return each row's class and the smoothed confidence in it."""
         sums = self.smoothed.predict_raw(table, None)
         labels = choose_classes(sums[:, :-1], self.costs, self.forest.value[0])[0]
-        shares = weigh_by_costs(finish_smoothing(self.forest, "prior", sums), self.costs)
-        return labels, shares[np.arange(len(labels)), labels]
+        probabilities = weigh_by_costs(finish_smoothing(self.forest, "prior", sums), self.costs)
+        return labels, probabilities[np.arange(len(labels)), labels]
 
     def _add_values(self, table: Table, sums: NDArray[np.float64], n_jobs: int | None) -> None:
         if self.forest.n_trees:
@@ -211,6 +233,7 @@ class Model:
                 self._predictor_for(table).add_values(table, sums, thread_pool)
 
     def _predictor_for(self, table: Table) -> TreePredictor | BytewisePredictor:
+        """Return the faster predictor for this table. Both give the same result."""
         n_trees = self.forest.n_trees
         if table.n_rows < _MIN_BYTEWISE_ROWS or n_trees < _MIN_BYTEWISE_TREES:
             return self.tree_predictor
@@ -222,23 +245,28 @@ class Model:
         return self._bytewise
 
     @cached_property
-    def members(self) -> list[Self]:
+    def single_trees(self) -> list[Self]:
+        """A model for each tree by itself."""
         return [replace(self, forest=tree, combine="sum") for tree in self.forest.split(1)]
 
     @cached_property
     def _one_hot(self) -> Self:
+        """The summed model in which each node gives its tree's weight to its likeliest class."""
         value = np.zeros_like(self.forest.value)
-        places = (
+        positions = (
             pick_classes(self.forest.value, self.n_classes)
             + starts_of(np.array(self.n_classes))[:-1]
         )
-        np.put_along_axis(value, places, self.weigh_trees().repeat(self.forest.n_nodes)[:, None], 1)
+        np.put_along_axis(
+            value, positions, self.weigh_trees().repeat(self.forest.n_nodes)[:, None], 1
+        )
         return replace(self, forest=replace(self.forest, value=value), combine="sum")
 
     @cached_property
     def smoothed(self) -> "Model":
+        """The model whose raw scores `finish_smoothing` turns into smoothed probabilities."""
         forest = prepare_smoothing(self.forest, self.smoothing or "prior")
-        return Model(self.schema, forest, np.zeros(forest.value.shape[1]))
+        return Model(self.schema, forest, np.zeros(forest.value.shape[1]), derived=self.derived)
 
     @cached_property
     def tree_predictor(self) -> TreePredictor:
@@ -246,5 +274,6 @@ class Model:
 
     @cached_property
     def _bytewise(self) -> BytewisePredictor | None:
-        lanes = make_byte_layout(self.forest)
-        return None if lanes is None else BytewisePredictor(self.forest, lanes)
+        """The byte-wise predictor, or None if the trees do not fit its layout."""
+        layout = make_byte_layout(self.forest)
+        return None if layout is None else BytewisePredictor(self.forest, layout)

@@ -14,16 +14,13 @@ from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
 from treelearn._model.cascade import Cascade
 from treelearn._model.compact_forest import CompactForest
-from treelearn._model.features.lookups import (
-    MAX_COMBINATIONS,
-    Lookup,
-    LookupModel,
-    count_combinations,
-)
+from treelearn._model.features.derived import DerivedColumns
+from treelearn._model.features.lookups import LookupModel
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
+from treelearn._model.validation import count_categories, is_array, is_integer_in, require
 
 # No packed array of a real model comes near this multiple of its file's size.
 _MAX_EXPANSION = 256
@@ -32,24 +29,6 @@ _BY_NODE = {
     "i4": ["column", "first_child", "n_children", "missing_child", "default_child", "n_keys"],
     "f8": ["threshold", "weight", "impurity", "gain"],
 }
-
-
-def require(is_sound: Any, what: str) -> None:
-    if not np.all(is_sound):
-        raise ValueError(f"there is a fault in {what}")
-
-
-def _is_array(array: Any, dtypes: str, *shape: int | None) -> bool:
-    return (
-        isinstance(array, np.ndarray)
-        and any(array.dtype == dtype for dtype in dtypes.split())
-        and array.ndim == len(shape)
-        and all(due in (None, side) for due, side in zip(shape, array.shape, strict=True))
-    )
-
-
-def _is_count(value: Any, low: int, stop: float) -> bool:
-    return isinstance(value, int | np.integer) and low <= int(value) < stop
 
 
 def check_packing(state: Any, n_file_bytes: int) -> None:
@@ -61,7 +40,7 @@ def check_packing(state: Any, n_file_bytes: int) -> None:
         if not isinstance(part, dict):
             return 0
         if part.get("form") == "repeated":
-            require(_is_count(part["count"], 0, 2**62), "a packed array")
+            require(is_integer_in(part["count"], 0, 2**62), "a packed array")
             return int(part["count"]) * max(part["item"].nbytes, 1)
         if part.get("form") == "table":
             return part["codes"].size * part["items"][:1].nbytes
@@ -106,45 +85,33 @@ def check_estimator(estimator: Any) -> None:
 
 
 def _check_schema(schema: Schema) -> None:
-    require(_is_count(schema.n_columns, 1, MAX_COLUMNS + 1), "the number of columns")
+    require(is_integer_in(schema.n_columns, 1, MAX_COLUMNS + 1), "the number of columns")
     if schema.names is not None:
         is_text = all(isinstance(name, str) for name in schema.names)
         require(is_text and len(schema.names) == schema.n_columns, "the names of the columns")
     for index, encoding in schema.encodings.items():
-        is_sound = _is_count(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
+        is_sound = is_integer_in(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
         require(is_sound and encoding.pairs.ndim == 1, "a column's type")
         if isinstance(encoding, CategoricalEncoding):
             require([isinstance(text, str) for text in encoding.texts], "a column's categories")
             if (order := encoding.declared_order) is not None:
-                require(_is_array(order, "i4", None), "a column's order")
+                require(is_array(order, "i4", None), "a column's order")
                 require((order >= 0) & (order < len(encoding)), "a column's order")
-
-
-def _count_categories(schema: Schema, columns: Any) -> Any:
-    """As `n_categories` does, for any columns, and with no array as long as the table is wide."""
-    known = sorted(
-        (at, len(each))
-        for at, each in schema.encodings.items()
-        if isinstance(each, CategoricalEncoding)
-    )
-    places, counts = np.array([*known, (2**62, -1)]).T
-    found = places.searchsorted(columns)
-    return np.where(places[found] == columns, counts[found], -1)
 
 
 def _check_arrays(forest: Forest) -> None:
     n_nodes = len(forest.kind)
     for dtype, names in _BY_NODE.items():
         for name in names:
-            require(_is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
-    require(_is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
-    require(_is_array(forest.n_nodes, "i8", None), "the sizes of the trees")
+            require(is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
+    require(is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
+    require(is_array(forest.n_nodes, "i8", None), "the sizes of the trees")
     require((forest.n_nodes > 0) & (forest.n_nodes <= n_nodes), "the sizes of the trees")
     require(forest.n_nodes.sum() == n_nodes, "the sizes of the trees")
-    require(_is_array(forest.first_output, "i4", forest.n_trees), "the outputs of the trees")
+    require(is_array(forest.first_output, "i4", forest.n_trees), "the outputs of the trees")
     require(forest.n_keys >= 0, "the tables of the nodes")
     n_keys = int(forest.n_keys.sum(dtype=np.int64))
-    has_keys = _is_array(forest.key, "f8", n_keys) and _is_array(forest.key_child, "i4", n_keys)
+    has_keys = is_array(forest.key, "f8", n_keys) and is_array(forest.key_child, "i4", n_keys)
     require(has_keys, "the tables of the nodes")
     require(np.isfinite(forest.weight) & (forest.weight >= 0), "the weights of the nodes")
 
@@ -177,7 +144,7 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int
     _check_shapes(forest)
     require(forest.first_output >= 0, "the outputs of the trees")
     require(forest.first_output <= n_outputs - forest.value.shape[1], "the outputs of the trees")
-    kind, n_categories = forest.kind, _count_categories(schema, forest.column)
+    kind, n_categories = forest.kind, count_categories(schema, forest.column)
     require(forest.is_leaf | ((forest.column >= 0) & (forest.column < n_columns)), "the columns")
     require((kind == NodeKind.CATEGORIES) == (n_categories >= 0), "the types of the tests")
     is_threshold, is_soft = kind == NodeKind.THRESHOLD, kind == NodeKind.SOFT
@@ -191,9 +158,9 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int
 
 
 def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool) -> None:
-    require(_is_array(model.base, "f8", None), "the starting scores")
-    for lookup in model.derived:
-        _check_lookup(lookup, model.schema)
+    require(is_array(model.base, "f8", None), "the starting scores")
+    for derived in model.derived:
+        _check_derived(derived, model.schema)
     n_outputs, n_trees = len(model.base), len(model.forest.n_nodes)
     _check_forest(model.forest, model.schema, model.n_columns, n_outputs)
     require((n_trees > 0) != has_learners, "the number of trees")
@@ -206,9 +173,9 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
     require(model.n_classes in ((), n_classes), "the number of classes")
     if n_classes and not has_learners:
         require(n_outputs == model.link.count_scores(sum(n_classes)), "the number of classes")
-    require(model.costs is None or _is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
+    require(model.costs is None or is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
     if model.tree_weights is not None:
-        require(_is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
+        require(is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
 
 
 def _check_learners(learners: Any, model: Model, n_classes: tuple[int, ...]) -> None:
@@ -217,31 +184,22 @@ def _check_learners(learners: Any, model: Model, n_classes: tuple[int, ...]) -> 
     require([isinstance(each, TreeEstimator) for each in learners], "the learners")
     require(model.combine == ("majority" if n_classes else "median"), "the rule for the learners")
     require(model.n_classes == n_classes and len(n_classes) <= 1, "the number of classes")
-    require(_is_array(model.tree_weights, "f8", len(learners)), "the weights of the learners")
+    require(is_array(model.tree_weights, "f8", len(learners)), "the weights of the learners")
 
 
-def _check_lookup(lookup: Lookup, schema: Schema) -> None:
-    categories = lookup.categories
-    for part in categories.parts:
-        require(_is_count(part.column, 0, schema.n_columns), "a lookup's columns")
-        n_categories = int(_count_categories(schema, part.column))
-        if part.edges is not None:
-            require(n_categories < 0 and _is_array(part.edges, "f8", None), "a lookup's ranges")
-            n_categories = len(part.edges) + 1
-        require(_is_count(part.n_codes, 1, 2**31) and part.n_codes == n_categories + 1, "a lookup")
-    require(count_combinations(categories.parts) <= MAX_COMBINATIONS, "a lookup's size")
-    if categories.keys is None:
-        require(len(categories.parts) == 1, "a lookup's keys")
-    else:
-        require(len(categories.parts) > 1 and _is_array(categories.keys, "i8", None), "a lookup")
-    n_entries = categories.n_codes + 1
-    require(_is_array(lookup.means, "f4 f8", None, n_entries), "a lookup's means")
-    require(lookup.counts is None or _is_array(lookup.counts, "f4 f8", n_entries), "its counts")
+def _check_derived(derived: DerivedColumns, schema: Schema) -> None:
+    """Check what every kind of derived column has in common, and then let the kind check itself."""
+    sources = derived.sources
+    is_known = [is_integer_in(column, 0, schema.n_columns) for column in sources]
+    require(is_known or False, "the sources of a derived column")
+    require(len(set(sources)) == len(sources), "the sources of a derived column")
+    require(is_integer_in(derived.n_columns, 1, MAX_COLUMNS + 1), "the number of derived columns")
+    derived.check(schema)
 
 
 def _check_encoder(model: LookupModel) -> None:
     for lookup in model.lookups:
-        _check_lookup(lookup, model.schema)
+        _check_derived(lookup, model.schema)
     singles = sorted(
         [at] for at, each in model.schema.encodings.items() if isinstance(each, CategoricalEncoding)
     )
@@ -252,20 +210,20 @@ def _check_rules(model: RuleModel, n_classes: int) -> None:
     require(len(model.rule_sets) > 0, "the number of rule sets")
     for rule_set in model.rule_sets:
         for shares in (rule_set.priors, rule_set.default):
-            require(_is_array(shares, "f8", n_classes), "the shares of the classes")
+            require(is_array(shares, "f8", n_classes), "the shares of the classes")
         for rule in rule_set.rules:
-            require(_is_count(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
+            require(is_integer_in(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
             numbers = rule.coverage, rule.errors, rule.vote, *(c.threshold for c in rule.conditions)
             require(
                 [isinstance(each, int | float) and not math.isnan(each) for each in numbers],
                 "a rule",
             )
             for each in rule.conditions:
-                require(_is_count(each.column, 0, model.schema.n_columns), "a rule's column")
-                n_categories = int(_count_categories(model.schema, each.column))
+                require(is_integer_in(each.column, 0, model.schema.n_columns), "a rule's column")
+                n_categories = int(count_categories(model.schema, each.column))
                 if each.operator == "in":
                     require(
-                        [_is_count(at, 0, n_categories) for at in each.categories] or False,
+                        [is_integer_in(at, 0, n_categories) for at in each.categories] or False,
                         "a rule",
                     )
                 elif each.operator not in ("is missing", "is not missing"):
@@ -279,7 +237,7 @@ def _check_grove(grove: CompactForest, schema: Schema, n_columns: int) -> None:
     require(np.r_[forest.missing_child, forest.default_child, forest.key_child] >= 0, "a forest")
     require(forest.is_leaf | (forest.n_children == 2), "a forest")
     if grove.shares is not None:
-        require(_is_array(grove.shares, "f8", None, None), "the shares of the leaves")
+        require(is_array(grove.shares, "f8", None, None), "the shares of the leaves")
         require(
             0 < grove.n_values < 2**31 and forest.value.shape[1] == 1, "the shares of the leaves"
         )
@@ -289,9 +247,9 @@ def _check_grove(grove: CompactForest, schema: Schema, n_columns: int) -> None:
 
 def _check_known(known: KnownRows, schema: Schema) -> None:
     require(
-        _is_array(known.fingerprints, "u8", None) and len(known.fingerprints) > 0, "the known rows"
+        is_array(known.fingerprints, "u8", None) and len(known.fingerprints) > 0, "the known rows"
     )
-    require(_is_array(known.columns, "i4", None), "the known rows")
+    require(is_array(known.columns, "i4", None), "the known rows")
     require((known.columns >= 0) & (known.columns < schema.n_columns), "the known rows")
     require(np.diff(known.columns) > 0, "the known rows")
 
@@ -299,7 +257,7 @@ def _check_known(known: KnownRows, schema: Schema) -> None:
 def _check_cascade(model: Cascade) -> None:
     _check_known(model.known, model.schema)
     require(len(model.layers) > 0 and 0 < model.step < math.inf, "the layers")
-    require(_is_array(model.shares_of_gain, "f8", model.schema.n_columns), "the importances")
+    require(is_array(model.shares_of_gain, "f8", model.schema.n_columns), "the importances")
     n_passed = 0
     for layer in model.layers:
         for grove in layer.groves:
@@ -307,18 +265,18 @@ def _check_cascade(model: Cascade) -> None:
         require(len({grove.n_values for grove in layer.groves}) == 1, "a layer")
         n_passed = sum(grove.n_values for grove in layer.groves)
         require(
-            _is_array(layer.held_out, "f4 f8", len(model.known.fingerprints), n_passed), "a layer"
+            is_array(layer.held_out, "f4 f8", len(model.known.fingerprints), n_passed), "a layer"
         )
 
 
 def _check_scans(model: Scans) -> None:
     _check_known(model.known, model.schema)
-    require(len(model.scans) > 0 and _is_count(model.pool_size, 1, 2**31), "the windows")
-    require(_is_array(model.is_held, "?", None, len(model.known.fingerprints)), "the folds")
+    require(len(model.scans) > 0 and is_integer_in(model.pool_size, 1, 2**31), "the windows")
+    require(is_array(model.is_held, "?", None, len(model.known.fingerprints)), "the folds")
     for scan in model.scans:
         window = scan.window
         lengths = (*window.shape, *window.size, window.n_channels, window.stride)
-        require([_is_count(length, 1, 2**31) for length in lengths], "a window")
+        require([is_integer_in(length, 1, 2**31) for length in lengths], "a window")
         require(len(window.grid) in (1, 2) and min(window.grid) > 0, "a window")
         require(math.prod(window.shape) * window.n_channels == model.schema.n_columns, "a window")
         require(window.n_places * window.n_slots <= MAX_PATCH_CELLS, "a window")

@@ -88,7 +88,7 @@ class RowPredictor:
             if len(sums) == 1 and self._model.link is IDENTITY:
                 return sums[0]
             values = self._model.link.apply_row(sums)
-            return values if len(sums) > 1 else float(values[0])
+            return values if len(values) > 1 else float(values[0])
         return self._labels[self._model.link.choose_class_row(sums)]
 
     def predict_proba(self, row: Any) -> Any:

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.schema import Schema
-from treelearn._model.features.lookups import Lookup
+from treelearn._model.features.derived import DerivedColumns
 
 class RowCoder:
-    def __init__(self, schema: Schema, lookups: Sequence[Lookup]) -> None: ...
+    def __init__(self, schema: Schema, derived: Sequence[DerivedColumns]) -> None: ...
     def read(self, row: Any) -> NDArray[np.float64]: ...

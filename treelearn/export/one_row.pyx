@@ -1,4 +1,10 @@
-"""Read one row from a mapping, with short cuts for the common kinds of cell."""
+"""Turn one row, given as a mapping from names to cells, into the doubles that the trees test.
+
+The result has a value for each of the table's own columns and then for each derived column. A
+category is its code, and NaN is missing. The common types of cell are converted directly, and all
+others go through `Schema.read_cell`. Each lookup is copied into a C struct, so that it costs no
+Python call. Any other kind of derived column is computed by its `transform_row`.
+"""
 
 cimport cython
 from cpython.object cimport PyObject
@@ -13,30 +19,35 @@ import numpy as np
 from treelearn._data.decoding import decode_category
 from treelearn._data.encodings import PLAIN, CategoricalEncoding
 from treelearn._data.readers.scalars import DESCRIPTIONS, Quantity, meaning_of
+from treelearn._model.features.lookups import Lookup
 
 
 cdef object empty = np.empty
 cdef object LARGEST_EXACT = 2**53, SMALLEST_EXACT = -LARGEST_EXACT
 
 
+# A `Part` of a lookup, whose code is one digit of the lookup's key.
 cdef struct Digit:
     Py_ssize_t column, n_codes, n_edges
-    const double* edges  # NULL for categories
+    const double* edges  # This is NULL for a categorical column.
 
 
-cdef struct Table:
+cdef struct CompiledLookup:
     Digit* digits
     Py_ssize_t n_digits, n_columns
-    PyObject* index  # NULL for one part
-    const double* values  # by code, then by derived column
+    Py_ssize_t first_column  # The lookup's values start at this position in the result.
+    PyObject* index  # This is the KeyIndex of a combination, or NULL for a single part.
+    const double* values  # The values are ordered by code, and then by derived column.
 
 
 @cython.final
 cdef class ColumnCoder:
+    """The converter of one column's cells."""
+
     cdef object name
-    cdef dict codes  # of a categorical column
-    cdef bint takes_numbers, takes_text
-    cdef object description  # of the values that need no more than `meaning_of`
+    cdef dict codes  # This maps each category to its code. It is None for a numeric column.
+    cdef bint takes_numbers, takes_text  # These say which Python types are converted directly.
+    cdef object description  # A quantity of this description needs only `meaning_of`.
 
     def __init__(self, name, encoding):
         self.name = name
@@ -51,6 +62,7 @@ cdef class ColumnCoder:
             self.takes_numbers = self.description == DESCRIPTIONS["number"]
 
     cdef double read(self, cell, schema, Py_ssize_t index) except? -1:
+        """Return the number or the category code of a cell, or NaN if it is missing."""
         cdef type kind = type(cell)
         if cell is None or (kind is float and isnan(<double>cell)):
             return NAN
@@ -70,67 +82,84 @@ cdef class ColumnCoder:
 
 @cython.final
 cdef class RowCoder:
+    """The converter of whole rows. It never changes, so any number of threads may use it."""
+
     cdef Arena arena
     cdef object schema
     cdef list coders
-    cdef Table* tables
-    cdef Py_ssize_t n_tables, width
+    cdef CompiledLookup* lookups
+    cdef list other_derived  # Each entry is a slice of the result and the object that fills it.
+    cdef Py_ssize_t n_lookups, width
 
-    def __init__(self, schema, lookups):
-        cdef Py_ssize_t at, place
-        cdef Table* table
-        self.arena, self.schema = Arena(), schema
+    def __init__(self, schema, derived):
+        self.arena, self.schema, self.other_derived = Arena(), schema, []
         self.coders = [
             ColumnCoder(name, schema.encodings.get(index, PLAIN))
             for index, name in enumerate(schema.names or range(schema.n_columns))
         ]
-        self.n_tables, self.width = len(lookups), schema.n_columns
-        self.tables = <Table*>self.arena.zeros(len(lookups), sizeof(Table))
-        for at, lookup in enumerate(lookups):
-            table, categories = self.tables + at, lookup.categories
-            table.n_digits, table.n_columns = len(categories.parts), lookup.n_columns
-            table.digits = <Digit*>self.arena.zeros(table.n_digits, sizeof(Digit))
-            for place, part in enumerate(categories.parts):
-                table.digits[place] = Digit(part.column, part.n_codes, 0, NULL)
-                if part.edges is not None:
-                    table.digits[place].n_edges = len(part.edges)
-                    table.digits[place].edges = <double*>self.arena.keep(np.append(part.edges, 0.0))
-            if categories.keys is not None:
-                index = categories.index
-                self.arena.blocks.append(index)
-                table.index = <PyObject*>index
-            table.values = <double*>self.arena.keep(np.array(lookup.tables, np.float64).T.copy())
-            self.width += table.n_columns
+        self.width = schema.n_columns
+        self.lookups = <CompiledLookup*>self.arena.zeros(len(derived), sizeof(CompiledLookup))
+        for each in derived:
+            if type(each) is Lookup:
+                self.add_lookup(each)
+            else:
+                self.other_derived.append((slice(self.width, self.width + each.n_columns), each))
+            self.width += each.n_columns
+
+    cdef add_lookup(self, lookup):
+        """Copy a lookup whose columns come next in the result."""
+        cdef CompiledLookup* copy = self.lookups + self.n_lookups
+        cdef Py_ssize_t at
+        categories = lookup.categories
+        copy.n_digits, copy.n_columns = len(categories.parts), lookup.n_columns
+        copy.first_column = self.width
+        copy.digits = <Digit*>self.arena.zeros(copy.n_digits, sizeof(Digit))
+        for at, part in enumerate(categories.parts):
+            copy.digits[at] = Digit(part.column, part.n_codes, 0, NULL)
+            if part.edges is not None:
+                copy.digits[at].n_edges = len(part.edges)
+                # The spare element keeps the pointer from being NULL if there are no edges.
+                copy.digits[at].edges = <double*>self.arena.keep(np.append(part.edges, 0.0))
+        if categories.keys is not None:
+            index = categories.index
+            self.arena.blocks.append(index)
+            copy.index = <PyObject*>index
+        copy.values = <double*>self.arena.keep(np.array(lookup.tables, np.float64).T.copy())
+        self.n_lookups += 1
 
     def read(self, row):
-        """The row's values, and then the derived ones. A missing key raises KeyError."""
+        """Return the row's own values and then the derived ones. An absent name raises KeyError."""
         result = empty(self.width)
         cdef double[::1] values = result
-        cdef Py_ssize_t at, column, code, filled = len(self.coders)
+        cdef Py_ssize_t at, column, start, n_own = len(self.coders)
+        cdef const CompiledLookup* lookup
         cdef ColumnCoder coder
-        for at in range(filled):
+        for at in range(n_own):
             coder = <ColumnCoder>self.coders[at]
             values[at] = coder.read(row[coder.name], self.schema, at)
-        for at in range(self.n_tables):
-            code = find_code(self.tables + at, &values[0]) * self.tables[at].n_columns
-            for column in range(self.tables[at].n_columns):
-                values[filled + column] = self.tables[at].values[code + column]
-            filled += self.tables[at].n_columns
+        for at in range(self.n_lookups):
+            lookup = self.lookups + at
+            start = find_code(lookup, &values[0]) * lookup.n_columns
+            for column in range(lookup.n_columns):
+                values[lookup.first_column + column] = lookup.values[start + column]
+        for columns, derived in self.other_derived:
+            result[columns] = derived.transform_row(result[:n_own])
         return result
 
 
-cdef Py_ssize_t find_code(const Table* table, const double* row) noexcept:
+cdef Py_ssize_t find_code(const CompiledLookup* lookup, const double* row) noexcept:
+    """Return the row's code in a lookup, as `Categories.find` does."""
     cdef int64_t key = 0
-    cdef Py_ssize_t place, at
+    cdef Py_ssize_t position, at
     cdef const Digit* digit
-    for place in range(table.n_digits):
-        digit = table.digits + place
+    for position in range(lookup.n_digits):
+        digit = lookup.digits + position
         key *= digit.n_codes
         if not isnan(row[digit.column]):
             key += 1 + (0 if digit.edges else <int64_t>row[digit.column])
             for at in range(digit.n_edges):
                 key += row[digit.column] > digit.edges[at]
-    if table.index == NULL:
+    if lookup.index == NULL:
         return key
-    cdef int32_t found = (<KeyIndex>table.index).slot_of(key)[0]
-    return found - 1 if found else (<KeyIndex>table.index).n_keys
+    cdef int32_t found = (<KeyIndex>lookup.index).slot_of(key)[0]
+    return found - 1 if found else (<KeyIndex>lookup.index).n_keys

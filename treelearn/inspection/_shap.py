@@ -11,14 +11,11 @@ from treelearn._data.errors import InputError
 from treelearn._data.parameters import N_JOBS, check_argument
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
-from treelearn._model.features.derived import derive_columns
-from treelearn._model.features.lookups import Floats, list_derived
+from treelearn._model.features.derived import Floats, derive_columns, list_derived
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest, NodeKind
-from treelearn._model.links import SAMME
 from treelearn._model.model import Model
 from treelearn._model.smoothing import finish_smoothing
-from treelearn._model.votes import samme_decision
 from treelearn._runtime.threads import thread_pool_for
 from treelearn.inspection.shapley import credit_players
 
@@ -92,7 +89,11 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     check_argument("n_jobs", n_jobs, N_JOBS)
     fitted = Fitted.of(model)
     trees, table = _as_explained_sum(fitted), model._read_table(X)
-    if len(trees.base) == 2 and list(map(len, fitted.classes)) == [2]:
+    if (
+        trees.link.has_fraction_scores
+        and len(trees.base) == 2
+        and list(map(len, fitted.classes)) == [2]
+    ):
         # One class's share gains what the other's loses.
         second = replace(trees.forest, value=trees.forest.value[:, 1:])
         values = _credit_columns(replace(trees, forest=second, base=trees.base[1:]), table, n_jobs)
@@ -105,10 +106,8 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
             fitted.model.predict_probabilities(table) - base - values.sum(1), values, trees, table
         )
     names = [str(label) for classes in fitted.classes for label in classes] or None
-    # AdaBoost's decision_function keeps the axis of a single class.
-    is_score = hasattr(model, "decision_function") and (trees.link, len(names or ())) != (
-        SAMME,
-        1,
+    is_score = hasattr(model, "decision_function") and trees.link.flattens_decision(
+        len(names or ())
     )
     if values.shape[2] == 1 and (names is None or is_score):
         values, base, names = values[:, :, 0], base[:, 0], None
@@ -126,14 +125,17 @@ def _as_explained_sum(fitted: Fitted) -> Model:
             "sklearn.inspection.permutation_importance takes any model."
         )
     model = model.as_sum()
-    forest, base = model.forest, model.base
+    value = model.forest.value
     if model.smoothing:
-        value = finish_smoothing(forest, model.smoothing, model.smoothed.forest.value)
-        forest = replace(forest, value=value)
-    if model.link is SAMME:
-        base = samme_decision(base[None]).reshape(-1)
-        forest = replace(forest, value=samme_decision(forest.value).reshape(-1, len(base)) - base)
-    return replace(model, forest=forest, base=base)
+        value = finish_smoothing(model.forest, model.smoothing, model.smoothed.forest.value)
+    base, value = model.link.to_decision_scale(model.base, value)
+    return replace(model, forest=replace(model.forest, value=value), base=base)
+
+
+def _list_groups(model: Model, columns: list[int]) -> list[tuple[int, ...]]:
+    """Return, for each of these columns, the table's own columns that it stands for."""
+    n_own, derived = model.schema.n_columns, list_derived(model.derived)
+    return [(at,) if at < n_own else tuple(derived[at - n_own][0].sources) for at in columns]
 
 
 def _average(forest: Forest, n_outputs: int) -> Floats:
@@ -150,11 +152,7 @@ def _credit_columns(model: Model, table: Table, n_jobs: int | None) -> Floats:
     columns = np.unique(model.forest.column[~model.forest.is_leaf])
     if not len(columns):
         return values
-    derived = [tuple(lookup.categories.columns) for lookup, _ in list_derived(model.derived)]
-    groups = [
-        (column,) if column < table.n_columns else derived[column - table.n_columns]
-        for column in columns.tolist()
-    ]
+    groups = _list_groups(model, columns.tolist())
     player_of = {group: player for player, group in enumerate(dict.fromkeys(groups))}
     players = np.array([player_of[group] for group in groups])
     with thread_pool_for(n_jobs, table.n_rows * len(model.forest.kind)) as thread_pool:
@@ -167,9 +165,10 @@ def _credit_columns(model: Model, table: Table, n_jobs: int | None) -> Floats:
 
 def _share_out(rests: Floats, values: Floats, model: Model, table: Table) -> None:
     """C5.0 smooths a shared row after mixing its leaves. What that adds goes to its causes."""
-    forest = model.forest
+    forest, table = model.forest, derive_columns(table, model.derived)
+    columns = np.unique(forest.column[~forest.is_leaf]).tolist()
     causes: NDArray[np.bool_] = np.zeros(values.shape[:2], bool)
-    for column in np.unique(forest.column[~forest.is_leaf]).tolist():
+    for column, group in zip(columns, _list_groups(model, columns), strict=True):
         is_soft = (forest.kind[forest.column == column] == NodeKind.SOFT).any()
-        causes[:, column] = is_soft | np.isnan(table.column(column))
+        causes[:, list(group)] |= (is_soft | np.isnan(table.column(column)))[:, None]
     values += (causes / causes.sum(axis=1, keepdims=True).clip(min=1))[:, :, None] * rests[:, None]

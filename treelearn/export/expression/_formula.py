@@ -14,8 +14,8 @@ from treelearn._model.forest import Forest
 from treelearn._model.links import normalize
 from treelearn._model.model import Model
 from treelearn._model.rules import Condition, RuleModel, RuleSet
-from treelearn._model.terms import Term, apply, ask, case, find_highest, gather, total
-from treelearn._model.votes import HALF, LEAST_CONFIDENCE, nudge
+from treelearn._model.terms import Term, apply, case, find_highest, gather, predicate, total
+from treelearn._model.votes import HALF, MIN_CONFIDENCE, make_tie_breakers
 from treelearn.export.expression._tree_terms import Columns, list_columns, mix_leaves
 
 #: Given trees that share no row, the columns and the number of outputs, the sums.
@@ -47,18 +47,18 @@ def write_formula(fitted: Fitted, add_trees: Adder) -> list[Output]:
     if model.combine == "median":
         return [Output(_take_median(model, add))]
     if model.combine == "vote":
-        votes = [_vote(member, add) for member in model.members]
+        votes = [_vote(member, add) for member in model.single_trees]
         return [_count_votes(votes, len(model.base))]
     if model.smoothing:
         shares, smoothed = _smooth(model, add)
-        return [Output(_choose(shares, model.costs, model.favours), smoothed)]
+        return [Output(_choose(shares, model.costs, model.tie_priors), smoothed)]
     if model.combine == "mean":
         sums = [each / float(model.forest.n_trees) for each in add(model)]
     else:
         sums = add(model.as_sum())
     if not fitted.labels:
         return list(map(Output, model.link.terms(sums)))
-    ends = np.cumsum([0, *fitted.labels.n_classes]).tolist()
+    ends = np.cumsum([0, *map(model.link.count_scores, fitted.labels.n_classes)]).tolist()
     return [_classify(model, sums[start:stop]) for start, stop in pairwise(ends)]
 
 
@@ -84,7 +84,11 @@ def _weigh_by_costs(shares: list[Term], costs: np.ndarray | None) -> list[Term]:
 
 
 def _choose(shares: list[Term], costs: np.ndarray | None, favours: np.ndarray | None) -> Term:
-    pairs = zip(_weigh_by_costs(shares, costs), nudge(len(shares), favours).tolist(), strict=True)
+    pairs = zip(
+        _weigh_by_costs(shares, costs),
+        make_tie_breakers(len(shares), favours).tolist(),
+        strict=True,
+    )
     return find_highest([total(pair) for pair in pairs])
 
 
@@ -112,7 +116,7 @@ def _vote(member: Model, add: Callable[[Model], list[Term]]) -> tuple[Term, Term
 def _count_votes(
     votes: Sequence[tuple[Term, Term]], n_classes: int, *, nudges: bool = False
 ) -> Output:
-    votes = [(choice, gather("greatest", [say, LEAST_CONFIDENCE])) for choice, say in votes]
+    votes = [(choice, gather("greatest", [say, MIN_CONFIDENCE])) for choice, say in votes]
     sums = [
         total(case([(apply("equal", choice, label), say)], 0.0) for choice, say in votes)
         for label in range(n_classes)
@@ -127,7 +131,10 @@ def _take_median(model: Model, add: Callable[[Model], list[Term]]) -> Term:
             f"A median of {model.forest.n_trees:,} trees is too large to export, since it compares "
             f"each with every other. The limit is {MAX_MEDIAN_TREES}."
         )
-    values, weights = [add(member)[0] for member in model.members], model.weigh_trees().tolist()
+    values, weights = (
+        [add(member)[0] for member in model.single_trees],
+        model.weigh_trees().tolist(),
+    )
     top, candidates = gather("greatest", values), []
     for value in values:
         pairs = zip(values, weights, strict=True)
@@ -172,9 +179,11 @@ def _score_rules(rule_set: RuleSet, columns: Columns) -> tuple[Term, list[Term]]
 
 def _test(condition: Condition, column: Term) -> Term:
     if condition.operator in _TESTS:
-        return ask(_TESTS[condition.operator], column, condition.threshold)
+        return predicate(_TESTS[condition.operator], column, condition.threshold)
     if condition.operator == "in":
-        return ask("among", column, list(condition.categories))
+        return predicate("among", column, list(condition.categories))
     return (
-        ask("missing", column) if condition.operator == "is missing" else ask("outside", column, [])
+        predicate("missing", column)
+        if condition.operator == "is missing"
+        else predicate("outside", column, [])
     )

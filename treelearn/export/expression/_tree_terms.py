@@ -2,65 +2,99 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Branches, Region
-from treelearn._model.features.lookups import Lookup, Part
+from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest
-from treelearn._model.terms import Operand, Term, apply, as_term, ask, case, gather, total
+from treelearn._model.terms import (
+    MISSING,
+    InputTerm,
+    Operand,
+    Term,
+    apply,
+    as_term,
+    case,
+    gather,
+    predicate,
+    sort_topologically,
+    total,
+)
 
 #: Gives the term of each column, derived ones included.
 Columns = Callable[[int], Term]
 # Twice a soft threshold's width must be finite.
 _MAX_WIDTH = 1e307
+# These operations allow for a column that is held as categories or ranks.
+_READS_CODES = ("missing", "at_most", "above", "among", "outside", "code")
 
 
-def list_columns(schema: Schema, lookups: Sequence[Lookup]) -> Columns:
-    own = cache(lambda index: Term("input", data=index))
-    category_code = cache(lambda index: Term("code", (own(index),)))
+def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
+    """Return the function from a column's index to its term."""
+    own = cache(lambda index: InputTerm("input", data=index))
+    terms: list[Term] = []
+    for each in derived:
+        outputs = each.terms([own(column) for column in each.sources])
+        _check_inputs(outputs, schema)
+        terms += _propagate_missing(outputs) if each.can_be_missing else outputs
+    return lambda index: own(index) if index < schema.n_columns else terms[index - schema.n_columns]
 
-    def code_of(part: Part) -> Term:
-        if part.edges is None:
-            return category_code(part.column)
-        column = own(part.column)
-        ranges = (
-            (ask("at_most", column, edge), at) for at, edge in enumerate(part.edges.tolist(), 1)
-        )
-        return case([(ask("missing", column), 0), *ranges], part.n_codes - 1)
 
-    derived: list[Term] = []
-    for lookup in lookups:
-        parts, keys = lookup.categories.parts, lookup.categories.keys
-        table = np.array(lookup.tables, np.float64)
-        position = code_of(parts[0])
-        if keys is not None:
-            # Statistics are rounded, so most combinations share theirs with others.
-            table, entries = np.unique(table, axis=1, return_inverse=True)
-            entries = entries.ravel()
-            key = Term("key", tuple(map(code_of, parts)), [part.n_codes for part in parts])
-            position = Term("find", (key,), (keys, entries[:-1], int(entries[-1])))
-        derived += [Term("pick", (position,), values, is_kept=True) for values in table]
-    return lambda index: (
-        own(index) if index < schema.n_columns else derived[index - schema.n_columns]
-    )
+def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:
+    """Refuse arithmetic on a column that ``predict`` holds as codes but SQL holds as values."""
+    terms = sort_topologically(outputs)
+    operands = [arg for term in terms if term.op not in _READS_CODES for arg in term.args]
+    for index in [term.data for term in (*outputs, *operands) if term.op == "input"]:
+        encoding = schema.encodings.get(index, PLAIN)
+        if isinstance(encoding, CategoricalEncoding) or len(encoding.pairs):
+            raise InputError(
+                f"Cannot export arithmetic on column {schema.column_label(index)}, which the "
+                "model reads as categories or ranks."
+            )
+
+
+def _propagate_missing(outputs: Sequence[Term]) -> list[Term]:
+    """Return copies of the terms in which every engine treats missing values as NumPy treats NaN.
+
+    Some engines skip a missing argument of a maximum or a minimum, and SQL's ``exp`` is written
+    with a maximum. Some tell NULL from the NaN that arithmetic on infinities can give.
+    """
+    copies: dict[Term, Term] = {}
+    for term in sort_topologically(outputs):
+        args = tuple(copies[arg] for arg in term.args)
+        copy = replace(term, args=args) if args else term
+        if term.op in ("greatest", "least", "exp"):
+            is_missing = gather("any", [predicate("missing", arg) for arg in args])
+            copy = case([(is_missing, MISSING)], copy)
+        elif term.op in ("add", "subtract", "multiply", "divide"):
+            copy = Term("nan_as_missing", (copy,), is_kept=True)
+        copies[term] = copy
+    return [replace(copies[term], is_kept=True) for term in outputs]
 
 
 def holds(region: Region, column: Term) -> Term:
     if not region.has_values:
-        return ask("missing", column)
+        return predicate("missing", column)
     tests = []
     if region.categories is not None:
         tests.append(
-            ask("outside" if region.is_inverse else "among", column, sorted(region.categories))
+            predicate(
+                "outside" if region.is_inverse else "among", column, sorted(region.categories)
+            )
         )
     if region.above is not None:
-        tests.append(ask("above", column, region.above))
+        tests.append(predicate("above", column, region.above))
     if region.at_most < math.inf or not tests:
-        tests.append(ask("at_most", column, region.at_most))
-    return gather("any", [gather("all", tests), *[ask("missing", column)] * region.has_missing])
+        tests.append(predicate("at_most", column, region.at_most))
+    return gather(
+        "any", [gather("all", tests), *[predicate("missing", column)] * region.has_missing]
+    )
 
 
 def mix_leaves(tree: Forest, columns: Columns) -> list[Term]:
@@ -93,9 +127,9 @@ def _list_gates(
         # An engine works this out for every row, and PostgreSQL raises an error on overflow.
         high = case(
             [
-                (ask("at_most", column, lower), 0.0),
+                (predicate("at_most", column, lower), 0.0),
                 (apply("at_least", column, upper), 1.0),
-                (ask("at_most", column, centre), _find_high_share(column, centre, lower)),
+                (predicate("at_most", column, centre), _find_high_share(column, centre, lower)),
             ],
             _find_high_share(column, centre, upper),
         )

@@ -12,7 +12,7 @@ from treelearn._data.encodings import PLAIN, CategoricalEncoding
 from treelearn._data.errors import InputError, show
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
-from treelearn._model.terms import Term, in_order, total
+from treelearn._model.terms import Term, sort_topologically, total
 from treelearn.export.expression._formula import list_plain_labels, write_formula
 from treelearn.export.expression._tree_terms import Columns
 from treelearn.export.onnx._onnx_trees import MAX_GROUP_NODES, describe_trees, group_trees
@@ -49,7 +49,7 @@ def _add_trees(forest: Forest, columns: Columns, n_outputs: int) -> list[Term]:
         used = np.unique(group.column[~group.is_leaf])
         both = Term("trees", tuple(map(columns, used.tolist())), (group, used))
         for at, value in enumerate(group.value.sum(axis=0)):
-            part = Term("part", (both,), at) if len(used) else total([value])
+            part = Term("item", (both,), at) if len(used) else total([value])
             sums[group.first_output[0] + at].append(part)
     return list(map(total, sums))
 
@@ -76,7 +76,7 @@ class Graph:
 
     def build(self) -> Any:
         formula = write_formula(self.fitted, _add_trees)
-        terms = in_order(
+        terms = sort_topologically(
             [term for each in formula for term in (each.prediction, *each.probabilities)]
         )
         if len(terms) > MAX_TERMS:
@@ -217,6 +217,8 @@ class Graph:
             )
         if op == "number":
             return self._constant(data)
+        if op == "nan_as_missing":
+            return args[0]
         if op == "input":
             return self._read(data)
         if op == "trees":
@@ -235,7 +237,7 @@ class Graph:
             return self._node(_COMPARISONS[op], value, self._constant(data))
         if op in ("exp", "missing"):
             return self._node("Exp" if op == "exp" else "IsNaN", value)
-        if op == "part":
+        if op == "item":
             return self._node("Gather", value, self._constant(data, np.int64), axis=1)
         if op == "pick":
             return self._pick(data, value)

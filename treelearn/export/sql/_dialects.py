@@ -58,7 +58,11 @@ class Dialect:
             column = f"CAST({column} AS INTEGER)"
         elif kind != "number":
             column = f"EXTRACT(EPOCH FROM {column})"
-        return f"NULLIF(CAST({column} AS {self.double}), {self.number(math.nan)})"
+        return self.nan_as_null(f"CAST({column} AS {self.double})")
+
+    def nan_as_null(self, value: str) -> str:
+        """Return an expression that turns NaN into NULL."""
+        return f"NULLIF({value}, {self.number(math.nan)})"
 
     def pick(self, values: NDArray[np.floating], position: str) -> str:
         return f"('{{{_list(values)}}}'::float8[])[{position} + 1]"
@@ -140,6 +144,10 @@ class SQLite(Dialect):
         x = f"('1970-01-01 ' || {column})" if kind == "time" else column
         whole = f"strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789'))"
         return f"({whole} + CAST('0' || substr({x}, 20) AS REAL))"
+
+    def nan_as_null(self, value: str) -> str:
+        """Return the expression as it is, because SQLite gives NULL in place of NaN."""
+        return value
 
     def pick(self, values: NDArray[np.floating], position: str) -> str:
         """It has no arrays, but finds a place in a blob at once."""

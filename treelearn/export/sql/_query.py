@@ -4,6 +4,7 @@ A term that is used twice, or nested too deeply, becomes a column of an earlier 
 a chain of such steps, each of which passes on only the columns that later ones need.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import Any
 
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
-from treelearn._model.terms import Term, in_order
+from treelearn._model.terms import Term, sort_topologically
 from treelearn.export.sql._dialects import Dialect
 from treelearn.export.sql._sql_columns import SqlColumn
 
@@ -62,7 +63,7 @@ class Query:
 
     def write(self, outputs: Mapping[str, Term], kept: Sequence[str]) -> str:
         """`kept` names columns of the table to return as well."""
-        terms = in_order(list(outputs.values()))
+        terms = sort_topologically(list(outputs.values()))
         check_size(len(terms), self.dialect)
         n_uses = Counter([*outputs.values(), *(arg for term in terms for arg in term.args)])
         spelled: dict[Term, _Spelled] = {}
@@ -137,9 +138,9 @@ class Query:
     def _spell(self, term: Term, args: list[_Spelled]) -> _Spelled:
         if term.op == "input":
             return self._read(self.column(term.data))
-        if term.op == "together":
+        if term.op == "tuple":
             return _Spelled("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
-        if term.op == "part":
+        if term.op == "item":
             return args[0].parts[term.data]
         if term.op == "find":
             keys, results, default = term.data
@@ -151,7 +152,7 @@ class Query:
             # Most terms read what one argument does, and share its set.
             if not arg.reads <= reads:
                 reads = reads | arg.reads if reads else arg.reads
-        if term.op == "words":
+        if term.op == "sql":
             (words, depth), text_of = term.data, dict(zip(term.args, texts, strict=True))
             return _Spelled(
                 "".join(map(text_of.get, words, words)), nesting + depth - 1, step, reads
@@ -184,6 +185,8 @@ class Query:
             return self._spell_constant(term.data)
         if op == "exp":
             return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
+        if op == "nan_as_missing":
+            return dialect.nan_as_null(texts[0])
         if op == "pick":
             return dialect.pick(term.data, texts[0])
         if op == "key":
@@ -196,6 +199,8 @@ class Query:
     def _spell_constant(self, value: Any) -> str:
         if isinstance(value, str):
             return self.dialect.text(value)
+        if isinstance(value, float) and math.isnan(value):
+            return f"CAST(NULL AS {self.dialect.double})"
         return self.dialect.number(value) if isinstance(value, float) else str(value).upper()
 
     def _spell_test(self, term: Term, text: str) -> str:

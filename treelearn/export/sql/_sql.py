@@ -110,7 +110,7 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
     ]
     if len(labels) == 1 and _is_one_plain_tree(model) and not probabilities:
         check_size(2 * len(model.forest.kind), dialect)
-        chosen = choose_classes(model.forest.value, model.costs, model.favours)[0]
+        chosen = choose_classes(model.forest.value, model.costs, model.tie_priors)[0]
         chooser = LeafChooser(list_columns(model.schema, model.derived), dialect.max_nesting)
         return {"prediction": chooser.choose(model.forest, lambda at: labels[0][chosen[at]])}
     if isinstance(model, Model) and model.forest.has_fractional_rows:
@@ -169,8 +169,8 @@ def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: in
         for output, value in enumerate(values, int(tree.first_output[0])):
             sums[output].append(value)
         if (number + 1) % _TREES_PER_SUM == 0:
-            together = Term("together", tuple(map(total, sums)))
-            sums = [[Term("part", (together,), at)] for at in range(n_outputs)]
+            together = Term("tuple", tuple(map(total, sums)))
+            sums = [[Term("item", (together,), at)] for at in range(n_outputs)]
     return list(map(total, sums))
 
 

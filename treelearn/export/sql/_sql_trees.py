@@ -12,7 +12,7 @@ import numpy as np
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.branches import Branches
 from treelearn._model.forest import STAY, Forest, NodeKind
-from treelearn._model.terms import Operand, Term, as_term, ask, gather
+from treelearn._model.terms import Operand, Term, as_term, gather, predicate
 from treelearn.export.expression._tree_terms import Columns, holds
 
 #: SQL and terms from last to first, so that a parent can put its choice in front.
@@ -27,7 +27,7 @@ class LeafChooser:
     def __init__(self, columns: Columns, max_nesting: int) -> None:
         self.columns, self.max_depth = columns, max_nesting - _TEST_NESTING
         self._test = cache(self._make_test)
-        self._is_missing = cache(lambda index: ask("missing", columns(index)))
+        self._is_missing = cache(lambda index: predicate("missing", columns(index)))
 
     def choose(self, tree: Forest, result_of: Callable[[int], Operand]) -> Term:
         """The result of the node at which a row ends.
@@ -97,11 +97,11 @@ class LeafChooser:
         if has_missing:
             return gather("any", [self._test(index, op, data, False), self._is_missing(index)])
         operand = list(map(int, data)) if isinstance(data, tuple) else data
-        return ask(op, self.columns(index), operand)
+        return predicate(op, self.columns(index), operand)
 
 
 def _seal(words: _Words, depth: int, *, is_kept: bool = False) -> Term:
     terms = tuple(dict.fromkeys([word for word in words if isinstance(word, Term)]))
     if not depth:
         return terms[0]
-    return Term("words", terms, (["CASE", *reversed(words)], depth), is_kept=is_kept)
+    return Term("sql", terms, (["CASE", *reversed(words)], depth), is_kept=is_kept)

@@ -51,7 +51,7 @@ def describe(model: Any) -> Report:
       max_features_  1
     <BLANKLINE>
     Inputs
-      x0  100.0%  2 categories: a, b
+      x0  100.0%  2 levels: a, b
     """
     fitted = Fitted.of(model)
     shares = getattr(model, "feature_importances_", None)
@@ -113,12 +113,13 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
         )
         n_trees = sum(grove.forest.n_trees for each in stages for grove in each.groves)
         yield "size", f"{count(n_trees, 'tree')} in {count(len(stages), stage)}"
-    if lookups := getattr(model, "derived", getattr(model, "lookups", ())):
-        groups = [
-            " + ".join(say(fitted.column_name(at)) for at in each.categories.columns)
-            for each in lookups
-        ]
-        yield "mean targets of", _list(groups[:_MAX_LISTED], len(groups))
+    by_heading: dict[str, list[str]] = {}
+    for each in getattr(model, "derived", getattr(model, "lookups", ())):
+        sources = [say(fitted.column_name(at)) for at in each.sources]
+        names = dict.fromkeys(each.column_name(at, sources) for at in range(each.n_columns))
+        by_heading.setdefault(each.heading, []).extend(names)
+    for heading, listed in by_heading.items():
+        yield heading, _list(listed[:_MAX_LISTED], len(listed))
 
 
 def _list_settings(model: Any) -> Iterator[tuple[str, str]]:

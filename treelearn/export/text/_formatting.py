@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from treelearn._data.decoding import decode_category, decode_threshold
 from treelearn._data.encodings import PLAIN, CategoricalEncoding, Ordered
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Region
-from treelearn._model.features.lookups import Categories, Lookup, Part, list_derived
+from treelearn._model.features.derived import DerivedColumns, list_derived
+from treelearn._model.features.lookups import Categories, Part
 
 #: The columns of the table that a test is about.
 Subject = tuple[int, ...]
@@ -73,17 +74,23 @@ class Vocabulary:
     def __init__(
         self,
         schema: Schema,
-        lookups: Sequence[Lookup],
+        derived: Sequence[DerivedColumns],
         max_levels: int | None,
         extra_names: Sequence[str] = (),
     ) -> None:
         self.schema, self.max_levels, self.extra_names = schema, max_levels, extra_names
-        self.derived = list_derived(lookups)
+        #: Both are keyed by a derived column's index among all columns.
+        self.derived = dict(enumerate(list_derived(derived), schema.n_columns))
+        self.by_category = {
+            column: found
+            for column, (each, index) in self.derived.items()
+            if (found := each.values_by_category(index))
+        }
         self.codes: dict[Subject, _Codes] = {}
         self.digits: dict[int, int] = {}
         #: The columns of times whose thresholds need nanoseconds to differ.
         self.fine: set[int] = set()
-        self.parts = [part for lookup in lookups for part in lookup.categories.parts]
+        self.parts = [part for each, _ in self.by_category.values() for part in each.parts]
 
     def tell_apart(self, columns: Iterable[int], thresholds: Iterable[float]) -> None:
         """Show each column's thresholds with enough digits to differ."""
@@ -108,13 +115,12 @@ class Vocabulary:
             self.digits[column] = next(enough, 17)
 
     def translate(self, column: int, region: Region) -> tuple[Subject, Region]:
-        at = column - self.schema.n_columns
-        if at < 0 or not self.derived:
+        if column not in self.by_category:
             if isinstance(encoding := self.schema.encodings.get(column), CategoricalEncoding):
                 self.codes[column,] = _Codes(len(encoding))
             return (column,), region
-        lookup, values = self.derived[at]
-        categories, values = lookup.categories, values.astype(np.float64)
+        categories, values = self.by_category[column]
+        values = values.astype(np.float64)
         passes = (values <= region.at_most) & (region.above is None or values > region.above)
         # One column's codes start with missing. Combinations end with the unknown one.
         is_single, subject = categories.keys is None, tuple(categories.columns)
@@ -128,7 +134,7 @@ class Vocabulary:
         return not (region.has_missing or self._has_values(subject, region))
 
     def name(self, subject: Subject) -> str:
-        names = [say(self._name(column)) for column in subject]
+        names = [self._name(column, say) for column in subject]
         return f"({', '.join(names)})" if names[1:] else names[0]
 
     def phrase(self, subject: Subject, region: Region) -> str:
@@ -162,9 +168,13 @@ class Vocabulary:
             return found | {"levels": [self._category(subject, code) for code in codes]}
         return found | dict(zip(("above", "at_most"), self._ends(subject[0], region), strict=True))
 
-    def _name(self, column: int) -> str:
+    def _name(self, column: int, quote: Callable[[str], str] | None = None) -> str:
+        if column in self.derived:
+            derived, index = self.derived[column]
+            return derived.column_name(index, [self._name(at, quote) for at in derived.sources])
         extra = column - self.schema.n_columns
-        return self.schema.column_name(column) if extra < 0 else self.extra_names[extra]
+        name = self.schema.column_name(column) if extra < 0 else self.extra_names[extra]
+        return quote(name) if quote else name
 
     def _has_values(self, subject: Subject, region: Region) -> bool:
         return region.has_values if region.categories is None else self._count(subject, region) > 0

@@ -15,7 +15,6 @@ from treelearn._model.cascade import Cascade
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
-from treelearn._model.links import SAMME
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.votes import choose_classes, split_outputs
@@ -76,7 +75,7 @@ def choose_member(model: Any, index: int) -> Member:
     check_argument("tree", index, Integer(-n_members, n_members - 1))
     index %= n_members
     title = f"{thing} {index} of {n_members:,}" * (n_members > 1)
-    is_reweighted = isinstance(trees, Model) and trees.link is SAMME
+    is_reweighted = isinstance(trees, Model) and trees.link.reweights_rows
     if fitted.learners:
         inner = choose_member(fitted.learners[index], 0)
         return Member(inner.fitted, 0, title, is_reweighted or inner.is_reweighted)
@@ -112,13 +111,15 @@ class Outline:
         return cls(choose_member(model, index), max_levels)
 
     def notes(self) -> list[str]:
-        tree, is_categories = self.tree, (self.tree.kind == NodeKind.CATEGORIES).any()
+        tree, schema = self.tree, self.model.schema
+        derived = (self.words.derived.get(column) for column in np.unique(tree.column).tolist())
+        sources = [column for each in derived if each for column in each[0].sources]
         applies = {
             "shares": (tree.missing_child == ALL_CHILDREN).any(),
             "stay": (tree.can_end & ~tree.is_leaf).any(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
-            "levels": is_categories
-            or (self.model.derived and tree.column.max() >= self.model.schema.n_columns),
+            "levels": (tree.kind == NodeKind.CATEGORIES).any()
+            or any(schema.n_categories[column] >= 0 for column in sources),
         }
         return [_NOTES[name] for name, does in applies.items() if does]
 
