@@ -1,7 +1,7 @@
-"""The measures by which trees choose their tests, on raw columns.
+"""The measures by which trees choose their splits, as functions of raw columns.
 
 Entropies are in bits. A categorical column is measured with a branch for each category, and a
-numeric one at its best threshold, with no penalty and no least size.
+numeric one at its best threshold, with no penalty and no minimum branch size.
 """
 
 from collections.abc import Callable
@@ -40,19 +40,20 @@ _DESCRIPTIONS = {
     "categorical": """categorical : bool, default=False
         Take each distinct number as a category, instead of looking for a threshold.""",
     "missing": """missing : {"distribute", "branch"}, default="distribute"
-        ``"distribute"`` measures the known rows, and scales their gain by their share, as C4.5
-        does. ``"branch"`` gives missing values a branch, as ID3 does.""",
+        ``"distribute"`` measures the known rows, and scales their gain by their fraction of the
+        weight, as C4.5 does. ``"branch"`` gives missing values a branch, as ID3 does.""",
 }
 
 
 def _with_descriptions(function: _Function) -> _Function:
+    """Fill a function's docstring with the common descriptions of parameters."""
     function.__doc__ = function.__doc__ and function.__doc__ % _DESCRIPTIONS
     return function
 
 
 @_with_descriptions
 def entropy(y: Any, *, sample_weight: Any = None) -> float:
-    """Measure how mixed some labels are: -sum(p * log2(p)) over the classes' shares.
+    """Measure how mixed some labels are: -sum(p * log2(p)) over the class fractions.
 
     Parameters
     ----------
@@ -69,12 +70,12 @@ def entropy(y: Any, *, sample_weight: Any = None) -> float:
     >>> round(entropy(["cat"] * 4 + ["dog"] * 2), 3)
     0.918
     """
-    return float(entr(_find_shares(y, sample_weight)).sum() / np.log(2))
+    return float(entr(_find_class_fractions(y, sample_weight)).sum() / np.log(2))
 
 
 @_with_descriptions
 def gini(y: Any, *, sample_weight: Any = None) -> float:
-    """Measure the Gini impurity of some labels: 1 - sum(p**2) over the classes' shares.
+    """Measure the Gini impurity of some labels: 1 - sum(p**2) over the class fractions.
 
     Parameters
     ----------
@@ -91,8 +92,8 @@ def gini(y: Any, *, sample_weight: Any = None) -> float:
     >>> round(gini(["plays", "does not"], sample_weight=[2, 8]), 2)
     0.32
     """
-    shares = _find_shares(y, sample_weight)
-    return float(shares @ (1 - shares))
+    fractions = _find_class_fractions(y, sample_weight)
+    return float(fractions @ (1 - fractions))
 
 
 @_with_descriptions
@@ -104,7 +105,9 @@ def information_gain(
     categorical: bool = False,
     missing: str = "distribute",
 ) -> float:
-    """Measure the fall in entropy that a test on a column brings: their mutual information.
+    """Measure how much a split on a column lowers the entropy of the labels.
+
+    This is the mutual information of the branches and the labels.
 
     Parameters
     ----------
@@ -131,7 +134,7 @@ def information_gain(
 def split_information(
     x: Any, y: Any = None, *, sample_weight: Any = None, categorical: bool = False
 ) -> float:
-    """Measure the entropy of the sizes of a test's branches, with missing values as one more.
+    """Measure the entropy of the sizes of a split's branches. Missing values count as a branch.
 
     Parameters
     ----------
@@ -166,7 +169,7 @@ def gain_ratio(
     categorical: bool = False,
     missing: str = "distribute",
 ) -> float:
-    """Measure a column's information gain over its split information, or 0 if it has none.
+    """Measure a column's information gain divided by its split information, or 0 without gain.
 
     Parameters
     ----------
@@ -198,7 +201,7 @@ def gini_index(
     categorical: bool = False,
     missing: str = "distribute",
 ) -> float:
-    """Measure the mean Gini impurity of a test's branches, by their weights. Lower is better.
+    """Measure the weighted mean of the Gini impurities of a split's branches. Lower is better.
 
     Parameters
     ----------
@@ -218,8 +221,8 @@ def gini_index(
     >>> round(gini_index(["work", "work", "study", "study"], ["a", "b", "c", "c"]), 3)
     0.25
     """
-    fall = _scan_column(x, y, sample_weight, categorical, missing).measure_gini_fall(0)
-    return max(gini(y, sample_weight=sample_weight) - fall, 0.0)
+    decrease = _scan_column(x, y, sample_weight, categorical, missing).measure_gini_decrease(0)
+    return max(gini(y, sample_weight=sample_weight) - decrease, 0.0)
 
 
 @_with_descriptions
@@ -232,7 +235,7 @@ def rank_features(
     categorical_features: Any = "from_dtype",
     missing: str = "distribute",
 ) -> NDArray[np.float64]:
-    """Score every column of a table. Higher is better, so it serves as a ``score_func``.
+    """Score every column of a table. Higher is better, so this can serve as a ``score_func``.
 
     Parameters
     ----------
@@ -240,8 +243,8 @@ def rank_features(
         Any table that the estimators take.
     %(y)s
     measure : {"information_gain", "gain_ratio", "gini_index"}, default="information_gain"
-        The name of one of these functions, or the function itself. The score for the last is how
-        far it lies below the Gini impurity of ``y``.
+        The name of one of these functions, or the function itself. The score for ``"gini_index"``
+        is the Gini impurity of ``y`` minus the column's Gini index.
     %(sample_weight)s
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
         Names, positions or a mask of the numeric columns whose numbers are categories.
@@ -250,7 +253,7 @@ def rank_features(
     Returns
     -------
     ndarray of shape (n_features,)
-        In the order of the columns.
+        The scores, in the order of the columns.
 
     Examples
     --------
@@ -281,11 +284,11 @@ def _score_ratio(scanner: ColumnScanner, column: int) -> float:
 _SCORES: dict[Any, Callable[[ColumnScanner, int], float]] = {
     "information_gain": _score_gain,
     "gain_ratio": _score_ratio,
-    "gini_index": ColumnScanner.measure_gini_fall,
+    "gini_index": ColumnScanner.measure_gini_decrease,
 }
 
 
-def _find_shares(y: Any, sample_weight: Any) -> NDArray[np.float64]:
+def _find_class_fractions(y: Any, sample_weight: Any) -> NDArray[np.float64]:
     data = read_targets_alone(y, sample_weight, is_classifier=True)
     return np.bincount(data.targets[:, 0], data.sizes) / data.total_size
 
@@ -300,6 +303,7 @@ def _scan_column(
 def _scan(
     X: Any, y: Any, sample_weight: Any, categorical_features: Any, missing: str
 ) -> ColumnScanner:
+    """Read a table and its labels, and return a scanner that applies no penalty to cuts."""
     check_argument("missing", missing, OneOf("distribute", "branch"))
     data = read_training_data(
         X, y, sample_weight, categorical_features=categorical_features, is_classifier=True

@@ -1,4 +1,4 @@
-"""Rules as plain records, in the table's own words."""
+"""Describe rules as plain dicts, with the column names and values of the user's table."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from treelearn._model.rules import Condition, RuleModel
 
 
 def list_rules(model: RuleModel, classes: NDArray[Any]) -> list[dict[str, Any]]:
+    """Return a dict for each rule, as `C50Classifier.rules_` documents it."""
     labels, records = as_keys(classes), []
     for trial, rule_set in enumerate(model.rule_sets):
         for rule in rule_set.rules:
@@ -32,6 +33,7 @@ def list_rules(model: RuleModel, classes: NDArray[Any]) -> list[dict[str, Any]]:
 
 
 def _describe(condition: Condition, schema: Schema) -> tuple[str | int, str, Any]:
+    """Return a condition as (column, operator, value)."""
     name = condition.column if schema.names is None else schema.names[condition.column]
     encoding = schema.encodings.get(condition.column, PLAIN)
     if condition.operator in ("is missing", "is not missing"):

@@ -1,4 +1,4 @@
-"""Rule sets: every rule whose conditions hold votes for its class."""
+"""C5.0's fitted rule sets. Every rule whose conditions a row meets votes for its class."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _BATCH_ROWS = 1 << 15
 
 @dataclass(frozen=True)
 class Condition:
-    """A test of one column. A missing value passes only ``"is missing"``."""
+    """A rule condition on one column. A missing value meets only ``"is missing"``."""
 
     column: int
     operator: Literal["<=", ">", "in", "is missing", "is not missing"]
@@ -30,49 +30,58 @@ class Condition:
         return cls(column, "in", categories=tuple(categories.astype(int).tolist()))
 
     def holds(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Return a mask of the column's values that meet the condition."""
         if self.operator == "<=":
             return values <= self.threshold
         if self.operator == ">":
             return values > self.threshold
         if self.operator == "in":
-            # A missing value is read as the spare place after the last category, as higher ones are.
+            # Missing values and higher categories both read the last element, which is False.
             return self._is_listed[np.fmin(values, len(self._is_listed) - 1).astype(np.intp)]
         return np.isnan(values) == (self.operator == "is missing")
 
     @functools.cached_property
     def _is_listed(self) -> NDArray[np.bool_]:
+        """Return a mask by category, with one spare False after the highest listed category."""
         return np.bincount(self.categories, minlength=max(self.categories) + 2) > 0
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """Conditions that must all hold, and the class that the rule then votes for."""
+
     conditions: tuple[Condition, ...]
     label: int
-    #: The training weight that it covers, and how much of that is of other classes.
+    #: These are the training weight that the rule covers, and the part of it in other classes.
     coverage: float
     errors: float
-    #: Its confidence in thousandths, with errors at their cost.
+    #: This is the rule's confidence in thousandths, with errors counted at their cost.
     vote: int
 
 
 @dataclass(frozen=True, slots=True)
 class RuleSet:
+    """The unordered rules of one trial, with a default for the rows that none of them covers."""
+
     rules: tuple[Rule, ...]
-    #: The classes' shares of the training weight.
+    #: These are the classes' fractions of the training weight.
     priors: NDArray[np.float64]
-    #: The probabilities of a row that no rule covers.
+    #: These are the class probabilities of a row that no rule covers.
     default: NDArray[np.float64]
 
     def widest_first(self) -> list[Rule]:
+        """Return the rules in descending order of coverage."""
         return sorted(self.rules, key=lambda rule: -round(rule.coverage, 6))
 
     def score(
         self, holds: Callable[[Condition], NDArray[np.bool_]], n_rows: int
     ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """Each row's class, and a score for every class.
+        """Return each row's class, and a score for every class.
 
-        A class has the mean of its votes over all the rules that apply, and the confidence of its
-        narrowest rule. The winner scores the higher of the two, and the others the lower.
+        `holds` gives the mask of the rows that meet a condition. The class with the highest sum of
+        votes wins. Each class then has two values: that sum divided by the number of all the rules
+        that apply, and the vote of its own applying rule with the least coverage. The winner scores
+        the higher of the two, and the other classes score the lower.
         """
         sums, narrowest = np.zeros((2, len(self.priors), n_rows))
         n_applying = np.zeros(n_rows)
@@ -91,13 +100,14 @@ class RuleSet:
 
 @dataclass(frozen=True)
 class RuleModel:
-    """One rule set, or several that each give their confidence to their class."""
+    """One rule set, or several boosted ones that each vote for a class with their confidence."""
 
     schema: Schema
     rule_sets: tuple[RuleSet, ...]
 
     @classmethod
     def committee(cls, members: Sequence[Any]) -> Self:
+        """Combine the models of several trials into one."""
         return cls(members[0].schema, tuple(member.rule_sets[0] for member in members))
 
     def predict_probabilities(self, table: Table) -> NDArray[np.float64]:
@@ -108,11 +118,15 @@ class RuleModel:
         return self._score(table)[0]
 
     def vote(self, table: Table) -> Votes:
+        """Return each row's class and the confidence in it, as one trial's vote in boosting."""
         labels, scores = self._score(table)
         return labels, scores[np.arange(len(labels)), labels]
 
     def importances(self) -> NDArray[np.float64]:
-        """Each rule divides the weight that it gets right evenly among its conditions."""
+        """Return each column's fraction of the weight that the rules classify correctly.
+
+        Each rule divides that weight evenly among its conditions.
+        """
         credit = np.zeros(self.schema.n_columns)
         for rule in (rule for rule_set in self.rule_sets for rule in rule_set.rules):
             for condition in rule.conditions:
@@ -138,6 +152,7 @@ class RuleModel:
         return cls(Schema.from_state(state["schema"]), rule_sets)
 
     def _score(self, table: Table) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """Return each row's class, and a score for every class that need not sum to 1."""
         starts = range(0, table.n_rows, _BATCH_ROWS)
         batches = (table.take(np.arange(at, min(at + _BATCH_ROWS, table.n_rows))) for at in starts)
         labels, scores = zip(*map(self._score_batch, batches), strict=True)
@@ -155,8 +170,8 @@ class RuleModel:
             return next(results)
         rows = np.arange(table.n_rows)
         votes = ((labels, scores[rows, labels]) for labels, scores in results)
-        shares = count_votes(votes, table.n_rows, len(self.rule_sets[0].priors))
-        return choose_classes(shares, None)[0], shares
+        probabilities = count_votes(votes, table.n_rows, len(self.rule_sets[0].priors))
+        return choose_classes(probabilities, None)[0], probabilities
 
 
 def _rule_state(rule: Rule) -> dict[str, Any]:

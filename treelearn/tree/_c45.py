@@ -1,4 +1,4 @@
-"""C4.5, release 8, as Weka's J48 has it."""
+"""Quinlan's C4.5, release 8, with the behaviour of Weka's J48."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from treelearn._data.parameters import Boolean, Constraint, OneOf, Real
 from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
 from treelearn._train.multiway.columns import Columns
-from treelearn._train.multiway.fitting import Job, UnprunedTree
+from treelearn._train.multiway.fitting import TreeInputs, UnprunedTree
 from treelearn.tree._multiway import (
     COMMON_ATTRIBUTES,
     COMMON_PARAMETERS,
@@ -25,7 +25,7 @@ class C45Classifier(MultiwayClassifier):
     __doc__ = f"""A pruned multiway tree, grown by gain ratio. Its defaults give the tree of J48.
 
     A categorical column has a branch for each category, and a numeric one is cut at a threshold. A
-    column that has a different category in nearly every row is never tested.
+    column that has a different category in nearly every row is never split on.
 
     Parameters
     ----------
@@ -33,24 +33,25 @@ class C45Classifier(MultiwayClassifier):
         ``"error"`` prunes by a pessimistic estimate of each subtree's errors.
         ``"reduced_error"`` grows the tree on some rows and prunes it on the others.
     confidence : float, default=0.25
-        The confidence factor of that estimate, at most 0.5. A lower one prunes more.
+        The confidence factor of the pessimistic estimate, at most 0.5. A lower value prunes more.
     subtree_raising : bool, default=True
-        Whether pruning by estimate may replace a node by its largest branch.
+        Whether ``pruning="error"`` may replace a node by its largest branch.
     validation_fraction : float, default=1/3
-        The share of each class that reduced-error pruning holds out. It takes rows at even
-        steps, so it depends on their order.
+        The fraction of each class that reduced-error pruning holds out. The rows are taken at even
+        steps, so the result depends on their order.
     collapse : bool, default=True
         Whether to undo the subtrees that correct no training error, even without pruning.
         Reduced-error pruning takes the place of this.
     binary_splits : bool, default=False
-        Test one category against all the others, instead of giving each a branch.
+        Split one category from all the others, instead of giving each a branch.
     laplace : bool, default=False
         Add one row of each class to a leaf's probabilities. The tree and its labels stay the same.
     mdl_correction : bool, default=True
-        Charge a numeric test for the number of thresholds among which it was chosen.
+        Reduce the gain of a numeric split by the bits needed to name its threshold among the
+        possible ones. This is the minimum description length (MDL) correction.
     threshold : {{"observed", "midpoint"}}, default="observed"
-        Where a threshold lies: halfway between two values, or at the highest training value that
-        is not above that.
+        ``"midpoint"`` puts a threshold halfway between the two values that it separates.
+        ``"observed"`` puts it at the highest training value that is not above that midpoint.
 {MISSING_PARAMETER}
 {COMMON_PARAMETERS}
 
@@ -132,5 +133,5 @@ class C45Classifier(MultiwayClassifier):
             smoothing="laplace" if self.laplace else None,
         )
         columns = Columns.of(data).without(find_identifiers(data)).mark_many_valued()
-        job = Job(data, columns, settings, weights)
-        return job.as_model(UnprunedTree(job).finish())
+        inputs = TreeInputs(data, columns, settings, weights)
+        return inputs.as_model(UnprunedTree(inputs).finish())

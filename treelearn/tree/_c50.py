@@ -1,4 +1,4 @@
-"""C5.0: trees or rule sets, alone or boosted."""
+"""Quinlan's C5.0, which fits a tree or a rule set, alone or boosted."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,7 +25,7 @@ from treelearn._model.rule_records import list_rules
 from treelearn._model.rules import RuleModel
 from treelearn._train.multiway.boosting import fit_trials
 from treelearn._train.multiway.columns import Columns
-from treelearn._train.multiway.fitting import Job
+from treelearn._train.multiway.fitting import TreeInputs
 from treelearn._train.multiway.winnowing import winnow
 from treelearn.tree._multiway import (
     COMMON_ATTRIBUTES,
@@ -37,6 +37,7 @@ from treelearn.tree._multiway import (
 
 
 def _has_trees(estimator: Any) -> bool:
+    """Raise AttributeError for a rule set, so that `available_if` hides the methods of trees."""
     model = getattr(estimator, "_model", None)
     if estimator.rules if model is None else isinstance(model, RuleModel):
         raise AttributeError("With rules=True there is no tree. Read rules_ instead.")
@@ -47,26 +48,29 @@ class C50Classifier(MultiwayClassifier):
     __doc__ = f"""Quinlan's C5.0: a small tree or rule set, or a boosted committee of them.
 
     It groups categories into subsets, cuts ordered categories in their declared order, and prunes
-    harder than C4.5. A column that has a different category in nearly every row is never tested.
+    more than C4.5. A column that has a different category in nearly every row is never split on.
 
     Parameters
     ----------
     rules : bool, default=False
         Turn the tree into a set of simplified rules, which vote by their confidence.
     n_estimators : int, default=1
-        The most trials of boosting. Each gives one tree or rule set.
+        The maximum number of boosting rounds, which C5.0 calls trials. Each gives one tree or
+        rule set.
     early_stopping : bool, default=True
         Stop boosting at a trial that makes no errors, or that is no better than chance. If that
         leaves two trials, only the first is kept.
     confidence : float, default=0.25
-        The confidence factor of the estimate by which subtrees are pruned. A lower one prunes more.
+        The confidence factor of the pessimistic error estimate by which subtrees are pruned. A
+        lower value prunes more.
     global_pruning : bool, default=True
-        Then prune the least useful subtrees, for up to one standard deviation more training
-        errors. A ``cost_matrix`` switches this off.
+        After that pruning, also remove the least useful subtrees, as long as the training errors
+        rise by at most one standard deviation. A ``cost_matrix`` switches this off.
     subsets : bool, default=True
-        Let a branch take several categories. Otherwise each has its own.
+        Let a branch take several categories. Otherwise each category has its own branch.
     winnow : bool, default=False
-        First drop the columns that a tree from half of the rows does not need on the other half.
+        Select columns before the fit. A tree is grown on half of the rows, and a column is dropped
+        if that tree never splits on it, or does better without it on the other half.
     cost_matrix : array-like of shape (n_classes, n_classes) or dict, default=None
         The cost of each error, with true classes as rows and predicted ones as columns, in the
         order of ``classes_``. A dict maps ``(true, predicted)`` to a cost, and the others cost 1.
@@ -80,12 +84,13 @@ class C50Classifier(MultiwayClassifier):
 
     Attributes
     ----------
-{COMMON_ATTRIBUTES} For rules, its share of the weight
-        that they get right.
+{COMMON_ATTRIBUTES}
+        For rules, it is the column's fraction of the weight that the rules classify correctly.
     n_estimators_ : int
         The number of trials that were kept.
     support_ : ndarray of bool of shape (n_features,)
-        The columns that could be tested: not those winnowed out, constant or identifiers.
+        A mask of the columns that could be split on. It excludes constant columns, identifiers and
+        the columns that winnowing dropped.
     rules_ : list of dict
         Only with ``rules=True``. Each has ``conditions``, a list of ``(column, operator, value)``;
         ``class``; ``coverage``, the training weight that meets the conditions; ``errors``, the
@@ -176,7 +181,8 @@ class C50Classifier(MultiwayClassifier):
         Returns
         -------
         ndarray of shape (n_samples,), or (n_samples, n_trees) for several trees
-            Node numbers within each tree. A row that is shared follows the heaviest branch.
+            Node numbers within each tree. A row that is distributed over several branches follows
+            the heaviest one.
         """
         leaves = self._fitted_model().find_leaves(self._read_table(X), None)
         return leaves[:, 0] if self.n_estimators_ == 1 else leaves
@@ -210,15 +216,15 @@ class C50Classifier(MultiwayClassifier):
         columns = Columns.of(data, keeps_orders=True).without(find_identifiers(data))
         if not self.subsets:
             columns = columns.without(columns.mark_many_valued(n_extra_categories=1).is_many_valued)
-        job = Job(data, columns, settings, weights)
+        inputs = TreeInputs(data, columns, settings, weights)
         if self.cost_matrix is not None:
-            job = job.with_costs(read_costs(self.cost_matrix, self.classes_))
+            inputs = inputs.with_costs(read_costs(self.cost_matrix, self.classes_))
         if self.winnow:
-            job = replace(job, columns=winnow(job))
+            inputs = replace(inputs, columns=winnow(inputs))
         model = fit_trials(
-            job, self.n_estimators, as_rules=self.rules, stops_early=self.early_stopping
+            inputs, self.n_estimators, as_rules=self.rules, stops_early=self.early_stopping
         )
-        self.support_ = job.columns.roles > 0
+        self.support_ = inputs.columns.roles > 0
         self.n_estimators_ = (
             len(model.rule_sets) if isinstance(model, RuleModel) else model.forest.n_trees
         )

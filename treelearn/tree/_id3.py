@@ -1,4 +1,4 @@
-"""Quinlan's first tree learner."""
+"""Quinlan's ID3, which grows an unpruned tree by information gain."""
 
 import math
 from collections.abc import Mapping
@@ -13,16 +13,16 @@ from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
 from treelearn._train.multiway.columns import Columns
 from treelearn._train.multiway.discretizing import branch_on_bins, keep_mdl_cuts
-from treelearn._train.multiway.fitting import Job, UnprunedTree
+from treelearn._train.multiway.fitting import TreeInputs, UnprunedTree
 from treelearn.tree._multiway import COMMON_ATTRIBUTES, COMMON_PARAMETERS, MultiwayClassifier
 
 
 class ID3Classifier(MultiwayClassifier):
     __doc__ = f"""A tree with one branch for each category, grown by information gain.
 
-    Numeric columns are cut into bins once, before the tree is grown. A column is tested at most
-    once on a path, and nothing is pruned. Missing is a category of its own, and a branch that no
-    training row took predicts as its parent does.
+    Numeric columns are cut into bins once, before the tree is grown. A column is split on at most
+    once on a path, and nothing is pruned. Missing values are a category of their own, and a branch
+    that no training row took predicts as its parent does.
 
     Parameters
     ----------
@@ -34,11 +34,12 @@ class ID3Classifier(MultiwayClassifier):
         The number of quantile bins, between which ``"mdl"`` then chooses its cuts. With None,
         ``"mdl"`` tries every cut, and ``"quantile"`` makes 1 + log2(rows) bins, rounded up.
     significance_level : float, default=None
-        Test a column only where a chi-square test at this category, such as 0.01, finds that the
-        labels depend on it. None asks only for some gain.
+        Split on a column only where a chi-square test at this significance level, such as 0.01,
+        finds that the labels depend on it. With None, any positive gain is enough.
     min_samples_leaf : int or float, default=1
-        The least weight of a branch that has rows, so one rare category bars its whole column at a
-        node; ``min_samples_split`` suits raw tables better. A float is a share of the total weight.
+        The minimum weight of every branch that has rows. One rare category therefore rules out its
+        whole column at a node, so ``min_samples_split`` suits raw tables better. A float is a
+        fraction of the total weight.
 {COMMON_PARAMETERS}
 
     Attributes
@@ -97,5 +98,5 @@ class ID3Classifier(MultiwayClassifier):
         columns = Columns.of(data, max_bins=max_bins)
         if self.discretization == "mdl":
             columns = keep_mdl_cuts(columns, data.targets[:, 0], weights, settings)
-        job = Job(data, branch_on_bins(columns), settings, weights)
-        return job.as_model(UnprunedTree(job).finish())
+        inputs = TreeInputs(data, branch_on_bins(columns), settings, weights)
+        return inputs.as_model(UnprunedTree(inputs).finish())

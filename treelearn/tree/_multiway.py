@@ -1,4 +1,4 @@
-"""What ID3, C4.5 and C5.0 share: their common parameters, and the outline of a fit."""
+"""The base class of ID3, C4.5 and C5.0, with their common parameters and docstrings."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -23,26 +23,27 @@ MISSING = OneOf("distribute", "branch")
 
 MISSING_PARAMETER = """\
     missing : {"distribute", "branch"}, default="distribute"
-        Quinlan's rule sends a row with a missing value down every branch, in proportion to their
-        weights. ``"branch"`` gives such rows a branch of their own wherever training had any, so
-        that the tree can learn from a value's absence.
+        ``"distribute"`` is Quinlan's method of fractional cases: a row with a missing value goes
+        down every branch, in proportion to the branches' weights. ``"branch"`` gives such rows a
+        branch of their own wherever training had any, so that the tree can learn from a value's
+        absence.
     min_samples_leaf : int or float, default=2
-        A test needs two branches of this weight; its other branches may be lighter. A float is a
-        share of the total weight. 1 never blocks a split."""
+        A split needs two branches of at least this weight, and its other branches may be lighter.
+        A float is a fraction of the total weight. A value of 1 never blocks a split."""
 
 COMMON_PARAMETERS = """\
     min_samples_split : int or float, default=2
-        A lighter node is a leaf. A float is a share of the total weight.
+        A node that weighs less than this is a leaf. A float is a fraction of the total weight.
     max_depth : int, default=None
-        The most tests on any path. None sets no limit.
+        The maximum number of splits on a path from the root to a leaf. None sets no limit.
     max_features : int, float, {"sqrt", "log2"}, default=None
-        How many columns, or what share of them, each node draws from those that vary in it. None
-        examines every column.
+        The number or fraction of the columns that each node examines. They are drawn at random from
+        the columns that vary in that node. None examines every column.
     random_state : int or RandomState, default=None
-        Seeds those draws. Nothing else is random.
+        The seed of the draws for ``max_features``. Nothing else is random.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always tested by their categories. Names, positions or a mask
-        add other columns to them.
+        Text and categorical columns are always split by their categories. Give names, positions or
+        a mask to treat other columns in the same way.
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class, which are then scaled back to their former total.
         ``"balanced"`` makes the classes weigh the same."""
@@ -53,12 +54,14 @@ COMMON_ATTRIBUTES = """\
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any.
+        The names of the columns, if ``X`` had any.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the information that the tests gain."""
+        The fraction of the total information gain that comes from the splits on each column."""
 
 
 class MultiwayClassifier(ProbabilityClassifier, SingleTree):
+    """A classifier with multiway splits, whose subclass supplies `_learn`."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
@@ -74,7 +77,7 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
     max_features: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table.
+        """Fit the model to a table and its labels.
 
         Parameters
         ----------
@@ -96,7 +99,10 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the most probable class before any smoothing, or under costs the cheapest.
+        """Predict the class of each row.
+
+        This is the most probable class before any smoothing. With a cost matrix, it is the class of
+        least expected cost.
 
         Parameters
         ----------
@@ -115,12 +121,14 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         return self._fitted_model().predict_probabilities(self._read_table(X))
 
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Any:
+        """Return the fitted `Model` or `RuleModel`."""
         raise NotImplementedError
 
     def _make_settings(
-        self, data: TrainingData, weights: NDArray[np.float64], **particular: Any
+        self, data: TrainingData, weights: NDArray[np.float64], **algorithm_settings: Any
     ) -> MultiwaySettings:
-        least_branch = _settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1)
+        """Return the common parameters together with one algorithm's own settings."""
+        min_branch = _settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1)
         return MultiwaySettings(
             n_classes=len(self.classes_),
             max_features=_settings.count_features(self.max_features, data.schema.n_columns),
@@ -128,15 +136,18 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
             min_split_weight=_settings.resolve_min_samples(
                 self.min_samples_split, data, unlimited=2
             ),
-            # A whole row is always enough, but a shared row's fraction is not.
-            min_branch_weight=least_branch or min(1.0, float(weights.min())),
+            # Without a limit, any whole row is enough for a branch, but a fractional case is not.
+            min_branch_weight=min_branch or min(1.0, float(weights.min())),
             seed=0 if self.max_features is None else self._draw_seed(),
-            **particular,
+            **algorithm_settings,
         )
 
 
 def _read_weights(data: TrainingData) -> NDArray[np.float64]:
-    """Pruning takes weights for numbers of rows, so class weights must not change their total."""
+    """Return the rows' weights, scaled to the total that they have without class weights.
+
+    Pruning treats a weight as a number of rows, so class weights must not change the total.
+    """
     if data.weights is None:
         return np.ones(data.table.n_rows)
     if data.weights is data.sizes:

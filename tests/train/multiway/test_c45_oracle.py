@@ -1,10 +1,10 @@
-"""The compiled C4.5 against a plain one."""
+"""Compare the compiled C4.5 with a slow, plain one."""
 
 import numpy as np
 import pytest
+from classic_tables import CATEGORICAL, N_CATEGORIES, count_nodes, draw_mixed
 from numpy.testing import assert_allclose
 from plain_c45 import PlainC45
-from problems import CATEGORICAL, N_CATEGORIES, count_nodes, draw_mixed
 from scipy.sparse import csr_array
 
 from treelearn import C45Classifier
@@ -33,7 +33,7 @@ def test_the_tree_is_the_plain_one(seed, missing, options):
         y,
         weights,
         N_CATEGORIES,
-        least=model.min_samples_leaf,
+        min_weight=model.min_samples_leaf,
         binary=model.binary_splits,
         raising=model.subtree_raising,
     ).fit(prunes=model.pruning)
@@ -58,6 +58,6 @@ def test_the_tree_is_the_plain_one(seed, missing, options):
         (100, 10, 12.749611, 12.814705),
     ],
 )
-def test_estimated_errors(weight, errors, j48, c50):
+def test_pessimistic_errors(weight, errors, j48, c50):
     found = [ErrorBound(0.25, is_c50)(weight, errors) for is_c50 in (False, True)]
     assert_allclose(found, [j48, c50], atol=1e-6)

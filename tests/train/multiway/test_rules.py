@@ -1,4 +1,4 @@
-"""Rule sets: their records, their votes, and the kernels that find them."""
+"""Test the records and the votes of rule sets, and the kernels that find them."""
 
 import datetime as dt
 import operator
@@ -6,14 +6,14 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
+from classic_tables import CATEGORICAL, PLAYS, WEATHER, draw_mixed
 from numpy.testing import assert_allclose, assert_array_equal
-from plain_c45 import spread
-from problems import CATEGORICAL, PLAYS, WEATHER, draw_mixed
+from plain_c45 import weighted_entropy
 from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from treelearn import C50Classifier
-from treelearn._train.multiway.covering import Ballot, Simplifier
+from treelearn._train.multiway.covering import RuleSimplifier, RuleVoting
 
 OPERATORS = {
     "<=": operator.le,
@@ -103,7 +103,11 @@ def plainly_simplify(holds, bits, is_right, weights):
     kept = list(range(len(holds)))
     while True:
         rows = holds[kept].all(axis=0)
-        information = spread(weigh(rows | ~rows)) - spread(weigh(rows)) - spread(weigh(~rows))
+        information = (
+            weighted_entropy(weigh(rows | ~rows))
+            - weighted_entropy(weigh(rows))
+            - weighted_entropy(weigh(~rows))
+        )
         pays = 0.23 * (bits[kept].sum() - gammaln(len(kept) + 1) / np.log(2)) <= information
         shorter = max(([c for c in kept if c != gone] for gone in kept[::-1]), key=confidence)
         if len(kept) == 1 or (pays and confidence(shorter) < confidence(kept)):
@@ -118,7 +122,7 @@ def test_conditions_are_dropped_as_a_plain_loop_drops_them(seed):
     holds, bits = rng.random((n_conditions, n_rows)) < 0.7, rng.uniform(1, 20, n_conditions)
     classes = (holds[:3].all(axis=0) ^ (rng.random(n_rows) < 0.25)).astype(np.int32)
     weights = rng.uniform(0.5, 2, n_rows)
-    simplifier = Simplifier(classes, weights, np.bincount(classes, weights), None, n_conditions)
+    simplifier = RuleSimplifier(classes, weights, np.bincount(classes, weights), None, n_conditions)
     for depth in range(n_conditions):
         simplifier.set_condition(depth, holds[depth], bits[depth])
     found = simplifier.simplify(n_conditions, 1)
@@ -127,7 +131,7 @@ def test_conditions_are_dropped_as_a_plain_loop_drops_them(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_ballot_knows_the_effect_of_every_rule(seed):
+def test_voting_tracks_the_change_in_errors_from_every_rule(seed):
     rng = np.random.default_rng(seed)
     coverage, is_chosen = rng.random((12, 200)) < 0.25, rng.random(12) < 0.5
     labels, classes = (rng.integers(0, 4, n, np.int32) for n in coverage.shape)
@@ -139,9 +143,9 @@ def test_the_ballot_knows_the_effect_of_every_rule(seed):
         return weights @ np.where(sums.any(axis=1), costs[classes, sums.argmax(axis=1)], 1)
 
     given = costs if seed % 2 else None
-    ballot = Ballot(csr_array(coverage), labels, votes, is_chosen, classes, weights, given)
+    voting = RuleVoting(csr_array(coverage), labels, votes, is_chosen, classes, weights, given)
     for rule in rng.integers(0, 12, 10):
-        ballot.toggle(rule)
-        assert ballot.errors == pytest.approx(count_errors(is_chosen))
+        voting.toggle(rule)
+        assert voting.errors == pytest.approx(count_errors(is_chosen))
         after = [count_errors(is_chosen ^ flip) for flip in np.eye(12, dtype=bool)]
-        assert_allclose(ballot.errors + ballot.changes, after)
+        assert_allclose(voting.errors + voting.changes, after)

@@ -1,30 +1,42 @@
-"""The multiway grower with fractional weights, for ID3, C4.5 and C5.0.
+"""Training of ID3, C4.5 and C5.0, whose trees have multiway splits.
 
-Vocabulary
-----------
-twig
-    A node of the working tree, which pruning rewrites in place.
-counts
-    The weight of each class among some rows.
-spread
-    The entropy of some counts in bits, times their sum. A gain is a fall in spread per unit of
-    weight.
-shared rows
-    Those whose tested value is missing. They enter every branch, each at its share of their weight.
-group
-    The rows of a node that have one rank in a column.
-offer
-    The one test that a column puts forward at a node.
+Start at ``fitting.py``, which takes one tree from weighted rows to a ``Forest``.
+
+- A split is scored in ``SplitScorer.score_split`` (``split_candidates.pyx``), and the best one is
+  chosen in ``split_selection.pxd``.
+- A missing value is routed in ``RowCursor`` (``row_cursor.pyx``) during training. For prediction,
+  ``flattening.pyx`` stores its route as each node's ``missing_child``.
 
 Steps of a fit
 --------------
-1. ``columns`` decides how each column is tested, and ``scanning`` bins the numbers for ID3.
-2. ``descent`` leads the rows down a tree, depth first. Every later step is a loop around it.
-3. At each node, ``tally`` groups each column, ``offers`` and ``subsets`` find its test, and
-   ``grower`` chooses among those.
-4. ``pruning`` works on the rows, and ``trimming`` on the counts. ``softening`` widens thresholds.
-5. ``writing`` turns the working tree into the tree record.
+1. ``columns`` decides how each column may be split. For ID3, ``discretizing`` bins the numeric
+   columns, at the cuts that ``scanning`` finds.
+2. ``grower`` builds the working tree of ``tree.pyx``, while ``row_cursor`` routes the rows down it.
+3. At each node, ``contingency_table`` counts each column against the classes, ``split_candidates``
+   and ``subsets`` find that column's best split, and ``split_selection`` chooses among the columns.
+4. ``pruning`` prunes by pessimistic error or on held-out rows. C5.0 continues with
+   ``global_pruning``, and with ``softening`` if its thresholds are soft.
+5. ``flattening`` writes the working tree as a ``Forest``.
 
-``fitting`` runs those steps for one tree. ``rule_search``, ``winnowing`` and ``trials`` build
-C5.0's rule sets, choice of columns and boosting on it.
+C5.0 builds on those steps. ``winnowing`` selects columns, ``boosting`` fits several trials, and
+``rule_extraction``, ``rule_search`` and ``covering`` turn a tree into a rule set.
+
+Vocabulary
+----------
+class counts
+    The summed weight of each class among some rows.
+weighted entropy
+    The entropy of some class counts in bits, times their sum. A variable called ``entropy`` in the
+    kernels holds this. Information gain is its decrease, divided by the node's weight.
+split information
+    The entropy of the weights of a split's branches. The gain ratio is the gain divided by this.
+fractional cases
+    Quinlan's treatment of the rows whose value is missing at a split. Each is *distributed*: it
+    goes down every branch, with that branch's fraction of its weight.
+group
+    The rows of a node that have the same rank in a column.
+cut
+    A split in two between neighbouring ranks of a numeric or ordered column.
+candidate
+    The best split of one column at a node.
 """

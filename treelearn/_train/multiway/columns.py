@@ -1,4 +1,4 @@
-"""How the multiway grower tests each column."""
+"""Rank the columns of a table, and decide what kind of split each one allows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,31 +14,47 @@ from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 
-# A column with this many categories for each row has a gain that says little.
+# A column with this many categories per training row has a high gain by chance alone.
 _MANY_CATEGORIES_PER_ROW = 0.3
 
 
 class Role(IntEnum):
+    """The way in which a column may be split. ``tree.pxd`` repeats these values."""
+
+    # The column is never split on.
     IGNORED = 0
+    # The column is cut in two at a threshold.
     NUMERIC = 1
+    # The column holds unordered categories.
     NOMINAL = 2
-    ORDERED = 3  # categories whose ranks follow their declared order
-    BINNED = 4  # numbers whose ranks are bins, each of which is a branch
+    # The column holds categories whose ranks follow their declared order, and is cut in two.
+    ORDERED = 3
+    # The column holds numbers whose ranks are bins, and each bin is a branch.
+    BINNED = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
+    """The ranks of a training table, with the role of each column."""
+
     ranks: Ranks
     roles: NDArray[np.uint8]
+    #: This is the sum of the sizes, which are the sample weights without class weights.
     total_size: float
-    #: For each ordered column, the category that has each rank.
+    #: For each ordered column, this gives the category that has each rank.
     category_orders: Mapping[int, NDArray[np.int32]]
+    #: C4.5 leaves the marked columns out of the mean gain at a node.
     is_many_valued: NDArray[np.bool_]
 
     @classmethod
     def of(
         cls, data: TrainingData, *, max_bins: int | None = None, keeps_orders: bool = False
     ) -> Self:
+        """Rank the training table, and ignore its constant columns.
+
+        With `keeps_orders`, a column of three or more ordered categories is ranked in its declared
+        order. Otherwise it is nominal.
+        """
         table, n_categories = data.table, data.schema.n_categories
         orders = {
             index: encoding.declared_order
@@ -62,16 +78,17 @@ class Columns:
 
     @property
     def max_categories(self) -> int:
-        """The most branches that a test can have for known values."""
+        """Return the most categories or bins of any column that is in use."""
         return int(self.ranks.n_ranks.max(where=self.roles > Role.NUMERIC, initial=0))
 
     def without(self, columns: Any) -> Self:
+        """Return a copy that ignores some columns, given as positions or as a mask."""
         roles = self.roles.copy()
         roles[columns] = Role.IGNORED
         return replace(self, roles=roles)
 
     def mark_many_valued(self, n_extra_categories: int = 0) -> Self:
-        """Mark the columns that have very many categories for the rows, unless all of them do."""
+        """Mark the columns that have very many categories per row, unless all columns do."""
         is_many_valued = (self.roles == Role.NOMINAL) & (
             self.ranks.n_ranks + n_extra_categories
             > _MANY_CATEGORIES_PER_ROW * self.total_size - 1e-6

@@ -1,10 +1,13 @@
-/* Count the conditions that each row fails, as far as two. A set of rows is a bit for each. */
+/* Find the rows that fail at least one, and at least two, of a rule's conditions.
+ *
+ * Each set of rows is a bitset, with one bit per row in 64-bit words. failing[c] holds the rows
+ * that fail condition c. The two results act as a counter per row that stops at two. */
 #ifndef TL_COVERING_H
 #define TL_COVERING_H
 
 #include "treelearn/_runtime/simd.h"
 
-/* Sets are padded to whole blocks, which stay in registers. */
+/* Bitsets are padded to whole blocks of this many words, and a block stays in registers. */
 #define TL_BLOCK_WORDS 16
 
 TL_INLINE void tl_count_failures_body(const uint64_t *const *failing, ptrdiff_t n_conditions,

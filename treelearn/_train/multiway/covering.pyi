@@ -3,9 +3,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-THEORY_SHARE: float
+THEORY_FRACTION: float
 
-class Simplifier:
+class RuleSimplifier:
     def __init__(
         self,
         classes: NDArray[np.int32],
@@ -20,7 +20,7 @@ class Simplifier:
     ) -> tuple[list[int], float, float, float] | None: ...
     def list_rows(self) -> NDArray[np.int32]: ...
 
-class Ballot:
+class RuleVoting:
     errors: float
     changes: NDArray[np.float64]
     def __init__(

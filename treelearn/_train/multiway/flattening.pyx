@@ -1,138 +1,162 @@
-"""Turn a working tree into the tree record, with class counts as its values."""
+"""Write a working tree as a `Forest`, with class counts as its values.
+
+The nodes are written in breadth-first order, which leaves out those that pruning cut off. Ranks
+become thresholds, categories or bin edges. A split with a branch per category gains an empty leaf
+for each category that had no rows at the node, which the working tree omits.
+"""
 
 cimport cython
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from treelearn._data.ranks.sorting cimport midpoint, rank_of, row_of
+from treelearn._model.nodes cimport (
+    ALL_CHILDREN, CATEGORIES, CUTS, SOFT, STAY, THRESHOLD, ForestBuilder, Node
+)
 from treelearn._train.multiway.row_cursor cimport RowCursor
 from treelearn._train.multiway.tree cimport (
     BINNED, CUT, EACH_CATEGORY, NO_CHILD, NUMERIC, ORDERED, WorkingNode, WorkingTree
 )
 from treelearn._train.numerics cimport round_off
 from treelearn._train.rows cimport NodeRows
-from treelearn._model.nodes cimport CUTS, CATEGORIES, ALL_CHILDREN, SOFT, STAY, THRESHOLD, ForestBuilder, Node
 
 import numpy as np
 
 cdef enum:
-    # Past this many, empty branches are left out: their number grows as categories times tests.
+    # A tree that would have more empty leaves than this gets none, since their number grows as
+    # categories times splits.
     MAX_EMPTY_LEAVES = 10_000
+    # This marks an empty leaf in `source_of`.
     EMPTY = -1
 
 
-def write_tree(RowCursor descent, columns, settings):
-    return Writer(descent, columns, settings).write()
+def write_tree(RowCursor cursor, columns, settings):
+    return TreeWriter(cursor, columns, settings).write()
 
 
 @cython.final
-cdef class Writer:
-    cdef RowCursor descent
+cdef class TreeWriter:
+    """The state of `write_tree`, where `index` is an output node and `source` a working node."""
+
+    cdef RowCursor cursor
     cdef WorkingTree tree
     cdef NodeRows rows
     cdef ForestBuilder builder
     cdef object category_orders
-    cdef int32_t[::1] twig_of  # by node of the record
+    # Each node of the output comes from this node of the working tree.
+    cdef int32_t[::1] source_of
     cdef bint has_empty_leaves, observes_thresholds
-    cdef int unmet_missing
+    # This routes missing values at a split that has no child for them. ID3 stops at the node, and
+    # the others follow all the children.
+    cdef int default_missing_child
 
-    def __init__(self, RowCursor descent, columns, settings):
-        self.descent, self.tree, self.rows = descent, descent.tree, descent.rows
-        self.builder, self.category_orders = ForestBuilder(self.tree.n_classes), columns.category_orders
+    def __init__(self, RowCursor cursor, columns, settings):
+        self.cursor, self.tree, self.rows = cursor, cursor.tree, cursor.rows
+        self.builder = ForestBuilder(self.tree.n_classes)
+        self.category_orders = columns.category_orders
         self.observes_thresholds = settings.observes_thresholds
-        self.unmet_missing = STAY if settings.algorithm == "id3" else ALL_CHILDREN
+        self.default_missing_child = STAY if settings.algorithm == "id3" else ALL_CHILDREN
         cdef int32_t[::1] nodes = self.tree.list_nodes()
         cdef Py_ssize_t at, n_empty = 0
-        cdef const WorkingNode* twig
+        cdef const WorkingNode* split
         for at in range(len(nodes)):
-            twig = self.tree.twig(nodes[at])
-            if twig.test == EACH_CATEGORY:
-                n_empty += self.count_categories(twig) - twig.n_children
+            split = self.tree.node_at(nodes[at])
+            if split.kind == EACH_CATEGORY:
+                n_empty += self.count_categories(split) - split.n_children
         self.has_empty_leaves = n_empty <= MAX_EMPTY_LEAVES
-        self.twig_of = np.full(len(nodes) + n_empty * self.has_empty_leaves, EMPTY, np.int32)
+        self.source_of = np.full(len(nodes) + n_empty * self.has_empty_leaves, EMPTY, np.int32)
 
-    cdef Py_ssize_t count_categories(self, const WorkingNode* twig) noexcept:
-        return self.rows.n_ranks[twig.column] + (twig.missing_child != NO_CHILD)
+    cdef Py_ssize_t count_categories(self, const WorkingNode* split) noexcept:
+        """Return the number of children of a split by category, including the empty ones."""
+        return self.rows.n_ranks[split.column] + (split.missing_child != NO_CHILD)
 
     def write(self):
         cdef int index = 0
         self.builder.start_tree(0)
-        self.twig_of[0] = 0
+        self.source_of[0] = 0
         while index < self.builder.n_nodes:
-            if self.twig_of[index] != EMPTY:
-                self.write_counts(index, self.twig_of[index])
-                if not self.tree.is_leaf(self.twig_of[index]):
-                    self.write_test(index, self.twig_of[index])
+            if self.source_of[index] != EMPTY:
+                self.write_counts(index, self.source_of[index])
+                if not self.tree.is_leaf(self.source_of[index]):
+                    self.write_split(index, self.source_of[index])
             index += 1
         return self.builder.to_forest()
 
     cdef void write_counts(self, int index, int source) noexcept:
+        """Write a node's class counts and weight, without the scaling by costs."""
         cdef Py_ssize_t label
         cdef double count, weight = 0
         for label in range(self.tree.n_classes):
             count = self.tree.counts(source)[label]
-            if self.descent.class_scales:
-                count /= self.descent.class_scales[label]
+            if self.cursor.class_scales:
+                count /= self.cursor.class_scales[label]
             self.builder.value(index)[label] = round_off(count)
             weight += count
         self.builder.node(index).weight = round_off(weight)
 
-    cdef int write_test(self, int index, int source) except -1:
-        cdef const WorkingNode* twig = self.tree.twig(source)
-        cdef bint is_full = twig.test == EACH_CATEGORY and self.has_empty_leaves
-        cdef int n_children = self.count_categories(twig) if is_full else twig.n_children
+    cdef int write_split(self, int index, int source) except -1:
+        """Write a node's split, and add its children to the output."""
+        cdef const WorkingNode* split = self.tree.node_at(source)
+        cdef bint is_full = split.kind == EACH_CATEGORY and self.has_empty_leaves
+        cdef int n_children = self.count_categories(split) if is_full else split.n_children
         cdef int child, first = self.builder.add_children(index, n_children)
         cdef const uint64_t* keys = self.tree.keys(source)
-        for child in range(twig.n_children):
-            self.twig_of[first + (rank_of(keys[child]) if is_full else <uint32_t>child)] = (
-                twig.first_child + child
+        for child in range(split.n_children):
+            self.source_of[first + (rank_of(keys[child]) if is_full else <uint32_t>child)] = (
+                split.first_child + child
             )
         cdef Node* node = self.builder.node(index)
-        node.kind, node.column = CATEGORIES, twig.column
-        node.default_child = STAY if twig.default_child == NO_CHILD else twig.default_child
-        node.missing_child = n_children - 1 if is_full else twig.missing_child
-        if twig.missing_child == NO_CHILD:
-            node.missing_child = self.unmet_missing
+        node.kind, node.column = CATEGORIES, split.column
+        node.default_child = STAY if split.default_child == NO_CHILD else split.default_child
+        node.missing_child = n_children - 1 if is_full else split.missing_child
+        if split.missing_child == NO_CHILD:
+            node.missing_child = self.default_missing_child
 
-        cdef uint32_t category, n_categories = self.rows.n_ranks[twig.column]
-        if self.descent.roles[twig.column] == NUMERIC:
-            self.write_threshold(index, twig)
-        elif self.descent.roles[twig.column] == ORDERED and twig.test == CUT:
-            self.write_ordered_cut(index, twig)
+        cdef uint32_t category, n_categories = self.rows.n_ranks[split.column]
+        if self.cursor.roles[split.column] == NUMERIC:
+            self.write_threshold(index, split)
+        elif self.cursor.roles[split.column] == ORDERED and split.kind == CUT:
+            self.write_ordered_cut(index, split)
         elif is_full:
             for category in range(n_categories):
                 self.write_category(index, category, category)
         else:
-            for child in range(twig.n_keys):
+            for child in range(split.n_keys):
                 if rank_of(keys[child]) < n_categories:
                     self.write_category(index, rank_of(keys[child]), row_of(keys[child]))
         return 0
 
-    cdef int write_threshold(self, int index, const WorkingNode* twig) except -1:
+    cdef int write_threshold(self, int index, const WorkingNode* split) except -1:
+        """Write a split on a numeric column. One of known from missing values cuts at infinity."""
         cdef Node* node = self.builder.node(index)
-        node.kind, node.threshold, node.default_child = THRESHOLD, twig.threshold, 0
-        if twig.test != CUT:
+        node.kind, node.threshold, node.default_child = THRESHOLD, split.threshold, 0
+        if split.kind != CUT:
             node.threshold = INFINITY
-        elif not isnan(twig.lower):
+        elif not isnan(split.lower):
             node.kind = SOFT
-            self.builder.add_branch(index, twig.lower, 0)
-            self.builder.add_branch(index, twig.upper, 1)
+            self.builder.add_branch(index, split.lower, 0)
+            self.builder.add_branch(index, split.upper, 1)
         elif self.observes_thresholds:
-            node.threshold = self.rows.lowest[self.rows.value_start[twig.column] + twig.cut]
+            node.threshold = self.rows.lowest[self.rows.value_start[split.column] + split.cut]
         return 0
 
-    cdef int write_ordered_cut(self, int index, const WorkingNode* twig) except -1:
-        """List the categories of the side that has fewer."""
-        order = self.category_orders[twig.column]
-        cdef bint lists_high = 2 * (twig.cut + 1) > len(order)
+    cdef int write_ordered_cut(self, int index, const WorkingNode* split) except -1:
+        """Write a cut of ordered categories, by listing the categories of the side with fewer."""
+        order = self.category_orders[split.column]
+        cdef bint lists_high = 2 * (split.cut + 1) > len(order)
         self.builder.node(index).default_child = not lists_high
-        for category in np.sort(order[twig.cut + 1:] if lists_high else order[:twig.cut + 1]).tolist():
+        listed = order[split.cut + 1:] if lists_high else order[:split.cut + 1]
+        for category in np.sort(listed).tolist():
             self.builder.add_branch(index, category, lists_high)
         return 0
 
     cdef int write_category(self, int index, uint32_t category, int child) except -1:
+        """Send one category, or one bin of a numeric column, to a child.
+
+        If the bins just below it have no child, their values stop at the node.
+        """
         cdef Node* node = self.builder.node(index)
-        if self.descent.roles[node.column] != BINNED:
+        if self.cursor.roles[node.column] != BINNED:
             return self.builder.add_branch(index, category, child)
         node.kind = CUTS
         cdef double below
@@ -143,6 +167,7 @@ cdef class Writer:
         return self.builder.add_branch(index, self.find_upper_edge(node.column, category), child)
 
     cdef double find_upper_edge(self, int column, uint32_t category) noexcept:
+        """Return the midpoint between a bin and the next one, or infinity for the last bin."""
         if category + 1 == <uint32_t>self.rows.n_ranks[column]:
             return INFINITY
         cdef Py_ssize_t at = self.rows.value_start[column] + category

@@ -1,10 +1,12 @@
-/* The term from which every entropy is summed. */
+/* Compute x * log2(x), the term from which every entropy is summed.
+ *
+ * Callers list the arguments in one array, so that a vectorised loop can replace them in place. */
 #ifndef TL_INFORMATION_H
 #define TL_INFORMATION_H
 
 #include "treelearn/_train/numerics.h"
 
-/* x * log2(x). A subtraction may leave a little less than 0, which counts as 0. */
+/* Return x * log2(x). A subtraction may leave x slightly below 0, which counts as 0. */
 TL_INLINE double tl_xlogx(double x) {
     x = x < 1e-300 ? 1 : x;
     return x * (tl_log(x) * 1.4426950408889634);

@@ -1,40 +1,57 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
+from treelearn._runtime.memory cimport Arena, Growable
 from treelearn._train.multiway.tree cimport WorkingNode, WorkingTree
 from treelearn._train.rows cimport NodeRows
-from treelearn._runtime.memory cimport Arena, Growable
 
 
+# The mode says how the branches' fractions are found, and whether the tree is changed.
 cdef enum Mode:
-    GROW  # as REFIT, but C5.0 may drop light shared rows
-    REFIT  # shares follow the rows; the tree gains the branches that they need, and their counts
-    TRIAL  # shares follow the rows; the tree is left as it is
-    EXTRA  # as TRIAL, but the rows are counted on top of the tree's own; none may be shared
-    FIXED  # shares follow the children's weights; the tree is left as it is
+    # This is REFIT, except that C5.0 may drop light fractional cases.
+    GROW
+    # Fractions follow the rows at hand. The tree gains the children that those rows need, and
+    # stores their class counts.
+    REFIT
+    # Fractions follow the rows at hand, and the tree is not changed.
+    ESTIMATE
+    # This is ESTIMATE, except that the rows' counts are added to those stored in the tree. No row
+    # may need to be distributed.
+    ESTIMATE_ADDED
+    # Fractions follow the stored weights of the children, and the tree is not changed.
+    PREDICT
 
 
+# A span is a range of `rows.all_rows` and of `weights`.
 cdef struct Span:
     Py_ssize_t start, stop
 
 
-# One branch of a node that has been entered.
-cdef struct Fork:
-    int32_t child  # a position among the children, or NO_CHILD
+# A branch is one outcome of the split of a node that has been entered.
+cdef struct Branch:
+    # This is a position among the node's children, or NO_CHILD if the tree has no such child.
+    int32_t child
+    # Only the branches of an EACH_CATEGORY split have a category.
     uint32_t category
-    Py_ssize_t n_rows  # without the shared ones
-    double share
+    # This count leaves out the fractional cases.
+    Py_ssize_t n_rows
+    # Each fractional case enters the branch with this fraction of its weight.
+    double fraction
 
 
+# The cursor's stack has a frame for each node that has been entered and not yet left.
 cdef struct Frame:
     int32_t node
     Mode mode
     Span span
-    # The shared rows lie just before those of the current fork.
-    Py_ssize_t shared_start, n_shared
-    Py_ssize_t first_fork, n_forks, at
-    bint is_attached
-    double total  # for the caller to sum over the forks
+    # The fractional cases lie just before the rows of the current branch.
+    Py_ssize_t fractional_start, n_fractional
+    # These locate the node's branches in `RowCursor.branches`. The current one is number `at`.
+    Py_ssize_t first_branch, n_branches, at
+    # This is true while the fractional cases' weights are scaled by the current branch's fraction.
+    bint is_scaled
+    # The caller may use this to sum a value over the branches.
+    double total
 
 
 @cython.final
@@ -43,51 +60,59 @@ cdef class RowCursor:
     cdef WorkingTree tree
     cdef NodeRows rows
     cdef const uint8_t* roles
-    cdef const int32_t* classes  # by row
-    cdef const double* class_scales  # or NULL
-    cdef double* weights  # beside `rows.all_rows`
+    # The classes are indexed by row number.
+    cdef const int32_t* classes
+    # This is `MultiwaySettings.class_scales`, or NULL.
+    cdef const double* class_scales
+    # The weights are in the order of `rows.all_rows`, and move with it.
+    cdef double* weights
     cdef Py_ssize_t n_classes, n_loaded, unpolled
-    cdef uint8_t* gaps  # by column: whether any row lacks a value, once that has been asked
+    # For each column, this caches whether any loaded row has a missing value.
+    cdef uint8_t* missing_status
     cdef bint distributes_missing, drops_light_rows
 
-    cdef Growable frames, forks, shared_counts
+    # These are stacks. `fractional_counts` has the class counts of each frame's fractional cases.
+    cdef Growable frames, branches, fractional_counts
     cdef Py_ssize_t depth
 
-    # The current fork, or the last span that was counted:
-    cdef int32_t node  # -1 for rows that the tree has no branch for
+    # These three describe the current branch, or else the span that was counted last. The node is
+    # -1 if the tree has no child for the branch.
+    cdef int32_t node
     cdef double* counts
     cdef double weight
 
-    cdef uint32_t* slots  # by position: 0 for a shared row, else one more than its fork
+    # Each row of the node being entered has a slot, by which it is sorted: 0 for a fractional case,
+    # and otherwise its branch plus 1. The arrays after this one are scratch space for that.
+    cdef uint32_t* slots
     cdef uint32_t* slot_of_category
-    cdef Py_ssize_t* places
+    cdef Py_ssize_t* slot_ends
     cdef uint64_t* categories
     cdef uint64_t* spare_categories
 
     cdef Span load(self, rows, weights) except *
     cdef void count(self, Span span) noexcept nogil
-    cdef void record(self, int node) noexcept nogil
+    cdef void store_counts(self, int node) noexcept nogil
     cdef int enter(self, int node, Span span, Mode mode) except -1 nogil
     cdef bint advance(self) noexcept nogil
-    cdef Span attach(self) noexcept nogil
+    cdef Span branch_span(self) noexcept nogil
     cdef Frame leave(self) noexcept nogil
-    cdef int set_aside(self, int node, Span* span, int child) except -1 nogil
-    cdef bint may_share(self, int column) noexcept nogil
+    cdef int exclude_child(self, int node, Span* span, int child) except -1 nogil
+    cdef bint distributes_rows(self, int column) noexcept nogil
 
-    cdef void route_by_category(self, Frame* frame, Fork* forks) noexcept nogil
-    cdef void route_by_test(self, Frame* frame, Fork* forks) noexcept nogil
+    cdef void route_by_category(self, Frame* frame, Branch* branches) noexcept nogil
+    cdef void route_by_cut_or_subsets(self, Frame* frame, Branch* branches) noexcept nogil
     cdef void sort_by_slot(self, Span span, Py_ssize_t n_slots) noexcept nogil
-    cdef void share_out(self, Frame* frame, Fork* forks) noexcept nogil
-    cdef void drop_shared(self, Frame* frame, double limit) noexcept nogil
-    cdef int adopt(self, Frame* frame, Fork* forks) except -1 nogil
-    cdef void pass_fork(self, Frame* frame) noexcept nogil
+    cdef void distribute_missing_rows(self, Frame* frame, Branch* branches) noexcept nogil
+    cdef void drop_fractional(self, Frame* frame, double limit) noexcept nogil
+    cdef int add_new_children(self, Frame* frame, Branch* branches) except -1 nogil
+    cdef void finish_branch(self, Frame* frame) noexcept nogil
     cdef void swap(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil
 
     cdef inline Frame* top(self) noexcept nogil:
         return <Frame*>self.frames.items + self.depth - 1
 
-    cdef inline Fork* current_fork(self) noexcept nogil:
-        return <Fork*>self.forks.items + self.top().first_fork + self.top().at
+    cdef inline Branch* current_branch(self) noexcept nogil:
+        return <Branch*>self.branches.items + self.top().first_branch + self.top().at
 
-    cdef inline int32_t class_at(self, Py_ssize_t place) noexcept nogil:
-        return self.classes[self.rows.all_rows[place]]
+    cdef inline int32_t class_at(self, Py_ssize_t index) noexcept nogil:
+        return self.classes[self.rows.all_rows[index]]

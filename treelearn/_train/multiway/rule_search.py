@@ -1,4 +1,8 @@
-"""Choose the drafted rules that describe the training rows, and themselves, in fewest bits."""
+"""Choose C5.0's rule set from the candidate rules, by minimum description length.
+
+The description consists of the chosen rules and of their errors on the training rows. A greedy
+cover of each class gives the first choice, and hill climbing then shortens its description.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,113 +15,141 @@ from scipy.special import gammaln
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest
 from treelearn._model.rules import Rule, RuleModel, RuleSet
-from treelearn._train.multiway.covering import THEORY_SHARE, Ballot
-from treelearn._train.multiway.fitting import Job
-from treelearn._train.multiway.rule_drafts import Draft, Drafter
+from treelearn._train.multiway.covering import THEORY_FRACTION, RuleVoting
+from treelearn._train.multiway.fitting import TreeInputs
+from treelearn._train.multiway.rule_extraction import CandidateRule, RuleExtractor
 
-_SLACK = 1e-6
+_TOLERANCE = 1e-6
 
 
-def find_rules(job: Job, tree: Forest) -> RuleModel:
-    """The rule set of a pruned tree whose values are class counts."""
-    drafter = Drafter(job, tree)
-    drafts = drafter.draft_all()
-    if drafts:
-        is_chosen = _choose_first_rules(job, drafts)
-        _improve_choice(job, drafts, is_chosen, job.find_loss(job.as_model(tree)))
-        drafts = [draft for draft, chosen in zip(drafts, is_chosen, strict=True) if chosen]
-    drafts.sort(key=lambda draft: (draft.label, -draft.vote, -round(draft.right, 6)))
+def find_rules(inputs: TreeInputs, tree: Forest) -> RuleModel:
+    """Return the rule set of a pruned tree whose values are class counts."""
+    extractor = RuleExtractor(inputs, tree)
+    candidates = extractor.extract_all()
+    if candidates:
+        is_chosen = _choose_first_rules(inputs, candidates)
+        _improve_choice(inputs, candidates, is_chosen, inputs.find_loss(inputs.as_model(tree)))
+        candidates = [
+            candidate for candidate, chosen in zip(candidates, is_chosen, strict=True) if chosen
+        ]
+    candidates.sort(
+        key=lambda candidate: (candidate.label, -candidate.vote, -round(candidate.right, 6))
+    )
 
-    n_classes, scales = job.settings.n_classes, job.settings.class_scales
-    weights = job.weights if scales is None else job.weights / scales[job.classes]
-    priors = np.bincount(job.classes, weights, n_classes) / weights.sum()
+    n_classes, scales = inputs.settings.n_classes, inputs.settings.class_scales
+    weights = inputs.weights if scales is None else inputs.weights / scales[inputs.classes]
+    priors = np.bincount(inputs.classes, weights, n_classes) / weights.sum()
     rules = []
-    for draft in drafts:
-        covered = weights[draft.rows]
-        errors = float(covered.sum(where=job.classes[draft.rows] != draft.label))
+    for candidate in candidates:
+        covered = weights[candidate.rows]
+        errors = float(covered.sum(where=inputs.classes[candidate.rows] != candidate.label))
         rules.append(
-            Rule(drafter.trim(draft), draft.label, float(covered.sum()), errors, draft.vote)
+            Rule(
+                extractor.narrow_conditions(candidate),
+                candidate.label,
+                float(covered.sum()),
+                errors,
+                candidate.vote,
+            )
         )
-    rule_set = RuleSet(tuple(rules), priors, _score_defaults(job, drafts))
-    return RuleModel(job.data.schema, (rule_set,))
+    rule_set = RuleSet(tuple(rules), priors, _score_defaults(inputs, candidates))
+    return RuleModel(inputs.data.schema, (rule_set,))
 
 
-def _choose_first_rules(job: Job, drafts: Sequence[Draft]) -> NDArray[np.bool_]:
-    """Cover each class with its most confident rules, for as long as they add enough."""
-    least = job.settings.min_branch_weight
-    is_chosen = np.zeros(len(drafts), bool)
+def _choose_first_rules(
+    inputs: TreeInputs, candidates: Sequence[CandidateRule]
+) -> NDArray[np.bool_]:
+    """Cover each class with its most confident rules, taking each that adds enough right rows."""
+    min_weight = inputs.settings.min_branch_weight
+    is_chosen = np.zeros(len(candidates), bool)
     by_class: dict[int, list[int]] = {}
-    for index in sorted(range(len(drafts)), key=lambda index: -drafts[index].vote):
-        if drafts[index].right > least - _SLACK:
-            by_class.setdefault(drafts[index].label, []).append(index)
+    for index in sorted(range(len(candidates)), key=lambda index: -candidates[index].vote):
+        if candidates[index].right > min_weight - _TOLERANCE:
+            by_class.setdefault(candidates[index].label, []).append(index)
     for label, indexes in by_class.items():
-        uncovered = job.weights.copy()
-        lead = uncovered.sum(where=job.classes == label)
+        uncovered = inputs.weights.copy()
+        left_to_cover = uncovered.sum(where=inputs.classes == label)
         for index in indexes:
-            if lead <= _SLACK:
+            if left_to_cover <= _TOLERANCE:
                 break
-            rows = drafts[index].rows
-            weights, is_right = uncovered[rows], job.classes[rows] == label
+            rows = candidates[index].rows
+            weights, is_right = uncovered[rows], inputs.classes[rows] == label
             right, wrong = weights.sum(where=is_right), weights.sum(where=~is_right)
-            if right - wrong > least + _SLACK:
+            if right - wrong > min_weight + _TOLERANCE:
                 is_chosen[index], uncovered[rows] = True, 0
-                lead -= right + wrong
+                left_to_cover -= right + wrong
     return is_chosen
 
 
 def _improve_choice(
-    job: Job, drafts: Sequence[Draft], is_chosen: NDArray[np.bool_], tree_errors: float
+    inputs: TreeInputs,
+    candidates: Sequence[CandidateRule],
+    is_chosen: NDArray[np.bool_],
+    tree_errors: float,
 ) -> None:
-    """Add or remove one rule at a time, while that shortens the description."""
-    rows = np.concatenate([draft.rows for draft in drafts])
-    starts = starts_of(np.array([len(draft.rows) for draft in drafts]))
-    # Narrow starts let the many rows stay narrow too.
+    """Add or remove one rule at a time in `is_chosen`, while that shortens the description."""
+    rows = np.concatenate([candidate.rows for candidate in candidates])
+    starts = starts_of(np.array([len(candidate.rows) for candidate in candidates]))
+    # With 32-bit starts, SciPy keeps the many row indices in 32 bits too.
     starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-    coverage = csr_array((np.ones(len(rows), bool), rows, starts), (len(drafts), len(job.classes)))
-    labels, votes = np.array([(d.label, d.vote) for d in drafts], np.int32).T.copy()
-    ballot = Ballot(
-        coverage, labels, votes, is_chosen, job.classes, job.weights, job.settings.error_costs
+    coverage = csr_array(
+        (np.ones(len(rows), bool), rows, starts), (len(candidates), len(inputs.classes))
+    )
+    labels, votes = np.array([(d.label, d.vote) for d in candidates], np.int32).T.copy()
+    voting = RuleVoting(
+        coverage,
+        labels,
+        votes,
+        is_chosen,
+        inputs.classes,
+        inputs.weights,
+        inputs.settings.error_costs,
     )
     bits, total, n_classes = (
-        np.array([d.bits for d in drafts]),
-        job.weights.sum(),
-        job.settings.n_classes,
+        np.array([d.bits for d in candidates]),
+        inputs.weights.sum(),
+        inputs.settings.n_classes,
     )
     error_rate = (tree_errors + n_classes - 1) / (total + n_classes)
     error_rate = 0.45 if error_rate > 0.5 else error_rate
     right_bits, wrong_bits = -math.log2(1 - error_rate), math.log2((n_classes - 1) / error_rate)
 
-    def measure(signs: NDArray[np.float64], changes: NDArray[np.float64]) -> NDArray[np.float64]:
-        """In hundredths of a bit, after each rule is added (1) or removed (-1)."""
-        orders = gammaln(is_chosen.sum() + signs + 1) / math.log(2)
-        theory = ((bits * is_chosen).sum() + signs * bits - orders).clip(min=0)
-        errors = ballot.errors + changes
-        length = THEORY_SHARE * theory + errors * wrong_bits + (total - errors) * right_bits
-        return np.floor(100 * length + 0.5 + _SLACK)
+    def description_length(
+        signs: NDArray[np.float64], changes: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Return the length in hundredths of a bit after adding (1) or removing (-1) each rule."""
+        order_bits = gammaln(is_chosen.sum() + signs + 1) / math.log(2)
+        theory = ((bits * is_chosen).sum() + signs * bits - order_bits).clip(min=0)
+        errors = voting.errors + changes
+        length = THEORY_FRACTION * theory + errors * wrong_bits + (total - errors) * right_bits
+        return np.floor(100 * length + 0.5 + _TOLERANCE)
 
-    length, last = measure(np.zeros(1), np.zeros(1))[0], None
+    length, last = description_length(np.zeros(1), np.zeros(1))[0], None
     while True:
-        lengths = measure(1.0 - 2 * is_chosen, ballot.changes)
+        lengths = description_length(1.0 - 2 * is_chosen, voting.changes)
         if last is not None:
             lengths[last] = np.inf
-        if ballot.errors < _SLACK:
+        if voting.errors < _TOLERANCE:
             lengths[~is_chosen] = np.inf
         best = np.flatnonzero(lengths == lengths.min())
         removals = best[is_chosen[best]]
         last = removals[-1] if len(removals) else best[0]
         if lengths[last] > length or (lengths[last] == length and not len(removals)):
             return
-        ballot.toggle(last)
+        voting.toggle(last)
         length = lengths[last]
 
 
-def _score_defaults(job: Job, drafts: Sequence[Draft]) -> NDArray[np.float64]:
-    """Each class's claim to the rows that no rule covers: its share of those, and of all rows."""
-    n_classes, uncovered = job.settings.n_classes, job.weights.copy()
-    for draft in drafts:
-        uncovered[draft.rows] = 0
-    left, whole = (np.bincount(job.classes, w, n_classes) for w in (uncovered, job.weights))
+def _score_defaults(inputs: TreeInputs, candidates: Sequence[CandidateRule]) -> NDArray[np.float64]:
+    """Return the class probabilities of a row that no rule covers.
+
+    A class scores its fraction of the uncovered weight plus its fraction of the whole weight.
+    """
+    n_classes, uncovered = inputs.settings.n_classes, inputs.weights.copy()
+    for candidate in candidates:
+        uncovered[candidate.rows] = 0
+    left, whole = (np.bincount(inputs.classes, w, n_classes) for w in (uncovered, inputs.weights))
     scores = (left + 1) / (left.sum() + 2.001) + whole / whole.sum()
-    if job.settings.error_costs is not None:
-        scores *= job.settings.error_costs.sum(axis=1)
+    if inputs.settings.error_costs is not None:
+        scores *= inputs.settings.error_costs.sum(axis=1)
     return np.round(scores / scores.sum(), 12)

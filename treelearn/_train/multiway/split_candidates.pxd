@@ -4,48 +4,61 @@ from libc.stdint cimport uint32_t
 from treelearn._train.multiway.contingency_table cimport ContingencyTable
 
 
-cdef enum OfferKind:
-    NO_OFFER
-    AT_CUT  # between the ranks `below` and `above`
+cdef enum CandidateKind:
+    NO_CANDIDATE
+    # The split cuts between the ranks `below` and `above`.
+    AT_CUT
+    # Each category has a branch.
     BY_CATEGORY
-    ONE_CATEGORY  # the category `below` against the others
+    # The split separates the category `below` from the others.
+    ONE_CATEGORY
+    # Each subset of categories has a branch.
     BY_SUBSETS
-    IF_KNOWN  # known values against missing ones
+    # The split separates known values from missing ones.
+    KNOWN_OR_MISSING
 
 
-cdef struct Offer:
-    OfferKind kind
+# A candidate is the best split of one column at a node.
+cdef struct Candidate:
+    CandidateKind kind
     int column
-    double gain  # after any penalty
+    # This is the information gain in bits, after any penalty.
+    double gain
     double split_information
-    int n_branches  # as C5.0 counts them, with one for a value that does not apply
+    # Branches are counted as in C5.0, where most splits have an extra one for "not applicable".
+    int n_branches
     uint32_t below, above
 
 
-cdef inline double ratio_of(const Offer* offer) noexcept nogil:
-    return offer.gain / offer.split_information if offer.split_information > 0 else 0
+cdef inline double gain_ratio(const Candidate* candidate) noexcept nogil:
+    return candidate.gain / candidate.split_information if candidate.split_information > 0 else 0
 
 
 @cython.final
-cdef class Scorer:
-    cdef ContingencyTable tally
+cdef class SplitScorer:
+    cdef ContingencyTable table
     cdef double min_branch
     cdef bint distributes_missing, is_c45, is_c50, penalises_cuts
 
-    # The column at hand. Groups are counted unless they are shared.
+    # The remaining fields describe the open column.
     cdef int column
+    # The counted groups are those that can form branches: the groups of known values, and that of
+    # missing values unless they are distributed.
     cdef Py_ssize_t n_counted
-    cdef double counted_weight, known_weight, known_spread
-    cdef double parting  # the fall in spread that a branch for missing values brings by itself
+    cdef double counted_weight, known_weight, known_entropy
+    # A branch for missing values decreases the weighted entropy by this much on its own.
+    cdef double missing_decrease
 
     cdef bint open(self, int column) noexcept nogil
-    cdef Offer make_offer(
-        self, OfferKind kind, double known_spread, double weight_terms
+    cdef Candidate score_split(
+        self, CandidateKind kind, double branch_entropy, double weight_terms
     ) noexcept nogil
-    cdef Offer by_category(self) noexcept nogil
-    cdef Py_ssize_t count_heavy(self) noexcept nogil
-    cdef Offer at_cut(self, double min_side, bint is_numeric) noexcept nogil
-    cdef double count_trials(self, const Offer* offer, Py_ssize_t n_cuts) noexcept nogil
-    cdef Offer one_category(self) noexcept nogil
-    cdef Offer or_if_known(self, Offer offer) noexcept nogil
-    cdef double find_chi_square(self, Py_ssize_t* freedom) noexcept nogil
+    cdef Candidate score_categories(self) noexcept nogil
+    cdef Py_ssize_t count_large_groups(self) noexcept nogil
+    cdef Candidate find_best_cut(self, double min_side, bint is_numeric) noexcept nogil
+    cdef double count_charged_cuts(
+        self, const Candidate* candidate, Py_ssize_t n_cuts
+    ) noexcept nogil
+    cdef Candidate find_best_category(self) noexcept nogil
+    cdef Candidate try_missing_split(self, Candidate candidate) noexcept nogil
+    cdef double find_chi_square(self, Py_ssize_t* n_degrees) noexcept nogil

@@ -1,155 +1,188 @@
-"""Score the tests that one column allows at a node.
+"""Score the splits that one column allows at a node, from its contingency table.
 
-Gains are per unit of the node's whole weight, so shared rows lower them. In the split
-information, missing values are a branch under either rule.
+`SplitScorer.score_split` computes the information gain and the split information of every split.
+The other methods find the best split of one kind, and return it as a `Candidate`.
+
+A gain is the decrease in weighted entropy divided by the node's whole weight, so distributed
+missing values lower it. In the split information, missing values count as one more branch, whether
+or not they are distributed.
 """
 
 cimport cython
 from libc.math cimport log2
 
-from treelearn._train.multiway.information cimport ROUNDING, SLACK, reaches, xlogx
+from treelearn._train.multiway.information cimport ROUNDING, TOLERANCE, at_least, xlogx
 
-cdef Offer NOTHING = Offer(NO_OFFER, -1, 0, 0, 0, 0, 0)
+cdef Candidate NOT_FOUND = Candidate(NO_CANDIDATE, -1, 0, 0, 0, 0, 0)
 
 
 @cython.final
-cdef class Scorer:
-    def __init__(self, ContingencyTable tally, settings):
-        self.tally, self.min_branch = tally, settings.min_branch_weight
-        self.distributes_missing, self.penalises_cuts = settings.distributes_missing, settings.penalises_cuts
+cdef class SplitScorer:
+    """The scorer of one column at a time, at the node that its table has open."""
+
+    def __init__(self, ContingencyTable table, settings):
+        self.table, self.min_branch = table, settings.min_branch_weight
+        self.distributes_missing = settings.distributes_missing
+        self.penalises_cuts = settings.penalises_cuts
         self.is_c45, self.is_c50 = settings.algorithm == "c4.5", settings.algorithm == "c5.0"
 
     cdef bint open(self, int column) noexcept nogil:
-        """ContingencyTable a column, and tell whether it has anything to split."""
-        if not self.tally.group(column):
+        """Tabulate a column, and return whether it has at least two groups to separate."""
+        if not self.table.tabulate(column):
             return False
-        cdef Py_ssize_t n_known = self.tally.n_known
-        self.column, self.parting = column, 0
-        self.n_counted = n_known if self.distributes_missing else self.tally.n_groups
+        cdef Py_ssize_t n_known = self.table.n_known
+        self.column, self.missing_decrease = column, 0
+        self.n_counted = n_known if self.distributes_missing else self.table.n_groups
         if self.n_counted > n_known:
-            self.parting = self.tally.pool(0, n_known + 1) - self.tally.pool(n_known, n_known + 1)
-        self.known_spread = self.tally.pool(0, n_known)
-        self.known_weight = self.counted_weight = self.tally.pooled_weight
+            self.missing_decrease = (
+                self.table.pool_groups(0, n_known + 1)
+                - self.table.pool_groups(n_known, n_known + 1)
+            )
+        self.known_entropy = self.table.pool_groups(0, n_known)
+        self.known_weight = self.counted_weight = self.table.pooled_weight
         if self.n_counted > n_known:
-            self.parting -= self.known_spread
-            self.counted_weight = self.tally.weight
+            self.missing_decrease -= self.known_entropy
+            self.counted_weight = self.table.weight
         return self.n_counted > 1
 
-    cdef Offer make_offer(
-        self, OfferKind kind, double known_spread, double weight_terms
+    cdef Candidate score_split(
+        self, CandidateKind kind, double branch_entropy, double weight_terms
     ) noexcept nogil:
-        """Score a test by the spread left in its known branches, and their weights' x log x."""
-        cdef Offer offer = Offer(kind, self.column, 0, 0, 3, 0, 0)
-        cdef double weight = self.tally.weight
-        cdef double fall = self.parting + self.known_spread - known_spread
-        cdef double split = xlogx(weight) - weight_terms - xlogx(self.tally.missing_weight())
-        if fall * self.counted_weight >= SLACK * weight:
-            offer.gain = fall / weight
-        if split >= SLACK:
-            offer.split_information = split / weight
-        return offer
+        """Return a candidate with the information gain and the split information of a split.
 
-    cdef Offer by_category(self) noexcept nogil:
-        cdef Py_ssize_t n_known = self.tally.n_known
-        cdef Offer offer = self.make_offer(
-            BY_CATEGORY,
-            self.tally.sum_spreads(0, n_known),
-            self.tally.sum_terms(self.tally.group_weights, n_known),
+        The two numbers are sums over the branches for known values: `branch_entropy` of
+        their weighted entropies, and `weight_terms` of xlogx of their weights.
+        """
+        cdef Candidate candidate = Candidate(kind, self.column, 0, 0, 3, 0, 0)
+        cdef double weight = self.table.weight
+        cdef double decrease = self.missing_decrease + self.known_entropy - branch_entropy
+        cdef double split_entropy = (
+            xlogx(weight) - weight_terms - xlogx(self.table.missing_weight())
         )
-        offer.n_branches = self.tally.rows.n_ranks[self.column] + 1
-        return offer
+        if decrease * self.counted_weight >= TOLERANCE * weight:
+            candidate.gain = decrease / weight
+        if split_entropy >= TOLERANCE:
+            candidate.split_information = split_entropy / weight
+        return candidate
 
-    cdef Py_ssize_t count_heavy(self) noexcept nogil:
-        """The number of groups that are large enough to be a branch."""
+    cdef Candidate score_categories(self) noexcept nogil:
+        """Return the candidate that has a branch for each category."""
+        cdef Py_ssize_t n_known = self.table.n_known
+        cdef Candidate candidate = self.score_split(
+            BY_CATEGORY,
+            self.table.sum_entropies(0, n_known),
+            self.table.sum_terms(self.table.group_weights, n_known),
+        )
+        candidate.n_branches = self.table.rows.n_ranks[self.column] + 1
+        return candidate
+
+    cdef Py_ssize_t count_large_groups(self) noexcept nogil:
+        """Return the number of counted groups that reach the minimum weight of a branch."""
         cdef Py_ssize_t at, n = 0
         for at in range(self.n_counted):
-            n += reaches(self.tally.group_weights[at], self.min_branch)
+            n += at_least(self.table.group_weights[at], self.min_branch)
         return n
 
-    cdef Offer at_cut(self, double min_side, bint is_numeric) noexcept nogil:
-        """The cut of highest gain, which pays for having been chosen among many."""
-        cdef Py_ssize_t at, best = -1, n_cuts = 0, n_known = self.tally.n_known
-        if n_known < 2 or not reaches(self.known_weight, 2 * min_side):
-            return NOTHING
-        cdef const double* spreads = self.tally.spread_cuts(0, n_known)
-        cdef const double* weights = self.tally.group_weights
-        cdef double margin = (SLACK if self.is_c45 else ROUNDING) * self.tally.weight
-        cdef double to_beat = self.known_spread - margin, low = 0, best_low = 0
+    cdef Candidate find_best_cut(self, double min_side, bint is_numeric) noexcept nogil:
+        """Return the cut of highest gain that leaves a weight of `min_side` on each side.
+
+        The MDL correction then subtracts the bits needed to name it among the possible cuts.
+        """
+        cdef Py_ssize_t at, best = -1, n_cuts = 0, n_known = self.table.n_known
+        if n_known < 2 or not at_least(self.known_weight, 2 * min_side):
+            return NOT_FOUND
+        cdef const double* entropies = self.table.find_cut_entropies(0, n_known)
+        cdef const double* weights = self.table.group_weights
+        cdef double margin = (TOLERANCE if self.is_c45 else ROUNDING) * self.table.weight
+        cdef double to_beat = self.known_entropy - margin, low = 0, best_low = 0
         for at in range(n_known - 1):
             low += weights[at]
-            if reaches(low, min_side) and reaches(self.known_weight - low, min_side):
+            if at_least(low, min_side) and at_least(self.known_weight - low, min_side):
                 n_cuts += 1
-                if spreads[at] < to_beat:
-                    best, best_low, to_beat = at, low, spreads[at] - margin
+                if entropies[at] < to_beat:
+                    best, best_low, to_beat = at, low, entropies[at] - margin
         if best < 0:
-            return NOTHING
-        cdef Offer offer = self.make_offer(
-            AT_CUT, spreads[best], xlogx(best_low) + xlogx(self.known_weight - best_low)
+            return NOT_FOUND
+        cdef Candidate candidate = self.score_split(
+            AT_CUT, entropies[best], xlogx(best_low) + xlogx(self.known_weight - best_low)
         )
-        offer.below, offer.above = self.tally.ranks[best], self.tally.ranks[best + 1]
+        candidate.below, candidate.above = self.table.ranks[best], self.table.ranks[best + 1]
         if not self.penalises_cuts:
-            return offer
-        cdef double n_trials = n_cuts
+            return candidate
+        cdef double n_charged = n_cuts
         if self.is_c50 and is_numeric:
-            n_trials = self.count_trials(&offer, n_cuts)
-        offer.gain -= log2(n_trials) / self.tally.weight
-        return offer if offer.gain - self.parting / self.tally.weight >= SLACK else NOTHING
+            n_charged = self.count_charged_cuts(&candidate, n_cuts)
+        candidate.gain -= log2(n_charged) / self.table.weight
+        if candidate.gain - self.missing_decrease / self.table.weight >= TOLERANCE:
+            return candidate
+        return NOT_FOUND
 
-    cdef double count_trials(self, const Offer* offer, Py_ssize_t n_cuts) noexcept nogil:
-        """C5.0 charges less for a cut in a wide gap, since few such gaps fit the range."""
+    cdef double count_charged_cuts(
+        self, const Candidate* candidate, Py_ssize_t n_cuts
+    ) noexcept nogil:
+        """Return the number of cuts by which C5.0 penalises a numeric split.
+
+        A cut between two distant values is charged less, since few intervals of that width fit in
+        the column's range at the node.
+        """
         cdef const double* values = (
-            self.tally.rows.lowest + self.tally.rows.value_start[self.column]
+            self.table.rows.lowest + self.table.rows.value_start[self.column]
         )
-        cdef double lowest = values[self.tally.ranks[0]]
-        cdef double highest = values[self.tally.ranks[self.tally.n_known - 1]]
-        cdef double n_gaps = (
-            (highest / 2 - lowest / 2) / (values[offer.above] / 2 - values[offer.below] / 2)
+        cdef double lowest = values[self.table.ranks[0]]
+        cdef double highest = values[self.table.ranks[self.table.n_known - 1]]
+        cdef double n_intervals = (
+            (highest / 2 - lowest / 2) / (values[candidate.above] / 2 - values[candidate.below] / 2)
         )
-        return n_gaps if n_gaps < n_cuts else n_cuts
+        return n_intervals if n_intervals < n_cuts else n_cuts
 
-    cdef Offer one_category(self) noexcept nogil:
-        """The category whose test against all the others has the highest ratio."""
-        cdef Offer offer, best = NOTHING
+    cdef Candidate find_best_category(self) noexcept nogil:
+        """Return the split of one category from the others that has the highest gain ratio."""
+        cdef Candidate candidate, best = NOT_FOUND
         cdef Py_ssize_t at, entry
-        cdef double weight, rest, part, whole, spread, terms
-        cdef double class_terms = xlogx(self.known_weight) - self.known_spread
-        for at in range(self.tally.n_known):
-            weight = self.tally.group_weights[at]
+        cdef double weight, rest, part, whole, entropy, terms
+        cdef double class_terms = xlogx(self.known_weight) - self.known_entropy
+        for at in range(self.table.n_known):
+            weight = self.table.group_weights[at]
             rest = self.known_weight - weight
-            if self.tally.n_known < 2 or not reaches(min(weight, rest), self.min_branch):
+            if self.table.n_known < 2 or not at_least(min(weight, rest), self.min_branch):
                 continue
             terms = xlogx(weight) + xlogx(rest)
-            spread = terms - class_terms
-            for entry in range(self.tally.first_entry[at], self.tally.first_entry[at + 1]):
-                part = self.tally.entry_weights[entry]
-                whole = self.tally.pooled[self.tally.entry_labels[entry]]
-                spread += xlogx(whole) - xlogx(part) - xlogx(whole - part)
-            offer = self.make_offer(ONE_CATEGORY, spread, terms)
-            if best.kind == NO_OFFER or ratio_of(&offer) > ratio_of(&best) + SLACK:
-                best = offer
-                best.below = self.tally.ranks[at]
+            entropy = terms - class_terms
+            for entry in range(self.table.first_entry[at], self.table.first_entry[at + 1]):
+                part = self.table.entry_weights[entry]
+                whole = self.table.pooled[self.table.entry_labels[entry]]
+                entropy += xlogx(whole) - xlogx(part) - xlogx(whole - part)
+            candidate = self.score_split(ONE_CATEGORY, entropy, terms)
+            if best.kind == NO_CANDIDATE or gain_ratio(&candidate) > gain_ratio(&best) + TOLERANCE:
+                best = candidate
+                best.below = self.table.ranks[at]
         return best
 
-    cdef Offer or_if_known(self, Offer offer) noexcept nogil:
-        """Where missing values have a branch, that alone may be the better test."""
-        if self.n_counted == self.tally.n_known or not reaches(
-            min(self.known_weight, self.tally.missing_weight()), self.min_branch
-        ):
-            return offer
-        cdef Offer plain = self.make_offer(IF_KNOWN, self.known_spread, xlogx(self.known_weight))
-        if plain.gain > 0 and ratio_of(&plain) > ratio_of(&offer) - ROUNDING:
-            return plain
-        return offer
+    cdef Candidate try_missing_split(self, Candidate candidate) noexcept nogil:
+        """Return the split of known from missing values if it is no worse, or else the candidate.
 
-    cdef double find_chi_square(self, Py_ssize_t* freedom) noexcept nogil:
-        """Pearson's statistic of groups by classes, and its degrees of freedom."""
+        That split is possible only where missing values have a branch of their own.
+        """
+        if self.n_counted == self.table.n_known or not at_least(
+            min(self.known_weight, self.table.missing_weight()), self.min_branch
+        ):
+            return candidate
+        cdef Candidate on_missing = self.score_split(
+            KNOWN_OR_MISSING, self.known_entropy, xlogx(self.known_weight)
+        )
+        if on_missing.gain > 0 and gain_ratio(&on_missing) > gain_ratio(&candidate) - ROUNDING:
+            return on_missing
+        return candidate
+
+    cdef double find_chi_square(self, Py_ssize_t* n_degrees) noexcept nogil:
+        """Return Pearson's statistic for the table, and set its degrees of freedom."""
         cdef Py_ssize_t at, entry
         cdef double part, total = 0
-        for at in range(self.tally.n_groups):
-            for entry in range(self.tally.first_entry[at], self.tally.first_entry[at + 1]):
-                part = self.tally.entry_weights[entry]
-                total += (part / self.tally.group_weights[at]) * (
-                    part / self.tally.totals[self.tally.entry_labels[entry]]
+        for at in range(self.table.n_groups):
+            for entry in range(self.table.first_entry[at], self.table.first_entry[at + 1]):
+                part = self.table.entry_weights[entry]
+                total += (part / self.table.group_weights[at]) * (
+                    part / self.table.totals[self.table.entry_labels[entry]]
                 )
-        freedom[0] = (self.tally.n_groups - 1) * (self.tally.n_labels - 1)
-        return self.tally.weight * (total - 1)
+        n_degrees[0] = (self.table.n_groups - 1) * (self.table.n_labels - 1)
+        return self.table.weight * (total - 1)

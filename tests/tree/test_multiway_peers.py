@@ -1,4 +1,4 @@
-"""Against Weka's J48 and R's C50: their recorded results, and the programs where installed."""
+"""Compare with the recorded results of Weka's J48 and R's C50, and run them where installed."""
 
 import functools
 import shutil
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from classic_tables import CATEGORICAL, N_CATEGORIES, count_nodes, data_file, draw_mixed
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import CATEGORICAL, N_CATEGORIES, count_nodes, draw_mixed, shared_file
 
 from treelearn import C45Classifier, C50Classifier
 
@@ -28,10 +28,10 @@ WEKA = Path("/usr/share/java/weka.jar")
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_recorded_sizes_and_training_accuracies(program, model, size, differing):
-    results = pd.read_csv(shared_file("..", "reference", "classic.csv"), index_col="dataset")
+    results = pd.read_csv(data_file("..", "reference", "classic.csv"), index_col="dataset")
     found = []
     for name, result in results[results["program"] == program].iterrows():
-        X = pd.read_parquet(shared_file("classic", f"{name}.parquet"))
+        X = pd.read_parquet(data_file("classic", f"{name}.parquet"))
         y = X.pop("target")
         n_right = (model.fit(X, y).predict(X) == y).sum()
         n_parts = len(model.rules_) if size == "rules" else model.get_n_leaves()
@@ -91,7 +91,7 @@ LOCAL = "C50::C5.0Control(noGlobalPruning = TRUE"
 C50_SCRIPT = """
 d <- read.csv("{path}")
 for (j in 4:7) d[[j]] <- factor(d[[j]], ordered = {ordered} && j < 7)
-costs <- matrix(c({costs}), nlevels(d$y), dimnames = list(categories(d$y), categories(d$y)))
+costs <- matrix(c({costs}), nlevels(d$y), dimnames = list(levels(d$y), levels(d$y)))
 model <- C50::C5.0(d[1:6], d$y, {arguments})
 cat(as.integer(predict(model, d[1:6])) - 1)
 if (is.null(model$costMatrix)) cat("", t(predict(model, d[1:6], type = "prob")))
@@ -131,9 +131,11 @@ def test_c50_predicts_the_same(tmp_path, n_classes, arguments, options):
         costs=",".join(map(str, costs.ravel())),
         arguments=arguments,
     )
-    labels, shares = np.split(np.array(run("Rscript", "-e", script).split(), float), [len(y)])
+    labels, probabilities = np.split(
+        np.array(run("Rscript", "-e", script).split(), float), [len(y)]
+    )
     X = X.astype({c: pd.CategoricalDtype(range(N_CATEGORIES[c]), ordered) for c in CATEGORICAL})
     model = C50Classifier(**options).fit(X, y)
     assert_array_equal(model.predict(X), labels)
-    if len(shares) and not model.rules:
-        assert_allclose(model.predict_proba(X).ravel(), shares, atol=1e-4)
+    if len(probabilities) and not model.rules:
+        assert_allclose(model.predict_proba(X).ravel(), probabilities, atol=1e-4)

@@ -1,4 +1,4 @@
-"""Tables for the tests of ID3, C4.5 and C5.0."""
+"""Textbook and random tables for the tests of ID3, C4.5, C5.0 and their measures."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ APPS = pd.DataFrame(
 )
 APP = ["Pokemon Go", "WhatsApp", "Snapchat", "WhatsApp", "Pokemon Go", "Pokemon Go"]
 
-# Quinlan's Saturday mornings.
+# This is the weather table of Quinlan's ID3 paper, whose labels are PLAYS.
 WEATHER = pd.DataFrame(
     {
         "outlook": [{"s": "sunny", "o": "overcast", "r": "rainy"}[c] for c in "ssorrrossrsoor"],
@@ -28,7 +28,7 @@ MEASURED_WEATHER = WEATHER.assign(
     temperature=[85, 80, 83, 70, 68, 65, 64, 72, 69, 75, 75, 72, 81, 71],
     humidity=[85, 90, 86, 96, 80, 70, 65, 95, 70, 80, 70, 90, 75, 91],
 )
-GAPPED_WEATHER = MEASURED_WEATHER.assign(outlook=WEATHER["outlook"].mask(WEATHER.index == 11))
+WEATHER_WITH_MISSING = MEASURED_WEATHER.assign(outlook=WEATHER["outlook"].mask(WEATHER.index == 11))
 PLAYS = np.array([{"y": "yes", "n": "no"}[c] for c in "nnyyynynyyyyyn"])
 
 N_CATEGORIES = [0, 0, 0, 2, 3, 6]
@@ -36,7 +36,7 @@ CATEGORICAL = [3, 4, 5]
 
 
 def draw_mixed(seed, n_rows=200, missing=0.0, n_classes=3):
-    """Three numeric and three coded columns, with noisy labels that all of them bear on."""
+    """Return three numeric and three categorical columns, and noisy labels that depend on all."""
     rng = np.random.default_rng(seed)
     numbers = [rng.integers(0, n, n_rows) for n in (200, 8)]
     numbers.append(rng.integers(1, 40, n_rows) * (rng.random(n_rows) < 0.3))
@@ -53,8 +53,8 @@ def count_nodes(model):
     return len(model._model.forest.kind)
 
 
-def shared_file(*parts):
-    """A path from the folder of data sets. The test is skipped without it."""
+def data_file(*parts):
+    """Return a path relative to the folder of data sets, or skip the test if it is absent."""
     path = Path(os.environ.get("TREELEARN_DATA", ""), *parts)
     if "TREELEARN_DATA" not in os.environ or not path.exists():
         pytest.skip(f"TREELEARN_DATA has no {Path(*parts)}")

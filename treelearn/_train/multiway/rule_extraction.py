@@ -1,4 +1,7 @@
-"""Draft a rule from the path to each node of a tree, and simplify it."""
+"""Extract a candidate rule from the path to each node of a tree, and simplify it.
+
+This is the first half of C5.0's rule search. ``rule_search`` then chooses among the candidates.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,49 +16,56 @@ from treelearn._model.forest import Forest, NodeKind
 from treelearn._model.rules import Condition
 from treelearn._model.votes import choose_classes
 from treelearn._train.multiway.columns import Role
-from treelearn._train.multiway.covering import Simplifier
-from treelearn._train.multiway.fitting import Job
+from treelearn._train.multiway.covering import RuleSimplifier
+from treelearn._train.multiway.fitting import TreeInputs
 
-# A rule must cover about a row, and do about as well as a guess of its class.
-_LEAST_COVERAGE = 0.99
-_LEAST_LIFT = 0.95
+# A rule must cover about one row's weight.
+_MIN_COVERAGE = 0.99
+# A rule's lift, which is its confidence divided by its class's prior, must reach this.
+_MIN_LIFT = 0.95
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class CandidateRule:
+    """A simplified rule, with the training rows that it covers."""
+
     conditions: tuple[Condition, ...]
     label: int
     rows: NDArray[np.int32]
-    #: The weights covered, with errors at their cost.
+    #: These are the covered weights of the rule's class and of the others. Errors count at their
+    #: cost.
     right: float
     wrong: float
+    #: This is the length of the rule's description.
     bits: float
 
     @property
     def vote(self) -> int:
-        """The confidence in thousandths."""
+        """Return the rule's confidence in thousandths."""
         return int(1000 * (self.right + 1) / (self.right + self.wrong + 2) + 0.5 + 1e-9)
 
 
-class Drafter:
-    def __init__(self, job: Job, tree: Forest) -> None:
-        self.job, self.tree, self.first_key = job, tree, starts_of(tree.n_keys)
+class RuleExtractor:
+    """The source of candidate rules from one pruned tree, whose values are class counts."""
+
+    def __init__(self, inputs: TreeInputs, tree: Forest) -> None:
+        self.inputs, self.tree, self.first_key = inputs, tree, starts_of(tree.n_keys)
         self.values = {
-            c: job.data.table.column(c) for c in set(tree.column[~tree.is_leaf].tolist())
+            c: inputs.data.table.column(c) for c in set(tree.column[~tree.is_leaf].tolist())
         }
         self.category_bits: dict[int, float] = {}
-        self.column_bits = math.log2(int(np.count_nonzero(job.columns.roles)) or 1)
+        self.column_bits = math.log2(int(np.count_nonzero(inputs.columns.roles)) or 1)
 
-    def draft_all(self) -> list[Draft]:
-        """The distinct rules that pay for their description, children's before parents'."""
-        job, tree = self.job, self.tree
-        class_weights = np.bincount(job.classes, job.weights, job.settings.n_classes)
-        simplifier = Simplifier(
-            job.classes, job.weights, class_weights, job.settings.error_costs, tree.depths().max()
+    def extract_all(self) -> list[CandidateRule]:
+        """Return the distinct rules that are worth their description, children before parents."""
+        inputs, tree, settings = self.inputs, self.tree, self.inputs.settings
+        class_weights = np.bincount(inputs.classes, inputs.weights, settings.n_classes)
+        simplifier = RuleSimplifier(
+            inputs.classes, inputs.weights, class_weights, settings.error_costs, tree.depths().max()
         )
-        labels = choose_classes(job.as_model(tree).forest.value, job.settings.costs)[0].tolist()
+        labels = choose_classes(inputs.as_model(tree).forest.value, settings.costs)[0].tolist()
         priors = (class_weights / class_weights.sum()).clip(min=1e-300)
-        drafts: dict[tuple[int, frozenset[Condition]], Draft] = {}
+        candidates: dict[tuple[int, frozenset[Condition]], CandidateRule] = {}
         for node, path, is_descending in self._walk():
             if is_descending:
                 holds = path[-1].holds(self.values[path[-1].column])
@@ -65,39 +75,46 @@ class Drafter:
                 conditions, label = tuple(path[depth] for depth in depths), labels[node]
                 lift = (right + 1) / (right + wrong + 2) / priors[label]
                 key = label, frozenset(conditions)
-                if right + wrong > _LEAST_COVERAGE and lift >= _LEAST_LIFT and key not in drafts:
-                    # Conditions may come in any order, but their number must be told.
+                if right + wrong > _MIN_COVERAGE and lift >= _MIN_LIFT and key not in candidates:
+                    # The order of k conditions carries no information, which saves log2(k!) bits,
+                    # but stating their number costs log2(k).
                     bits -= math.lgamma(len(conditions)) / math.log(2)
-                    drafts[key] = Draft(
+                    candidates[key] = CandidateRule(
                         conditions, label, simplifier.list_rows(), right, wrong, bits
                     )
-        return list(drafts.values())
+        return list(candidates.values())
 
-    def trim(self, draft: Draft) -> tuple[Condition, ...]:
-        """Its conditions, without the categories that none of its rows has."""
+    def narrow_conditions(self, candidate: CandidateRule) -> tuple[Condition, ...]:
+        """Return a rule's conditions without the nominal categories that none of its rows has."""
         return tuple(
-            Condition.on_categories(each.column, np.unique(self.values[each.column][draft.rows]))
-            if each.operator == "in" and self.job.columns.roles[each.column] != Role.ORDERED
+            Condition.on_categories(
+                each.column, np.unique(self.values[each.column][candidate.rows])
+            )
+            if each.operator == "in" and self.inputs.columns.roles[each.column] != Role.ORDERED
             else each
-            for each in draft.conditions
+            for each in candidate.conditions
         )
 
     def _walk(self) -> Iterator[tuple[int, list[Condition], bool]]:
-        """Each node that is not too light, with its path: on the way down, and on the way up."""
+        """Yield each node below the root with its path, on the way down and on the way up.
+
+        The flag is true on the way down. The path is one list, which changes as the walk goes on.
+        """
         path: list[Condition] = []
-        waiting = [(0, self._branches(0, path))]
-        while waiting:
-            if (branch := next(waiting[-1][1], None)) is not None:
+        stack = [(0, self._branches(0, path))]
+        while stack:
+            if (branch := next(stack[-1][1], None)) is not None:
                 path.append(branch[1])
                 yield branch[0], path, True
-                waiting.append((branch[0], self._branches(branch[0], path)))
+                stack.append((branch[0], self._branches(branch[0], path)))
                 continue
-            node = waiting.pop()[0]
+            node = stack.pop()[0]
             if path:
                 yield node, path, False
                 path.pop()
 
     def _branches(self, node: int, path: list[Condition]) -> Iterator[tuple[int, Condition]]:
+        """Yield each child of a node that has a weight of at least 1, with its rule condition."""
         tree = self.tree
         column, threshold = int(tree.column[node]), float(tree.threshold[node])
         first, n_children = int(tree.first_child[node]), int(tree.n_children[node])
@@ -118,25 +135,28 @@ class Drafter:
             else:
                 others = tree.key[keys][tree.key_child[keys] != child]
                 condition = Condition.on_categories(
-                    column, self._categories_but(column, others, path)
+                    column, self._remaining_categories(column, others, path)
                 )
             yield first + child, condition
 
-    def _categories_but(
+    def _remaining_categories(
         self, column: int, others: NDArray[np.float64], path: list[Condition]
     ) -> NDArray[np.intp]:
-        """A column's categories without some, and without those that subsets on the path rule out."""
-        categories = np.arange(self.job.columns.ranks.n_ranks[column])
-        if self.job.columns.roles[column] != Role.ORDERED:
+        """Return a column's categories, less `others` and any that subsets on the path exclude."""
+        categories = np.arange(self.inputs.columns.ranks.n_ranks[column])
+        if self.inputs.columns.roles[column] != Role.ORDERED:
             for earlier in path:
                 if earlier.column == column and earlier.operator == "in":
                     categories = np.array(earlier.categories)
         return np.setdiff1d(categories, others)
 
     def _count_bits(self, condition: Condition) -> float:
-        """The length of a condition's description."""
+        """Return the length of a condition's description."""
         column, n_categories = condition.column, len(condition.categories)
-        n_ranks, role = int(self.job.columns.ranks.n_ranks[column]), self.job.columns.roles[column]
+        n_ranks, role = (
+            int(self.inputs.columns.ranks.n_ranks[column]),
+            self.inputs.columns.roles[column],
+        )
         if condition.operator in ("is missing", "is not missing"):
             bits = 1.0
         elif role == Role.NUMERIC:
@@ -156,8 +176,9 @@ class Drafter:
         return self.column_bits + bits
 
     def _find_category_bits(self, column: int) -> float:
+        """Return the bits needed to name one category, which is the entropy of its column."""
         if column not in self.category_bits:
             codes = np.nan_to_num(self.values[column] + 1).astype(np.intp)
-            sizes = np.bincount(codes, self.job.data.sizes)
+            sizes = np.bincount(codes, self.inputs.data.sizes)
             self.category_bits[column] = entr(sizes[1:] / sizes.sum()).sum() / math.log(2)
         return self.category_bits[column]

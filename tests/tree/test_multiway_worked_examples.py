@@ -1,9 +1,17 @@
-"""Textbook cases."""
+"""Check ID3, C4.5, C5.0 and the measures on textbook examples."""
 
 import numpy as np
 import pytest
+from classic_tables import (
+    APP,
+    APPS,
+    MEASURED_WEATHER,
+    PLAYS,
+    WEATHER,
+    WEATHER_WITH_MISSING,
+    count_nodes,
+)
 from numpy.testing import assert_allclose
-from problems import APP, APPS, GAPPED_WEATHER, MEASURED_WEATHER, PLAYS, WEATHER, count_nodes
 from sklearn.datasets import load_iris
 
 from treelearn import C45Classifier, C50Classifier, CARTClassifier, ID3Classifier
@@ -18,7 +26,7 @@ from treelearn.measures import (
 )
 
 
-def columns_tested(model):
+def split_columns(model):
     columns = model._model.forest.column
     return model.feature_names_in_[columns[columns >= 0]].tolist()
 
@@ -42,7 +50,7 @@ def test_measures_of_the_app_table():
     ids=str,
 )
 def test_trees_of_the_app_table(model, expected):
-    assert columns_tested(model.fit(APPS, APP)) == expected
+    assert split_columns(model.fit(APPS, APP)) == expected
 
 
 def test_cats_and_dogs():
@@ -64,7 +72,7 @@ def test_measures_of_the_weather():
     assert_allclose(gains, [0.246750, 0.029223, 0.151836, 0.048127], atol=1e-6)
     assert_allclose(ratios, [0.156428, 0.018773, 0.151836, 0.048849], atol=1e-6)
     measures = information_gain, split_information, gain_ratio
-    found = [measure(GAPPED_WEATHER["outlook"], PLAYS) for measure in measures]
+    found = [measure(WEATHER_WITH_MISSING["outlook"], PLAYS) for measure in measures]
     assert_allclose(found, [0.199041, 1.809200, 0.110016], atol=1e-6)
 
 
@@ -72,7 +80,7 @@ def test_measures_of_the_weather():
 def test_the_weather_tree(cls):
     model = cls().fit(WEATHER, PLAYS)
     assert (model.get_n_leaves(), count_nodes(model), model.score(WEATHER, PLAYS)) == (5, 8, 1)
-    assert columns_tested(model) == ["outlook", "windy", "humidity"]
+    assert split_columns(model) == ["outlook", "windy", "humidity"]
     gains = np.array([14 * 0.246750, 0, 5 * 0.970951, 5 * 0.970951])
     assert_allclose(model.feature_importances_, gains / gains.sum(), atol=1e-6)
 
@@ -82,11 +90,9 @@ def test_c50_adds_one_row_of_the_prior():
     assert overcast[0, 1] == pytest.approx(0.928571, abs=1e-6)
 
 
-@pytest.mark.parametrize(("level", "first"), [(0.09, []), (0.1, ["humidity"]), (0.18, ["outlook"])])
-def test_chi_square_bars_the_columns_that_may_be_independent(category, first):
-    assert (
-        columns_tested(ID3Classifier(significance_level=category).fit(WEATHER, PLAYS))[:1] == first
-    )
+@pytest.mark.parametrize(("alpha", "first"), [(0.09, []), (0.1, ["humidity"]), (0.18, ["outlook"])])
+def test_chi_square_bars_the_columns_that_may_be_independent(alpha, first):
+    assert split_columns(ID3Classifier(significance_level=alpha).fit(WEATHER, PLAYS))[:1] == first
 
 
 @pytest.mark.parametrize(("threshold", "expected"), [("observed", 75), ("midpoint", 77.5)])
@@ -97,8 +103,8 @@ def test_a_threshold_moves_to_a_value_of_the_whole_table(threshold, expected):
     assert thresholds[~np.isnan(thresholds)].tolist() == [expected]
 
 
-def test_a_missing_outlook_is_shared():
-    tree = C45Classifier().fit(GAPPED_WEATHER, PLAYS)._model.forest
+def test_a_missing_outlook_is_distributed():
+    tree = C45Classifier().fit(WEATHER_WITH_MISSING, PLAYS)._model.forest
     assert_allclose(sorted(tree.weight[tree.is_leaf]), [2, 2.38, 3, 3.23, 3.38], atol=5e-3)
 
 
@@ -117,6 +123,6 @@ def test_c45_on_iris():
 
 
 @pytest.mark.parametrize("cls", [ID3Classifier, C45Classifier, C50Classifier])
-def test_exclusive_or_has_no_first_test(cls):
+def test_exclusive_or_has_no_first_split(cls):
     X = [["a", "a"], ["a", "b"], ["b", "a"], ["b", "b"]] * 10
     assert cls().fit(X, [0, 1, 1, 0] * 10).get_n_leaves() == 1

@@ -1,12 +1,12 @@
-"""C5.0's subsets, ordered cuts, costs, winnowing, soft thresholds and boosting."""
+"""Test C5.0's subsets, ordered cuts, costs, winnowing, soft thresholds and boosting."""
 
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+from classic_tables import CATEGORICAL, draw_mixed
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import CATEGORICAL, draw_mixed
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 
 from treelearn import C45Classifier, C50Classifier
@@ -22,7 +22,7 @@ def held_out_problem(n_classes=3, missing=0.05):
 
 
 @pytest.mark.parametrize("n_categories", [12, 400, 3000])
-def test_categories_that_act_alike_share_a_subtree(n_categories):
+def test_categories_that_act_alike_take_one_branch(n_categories):
     rng = np.random.default_rng(0)
     category, x = np.arange(24_000) % n_categories, rng.random(24_000)
     y = np.where(category % 3 == 0, 2, (x > 0.5) & (category % 3 == 1))
@@ -134,9 +134,9 @@ def test_a_soft_threshold_blends_between_its_bounds():
     assert 10 < lower < centre < upper < 30
     assert upper - lower > 1
     grid = np.linspace(0, 39, 157)
-    share = np.interp(grid, [lower, centre, upper], [0, 0.5, 1])
-    shares, weights = tree.value[1:, 1], tree.weight[1:]
-    mixed, weight = (low + share * (high - low) for low, high in (shares, weights))
+    high_fraction = np.interp(grid, [lower, centre, upper], [0, 0.5, 1])
+    probabilities, weights = tree.value[1:, 1], tree.weight[1:]
+    mixed, weight = (low + high_fraction * (high - low) for low, high in (probabilities, weights))
     expected = (mixed * weight + y.mean()) / (weight + 1)
     assert_allclose(soft.predict_proba(grid[:, None])[:, 1], expected)
     assert_array_equal(soft.apply(x[:, None]), hard.apply(x[:, None]))

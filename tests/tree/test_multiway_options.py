@@ -1,10 +1,10 @@
-"""What ID3, C4.5 and C5.0 share, and the options of the first two."""
+"""Test the options that ID3, C4.5 and C5.0 have in common, and those of ID3 and C4.5 alone."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from classic_tables import CATEGORICAL, PLAYS, WEATHER, count_nodes, draw_mixed
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import CATEGORICAL, PLAYS, WEATHER, count_nodes, draw_mixed
 from scipy.sparse import csr_array
 
 from treelearn import C45Classifier, C50Classifier, ID3Classifier
@@ -52,7 +52,7 @@ def test_class_weights_count_by_their_ratio(cls):
     assert heavy.predict(X).mean() > cls().fit(X, y).predict(X).mean()
 
 
-def test_id3_tests_a_column_once_on_a_path():
+def test_id3_splits_on_a_column_once_on_a_path():
     tree = fit_tree(ID3Classifier, discretization="quantile")
     above = tree.fold_ancestors(1 << tree.column.clip(0), np.bitwise_or, 0)
     assert not (above >> tree.column.clip(0) & 1)[~tree.is_leaf].any()
@@ -81,7 +81,7 @@ def test_an_empty_branch_predicts_as_its_parent(cls):
     assert_allclose(model.predict_proba([["a", "r"]]), [[0.75, 0.25, 0]])
 
 
-def test_id3_stops_at_a_test_that_met_no_missing_value():
+def test_id3_stops_at_a_split_that_met_no_missing_value():
     model = ID3Classifier().fit(WEATHER, PLAYS)
     later = WEATHER[:2].assign(outlook=["fog", "sunny"], humidity=None)
     assert_allclose(model.predict_proba(later), [[5 / 14, 9 / 14], [0.6, 0.4]])
@@ -106,15 +106,15 @@ def test_too_many_empty_branches_are_left_out_and_predict_alike(is_numeric):
     model = ID3Classifier(discretization="quantile", max_bins=300)
     model.set_params(categorical_features=[0] if is_numeric else "all").fit(X, y)
     assert (model.get_n_leaves(), model.score(X, y)) == (600, 1)
-    shares = model.predict_proba(np.c_[X[:600, 0], np.roll(X[:600, 1], 20)])
-    assert_allclose(np.sort(shares)[:, -2:], 0.5)
+    probabilities = model.predict_proba(np.c_[X[:600, 0], np.roll(X[:600, 1], 20)])
+    assert_allclose(np.sort(probabilities)[:, -2:], 0.5)
 
 
 @each_pruner
 def test_missing_values_get_a_branch_only_where_training_had_them(cls):
     X, y = draw_mixed(0)
     later = draw_mixed(1, missing=0.3)[0]
-    found, expected = (cls(missing=rule).fit(X, y) for rule in ("branch", "distribute"))
+    found, expected = (cls(missing=method).fit(X, y) for method in ("branch", "distribute"))
     assert_allclose(found.predict_proba(later), expected.predict_proba(later))
 
 
@@ -173,10 +173,10 @@ def test_laplace_changes_probabilities_but_no_label():
 def test_a_column_of_very_many_categories(cls, n_classes):
     rng = np.random.default_rng(0)
     codes = rng.permutation(60_000) % 20_000
-    X = pd.DataFrame({"level": pd.Categorical(codes), "noise": rng.normal(size=len(codes))})
+    X = pd.DataFrame({"code": pd.Categorical(codes), "noise": rng.normal(size=len(codes))})
     y = codes % n_classes
-    X.loc[::10, "level"] = None
-    model = cls().fit(X[["level"]] if cls is C45Classifier else X, y)
-    known = X["level"].notna()
+    X.loc[::10, "code"] = None
+    model = cls().fit(X[["code"]] if cls is C45Classifier else X, y)
+    known = X["code"].notna()
     assert model.score(X.loc[known, model.feature_names_in_], y[known]) > 0.99
     assert count_nodes(model) < 21_000

@@ -1,4 +1,4 @@
-"""Properties that hold under any options, on small and awkward tables."""
+"""Test what must hold for ID3, C4.5 and C5.0 under any options, on small, awkward tables."""
 
 import pickle
 import warnings
@@ -77,15 +77,15 @@ def check_problem(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", ".*looks like an identifier")
-        shares = model.fit(X, y, weights).predict_proba(later)
-        assert shares.min() >= 0
-        assert_allclose(shares.sum(axis=1), 1)
+        probabilities = model.fit(X, y, weights).predict_proba(later)
+        assert probabilities.min() >= 0
+        assert_allclose(probabilities.sum(axis=1), 1)
         assert np.isin(model.predict(later), y).all()
         assert model.feature_importances_.sum() == 0 or np.isclose(
             model.feature_importances_.sum(), 1
         )
         assert_array_equal(
-            pickle.loads(pickle.dumps(model)).predict_proba(csr_array(later)), shares
+            pickle.loads(pickle.dumps(model)).predict_proba(csr_array(later)), probabilities
         )
         if hasattr(model, "get_depth"):
             assert model.get_depth() <= (model.max_depth or len(X))
@@ -93,7 +93,7 @@ def check_problem(seed):
             assert all(rule["conditions"] for rule in model.rules_)
         if weights is None or weights.dtype.kind == "i":
             assert_allclose(
-                model.fit(csr_array(X), y, weights).predict_proba(later), shares, atol=1e-7
+                model.fit(csr_array(X), y, weights).predict_proba(later), probabilities, atol=1e-7
             )
 
 

@@ -1,4 +1,4 @@
-"""The measures against their definitions, and against the growers."""
+"""Compare the measures with their definitions, and with the gains in fitted trees."""
 
 import functools
 
@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from classic_tables import CATEGORICAL, draw_mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from problems import CATEGORICAL, draw_mixed
 from scipy.sparse import csr_array
 from scipy.stats import entropy as nats
 from sklearn.feature_selection import SelectKBest
@@ -28,8 +28,8 @@ from treelearn.measures import (
 )
 
 
-def plain_fall(impurity, branches, y, weights):
-    """Rows of branch NaN are left out, but for their part of the weight."""
+def plain_decrease(impurity, branches, y, weights):
+    """Return the decrease in impurity. Rows whose branch is NaN count only in the total weight."""
 
     def total(rows):
         counts = np.bincount(y[rows], weights[rows], 1)
@@ -46,15 +46,15 @@ def test_each_measure_is_its_definition(seed, categorical, missing):
     n_rows = rng.integers(1, 60)
     x = rng.choice([np.nan, *range(rng.integers(0, 30))], n_rows)
     y, weights = rng.integers(0, rng.integers(1, 9), n_rows), rng.uniform(0.1, 3, n_rows)
-    tests = [x] if categorical else [x > t for t in [*np.unique(x[x == x]), np.inf]]
-    tests = [np.where(np.isnan(x), np.nan if missing == "distribute" else -1, t) for t in tests]
+    splits = [x] if categorical else [x > t for t in [*np.unique(x[x == x]), np.inf]]
+    splits = [np.where(np.isnan(x), np.nan if missing == "distribute" else -1, t) for t in splits]
     options = {"sample_weight": weights, "categorical": categorical, "missing": missing}
 
-    gain = max(plain_fall(functools.partial(nats, base=2), t, y, weights) for t in tests)
+    gain = max(plain_decrease(functools.partial(nats, base=2), t, y, weights) for t in splits)
     assert information_gain(x, y, **options) == pytest.approx(gain, abs=1e-9)
-    fall = max(plain_fall(lambda p: 1 - p @ p, t, y, weights) for t in tests)
+    decrease = max(plain_decrease(lambda p: 1 - p @ p, t, y, weights) for t in splits)
     before = gini(y, sample_weight=weights)
-    assert gini_index(x, y, **options) == pytest.approx(before - fall, abs=1e-9)
+    assert gini_index(x, y, **options) == pytest.approx(before - decrease, abs=1e-9)
     split = split_information(x, y, sample_weight=weights, categorical=categorical)
     assert gain_ratio(x, y, **options) * split == pytest.approx(gain, abs=1e-9)
     if categorical:
