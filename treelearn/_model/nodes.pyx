@@ -1,4 +1,9 @@
-"""The tree record as compiled code writes and reads it."""
+"""Write and read a `Forest` from compiled code.
+
+A `Forest` has one NumPy array for each field of a node. Growers do not know the number of nodes in
+advance, so they append `Node` structs to a `ForestBuilder`, which copies them into those arrays at
+the end. Predictors read the arrays through the raw pointers of a `ForestView`.
+"""
 
 cimport cython
 from libc.math cimport NAN
@@ -18,7 +23,7 @@ cdef Node NEW_LEAF = Node(LEAF, -1, 0, 0, 0, 0, 0, 0, NAN, 0, NAN, 0)
 
 @cython.final
 cdef class ForestBuilder:
-    """Collects trees node by node. A node with a test but no children ends as a leaf."""
+    """Trees under construction. A node that gets a test but no children becomes a leaf."""
 
     def __cinit__(self, Py_ssize_t n_values):
         self.n_values = n_values
@@ -30,7 +35,7 @@ cdef class ForestBuilder:
         free(self.trees.items)
 
     cdef int start_tree(self, int first_output) except -1 nogil:
-        """Begin a tree that is one leaf, node 0."""
+        """Begin a new tree, whose only node is the leaf numbered 0."""
         cdef TreeStart* trees = <TreeStart*>reserve(
             &self.trees, self.n_trees + 1, sizeof(TreeStart)
         )
@@ -40,6 +45,7 @@ cdef class ForestBuilder:
         return self.add_leaves(1)
 
     cdef int add_leaves(self, Py_ssize_t count) except -1 nogil:
+        """Append leaves to the current tree, and return the number of the first."""
         cdef Py_ssize_t index, first = self.n_nodes - self.root
         if first + count > INT32_MAX:
             with gil:
@@ -53,14 +59,17 @@ cdef class ForestBuilder:
         return first
 
     cdef int add_children(self, int parent, int count) except -1 nogil:
-        """Give a node its children, and return the first."""
+        """Give a node its children, and return the number of the first."""
         cdef int first = self.add_leaves(count)
         self.node(parent).first_child = first
         self.node(parent).n_children = count
         return first
 
     cdef int add_branch(self, int node, double key, int child) except -1 nogil:
-        """Extend a node's table. Its keys come in ascending order, with no other's between."""
+        """Append a key and its child to a node's list.
+
+        A node's keys must be added in ascending order, with no other node's keys in between.
+        """
         cdef Branch* branches = <Branch*>reserve(
             &self.branches, self.n_branches + 1, sizeof(Branch)
         )
@@ -72,12 +81,13 @@ cdef class ForestBuilder:
         return 0
 
     def to_forest(self):
+        """Copy all the trees into a new `Forest`."""
         cdef Py_ssize_t n = self.n_nodes, index, at, n_keys = 0
         cdef Node* nodes = <Node*>self.nodes.items
         cdef TreeStart* trees = <TreeStart*>self.trees.items
         for index in range(n):
             if nodes[index].n_children == 0:
-                clear_test(&nodes[index])
+                make_leaf(&nodes[index])
             n_keys += nodes[index].n_keys
         forest = empty_forest(self.n_trees, n, n_keys, self.n_values)
 
@@ -102,7 +112,8 @@ cdef class ForestBuilder:
         return forest
 
 
-cdef void clear_test(Node* node) noexcept:
+cdef void make_leaf(Node* node) noexcept:
+    """Reset a node to a leaf, keeping only its weight and impurity."""
     cdef double weight = node.weight, impurity = node.impurity
     node[0] = NEW_LEAF
     node.weight, node.impurity = weight, impurity
@@ -153,11 +164,12 @@ cdef empty_forest(Py_ssize_t n_trees, Py_ssize_t n_nodes, Py_ssize_t n_keys, Py_
 
 
 cdef void* keep_as(array, dtype, Arena arena) except? NULL:
-    # An array from a pickle may have another machine's byte order.
+    """Return an array's data in the given dtype. A pickle may have a foreign byte order."""
     return arena.keep(np.ascontiguousarray(array, dtype))
 
 
 cdef ForestView view_forest(forest, Arena arena) except *:
+    """Return pointers into a forest's arrays, which stay valid as long as the arena lives."""
     cdef ForestView view
     view.n_trees = len(forest.n_nodes)
     view.n_nodes, view.n_values = forest.value.shape

@@ -33,29 +33,37 @@ from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._model.votes import choose_classes, samme_decision, weighted_median
 from treelearn._runtime.seeds import derive_seed
-from treelearn._train.boosting.adaboost import R2_LOSSES, Fit, Floats, Round, boost_r2, boost_samme
+from treelearn._train.boosting.adaboost import (
+    R2_LOSSES,
+    FitLearner,
+    Floats,
+    Round,
+    boost_r2,
+    boost_samme,
+)
 from treelearn.ensemble._weak_learners import (
-    OtherEstimators,
-    RankedTrees,
-    ask,
+    CartFitter,
+    EstimatorFitter,
     is_plain_cart,
-    list_answers,
+    list_node_predictions,
+    predict_encoded,
 )
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
 _PARAMETERS = """\
     n_estimators : int, default=50
-        The most rounds. Boosting stops at a learner that is perfect, or no better than chance.
+        The maximum number of rounds. Boosting stops early at a learner that is perfect, or no
+        better than chance.
     learning_rate : float, default=1.0
-        A factor on each learner's weight, and so on how far it shifts the rows' weights.
+        This multiplies each learner's weight, and so limits how far it shifts the rows' weights.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Names, positions
-        or a mask add other columns to them. Another estimator than a plain CART must be told
-        itself.
+        Text and categorical columns are always split by subsets of their categories. Give names,
+        positions or a mask to treat other columns as categorical too. This applies only to a plain
+        CART: any other estimator needs its own setting.
     n_jobs : int, default=-1
-        The threads that rank the table and predict with a plain CART. -1 uses all.
+        The number of threads that rank the table and predict, for a plain CART. -1 uses all cores.
     random_state : int or RandomState, default=None
-        Seeds every learner, and a regressor's draws of rows.
+        The seed for every learner, and for a regressor's bootstrap samples.
     verbose : int, default=0
         Show a progress bar with the latest error."""
 
@@ -65,15 +73,15 @@ _ATTRIBUTES = """\
     estimators_ : list
         The fitted learners.
     estimator_weights_, estimator_errors_ : ndarray of shape (n_learners,)
-        Their weights, and their weighted errors on the training rows.
+        The learners' weights, and their weighted errors on the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         The weighted mean of the learners' importances.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any."""
+        The names of the columns, if ``X`` had any."""
 
-_PREDICTION = """
+_X_PARAMETER = """
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
@@ -81,12 +89,19 @@ _PREDICTION = """
 """
 
 
-def _takes_a_table(method: Any) -> Any:
-    method.__doc__ = method.__doc__ and method.__doc__.replace("\n", "\n" + _PREDICTION, 1)
+def _document_x(method: Any) -> Any:
+    """Insert the description of `X` after the first line of a method's docstring."""
+    method.__doc__ = method.__doc__ and method.__doc__.replace("\n", "\n" + _X_PARAMETER, 1)
     return method
 
 
 class _AdaBoost(TreeList, TreeEstimator):
+    """The parts of AdaBoost that are common to classification and regression.
+
+    Plain CARTs become the trees of one `Model`. Any other learners stay as fitted estimators, and
+    the model then has no trees and holds only their weights.
+    """
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "estimator": OneOf(None) | Instance(BaseEstimator, "a scikit-learn estimator"),
         "n_estimators": Integer(1, 2**31 - 1),
@@ -101,7 +116,7 @@ class _AdaBoost(TreeList, TreeEstimator):
     learning_rate: float
     n_jobs: int | None
     verbose: int
-    #: The fitted learners, unless they are trees of the model.
+    #: This holds the fitted learners, and is empty if they are the model's trees.
     _others: list[Any]
 
     @property
@@ -146,21 +161,21 @@ class _AdaBoost(TreeList, TreeEstimator):
         """
         with self._fitting():
             self.estimator_, self._seed = self._choose_learner(), self._draw_seed()
-            data, fit = self._prepare(X, y, sample_weight)
+            data, fit_learner = self._prepare_fitter(X, y, sample_weight)
             sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
             name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
             with tqdm(
                 total=n_rounds, desc=name, unit="round", disable=not self.verbose
             ) as progress:
-                for each in islice(self._boost(fit, data, sizes), n_rounds):
+                for each in islice(self._boost(fit_learner, data, sizes), n_rounds):
                     rounds.append(each)
                     progress.set_postfix(error=each.error, refresh=False)
                     progress.update()
-            self._keep(rounds, data)
+            self._store_rounds(rounds, data)
         return self
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """Give the accuracy, or a regressor's R2, after each round.
+        """Yield the accuracy, or a regressor's R2, after each round.
 
         Parameters
         ----------
@@ -194,11 +209,14 @@ class _AdaBoost(TreeList, TreeEstimator):
             raise ValueError(f"The estimator must be a {kind}. Got {self.estimator!r} instead.")
         return clone(self.estimator)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Fit]:
+    def _prepare_fitter(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[TrainingData, FitLearner]:
+        """Read the data, and return it with the function that fits one round's learner."""
         if is_plain_cart(self.estimator_):
             check_parameters(self.estimator_, self.estimator_._constraints)
             data = self._read_training_data(X, y, sample_weight)
-            return data, RankedTrees(self.estimator_, data, self._seed, self.n_jobs).fit
+            return data, CartFitter(self.estimator_, data, self._seed, self.n_jobs).fit
         if self._list_categorical() != "from_dtype":
             raise ValueError(
                 f"categorical_features cannot reach {self.estimator_!r}, which reads X itself."
@@ -208,12 +226,12 @@ class _AdaBoost(TreeList, TreeEstimator):
         check_input_names(self, X, reset=True)
         if data.labels:
             self._set_labels(data.labels)
-        return data, OtherEstimators(self.estimator_, X, data, self._seed).fit
+        return data, EstimatorFitter(self.estimator_, X, data, self._seed).fit
 
-    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+    def _boost(self, fit_learner: FitLearner, data: TrainingData, sizes: Floats) -> Iterator[Round]:
         raise NotImplementedError
 
-    def _keep(self, rounds: list[Round], data: TrainingData) -> None:
+    def _store_rounds(self, rounds: list[Round], data: TrainingData) -> None:
         learners = [each.learner for each in rounds]
         self._others = [] if isinstance(learners[0], Forest) else learners
         forest = ForestBuilder(1).to_forest() if self._others else Forest.concatenate(learners)
@@ -225,20 +243,19 @@ class _AdaBoost(TreeList, TreeEstimator):
             link=SAMME if data.labels else IDENTITY,
             combine="majority" if data.labels else "median",
             n_classes=data.labels.n_classes if data.labels else (),
-            tree_weights=np.array([each.say for each in rounds]),
+            tree_weights=np.array([each.vote_weight for each in rounds]),
         )
 
-    def _ask_each(self, X: Any) -> Iterator[NDArray[Any]]:
-        """Each learner's class codes or numbers."""
+    def _predict_by_learner(self, X: Any) -> Iterator[NDArray[Any]]:
+        """Yield each learner's predictions, as class codes or as numbers."""
         model = self._fitted_model()
         if self._others:
             check_input_names(self, X, reset=False)
-            return (ask(learner, X, getattr(self, "_labels", None)) for learner in self._others)
-        table, answers = (
-            self._read_table(X),
-            list_answers(model.forest, is_classifier=is_classifier(self)),
-        )
-        return iter(answers[model.find_leaves(table, self.n_jobs) + model.forest.roots()[:-1]].T)
+            labels = getattr(self, "_labels", None)
+            return (predict_encoded(learner, X, labels) for learner in self._others)
+        leaves = model.find_leaves(self._read_table(X), self.n_jobs) + model.forest.roots()[:-1]
+        by_node = list_node_predictions(model.forest, is_classifier=is_classifier(self))
+        return iter(by_node[leaves].T)
 
 
 class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
@@ -250,8 +267,9 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
     Parameters
     ----------
     estimator : classifier, default=None
-        Any that takes ``sample_weight``. None is ``CARTClassifier(max_depth=1)``. A CART without
-        pruning, ``class_weight`` or ``categorical_features`` is plain, and is far quicker.
+        The weak learner, whose ``fit`` must take ``sample_weight``. None means
+        ``CARTClassifier(max_depth=1)``. A plain CART, which is one without pruning,
+        ``class_weight`` or ``categorical_features``, is boosted far more quickly than the rest.
 {_PARAMETERS}
 
     Attributes
@@ -259,7 +277,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
     classes_ : ndarray
         The sorted labels.
     n_classes_ : int
-        Their number.
+        The number of classes.
 {_ATTRIBUTES}
 
     Examples
@@ -289,17 +307,17 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """The number of classes."""
         return self._fitted_model().n_classes[0]
 
-    @_takes_a_table
+    @_document_x
     def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the class with the most weight of votes.
+        """Predict the class that wins the learners' weighted vote.
 
         Returns
         -------
         ndarray of shape (n_samples,)
         """
-        return self._decide(self._count_votes(X))
+        return self._pick_labels(self._count_votes(X))
 
-    @_takes_a_table
+    @_document_x
     def predict_proba(self, X: Any) -> Floats:
         """Predict scikit-learn's probabilities, which rank rows well but lie close together.
 
@@ -309,7 +327,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """
         return self._fitted_model().link.apply(self._count_votes(X))
 
-    @_takes_a_table
+    @_document_x
     def predict_log_proba(self, X: Any) -> Floats:
         """Predict the logarithm of each class's probability.
 
@@ -319,9 +337,9 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """
         return np.log(self.predict_proba(X))
 
-    @_takes_a_table
+    @_document_x
     def decision_function(self, X: Any) -> Floats:
-        """Score each class by the votes for it, less a share of those against.
+        """Score each class by the votes for it, less a fraction of those against it.
 
         Returns
         -------
@@ -329,7 +347,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """
         return samme_decision(self._count_votes(X))
 
-    @_takes_a_table
+    @_document_x
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """Predict the class after each round.
 
@@ -337,9 +355,9 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         ------
         ndarray of shape (n_samples,)
         """
-        return map(self._decide, self._count_votes_by_round(X))
+        return map(self._pick_labels, self._count_votes_by_round(X))
 
-    @_takes_a_table
+    @_document_x
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """Predict the probabilities after each round.
 
@@ -349,7 +367,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """
         return map(self._fitted_model().link.apply, self._count_votes_by_round(X))
 
-    @_takes_a_table
+    @_document_x
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Score the classes after each round.
 
@@ -359,23 +377,27 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         """
         return map(samme_decision, self._count_votes_by_round(X))
 
-    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
-        return boost_samme(fit, data.targets[:, 0], len(self.classes_), sizes, self.learning_rate)
+    def _boost(self, fit_learner: FitLearner, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+        classes, n_classes = data.targets[:, 0], len(self.classes_)
+        return boost_samme(fit_learner, classes, n_classes, sizes, self.learning_rate)
 
-    def _decide(self, votes: Floats) -> NDArray[Any]:
+    def _pick_labels(self, votes: Floats) -> NDArray[Any]:
         return self.classes_.take(choose_classes(votes, None)[0])
 
     def _count_votes(self, X: Any) -> Floats:
+        """Return each class's fraction of the weighted votes, with shape (rows, classes)."""
         model = self._fitted_model()
         if self._others:
             return deque(self._count_votes_by_round(X), maxlen=1)[0]
         return model.predict_raw(self._read_table(X), self.n_jobs)
 
     def _count_votes_by_round(self, X: Any) -> Iterator[Floats]:
-        sums, says = None, self.estimator_weights_
-        for codes, say, total in zip(self._ask_each(X), says, says.cumsum(), strict=True):
+        """Yield the result of `_count_votes` as it stands after each round."""
+        sums, weights = None, self.estimator_weights_
+        by_learner = self._predict_by_learner(X)
+        for codes, weight, total in zip(by_learner, weights, weights.cumsum(), strict=True):
             sums = np.zeros((len(codes), self.n_classes_)) if sums is None else sums
-            sums[np.arange(len(codes)), codes] += say
+            sums[np.arange(len(codes)), codes] += weight
             yield sums / (total or 1)
 
 
@@ -388,10 +410,10 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
     Parameters
     ----------
     estimator : regressor, default=None
-        None is ``CARTRegressor(max_depth=3)``. A CART without pruning or ``categorical_features``
-        is plain, and is far quicker.
+        The weak learner. None means ``CARTRegressor(max_depth=3)``. A plain CART, which is one
+        without pruning or ``categorical_features``, is boosted far more quickly than the rest.
     loss : {{"linear", "square", "exponential"}}, default="linear"
-        A row's loss, from its error as a share of the largest.
+        The function that turns a row's error, as a fraction of the largest error, into its loss.
 {_PARAMETERS}
 
     Attributes
@@ -427,7 +449,7 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
     ) -> None:
         self._store_parameters(locals())
 
-    @_takes_a_table
+    @_document_x
     def predict(self, X: Any) -> Floats:
         """Predict the weighted median of the learners' predictions.
 
@@ -438,11 +460,11 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         model = self._fitted_model()
         if self._others:
             return weighted_median(
-                np.column_stack(list(self._ask_each(X))), self.estimator_weights_
+                np.column_stack(list(self._predict_by_learner(X))), self.estimator_weights_
             )
         return model.predict_raw(self._read_table(X), self.n_jobs)[:, 0]
 
-    @_takes_a_table
+    @_document_x
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Predict the target after each round.
 
@@ -450,8 +472,11 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         ------
         ndarray of shape (n_samples,)
         """
-        answers, says = np.column_stack(list(self._ask_each(X))), self.estimator_weights_
-        return (weighted_median(answers[:, :n], says[:n]) for n in range(1, len(says) + 1))
+        predictions = np.column_stack(list(self._predict_by_learner(X)))
+        weights = self.estimator_weights_
+        return (
+            weighted_median(predictions[:, :n], weights[:n]) for n in range(1, len(weights) + 1)
+        )
 
-    def _boost(self, fit: Fit, data: TrainingData, sizes: Floats) -> Iterator[Round]:
-        return boost_r2(fit, data.targets[:, 0], self.loss, sizes, self.learning_rate)
+    def _boost(self, fit_learner: FitLearner, data: TrainingData, sizes: Floats) -> Iterator[Round]:
+        return boost_r2(fit_learner, data.targets[:, 0], self.loss, sizes, self.learning_rate)

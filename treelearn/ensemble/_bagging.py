@@ -1,4 +1,8 @@
-"""What the forests share: fitting, out-of-bag results, and prediction."""
+"""The base classes of random forests and extra trees: fitting, out-of-bag results and prediction.
+
+A tree's *bag* is its sample of the rows. Bags are not stored, but drawn again from the trees' seeds
+whenever out-of-bag results are needed.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -52,6 +56,8 @@ _OUT_OF_BAG_RESULTS = (
 
 
 class BaseForest(TreeList, BinaryTrees):
+    """A forest of CARTs, each of which grows independently on its own bag."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **BinaryTrees._constraints,
         "n_estimators": Integer(1, 2**31 - 1),
@@ -64,6 +70,7 @@ class BaseForest(TreeList, BinaryTrees):
         "n_jobs": N_JOBS,
         "verbose": Boolean() | Integer(0),
     }
+    #: This is the trees' `splitter`: "best" in a random forest, and "random" in extra trees.
     _splitter: ClassVar[str]
     n_estimators: int
     bootstrap: bool
@@ -75,7 +82,8 @@ class BaseForest(TreeList, BinaryTrees):
     n_jobs: int | None
     verbose: int
     n_outputs_: int
-    #: What decides the bags of the trees from some number on.
+    #: This is a digest of all that decides a bag apart from its seed, and the index of the first
+    #: tree to which it applies. After a warm start on other rows, earlier bags cannot be redrawn.
     _bags: tuple[str, int]
 
     @property
@@ -83,12 +91,12 @@ class BaseForest(TreeList, BinaryTrees):
         """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
         model = self._fitted_model()
         cls = CARTClassifier if is_classifier(self) else CARTRegressor
-        shared = {
+        tree_parameters = {
             name: value for name, value in self.get_params().items() if name in cls._constraints
         }
-        if shared.get("class_weight") == "balanced_subsample":
-            shared["class_weight"] = "balanced"
-        template = cls(**shared, splitter=self._splitter)
+        if tree_parameters.get("class_weight") == "balanced_subsample":
+            tree_parameters["class_weight"] = "balanced"
+        template = cls(**tree_parameters, splitter=self._splitter)
         return [
             template._holding(tree, self, derive_seed(self._seed, index))
             for index, tree in enumerate(model.forest.split(1))
@@ -105,7 +113,7 @@ class BaseForest(TreeList, BinaryTrees):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row, in the number of draws too.
+            A weight of k counts as k copies of the row, and so also adds to the number of draws.
 
         Returns
         -------
@@ -122,7 +130,7 @@ class BaseForest(TreeList, BinaryTrees):
             else:
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()
-            context = self._prepare_nursery(data)
+            context = self._make_context(data)
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             n_earlier, digest = forests[0].n_trees if forests else 0, context.digest_draws()
             new_seeds = [(seed,) for seed in seeds[n_earlier:]]
@@ -142,11 +150,10 @@ class BaseForest(TreeList, BinaryTrees):
                 combine="majority" if getattr(self, "voting", None) == "hard" else "mean",
                 n_classes=context.settings.n_classes,
             )
-            self.n_outputs_, self.max_features_ = (
-                data.targets.shape[1],
-                context.settings.max_features,
-            )
-            self._judge(OutOfBag(data, context, self._model, seeds, self._bags[1], self.n_jobs))
+            self.n_outputs_ = data.targets.shape[1]
+            self.max_features_ = context.settings.max_features
+            out_of_bag = OutOfBag(data, context, self._model, seeds, self._bags[1], self.n_jobs)
+            self._set_out_of_bag_results(out_of_bag)
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
@@ -160,7 +167,7 @@ class BaseForest(TreeList, BinaryTrees):
         Returns
         -------
         ndarray of shape (n_samples, n_estimators)
-            Node numbers within each tree.
+            The leaves' node numbers, counted within each tree.
         """
         return self._fitted_model().find_leaves(self._read_table(X), self.n_jobs)
 
@@ -175,7 +182,7 @@ class BaseForest(TreeList, BinaryTrees):
         Returns
         -------
         indicator : sparse matrix of shape (n_samples, n_nodes)
-            1 where the row passes through the node.
+            An entry is 1 if the row passes through the node.
         n_nodes_ptr : ndarray of shape (n_estimators + 1,)
             The column at which each tree starts, and at which the last one ends.
         """
@@ -187,7 +194,8 @@ class BaseForest(TreeList, BinaryTrees):
             if getattr(self, name):
                 raise ValueError(f"{name} is only available if bootstrap=True.")
 
-    def _prepare_nursery(self, data: TrainingData) -> BaggingContext:
+    def _make_context(self, data: TrainingData) -> BaggingContext:
+        """Rank the table, and gather everything that the trees need apart from their seeds."""
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
         settings = replace(
             self._read_settings(data, self._splitter),
@@ -204,7 +212,8 @@ class BaseForest(TreeList, BinaryTrees):
             ccp_alpha=self.ccp_alpha,
         )
 
-    def _judge(self, out_of_bag: OutOfBag) -> None:
+    def _set_out_of_bag_results(self, out_of_bag: OutOfBag) -> None:
+        """Replace the ``oob_`` attributes of any earlier fit by those that are asked for."""
         for name in _OUT_OF_BAG_RESULTS:
             self.__dict__.pop(name, None)
         if out_of_bag.n_unknown and (self.oob_score or self.oob_importances):
@@ -223,11 +232,17 @@ class BaseForest(TreeList, BinaryTrees):
             by_input_row[slice(None) if data.kept_rows is None else data.kept_rows] = values
             self._score_out_of_bag(by_input_row, values[rows], data.take(rows))
         if self.oob_importances:
-            rises = out_of_bag.measure_importances()
-            _check_left_out(len(rises), len(rises))
-            self.oob_importances_, self.oob_importances_std_ = rises.mean(axis=0), rises.std(axis=0)
+            error_increases = out_of_bag.measure_importances()
+            _check_left_out(len(error_increases), len(error_increases))
+            self.oob_importances_ = error_increases.mean(axis=0)
+            self.oob_importances_std_ = error_increases.std(axis=0)
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
+        """Store the out-of-bag predictions and their score.
+
+        `by_input_row` has a prediction or NaN for every row that was given to ``fit``. `values` and
+        `data` cover only the rows that some tree left out.
+        """
         raise NotImplementedError
 
     def _predict_values(self, X: Any) -> Floats:
@@ -235,6 +250,7 @@ class BaseForest(TreeList, BinaryTrees):
 
 
 def _check_left_out(n_left_out: int, n_rows: int) -> None:
+    """Raise if no row was ever out of bag, and warn if only some were."""
     advice = "Use more trees, or divide large weights by their mean."
     if n_left_out == 0:
         raise ValueError(f"Every tree drew every row, so none is out of bag. {advice}")
@@ -248,6 +264,8 @@ def _check_left_out(n_left_out: int, n_rows: int) -> None:
 
 
 class ForestClassifier(ProbabilityClassifier, BaseForest):
+    """A forest that averages its trees' class probabilities, or counts their votes."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **BaseForest._constraints,
         "criterion": CARTClassifier._constraints["criterion"],
@@ -266,20 +284,23 @@ class ForestClassifier(ProbabilityClassifier, BaseForest):
         return tags
 
     def _row_class_weight(self) -> Any:
+        """Return the table's class weights. Those of "balanced_subsample" are set bag by bag."""
         class_weight = super()._row_class_weight()
         return None if class_weight == "balanced_subsample" else class_weight
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
         self.oob_decision_function_ = self._by_output(by_input_row)
-        found = pick_classes(values, self._labels.n_classes)
+        predicted = pick_classes(values, self._labels.n_classes)
         if callable(self.oob_score):
-            self.oob_score_ = self.oob_score(*map(self._labels.decode, (data.targets, found)))
+            self.oob_score_ = self.oob_score(*map(self._labels.decode, (data.targets, predicted)))
         else:
-            is_right = (found == data.targets).all(axis=1)
+            is_right = (predicted == data.targets).all(axis=1)
             self.oob_score_ = float(np.average(is_right, weights=data.sizes))
 
 
 class ForestRegressor(RegressorMixin, BaseForest):
+    """A forest that averages its trees' predictions."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **BaseForest._constraints,
         "criterion": CARTRegressor._constraints["criterion"],
@@ -297,14 +318,14 @@ class ForestRegressor(RegressorMixin, BaseForest):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        return self._flatten(self._predict_values(X))
+        return self._squeeze_outputs(self._predict_values(X))
 
-    def _flatten(self, values: Floats) -> Floats:
+    def _squeeze_outputs(self, values: Floats) -> Floats:
         return values[:, 0] if self.n_outputs_ == 1 else values
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
-        self.oob_prediction_ = self._flatten(by_input_row)
-        pair = self._flatten(data.targets), self._flatten(values)
+        self.oob_prediction_ = self._squeeze_outputs(by_input_row)
+        pair = self._squeeze_outputs(data.targets), self._squeeze_outputs(values)
         is_custom = callable(self.oob_score)
         self.oob_score_ = (
             self.oob_score(*pair) if is_custom else r2_score(*pair, sample_weight=data.sizes)

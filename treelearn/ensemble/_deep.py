@@ -24,32 +24,34 @@ _CLASSES = """
         The sorted labels."""
 
 
-def _describe(*, is_classifier: bool) -> str:
+def _document_parameters(*, is_classifier: bool) -> str:
+    """Return the part of a deep forest's docstring that follows its summary line."""
     return f"""\
-    Each layer has random and completely random forests. It reads the table and the vectors of the
-    layer before, which for a training row come from trees that did not see it. Layers are added
-    while their score on those vectors rises, and the cascade is then cut back to the best.
+    Each layer has random and completely random forests. A forest's prediction for a row is called
+    its vector, and each layer reads the table and the vectors of the layer before. The vectors of a
+    training row come from trees that did not see it. Layers are added while the score of those
+    vectors rises, and the cascade is then cut back to the best layer.
 
     Parameters
     ----------
     n_estimators : int, default=100
         The number of trees in each forest.
     n_random_forests : int, default=2
-        The random forests in a layer.
+        The number of random forests in a layer.
     n_completely_random_forests : int, default=2
-        The forests in a layer whose nodes cut one random column at a random place.
+        The number of forests in a layer whose nodes cut one random column at a random place.
     cv : int, splitter or list of (train, test) indices, default=None
         None takes the vectors from out-of-bag rows, and from folds only where nearly every tree
         drew the row. Otherwise each fold grows a forest of its own for them. Rows with equal
         inputs are always held out together.
     max_layers : int, default=20
-        The most layers to grow.
+        The maximum number of layers to grow.
     n_iter_no_change : int, default=1
         Stop after this many layers in a row that did not beat the best by ``tol``.
     tol : float, default=0.002
         The rise in score that is worth another layer.
     min_samples_leaf : int or float, default=1
-        The least size of a leaf. A float is a share of the table's weight.
+        The minimum size of a leaf. A float is a fraction of the table's total weight.
 {FOREST_PARAMETERS}{_CLASS_WEIGHT * is_classifier}
 
     Attributes
@@ -60,15 +62,17 @@ def _describe(*, is_classifier: bool) -> str:
         The held-out R2 of each layer that was grown. For classes, that is the Brier skill score.\
 {_CLASSES * is_classifier}
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the gain in the last layer. The gain of a vector goes to the columns
-        behind it.
+        Each column's fraction of the gain in the last layer. The gain of a split on a vector is
+        credited to the columns from which that vector was predicted.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any."""
+        The names of the columns, if ``X`` had any."""
 
 
 class BaseDeepForest(BaseDeepEstimator):
+    """A cascade of forests, which adds layers until its held-out score stops rising."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **BaseDeepEstimator._constraints,
         "cv": OneOf(None) | Integer(2) | SPLITTER,
@@ -98,37 +102,36 @@ class BaseDeepForest(BaseDeepEstimator):
         -------
         self
         """
-        with self._fitting(), self._planting(None) as trainer:
-            kinds = self._list_kinds()
+        with self._fitting(), self._open_trainer(None) as trainer:
+            kinds = self._list_forest_kinds()
             data = self._read_training_data(X, y, sample_weight)
             groups = DuplicateGroups.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
-            is_given = not (self.cv is None or isinstance(self.cv, int | np.integer))
+            has_user_folds = not (self.cv is None or isinstance(self.cv, int | np.integer))
             grower = CascadeGrower(
                 data=data,
                 duplicates=groups,
                 trainer=trainer,
                 kinds=kinds,
                 n_trees=self.n_estimators,
-                folds=groups.read_folds(self.cv, X, y, data) if is_given else self.cv,
+                folds=groups.read_folds(self.cv, X, y, data) if has_user_folds else self.cv,
                 step=choose_step(data.targets),
-                make_nursery=self._make_nursery,
+                make_nursery=self._make_context,
             )
             grown: list[GrownLayer] = []
-            best = n_idle = 0
-            for index, last in enumerate(
-                islice(grower.grow_layers(self._draw_seed()), self.max_layers)
-            ):
+            best = n_stalled = 0
+            new_layers = islice(grower.grow_layers(self._draw_seed()), self.max_layers)
+            for index, last in enumerate(new_layers):
                 grown.append(last)
                 trainer.progress.set_postfix(layer=index + 1, score=last.score)
                 rise = last.score - grown[best].score
-                n_idle = n_idle + 1 if index and rise <= self.tol else 0
+                n_stalled = n_stalled + 1 if index and rise <= self.tol else 0
                 best = index if rise > 1e-9 else best
-                if n_idle >= self.n_iter_no_change or last.score + self.tol >= 1 or last.misleads:
+                # The score cannot exceed 1, so within `tol` of that no layer can gain enough.
+                is_near_perfect = last.score + self.tol >= 1
+                if n_stalled >= self.n_iter_no_change or is_near_perfect or last.misleads:
                     break
-            layers, importances = (
-                [each.layer for each in grown[: best + 1]],
-                grown[best].importances,
-            )
+            layers = [each.layer for each in grown[: best + 1]]
+            importances = grown[best].importances
             self._model = Cascade(data.schema, layers, groups.known, grower.step, importances)
             self.n_layers_ = len(layers)
             self.validation_score_ = np.array([each.score for each in grown])
@@ -147,7 +150,7 @@ class BaseDeepForest(BaseDeepEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_forests * n_values)
-            Forest by forest, the probability of each class, or the prediction.
+            Each forest in turn gives the probability of each class, or its predicted number.
         """
         table = self._read_table(X)
         return self._model.transform(table, self.n_jobs)
@@ -162,7 +165,7 @@ class BaseDeepForest(BaseDeepEstimator):
 class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest):
     __doc__ = f"""A cascade of forests for classification, which fits a raw table.
 
-{_describe(is_classifier=True)}
+{_document_parameters(is_classifier=True)}
 
     Examples
     --------
@@ -210,7 +213,7 @@ class DeepForestClassifier(ProbabilityClassifier, BaseDeepForest):
 class DeepForestRegressor(RegressorMixin, BaseDeepForest):
     __doc__ = f"""A cascade of forests for regression, which fits a raw table.
 
-{_describe(is_classifier=False)}
+{_document_parameters(is_classifier=False)}
 
     Examples
     --------

@@ -1,4 +1,8 @@
-"""What cascades and scanners share: the settings of their forests, and named output columns."""
+"""The base class of the deep forests and the scanner: forest settings and output column names.
+
+Both transform a row into *vectors*. A vector is one forest's prediction, which is either the
+probability of each class or a single number.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -30,33 +34,35 @@ from treelearn._train.bagging.bagging import BaggingContext, rank_usable
 from treelearn._train.bagging.compact_bagging import ForestTrainer
 from treelearn._train.cart.settings import CartSettings
 
-#: For docstrings.
+#: The subclasses insert this into their docstrings.
 FOREST_PARAMETERS = """\
     min_weight_fraction_leaf : float, default=0.0
-        The least share of a tree's weight in a leaf.
+        The minimum fraction of a tree's total weight that a leaf must have.
     max_depth : int, default=None
-        The most tests on any path. None sets no limit.
+        The maximum depth of a tree. None sets no limit.
     max_leaf_nodes : int, default=None
-        The most leaves in a tree.
+        The maximum number of leaves in a tree.
     min_samples_split : int or float, default=2
-        A smaller node is a leaf. A float is a share of the table's weight.
+        The minimum size of a node that may be split. A float is a fraction of the total weight.
     max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
-        How many columns, or what share of them, each node of a random forest draws.
+        The number or the fraction of columns that each node of a random forest draws.
     max_bins : int or None, default=255
-        Cut numeric columns only between this many bins. None is exact.
+        Cut numeric columns only between this many bins. None allows a cut between any two values.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Names, positions
-        or a mask add other columns to them.
+        Text and categorical columns are always split by subsets of their categories. Give names,
+        positions or a mask to treat other columns as categorical too.
     n_jobs : int, default=-1
         The number of threads, or of workers of the joblib backend that is set. -1 uses all. The
         model does not depend on it.
     random_state : int or RandomState, default=None
-        Seeds the draws of rows, columns, cuts and folds.
+        The seed for the draws of rows, columns, cuts and folds.
     verbose : int, default=0
         Show a progress bar."""
 
 
 class BaseDeepEstimator(TransformerMixin, TreeEstimator):
+    """A transformer that is made of random forests and completely random forests."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "n_estimators": Integer(1, 2**31 - 1),
         "n_random_forests": Integer(0),
@@ -93,7 +99,7 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
         Parameters
         ----------
         input_features : array-like of str, default=None
-            Only checked against the columns that were given to ``fit``.
+            These names are only checked against the columns that were given to ``fit``.
 
         Returns
         -------
@@ -101,28 +107,31 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
         """
         self._fitted_model()
         check_given_names(self, input_features)
-        ends = name_classes(self.classes_) if hasattr(self, "classes_") else [""]
-        return np.array([start + end for start in self._name_vectors() for end in ends], object)
+        suffixes = name_classes(self.classes_) if hasattr(self, "classes_") else [""]
+        return np.array([name + end for name in self._name_vectors() for end in suffixes], object)
 
     def _name_vectors(self) -> Sequence[str]:
+        """Return a name for each vector, to which the names of the classes are appended."""
         raise NotImplementedError
 
-    def _list_kinds(self) -> list[bool]:
-        """For each forest, whether it is completely random."""
+    def _list_forest_kinds(self) -> list[bool]:
+        """Return, for each forest of a layer or a window, whether it is completely random."""
         kinds = [False] * self.n_random_forests + [True] * self.n_completely_random_forests
         if not kinds:
             raise InputError("n_random_forests and n_completely_random_forests cannot both be 0.")
         return kinds
 
     @contextmanager
-    def _planting(self, n_trees: int | None) -> Iterator[ForestTrainer]:
+    def _open_trainer(self, n_trees: int | None) -> Iterator[ForestTrainer]:
+        """Yield a trainer, and keep its progress bar open. `n_trees` is the total, if known."""
         label = type(self).__name__
         with tqdm(desc=label, total=n_trees, unit="tree", disable=not self.verbose) as progress:
             yield ForestTrainer(self.n_jobs, progress)
 
-    def _make_nursery(
-        self, data: TrainingData, line: BootstrapSampler | None = None
+    def _make_context(
+        self, data: TrainingData, sampler: BootstrapSampler | None = None
     ) -> BaggingContext:
+        """Rank the table, and gather what the trees of a random forest need apart from seeds."""
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
         settings = CartSettings(
             criterion="squared_error" if data.labels is None else "gini",
@@ -135,5 +144,5 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
             min_leaf_size=_settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1),
             min_leaf_fraction=self.min_weight_fraction_leaf,
         )
-        line = line or BootstrapSampler.of(data, ranks, columns)
-        return replace(BaggingContext.of(data, ranks, line, settings), is_flat=True)
+        sampler = sampler or BootstrapSampler.of(data, ranks, columns)
+        return replace(BaggingContext.of(data, ranks, sampler, settings), is_flat=True)

@@ -6,7 +6,7 @@ from treelearn.ensemble._bagging import ForestClassifier, ForestRegressor
 
 _CLASSIFIER_PARAMETERS = """\
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
-        The impurity that splits reduce. The last two are the same, in bits.
+        The impurity that splits reduce. The last two are the same, and are measured in bits.
     class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         A factor on the weights of each class, with one dict for each output. ``"balanced"`` makes
         the classes weigh the same in the table, and ``"balanced_subsample"`` in each tree's
@@ -16,22 +16,25 @@ _CLASSIFIER_PARAMETERS = """\
 
 _REGRESSOR_PARAMETERS = """\
     criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
-        The impurity that splits reduce. ``"friedman_mse"`` is another name for the first."""
+        The impurity that splits reduce. ``"friedman_mse"`` is the same as ``"squared_error"``."""
 
 _CLASSIFIER_ATTRIBUTES = """\
     classes_ : ndarray, or a list of them for several outputs
         The sorted labels.
     n_classes_ : int, or an ndarray for several outputs
-        Their number.
+        The number of classes.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes), or a list of them
-        With ``oob_score``: each row's probabilities from the trees that did not draw it, or NaN."""
+        Each row's probabilities from the trees that did not draw it, or NaN if every tree did.
+        This is set only with ``oob_score``."""
 
 _REGRESSOR_ATTRIBUTES = """\
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        With ``oob_score``: each row's prediction by the trees that did not draw it, or NaN."""
+        Each row's prediction from the trees that did not draw it, or NaN if every tree did. This
+        is set only with ``oob_score``."""
 
 
-def _describe(*, is_classifier: bool, bootstrap: bool) -> str:
+def _document_parameters(*, is_classifier: bool, bootstrap: bool) -> str:
+    """Return the Parameters and Attributes sections of a forest's docstring."""
     max_features, score, error = (
         ('"sqrt"', "accuracy", "error rate") if is_classifier else ("1.0", "R2", "squared error")
     )
@@ -42,48 +45,50 @@ def _describe(*, is_classifier: bool, bootstrap: bool) -> str:
         The number of trees.
 {_CLASSIFIER_PARAMETERS if is_classifier else _REGRESSOR_PARAMETERS}
     max_depth : int, default=None
-        The most tests on any path. None sets no limit.
+        The maximum depth of a tree. None sets no limit.
     min_samples_split : int or float, default=2
-        A smaller node is a leaf. A row counts as often as it was drawn, and a float is a share of
-        the table's weight. 2 never blocks a split.
+        The minimum size of a node that may be split. A row counts as often as it was drawn, and a
+        float is a fraction of the table's total weight. The value 2 never blocks a split.
     min_samples_leaf : int or float, default=1
-        The least size of a leaf, counted in the same way. 1 never blocks a split.
+        The minimum size of a leaf, counted in the same way. The value 1 never blocks a split.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of a tree's weight in a leaf.
+        The minimum fraction of a tree's total weight that a leaf must have.
     max_features : int, float, {{"sqrt", "log2"}} or None, default={max_features}
-        How many columns, or what share of them, each node draws. None takes all. Constant columns
-        and identifiers are never drawn, and do not count.
+        The number or the fraction of columns that each node draws. None takes all of them. Constant
+        columns and identifiers are never drawn, and do not count.
     max_leaf_nodes : int, default=None
-        Split the leaf with the highest gain first, until a tree has this many.
+        Split the leaf with the highest gain first, until a tree has this many leaves.
     min_impurity_decrease : float, default=0.0
-        The least fall in impurity, times the node's share of the weight, that a split needs.
+        A split must reduce the impurity, times the node's fraction of the weight, by this much.
     bootstrap : bool, default={bootstrap}
         Whether each tree draws its rows with replacement, or takes all of them.
     max_samples : int or float, default=None
-        The number of those draws, or their ratio to the table's weight. None is a ratio of 1.
+        The number of rows that each tree draws, or its ratio to the table's total weight. None
+        means a ratio of 1.
     oob_score : bool or callable, default=False
         Score each row by the trees that did not draw it: by {score}, or by a function of the true
         and the predicted targets.
     oob_importances : bool, default=False
-        Measure each column by shuffling it among the rows that a tree did not draw.
+        Measure each column's importance by shuffling it among the rows that a tree did not draw.
     ccp_alpha : float, default=0.0
         The cost of a leaf in cost-complexity pruning; 0 prunes nothing.
     monotonic_cst : array-like or dict, default=None
-        For each column, or by column name: 1 if predictions must not fall as it rises, -1 if they
-        must not rise, else 0. It needs one output, with at most two classes.
+        A constraint for each column, by position or by name: 1 if predictions must not fall as the
+        column rises, -1 if they must not rise, and otherwise 0. Constraints need a single output
+        with at most two classes.
     max_bins : int, default=None
         Cut numeric columns only between this many bins, such as 255, which is quicker on large
-        tables. None is exact.
+        tables. None allows a cut between any two values.
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Names, positions
-        or a mask add other columns to them.
+        Text and categorical columns are always split by subsets of their categories. Give names,
+        positions or a mask to treat other columns as categorical too.
     warm_start : bool, default=False
         Keep the fitted trees, and add more up to ``n_estimators``.
     n_jobs : int, default=-1
         The number of threads, or of workers of the joblib backend that is set. -1 uses all. The
         forest does not depend on it.
     random_state : int or RandomState, default=None
-        Seeds the draws of rows, columns and cuts.
+        The seed for the draws of rows, columns and cuts.
     verbose : int, default=0
         Show a progress bar.
 
@@ -93,18 +98,18 @@ def _describe(*, is_classifier: bool, bootstrap: bool) -> str:
         The trees, as fitted CART estimators.
 {_CLASSIFIER_ATTRIBUTES if is_classifier else _REGRESSOR_ATTRIBUTES}
     oob_score_ : float
-        With ``oob_score``: the score of those.
+        The score of the out-of-bag predictions. This is set only with ``oob_score``.
     oob_importances_, oob_importances_std_ : ndarray of shape (n_features,)
-        With ``oob_importances``: the mean over trees of the rise in {error}, and its
-        standard deviation.
+        The mean and the standard deviation, over the trees, of the rise in {error} when a
+        column is shuffled. These are set only with ``oob_importances``.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the fall in impurity. It favours columns with many values.
+        Each column's fraction of the total fall in impurity. It favours columns with many values.
     n_outputs_ : int
         The number of columns of ``y``.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any.
+        The names of the columns, if ``X`` had any.
     max_features_ : int
         The number of columns that each node draws."""
 
@@ -115,7 +120,7 @@ class RandomForestClassifier(ForestClassifier):
     Each tree grows on a bootstrap sample, and each node takes the best split among a few columns.
     It takes the parameters of :class:`sklearn.ensemble.RandomForestClassifier`.
 
-{_describe(is_classifier=True, bootstrap=True)}
+{_document_parameters(is_classifier=True, bootstrap=True)}
 
     Examples
     --------
@@ -164,7 +169,7 @@ class RandomForestRegressor(ForestRegressor):
     Each tree grows on a bootstrap sample, and each node takes the best split among a few columns.
     It takes the parameters of :class:`sklearn.ensemble.RandomForestRegressor`.
 
-{_describe(is_classifier=False, bootstrap=True)}
+{_document_parameters(is_classifier=False, bootstrap=True)}
 
     Examples
     --------
@@ -208,10 +213,10 @@ class RandomForestRegressor(ForestRegressor):
 class ExtraTreesClassifier(ForestClassifier):
     __doc__ = f"""A forest of classification trees with random cuts, which fits a raw table.
 
-    Each column that a node draws offers one random cut, and the best of those wins.
+    A node tries one random cut in each column that it draws, and takes the best of those cuts.
     It takes the parameters of :class:`sklearn.ensemble.ExtraTreesClassifier`.
 
-{_describe(is_classifier=True, bootstrap=False)}
+{_document_parameters(is_classifier=True, bootstrap=False)}
 
     Examples
     --------
@@ -257,10 +262,10 @@ class ExtraTreesClassifier(ForestClassifier):
 class ExtraTreesRegressor(ForestRegressor):
     __doc__ = f"""A forest of regression trees with random cuts, which fits a raw table.
 
-    Each column that a node draws offers one random cut, and the best of those wins.
+    A node tries one random cut in each column that it draws, and takes the best of those cuts.
     It takes the parameters of :class:`sklearn.ensemble.ExtraTreesRegressor`.
 
-{_describe(is_classifier=False, bootstrap=False)}
+{_document_parameters(is_classifier=False, bootstrap=False)}
 
     Examples
     --------

@@ -51,47 +51,50 @@ from treelearn._train.features.target_encoding import Order, Rows, TargetStatist
 class CatEncoder(TransformerMixin, TreeEstimator):
     """Replace each category by its mean target, and pass the other columns through.
 
-    A category becomes ``(sum of y + smoothing * prior) / (count + smoothing)``. Missing is a
-    category, and one that training did not have is encoded as missing is. ``fit_transform`` hides
-    each row's own label from it, and so differs from ``fit`` followed by ``transform``.
+    A category becomes ``(sum of y + smoothing * prior) / (count + smoothing)``. Missing values
+    form a category, and a category that was not seen in training is encoded as missing.
+    ``fit_transform`` keeps a row's label out of that row's encoding, and so differs from ``fit``
+    followed by ``transform``.
 
     Parameters
     ----------
     scheme : {"ordered", "sequential", "kfold", "in_sample"}, default="ordered"
         The rows from which ``fit_transform`` encodes a row: those before it in random orders, those
         before it in the table (for time series), those of the other folds, or all. The last leaks
-        the row's label, and a model behind it will overfit.
+        the row's label, and a model that is trained on the result will overfit.
     n_permutations : int, default=4
-        How many random orders are averaged. Hundreds approach leave-one-out, which leaks.
+        The number of random orders to average. Hundreds approach leave-one-out, which leaks.
     cv : int, splitter or list of (train, test) indices, default=5
-        The folds of ``"kfold"``. A row that is in no test part gets the prior.
+        The folds of ``"kfold"``. A row that is in no test set gets the prior.
     smoothing : float, default=1.0
-        How many rows the prior is worth.
+        The weight of the prior, as a number of rows.
     prior : float or array-like of shape (n_classes,), default=None
-        None takes the mean target. With two classes, it is the share of the second.
+        The value towards which the means are shrunk. None takes the mean target. With two classes,
+        the prior is the probability of the second.
     counts : bool, default=False
         Add a column with each category's weight in the training rows.
     combinations : "pairs" or list of lists of columns, default=None
         Also encode these groups, given by name or position, or all pairs of categorical columns.
-        A numeric column of more than 32 values takes part by 8 ranges.
+        A numeric column of more than 32 values is first cut into 8 bins.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         Three or more classes take a column each. ``"auto"`` reads numbers as classes if they are
         whole and have at most 100 values.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always encoded. Names, positions or a mask add others.
+        Text and categorical columns are always encoded. Give names, positions or a mask to encode
+        other columns too.
     random_state : int or RandomState, default=None
-        Seeds the orders and the folds.
+        The seed for the orders and the folds.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, unless the target is continuous.
     prior_ : ndarray of shape (1,) or (n_classes,)
-        What an empty category becomes.
+        The encoding of a category that has no training rows.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of str
-        Their names, if the table had them.
+        The names of the columns, if ``X`` had any.
 
     Examples
     --------
@@ -166,7 +169,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         self
         """
         with self._fitting():
-            self._learn(X, y, sample_weight)
+            self._fit_lookups(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -184,22 +187,23 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         Returns
         -------
         table of shape (n_samples, n_columns)
-            As :meth:`transform` returns it.
+            The encoded table, in the form that :meth:`transform` returns.
         """
         with self._fitting():
-            data, encoder, all_codes = self._learn(X, y, sample_weight)
+            data, statistics, all_codes = self._fit_lookups(X, y, sample_weight)
             if data.kept_rows is not None:
+                # Rows of weight 0 were left out of the fit, but they need an encoding too.
                 reader = PartReader(data.schema.read(X))
                 all_codes = [each.categories.find(reader) for each in self._model.lookups]
-                encoder = encoder.spread(data.kept_rows, data.n_input_rows)
-            average, blocks = self._choose_average(encoder, X, y), []
+                statistics = statistics.spread(data.kept_rows, data.n_input_rows)
+            average, blocks = self._choose_scheme(statistics, X, y), []
             for lookup, codes in zip(self._model.lookups, all_codes, strict=True):
                 means = average(codes.astype(np.int32, copy=False), lookup.categories.n_codes + 1)
                 blocks.append([*means, *([lookup.counts.take(codes)] if self.counts else [])])
-            return self._join(X, blocks)
+            return self._assemble_output(X, blocks)
 
     def transform(self, X: Any) -> Any:
-        """Encode new rows by all the training rows.
+        """Encode new rows with the means of all the training rows.
 
         Parameters
         ----------
@@ -214,7 +218,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             the columns of a data frame keep their types.
         """
         reader = PartReader(self._read_table(X))
-        return self._join(X, [list(lookup.read(reader)) for lookup in self._model.lookups])
+        blocks = [list(lookup.read(reader)) for lookup in self._model.lookups]
+        return self._assemble_output(X, blocks)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns that ``transform`` returns.
@@ -227,64 +232,73 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         Returns
         -------
         ndarray of str
-            Such as ``town``, ``town_count``, ``town+plan``, or ``town_red`` for the class ``red``.
+            The names look like ``town``, ``town_count`` and ``town+plan``, or like ``town_red`` for
+            the class ``red``.
         """
         self._fitted_model()
-        own = check_given_names(self, input_features)
-        ends = name_classes(self.classes_) if len(self.prior_) > 1 else [""]
-        taken, blocks = set(own), []
+        input_names = check_given_names(self, input_features)
+        suffixes = name_classes(self.classes_) if len(self.prior_) > 1 else [""]
+        taken, blocks = set(input_names), []
         for lookup in self._model.lookups:
             columns, names = lookup.categories.columns, []
-            for end in [*ends, "_count"][: lookup.n_columns]:
-                name = "+".join(own[column] for column in columns) + end
-                while name in taken and (end or len(columns) > 1):
+            for suffix in [*suffixes, "_count"][: lookup.n_columns]:
+                name = "+".join(input_names[column] for column in columns) + suffix
+                while name in taken and (suffix or len(columns) > 1):
                     name += "_"
                 taken.add(name)
                 names.append(name)
             blocks.append(names)
         pieces = self._model.arrange(blocks)
-        return np.array([own[each] if isinstance(each, int) else each for each in pieces], object)
+        return np.array(
+            [input_names[each] if isinstance(each, int) else each for each in pieces], object
+        )
 
     def _has_classes(self, y: Any) -> bool:
         if self.target_type == "auto":
             return has_classes(y, refuses_doubt=False)
         return self.target_type != "continuous"
 
-    def _learn(
+    def _fit_lookups(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[TrainingData, TargetStatistics, list[Any]]:
+        """Learn a lookup for each group of columns.
+
+        The result is the data, its target statistics, and each lookup's code for each training row.
+        """
         for name in ("_labels", "classes_"):
             self.__dict__.pop(name, None)
         data = self._read_training_data(X, y, sample_weight)
         if self.target_type == "binary" and len(self.classes_) > 2:
             raise InputError(f"target_type is 'binary', but y has {len(self.classes_)} classes.")
-        encoder, reader = TargetStatistics.of(data, float(self.smoothing)), PartReader(data.table)
-        encoder = replace(encoder, prior=self._read_prior(encoder.prior))
-        lookups, all_codes = [], []
-        for columns in self._list_groups(data.schema):
+        statistics = TargetStatistics.of(data, float(self.smoothing))
+        statistics = replace(statistics, prior=self._read_prior(statistics.prior))
+        reader, lookups, all_codes = PartReader(data.table), [], []
+        for columns in self._list_column_groups(data.schema):
             parts = list_parts(data, columns)
             owner = f"The group {', '.join(map(data.schema.column_label, columns))}"
             check_limit(count_combinations(parts), MAX_COMBINATIONS, owner, "possible combinations")
             categories, codes = Categories.learn(parts, reader)
-            lookup = encoder.learn(categories, codes)
+            lookup = statistics.learn(categories, codes)
             lookups.append(lookup if self.counts else replace(lookup, counts=None))
             all_codes.append(codes)
-        self._model, self.prior_ = LookupModel(data.schema, tuple(lookups)), encoder.prior
-        return data, encoder, all_codes
+        self._model, self.prior_ = LookupModel(data.schema, tuple(lookups)), statistics.prior
+        return data, statistics, all_codes
 
     def _read_prior(self, means: Floats) -> Floats:
+        """Return the validated `prior` parameter, or the mean targets if it is None."""
         if self.prior is None:
             return means
         given = np.asarray(self.prior, object).ravel()
-        rule = Real(0, 1) if hasattr(self, "classes_") else Real(-np.inf, open_low=True)
+        constraint = Real(0, 1) if hasattr(self, "classes_") else Real(-np.inf, open_low=True)
         if len(given) == 2 == len(getattr(self, "classes_", ())):
             given = given[1:]
-        if len(given) not in (1, len(means)) or not all(map(rule.accepts, given)):
+        if len(given) not in (1, len(means)) or not all(map(constraint.accepts, given)):
             wanted = f", or one for each of the {len(means)} classes" * (len(means) > 1)
-            raise InputError(f"prior must be {rule}{wanted}. Got {show(self.prior)} instead.")
+            raise InputError(f"prior must be {constraint}{wanted}. Got {show(self.prior)} instead.")
         return np.broadcast_to(given, means.shape).astype(np.float64)
 
-    def _list_groups(self, schema: Schema) -> list[tuple[int, ...]]:
+    def _list_column_groups(self, schema: Schema) -> list[tuple[int, ...]]:
+        """Return each categorical column as a group of one, followed by the combinations."""
         singles = np.flatnonzero(schema.n_categories >= 0).tolist()
         groups: Iterable[tuple[int, ...]] = ()
         if isinstance(self.combinations, str):
@@ -295,22 +309,23 @@ class CatEncoder(TransformerMixin, TreeEstimator):
                 raise InputError("Each of combinations must have at least two different columns.")
         return [*((column,) for column in singles), *dict.fromkeys(groups)]
 
-    def _choose_average(
-        self, encoder: TargetStatistics, X: Any, y: Any
+    def _choose_scheme(
+        self, statistics: TargetStatistics, X: Any, y: Any
     ) -> Callable[[Codes, int], Floats]:
-        n_rows = len(encoder.weights)
+        """Return the function that encodes the training rows from their codes, under `scheme`."""
+        n_rows = len(statistics.weights)
         if self.scheme == "ordered":
-            orders = encoder.shuffle(self.n_permutations, self._draw_seed())
-            return partial(encoder.in_orders, orders=orders)
+            orders = statistics.shuffle(self.n_permutations, self._draw_seed())
+            return partial(statistics.in_orders, orders=orders)
         if self.scheme == "sequential":
-            return partial(encoder.in_orders, orders=[Order(encoder, np.arange(n_rows))])
+            return partial(statistics.in_orders, orders=[Order(statistics, np.arange(n_rows))])
         if self.scheme == "kfold":
-            return partial(encoder.in_folds, folds=self._split(X, y, n_rows))
-        return partial(encoder.in_folds, folds=[(np.arange(n_rows),) * 2])
+            return partial(statistics.in_folds, folds=self._make_folds(X, y, n_rows))
+        return partial(statistics.in_folds, folds=[(np.arange(n_rows),) * 2])
 
-    def _split(self, X: Any, y: Any, n_rows: int) -> list[tuple[Rows, Rows]]:
+    def _make_folds(self, X: Any, y: Any, n_rows: int) -> list[tuple[Rows, Rows]]:
         if isinstance(self.cv, int | np.integer):
-            # Folds that were balanced by the target would carry a trace of it.
+            # The folds are not stratified, because stratified folds would leak the target.
             return list(split_rows(n_rows, Folds(min(int(self.cv), n_rows)), self._draw_seed()))
         splits = list(split_rows(n_rows, UserSplits(self.cv, X, y)))
         if not splits:
@@ -319,11 +334,13 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             raise InputError("A split in cv has a row on both sides, which would leak.")
         return splits
 
-    def _join(self, X: Any, blocks: list[list[Any]]) -> Any:
+    def _assemble_output(self, X: Any, blocks: list[list[Any]]) -> Any:
+        """Join each lookup's encoded columns with the columns of `X` that pass through."""
         pieces: list[Piece] = self._model.arrange(blocks)
         source, encodings = open_source(X), self._model.schema.encodings
         for at, piece in enumerate(pieces):
-            # The next step saw nothing in this column either, and may not take what it now holds.
+            # A column that was all missing in training stays missing, because the next step of a
+            # pipeline saw it so too, and may not accept whatever it holds now.
             if isinstance(piece, int) and piece in encodings and encodings[piece].kind == "empty":
                 pieces[at] = np.full(source.shape[0], np.nan)
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform")

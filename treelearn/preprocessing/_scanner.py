@@ -25,36 +25,37 @@ from treelearn._train.bagging.bagging import rank_usable
 from treelearn._train.bagging.compact_bagging import ForestTrainer
 from treelearn.ensemble._deep_base import FOREST_PARAMETERS, BaseDeepEstimator
 
-# The default windows cover these shares of a row, as in the gcForest paper.
-_GRAINS = (1 / 16, 1 / 8, 1 / 4)
+# The default windows cover these fractions of a row, as in the gcForest paper.
+_WINDOW_FRACTIONS = (1 / 16, 1 / 8, 1 / 4)
 
 
 class MultiGrainedScanner(BaseDeepEstimator):
     __doc__ = f"""Turn sequences or images into the class vectors of their patches.
 
-    Windows slide over each row, and forests learn the row's target from each patch. Their vectors,
-    place by place, are the new columns. No patch is scored by trees that saw a patch of the same
-    row, so ``fit_transform`` leaks nothing and equals ``fit`` followed by ``transform``.
+    Windows slide over each row, and forests learn the row's target from each patch. The forests'
+    predictions for the patches, called vectors, are the new columns. No patch is scored by trees
+    that saw a patch of the same row, so ``fit_transform`` leaks nothing and equals ``fit`` followed
+    by ``transform``.
 
     Parameters
     ----------
     window_sizes : int or list, default=None
-        The windows. Each is a length, the side of a square, or a pair of height and width. None
-        takes three, of a sixteenth, an eighth and a quarter of a row.
+        The size of each window: a length, the side of a square, or a pair of height and width. None
+        takes three windows, which cover a sixteenth, an eighth and a quarter of a row.
     input_shape : tuple of int, default=None
-        ``(length,)`` or ``(height, width)``. Each position may have several adjacent columns, its
-        channels. None reads a table as one sequence, and an array of shape (rows, height, width)
-        or (rows, height, width, channels) as images.
+        The shape of a row, as ``(length,)`` or ``(height, width)``. Each position may have several
+        adjacent columns, which are its channels. None reads each row of a table as a sequence, and
+        an array of shape (rows, height, width) or (rows, height, width, channels) as images.
     stride : int, default=1
-        The step between the places of a window.
+        The distance by which a window moves from one place to the next.
     pool_size : int, default=1
         Average the vectors of this many adjacent places along each axis.
     n_estimators : int, default=10
         The number of trees of each forest in each fold.
     n_random_forests : int, default=1
-        The random forests for each window.
+        The number of random forests for each window.
     n_completely_random_forests : int, default=1
-        The forests for each window whose nodes cut one random column at a random place.
+        The number of forests for each window whose nodes cut one random column at a random place.
     cv : int, splitter or list of (train, test) indices, default=3
         The folds of rows. A training row is scored by the trees of its fold, which did not see it,
         and any other row by all trees.
@@ -62,9 +63,9 @@ class MultiGrainedScanner(BaseDeepEstimator):
         Where a window has more patches, train on a random sample of this many.
     target_type : {{"auto", "multiclass", "continuous"}}, default="auto"
         Whether ``y`` holds classes, however many, or numbers to predict. ``"auto"`` takes it as
-        numbers if any has a fraction, and refuses over 100 distinct whole numbers.
+        numbers if any is not whole, and refuses over 100 distinct whole numbers.
     min_samples_leaf : int or float, default=10
-        The least number of patches in a leaf. A float is a share of all.
+        The minimum number of patches in a leaf. A float is a fraction of all the patches.
 {FOREST_PARAMETERS}
 
     Attributes
@@ -74,11 +75,12 @@ class MultiGrainedScanner(BaseDeepEstimator):
     classes_ : ndarray
         The sorted labels, if ``y`` holds classes.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the gain of the slots of a patch in which it appears.
+        Each column's fraction of the gain. The gain at a position within a window is divided
+        equally among the columns that this position slides over.
     n_features_in_ : int
         The number of cells in a row of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any.
+        The names of the columns, if ``X`` had any.
 
     Examples
     --------
@@ -158,10 +160,10 @@ class MultiGrainedScanner(BaseDeepEstimator):
         self
         """
         with self._fitting():
-            self._list_kinds()
+            self._list_forest_kinds()  # This raises early if there are no forests.
             for name in ("_labels", "classes_"):
                 self.__dict__.pop(name, None)
-            X, shape = _flatten(X, self.input_shape)
+            X, shape = _flatten_images(X, self.input_shape)
             data = self._read_training_data(X, y, sample_weight)
             windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
             groups = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
@@ -174,8 +176,8 @@ class MultiGrainedScanner(BaseDeepEstimator):
                     "The scanner scores each row by trees that did not see it, so it needs two "
                     f"rows that differ. X has only one kind (n_samples={data.table.n_rows})."
                 )
-            n_forests = len(windows) * len(self._list_kinds()) * len(folds[0])
-            with self._planting(n_forests * self.n_estimators) as trainer:
+            n_forests = len(windows) * len(self._list_forest_kinds()) * len(folds[0])
+            with self._open_trainer(n_forests * self.n_estimators) as trainer:
                 scans = [
                     self._grow_scan(window, data, groups, folds, trainer, derive_seed(seed, index))
                     for index, window in enumerate(windows)
@@ -195,13 +197,13 @@ class MultiGrainedScanner(BaseDeepEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_columns)
-            By window, place, forest and class. Probabilities are float32 unless ``X`` is an array
-            of float64, and predicted numbers are float64.
+            The columns are ordered by window, place, forest and class. Probabilities are float32
+            unless ``X`` is an array of float64, and predicted numbers are float64.
         """
         self._fitted_model()
-        X, _ = _flatten(X, self._model.scans[0].window.shape)
-        is_wide = getattr(X, "dtype", None) == np.float64 or not hasattr(self, "classes_")
-        dtype = np.float64 if is_wide else np.float32
+        X, _ = _flatten_images(X, self._model.scans[0].window.shape)
+        needs_float64 = getattr(X, "dtype", None) == np.float64 or not hasattr(self, "classes_")
+        dtype = np.float64 if needs_float64 else np.float32
         return self._model.transform(self._read_table(X), dtype, self.n_jobs)
 
     def _has_classes(self, y: Any) -> bool:
@@ -216,16 +218,17 @@ class MultiGrainedScanner(BaseDeepEstimator):
         ]
 
     def _read_windows(self, shape: tuple[int, ...] | None, n_columns: int) -> list[Window]:
+        """Validate `window_sizes` against the shape of a row, and return the distinct windows."""
         shape = shape or (n_columns,)
-        n_channels, n_spare = divmod(n_columns, math.prod(shape))
-        if n_spare:
+        n_channels, remainder = divmod(n_columns, math.prod(shape))
+        if remainder:
             raise InputError(
                 f"input_shape={shape} has {math.prod(shape):,} positions, but the {n_columns:,} "
                 "columns of X are no multiple of that."
             )
         sizes = self.window_sizes
         if sizes is None:
-            scales = (grain ** (1 / len(shape)) for grain in _GRAINS)
+            scales = (fraction ** (1 / len(shape)) for fraction in _WINDOW_FRACTIONS)
             sizes = [[max(round(length * scale), 1) for length in shape] for scale in scales]
         windows = []
         for size in [sizes] if isinstance(sizes, int | np.integer) else sizes:
@@ -252,38 +255,42 @@ class MultiGrainedScanner(BaseDeepEstimator):
         trainer: ForestTrainer,
         seed: int,
     ) -> Scan:
+        """Grow a window's forests, each of which has `n_estimators` trees for every fold."""
         rows, places, sizes = _sample_patches(window, data, groups, self.max_patches, seed)
         cutter = Cutter(data.schema, window)
         table, targets = cutter.cut_some(data.table, rows, places), data.targets[rows]
-        context = self._make_nursery(
+        context = self._make_context(
             TrainingData(table, cutter.patch_schema, targets, data.labels, sizes, sizes, None, 0)
         )
+        # This marks, for each fold, the patches that the fold may train on.
         allowed = folds[1][:, groups.group_of[rows]]
         if not allowed.any(axis=1).all():
             raise InputError(f"max_patches={self.max_patches} leaves a fold no patch to train on.")
-        groves = []
-        for is_completely_random in self._list_kinds():
-            of_kind, parts = context, []
+        forests = []
+        for is_completely_random in self._list_forest_kinds():
+            forest_context, by_fold = context, []
             if is_completely_random:
-                of_kind = replace(context.completely_random(), n_draws=None)
+                forest_context = replace(context.completely_random(), n_draws=None)
             for is_allowed in allowed:
                 seed = derive_seed(seed, self.n_estimators)
-                parts.append(
-                    trainer.plant(of_kind.restricted_to(is_allowed), self.n_estimators, seed)[0]
-                )
-            groves.append(CompactForest.concatenate(parts, len(parts)))
-        return Scan(window, groves)
+                fold_context = forest_context.restricted_to(is_allowed)
+                by_fold.append(trainer.plant(fold_context, self.n_estimators, seed)[0])
+            forests.append(CompactForest.concatenate(by_fold, len(by_fold)))
+        return Scan(window, forests)
 
 
 def _sample_patches(
     window: Window, data: TrainingData, groups: DuplicateGroups, max_patches: int | None, seed: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
-    """Rows, places and sizes. Equal rows count as one, so that a weight is the same as copies."""
-    line = BootstrapSampler.by(
+    """Choose the training patches, and return each one's row, place and sample weight.
+
+    Equal rows are merged first, so that a weight of k gives the same sample as k copies of a row.
+    """
+    sampler = BootstrapSampler.by(
         add_targets(groups.known.fingerprints[groups.group_of], data.targets)
     )
-    sizes = line.merge(data.sizes)
-    distinct = line.order[sizes[line.order] > 0]
+    sizes = sampler.merge(data.sizes)
+    distinct = sampler.order[sizes[sampler.order] > 0]
     n_patches = len(distinct) * window.n_places
     chosen = np.arange(min(n_patches, max_patches or n_patches))
     if len(chosen) < n_patches:
@@ -293,12 +300,12 @@ def _sample_patches(
 
 
 def _read_lengths(lengths: Any) -> tuple[int, ...]:
-    """Empty unless they are all positive integers."""
+    """Return the lengths as a tuple, which is empty unless they are all positive integers."""
     return tuple(map(int, lengths)) if all(map(Integer(1).accepts, lengths)) else ()
 
 
-def _flatten(X: Any, input_shape: Any) -> tuple[Any, tuple[int, ...] | None]:
-    """X as a table, and the shape of its rows if that is given or evident."""
+def _flatten_images(X: Any, input_shape: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """Return `X` as a table, with the shape of its rows if that is given or evident from `X`."""
     shape = None if input_shape is None else _read_lengths(input_shape)
     if shape is not None and len(shape) not in (1, 2):
         raise InputError(

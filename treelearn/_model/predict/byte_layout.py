@@ -1,7 +1,14 @@
 """Lay out small binary trees for the byte-wise predictor.
 
-A lane holds one byte per row. In a threshold lane that is the number of the lane's thresholds
-below the row's value. In a category lane it is eight nodes' decisions for the row's category.
+The predictor codes each tested column of the table as one or more *byte columns*, which hold one
+byte for each row. There are two kinds:
+
+- A threshold column covers up to 254 of a numeric column's thresholds. A row's byte is the number
+  of those thresholds that are below its value, or 255 if the value is missing.
+- A category column covers up to eight tests of a categorical column. Each bit of a row's byte is
+  set if one of those tests sends the row right.
+
+Every test then has the same form: a row goes right if ``(byte & mask) + shift > cut``.
 """
 
 from dataclasses import dataclass
@@ -13,44 +20,49 @@ from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest, NodeKind
 from treelearn._model.predict.patterns import find_patterns
 
+# A node's number must fit in a byte. An oblivious tree may be larger, since it has patterns.
 _MAX_NODES = 255
 # Counts run from 0 to 254, which leaves 255 for missing.
-_THRESHOLDS_PER_LANE = 254
-_NODES_PER_CATEGORY_LANE = 8
-_MAX_LOOKUP_BYTES = 1 << 26
+_THRESHOLDS_PER_BYTE = 254
+_CATEGORY_TESTS_PER_BYTE = 8
+_MAX_CATEGORY_BYTES = 1 << 26
 
-# As TlByteTest in bytewise.h.
+# This must match TlByteTest in bytewise.h.
 _TEST = np.dtype(
-    [("lane", np.int32)] + [(name, np.uint8) for name in ("node", "child", "shift", "mask", "cut")],
+    [("byte_column", np.int32)]
+    + [(name, np.uint8) for name in ("node", "first_child", "shift", "mask", "cut")],
     align=True,
 )
 
 
 @dataclass(frozen=True, slots=True)
 class ByteLayout:
-    """Threshold lanes first, then category lanes.
+    """The arrays that `BytewisePredictor` reads. Threshold columns precede category columns.
 
     Attributes
     ----------
     columns, slot
-        The columns that are read, and the position among them of each lane's.
+        `columns` lists the table's tested columns, and byte column i codes ``columns[slot[i]]``.
     edges, n_edges
-        Per threshold lane: its sorted thresholds, and their number.
-    lookup, lookup_start
-        Per category lane: a byte for missing, one for each category up to the last that is listed, and
-        one for all the others.
+        These give the sorted thresholds of each threshold column, and how many it has.
+    category_bytes, category_start
+        These give each category column's map from categories to bytes. A map has a byte for
+        missing, one for each category up to the last that a test lists, and one for all others.
     tests, test_start
-        Per tree: its inner nodes, in order, or an oblivious tree's distinct tests.
+        These give each tree's tests in order of node. An oblivious tree has only its distinct ones.
+    is_oblivious
+        This marks the trees that are evaluated by pattern (see `patterns.py`).
     values, value_start
-        Per tree: the values by node, or by pattern of answers. Vectors are padded to fours.
+        These give each tree's values by node, or by pattern if it is oblivious. Vectors are padded
+        to a multiple of four elements.
     """
 
     columns: NDArray[np.int32]
     slot: NDArray[np.int32]
     edges: NDArray[np.float64]
     n_edges: NDArray[np.int32]
-    lookup: NDArray[np.uint8]
-    lookup_start: NDArray[np.int64]
+    category_bytes: NDArray[np.uint8]
+    category_start: NDArray[np.int64]
     tests: NDArray[np.void]
     test_start: NDArray[np.int64]
     is_oblivious: NDArray[np.bool_]
@@ -59,7 +71,7 @@ class ByteLayout:
 
 
 def make_byte_layout(forest: Forest) -> ByteLayout | None:
-    """The layout, or None if these trees do not fit one."""
+    """Return the layout, or None if the byte-wise predictor cannot handle these trees."""
     inner = np.flatnonzero(~forest.is_leaf)
     n_values, n_nodes = forest.value.shape[1], forest.n_nodes.max()
     if not len(inner) or n_nodes > 2 * _MAX_NODES + 1 or not _is_binary(forest, inner):
@@ -71,16 +83,18 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
     roots, inner = forest.roots(), patterns.tests
     tests = np.zeros(len(inner), _TEST)
     tests["node"] = inner - roots[np.searchsorted(roots, inner, side="right") - 1]
-    tests["child"] = forest.first_child[inner]
+    tests["first_child"] = forest.first_child[inner]
 
     is_numeric = forest.kind[inner] == NodeKind.THRESHOLD
     numeric_tests, category_tests = tests[is_numeric], tests[~is_numeric]
-    numeric_columns, edges, n_edges = _place_thresholds(forest, inner[is_numeric], numeric_tests)
-    category_columns, lookup_start = _place_categories(forest, inner[~is_numeric], category_tests)
-    if lookup_start[-1] > _MAX_LOOKUP_BYTES:
+    numeric_columns, edges, n_edges = _code_thresholds(forest, inner[is_numeric], numeric_tests)
+    category_columns, category_start = _code_categories(forest, inner[~is_numeric], category_tests)
+    if category_start[-1] > _MAX_CATEGORY_BYTES:
         return None
-    lookup = _fill_lookups(forest, inner[~is_numeric], category_tests, lookup_start)
-    category_tests["lane"] += len(n_edges)
+    category_bytes = _fill_category_bytes(
+        forest, inner[~is_numeric], category_tests, category_start
+    )
+    category_tests["byte_column"] += len(n_edges)
     tests[is_numeric], tests[~is_numeric] = numeric_tests, category_tests
 
     columns, slot = np.unique(np.r_[numeric_columns, category_columns], return_inverse=True)
@@ -92,8 +106,8 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
         slot.astype(np.int32),
         edges,
         n_edges,
-        lookup,
-        lookup_start,
+        category_bytes,
+        category_start,
         tests,
         test_start,
         patterns.is_oblivious,
@@ -103,6 +117,7 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
 
 
 def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
+    """Return whether every split is two-way, by threshold or categories, and divides no row."""
     return bool(
         (forest.n_children[inner] == 2).all()
         and (forest.kind <= NodeKind.CATEGORIES).all()
@@ -111,50 +126,63 @@ def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
     )
 
 
-def _deal(
-    columns: NDArray[np.int32], per_lane: int
+def _assign_byte_columns(
+    columns: NDArray[np.int32], capacity: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int32]]:
-    """Deal items, sorted by column, into lanes: their lanes and places, and each lane's column."""
-    place = (np.arange(len(columns)) - np.searchsorted(columns, columns)) % per_lane
-    return np.cumsum(place == 0) - 1, place, columns[place == 0]
+    """Divide each column's thresholds or tests among byte columns that hold `capacity` of them.
+
+    `columns` gives each item's column, and must be sorted. The result is each item's byte column,
+    each item's position within that, and the column of the table that each byte column codes.
+    """
+    position = (np.arange(len(columns)) - np.searchsorted(columns, columns)) % capacity
+    return np.cumsum(position == 0) - 1, position, columns[position == 0]
 
 
-def _place_thresholds(
+def _code_thresholds(
     forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void]
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.int32]]:
+    """Fill in `tests`, and return the threshold columns' sources, thresholds and their counts."""
     values, value_of_node = np.unique(forest.threshold[nodes], return_inverse=True)
     pairs, pair_of_node = np.unique(
         forest.column[nodes].astype(np.int64) << 32 | value_of_node, return_inverse=True
     )
-    lane, place, lane_columns = _deal((pairs >> 32).astype(np.int32), _THRESHOLDS_PER_LANE)
-    # Adding 1 wraps missing, 255, round to 0, which is left of every cut.
+    columns = (pairs >> 32).astype(np.int32)
+    byte_column, position, sources = _assign_byte_columns(columns, _THRESHOLDS_PER_BYTE)
+    # A missing value is the byte 255, which is right of every cut. To send it left, the test adds
+    # 1 to the byte and to the cut, so that 255 wraps round to 0.
     tests["shift"] = forest.missing_child[nodes] == 0
-    tests["lane"], tests["mask"] = lane[pair_of_node], 0xFF
-    tests["cut"] = place[pair_of_node] + tests["shift"]
-    return lane_columns, values[pairs & 0xFFFFFFFF], np.bincount(lane).astype(np.int32)
+    tests["byte_column"], tests["mask"] = byte_column[pair_of_node], 0xFF
+    tests["cut"] = position[pair_of_node] + tests["shift"]
+    return sources, values[pairs & 0xFFFFFFFF], np.bincount(byte_column).astype(np.int32)
 
 
-def _place_categories(
+def _code_categories(
     forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void]
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Fill in `tests`, and return the category columns' sources and the starts of their maps."""
     order = np.argsort(forest.column[nodes], kind="stable")
-    lane, place, lane_columns = _deal(forest.column[nodes[order]], _NODES_PER_CATEGORY_LANE)
-    tests["lane"][order], tests["mask"][order] = lane, 1 << place
-    # The lanes of a column have one length, so that a row's position is found once for all.
+    byte_column, position, sources = _assign_byte_columns(
+        forest.column[nodes[order]], _CATEGORY_TESTS_PER_BYTE
+    )
+    tests["byte_column"][order], tests["mask"][order] = byte_column, 1 << position
+    # All the maps of one column have the same length, so a row's position is found only once.
     last_category = np.full(forest.column.max() + 1, -1)
     np.maximum.at(last_category, forest.column.repeat(forest.n_keys), forest.key.astype(np.int64))
-    return lane_columns, starts_of(last_category[lane_columns] + 3)
+    return sources, starts_of(last_category[sources] + 3)
 
 
-def _fill_lookups(
+def _fill_category_bytes(
     forest: Forest, nodes: NDArray[np.intp], tests: NDArray[np.void], start: NDArray[np.int64]
 ) -> NDArray[np.uint8]:
-    lane, bit, default = tests["lane"], tests["mask"], forest.default_child[nodes]
-    unlisted = np.bincount(lane, bit * default).astype(np.uint8)
-    lookup = unlisted.repeat(np.diff(start))
-    lookup[start[:-1]] = np.bincount(lane, bit * forest.missing_child[nodes])
-    owner = np.arange(len(nodes)).repeat(forest.n_keys[nodes])
-    is_own = np.isin(np.arange(len(forest.kind)), nodes).repeat(forest.n_keys)
-    flips = bit[owner] * (forest.key_child[is_own] != default[owner])
-    np.bitwise_xor.at(lookup, start[lane[owner]] + 1 + forest.key[is_own].astype(np.int64), flips)
-    return lookup
+    """Return the maps from categories to bytes, one after another."""
+    byte_column, bit, default = tests["byte_column"], tests["mask"], forest.default_child[nodes]
+    unlisted = np.bincount(byte_column, bit * default).astype(np.uint8)
+    category_bytes = unlisted.repeat(np.diff(start))
+    # The first byte of each map says where its tests send a missing value.
+    category_bytes[start[:-1]] = np.bincount(byte_column, bit * forest.missing_child[nodes])
+    test_of_key = np.arange(len(nodes)).repeat(forest.n_keys[nodes])
+    is_listed = np.isin(np.arange(len(forest.kind)), nodes).repeat(forest.n_keys)
+    flips = bit[test_of_key] * (forest.key_child[is_listed] != default[test_of_key])
+    positions = start[byte_column[test_of_key]] + 1 + forest.key[is_listed].astype(np.int64)
+    np.bitwise_xor.at(category_bytes, positions, flips)
+    return category_bytes

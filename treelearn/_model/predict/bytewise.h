@@ -1,4 +1,9 @@
-/* Send a tile of rows down one small binary tree, with a byte per row. */
+/* Send a tile of rows down one small binary tree, keeping each row's current node in one byte.
+ *
+ * `bytes` holds the tile's byte columns one after another, with TL_TILE_ROWS bytes in each. Each
+ * test is applied to the whole tile in a loop that compiles to vector code. byte_layout.py builds
+ * the tests, and bytewise.pyx states the measured gain.
+ */
 #ifndef TL_BYTEWISE_H
 #define TL_BYTEWISE_H
 
@@ -7,81 +12,86 @@
 #define TL_TILE_ROWS 256
 #define TL_TREES_AT_ONCE 4
 
-/* A row at `node` goes right if (its byte in `lane` & mask) + shift > cut, in bytes. */
+/* A row at `node` goes right if (its byte in `byte_column` & mask) + shift > cut. The sum wraps
+ * round at 256, which is how a missing value, the byte 255, can be sent left. */
 typedef struct {
-    int32_t lane;
+    int32_t byte_column;
     uint8_t node, first_child, shift, mask, cut;
 } TlByteTest;
 
-/* Parents come before their children, so one pass over the tests brings every row to a leaf. */
-TL_INLINE void tl_route_body(const TlByteTest *tests, ptrdiff_t n_tests,
-                             const uint8_t *restrict lanes, uint8_t *restrict leaves) {
-    uint8_t at[TL_TILE_ROWS] = {0};
+/* Find each row's leaf. Parents come before their children, so one sweep of the tests suffices. */
+TL_INLINE void tl_find_leaves_body(const TlByteTest *tests, ptrdiff_t n_tests,
+                                   const uint8_t *restrict bytes, uint8_t *restrict leaves) {
+    uint8_t nodes[TL_TILE_ROWS] = {0};
     for (ptrdiff_t i = 0; i < n_tests; i++) {
         const TlByteTest test = tests[i];
-        const uint8_t *lane = lanes + (ptrdiff_t)test.lane * TL_TILE_ROWS;
-        /* Masks, and a signed comparison, are what every instruction set has for bytes. */
+        const uint8_t *column = bytes + (ptrdiff_t)test.byte_column * TL_TILE_ROWS;
+        /* Every instruction set has masks and a signed comparison for bytes. Flipping the top bit
+         * of both sides turns the unsigned comparison into a signed one. */
         const uint8_t shift = test.shift ^ 0x80;
         const int8_t cut = (int8_t)(test.cut ^ 0x80);
         const uint8_t to_left = test.first_child - test.node;
         for (int row = 0; row < TL_TILE_ROWS; row++) {
-            uint8_t is_right = -((int8_t)((lane[row] & test.mask) + shift) > cut);
-            uint8_t is_here = -(at[row] == test.node);
-            at[row] += (uint8_t)(to_left - is_right) & is_here;
+            uint8_t is_right = -((int8_t)((column[row] & test.mask) + shift) > cut);
+            uint8_t is_here = -(nodes[row] == test.node);
+            nodes[row] += (uint8_t)(to_left - is_right) & is_here;
         }
         TL_KEEP_LOOP();
     }
-    memcpy(leaves, at, TL_TILE_ROWS);
+    memcpy(leaves, nodes, TL_TILE_ROWS);
 }
-TL_KERNEL(tl_route,
-          (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict lanes,
+TL_KERNEL(tl_find_leaves,
+          (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict bytes,
            uint8_t *restrict leaves),
-          (tests, n_tests, lanes, leaves))
+          (tests, n_tests, bytes, leaves))
 
-/* In an oblivious tree every row takes every test, and the answers are the bits of a pattern. */
-TL_INLINE void tl_answer_body(const TlByteTest *tests, ptrdiff_t n_tests,
-                              const uint8_t *restrict lanes, uint8_t *restrict patterns) {
+/* Find each row's pattern in an oblivious tree. Bit i is set if test i sends the row right. */
+TL_INLINE void tl_find_patterns_body(const TlByteTest *tests, ptrdiff_t n_tests,
+                                     const uint8_t *restrict bytes, uint8_t *restrict patterns) {
     uint8_t bits[TL_TILE_ROWS] = {0};
     for (ptrdiff_t i = n_tests - 1; i >= 0; i--) {
         const TlByteTest test = tests[i];
-        const uint8_t *lane = lanes + (ptrdiff_t)test.lane * TL_TILE_ROWS;
+        const uint8_t *column = bytes + (ptrdiff_t)test.byte_column * TL_TILE_ROWS;
         const uint8_t shift = test.shift ^ 0x80;
         const int8_t cut = (int8_t)(test.cut ^ 0x80);
         for (int row = 0; row < TL_TILE_ROWS; row++) {
-            uint8_t is_right = -((int8_t)((lane[row] & test.mask) + shift) > cut);
+            uint8_t is_right = -((int8_t)((column[row] & test.mask) + shift) > cut);
             bits[row] = bits[row] + bits[row] - is_right;
         }
         TL_KEEP_LOOP();
     }
     memcpy(patterns, bits, TL_TILE_ROWS);
 }
-TL_KERNEL(tl_answer,
-          (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict lanes,
+TL_KERNEL(tl_find_patterns,
+          (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict bytes,
            uint8_t *restrict patterns),
-          (tests, n_tests, lanes, patterns))
+          (tests, n_tests, bytes, patterns))
 
-/* Add to each row's sums its leaves' vectors, in order. All have a multiple of four elements. */
+/* Add to each row's sums the vector of its leaf in each tree, in the order of the trees. `n_trees`
+ * is 1 or TL_TREES_AT_ONCE, and `width` is a multiple of four. */
 TL_INLINE void tl_add_quads(const double *const *values, const uint8_t *leaves, const int n_trees,
                             ptrdiff_t n_rows, ptrdiff_t width, double *restrict sums) {
-    const double *tables[TL_TREES_AT_ONCE];
-    for (int tree = 0; tree < n_trees; tree++) tables[tree] = values[tree];
+    const double *tree_values[TL_TREES_AT_ONCE];
+    for (int tree = 0; tree < n_trees; tree++) tree_values[tree] = values[tree];
     for (ptrdiff_t row = 0; row < n_rows; row++, sums += width) {
         const double *vectors[TL_TREES_AT_ONCE];
         for (int tree = 0; tree < n_trees; tree++)
-            vectors[tree] = tables[tree] + leaves[tree * TL_TILE_ROWS + row] * width;
+            vectors[tree] = tree_values[tree] + leaves[tree * TL_TILE_ROWS + row] * width;
         for (ptrdiff_t at = 0; at < width; at += 4) {
             double quad[4];
             TL_VECTOR_LOOP
             for (int k = 0; k < 4; k++) {
                 quad[k] = sums[at + k] + vectors[0][at + k];
                 if (n_trees > 1)
-                    quad[k] = quad[k] + vectors[1][at + k] + vectors[2][at + k] + vectors[3][at + k];
+                    quad[k] =
+                        quad[k] + vectors[1][at + k] + vectors[2][at + k] + vectors[3][at + k];
             }
             memcpy(sums + at, quad, sizeof quad);
             TL_KEEP_LOOP();
         }
     }
 }
+/* Call tl_add_quads with constants for the common cases, so that the compiler unrolls them. */
 TL_INLINE void tl_add_vectors_body(const double *const *values, const uint8_t *leaves, int n_trees,
                                    ptrdiff_t n_rows, ptrdiff_t width, double *restrict sums) {
     if (n_trees == 1) tl_add_quads(values, leaves, 1, n_rows, width, sums);

@@ -1,4 +1,12 @@
-"""Predict with many small binary trees: one vector pass per node moves a whole tile of rows."""
+"""Predict with many small binary trees, using one byte for each value and each row's current node.
+
+A tile of 256 rows is first coded as byte columns (see `byte_layout.py`). Each node's test is then
+applied to the whole tile at once, and moves only the rows that are at that node. This makes far
+more comparisons than following each row's path, but one vector instruction makes 16 to 64 of them.
+
+With 200 boosted trees of 31 leaves on 10 columns, this predicts 20,000 rows 13 times as fast as
+`TreePredictor` does.
+"""
 
 cimport cython
 from libc.math cimport isnan
@@ -19,70 +27,75 @@ cdef extern from "treelearn/_model/predict/bytewise.h" nogil:
     enum: TREES_AT_ONCE "TL_TREES_AT_ONCE"
     ctypedef struct TlByteTest:
         pass
-    void route "tl_route"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* leaves)
-    void answer "tl_answer"(const TlByteTest*, Py_ssize_t, const uint8_t* lanes, uint8_t* patterns)
+    void find_leaves "tl_find_leaves"(const TlByteTest*, Py_ssize_t, const uint8_t*, uint8_t*)
+    void find_patterns "tl_find_patterns"(const TlByteTest*, Py_ssize_t, const uint8_t*, uint8_t*)
     void add_vectors "tl_add_vectors"(
         const double** values, const uint8_t* leaves, int n_trees, Py_ssize_t n_rows,
         Py_ssize_t width, double* sums
     )
 
 cdef enum:
-    MISSING = 255
+    MISSING = 255  # A threshold column holds this byte for a missing value.
 
 
-# The arrays of `ByteLayout`.
+# These are the arrays of a `ByteLayout`, which documents them.
 cdef struct Layout:
-    Py_ssize_t n_lanes, n_threshold_lanes
+    Py_ssize_t n_byte_columns, n_threshold_columns
     const int32_t* slot
     EdgeTrees edges
-    const uint8_t* lookup
-    const int64_t* lookup_start
+    const uint8_t* category_bytes
+    const int64_t* category_start
     const TlByteTest* tests
     const int64_t* test_start
     const uint8_t* is_oblivious
     const double* values
     const int64_t* value_start
-    Py_ssize_t width
+    Py_ssize_t width  # Each leaf stores this many values, padding included.
 
 
+# The tiles of one call read this record.
 cdef struct Job:
     const ForestView* forest
     const Layout* layout
-    void* reader
-    double* sums
+    void* reader  # This is a TileReader.
+    double* sums  # Its shape is (rows, outputs).
     Py_ssize_t n_outputs
-    uint8_t* lanes
-    double* tile_sums
+    uint8_t* tile_bytes  # Each thread has room here for the byte columns of one tile.
+    double* tile_sums  # Each thread has room here for the sums of one tile.
 
 
-cdef void fill_lanes(
-    const Layout* layout, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows, uint8_t* lanes
+cdef void fill_byte_columns(
+    const Layout* layout, const double* tile, Py_ssize_t stride, Py_ssize_t n_rows,
+    uint8_t* tile_bytes
 ) noexcept nogil:
+    """Code a tile's values as byte columns."""
     cdef uint32_t position[TILE_ROWS]
-    cdef Py_ssize_t lane, row
+    cdef Py_ssize_t column, row
     cdef const double* values
     cdef const int64_t* start
-    cdef const uint8_t* lookup
+    cdef const uint8_t* category_bytes
     cdef uint8_t* codes
     cdef int unlisted
-    for lane in range(layout.n_lanes):
-        values, codes = tile + layout.slot[lane] * stride, lanes + lane * TILE_ROWS
-        if lane < layout.n_threshold_lanes:
-            count_edges_below(&layout.edges, lane, values, n_rows, MISSING, position)
+    for column in range(layout.n_byte_columns):
+        values, codes = tile + layout.slot[column] * stride, tile_bytes + column * TILE_ROWS
+        if column < layout.n_threshold_columns:
+            count_edges_below(&layout.edges, column, values, n_rows, MISSING, position)
             for row in range(n_rows):
                 codes[row] = position[row]
             continue
-        start = layout.lookup_start + lane - layout.n_threshold_lanes
-        if lane == layout.n_threshold_lanes or layout.slot[lane] != layout.slot[lane - 1]:
+        start = layout.category_start + column - layout.n_threshold_columns
+        # The byte columns of one categorical column use the same positions. Missing is position 0.
+        if column == layout.n_threshold_columns or layout.slot[column] != layout.slot[column - 1]:
             unlisted = start[1] - start[0] - 1
             for row in range(n_rows):
                 position[row] = 0 if isnan(values[row]) else min(<int>values[row] + 1, unlisted)
-        lookup = layout.lookup + start[0]
+        category_bytes = layout.category_bytes + start[0]
         for row in range(n_rows):
-            codes[row] = lookup[position[row]]
+            codes[row] = category_bytes[position[row]]
 
 
-cdef inline bint add_to_one_output(const ForestView* forest, Py_ssize_t first) noexcept nogil:
+cdef inline bint have_same_output(const ForestView* forest, Py_ssize_t first) noexcept nogil:
+    """Return whether TREES_AT_ONCE trees start at `first`, and all add to the same output."""
     cdef Py_ssize_t tree
     if first + TREES_AT_ONCE > forest.n_trees:
         return False
@@ -93,10 +106,10 @@ cdef inline bint add_to_one_output(const ForestView* forest, Py_ssize_t first) n
 
 
 cdef void add_trees(
-    const ForestView* forest, const Layout* layout, const uint8_t* lanes, Py_ssize_t n_rows,
-    double* by_output
+    const ForestView* forest, const Layout* layout, const uint8_t* tile_bytes, Py_ssize_t n_rows,
+    double* tile_sums
 ) noexcept nogil:
-    """Trees that add to one output share a pass over its sums."""
+    """Add every tree's values to a tile's sums, several at a time if they have the same output."""
     cdef uint8_t leaves[TREES_AT_ONCE][TILE_ROWS]
     cdef const double* values[TREES_AT_ONCE]
     cdef const int64_t* start
@@ -104,17 +117,17 @@ cdef void add_trees(
     cdef double* totals
     cdef double total
     while tree < forest.n_trees:
-        count = TREES_AT_ONCE if add_to_one_output(forest, tree) else 1
+        count = TREES_AT_ONCE if have_same_output(forest, tree) else 1
         for at in range(count):
             start = layout.test_start + tree + at
             if layout.is_oblivious[tree + at]:
-                answer(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
+                find_patterns(layout.tests + start[0], start[1] - start[0], tile_bytes, leaves[at])
             else:
-                route(layout.tests + start[0], start[1] - start[0], lanes, leaves[at])
+                find_leaves(layout.tests + start[0], start[1] - start[0], tile_bytes, leaves[at])
             values[at] = layout.values + layout.value_start[tree + at] * layout.width
-        totals = by_output + forest.first_output[tree] * TILE_ROWS
+        totals = tile_sums + forest.first_output[tree] * TILE_ROWS
         if layout.width > 1:
-            add_vectors(values, leaves[0], count, n_rows, layout.width, by_output)
+            add_vectors(values, leaves[0], count, n_rows, layout.width, tile_sums)
         elif count == TREES_AT_ONCE:
             for row in range(n_rows):
                 total = totals[row]
@@ -128,70 +141,73 @@ cdef void add_trees(
 
 
 cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    """Add all the trees to the sums of one tile. This is the thread pool's task."""
     cdef const Job* job = <Job*>context
     cdef const Layout* layout = job.layout
     cdef Py_ssize_t n_rows = (<TileReader>job.reader).rows_in(index)
     cdef Py_ssize_t n_outputs = job.n_outputs, row, output
-    cdef uint8_t* lanes = job.lanes + thread * layout.n_lanes * TILE_ROWS
+    cdef uint8_t* tile_bytes = job.tile_bytes + thread * layout.n_byte_columns * TILE_ROWS
     cdef double* sums = job.sums + index * TILE_ROWS * n_outputs
-    cdef double* by_output = job.tile_sums + thread * TILE_ROWS * max(n_outputs, layout.width)
-    # Vectors are added row by row, and single values output by output.
-    cdef Py_ssize_t output_step = 1 if layout.width > 1 else TILE_ROWS
+    cdef double* tile_sums = job.tile_sums + thread * TILE_ROWS * max(n_outputs, layout.width)
+    # The tile's sums are stored row by row if leaves hold vectors, and otherwise output by output.
+    cdef Py_ssize_t output_stride = 1 if layout.width > 1 else TILE_ROWS
 
     cdef const double* tile = (<TileReader>job.reader).load(index, thread)
-    fill_lanes(layout, tile, (<TileReader>job.reader).stride, n_rows, lanes)
+    fill_byte_columns(layout, tile, (<TileReader>job.reader).stride, n_rows, tile_bytes)
     for row in range(n_rows):
         for output in range(n_outputs):
-            by_output[output * output_step + row * layout.width] = sums[row * n_outputs + output]
-    add_trees(job.forest, layout, lanes, n_rows, by_output)
+            tile_sums[output * output_stride + row * layout.width] = sums[row * n_outputs + output]
+    add_trees(job.forest, layout, tile_bytes, n_rows, tile_sums)
     for row in range(n_rows):
         for output in range(n_outputs):
-            sums[row * n_outputs + output] = by_output[output * output_step + row * layout.width]
+            sums[row * n_outputs + output] = tile_sums[output * output_stride + row * layout.width]
 
 
 @cython.final
 cdef class BytewisePredictor:
-    """A forest with its lanes. It adds the same values in the same order as the tree_predictor."""
+    """A forest with its byte layout. Its sums equal those of `TreePredictor` bit for bit."""
 
     cdef Arena arena
     cdef ForestView forest
     cdef Layout layout
-    cdef readonly object columns
+    cdef readonly object columns  # These are the columns of the table that the trees test.
 
-    def __init__(self, forest, lanes):
+    def __init__(self, forest, layout):
         cdef Arena arena = Arena()
-        self.arena, self.columns = arena, lanes.columns
+        self.arena, self.columns = arena, layout.columns
         self.forest = view_forest(forest, arena)
-        # In a block of the arena's own, a vector lies on as few cache lines as it can.
-        cdef void* values = arena.empty(lanes.values.size, sizeof(double))
-        cdef const double[:, ::1] given = lanes.values
-        memcpy(values, &given[0, 0], lanes.values.nbytes)
+        # The arena aligns its own blocks, so in this copy a vector spans the fewest cache lines.
+        cdef void* values = arena.empty(layout.values.size, sizeof(double))
+        cdef const double[:, ::1] given = layout.values
+        memcpy(values, &given[0, 0], layout.values.nbytes)
         self.layout = Layout(
-            len(lanes.slot),
-            len(lanes.n_edges),
-            <const int32_t*>arena.keep(lanes.slot),
-            plant_edge_trees(lanes.edges, starts_of(lanes.n_edges), lanes.n_edges, arena),
-            <const uint8_t*>arena.keep(lanes.lookup),
-            <const int64_t*>arena.keep(lanes.lookup_start),
-            <const TlByteTest*>arena.keep(lanes.tests),
-            <const int64_t*>arena.keep(lanes.test_start),
-            <const uint8_t*>arena.keep(lanes.is_oblivious),
+            len(layout.slot),
+            len(layout.n_edges),
+            <const int32_t*>arena.keep(layout.slot),
+            plant_edge_trees(layout.edges, starts_of(layout.n_edges), layout.n_edges, arena),
+            <const uint8_t*>arena.keep(layout.category_bytes),
+            <const int64_t*>arena.keep(layout.category_start),
+            <const TlByteTest*>arena.keep(layout.tests),
+            <const int64_t*>arena.keep(layout.test_start),
+            <const uint8_t*>arena.keep(layout.is_oblivious),
             <const double*>values,
-            <const int64_t*>arena.keep(lanes.value_start),
-            lanes.values.shape[1],
+            <const int64_t*>arena.keep(layout.value_start),
+            layout.values.shape[1],
         )
 
     def add_values(self, table, double[:, ::1] sums, ThreadPool thread_pool):
-        cdef TileReader reader = TileReader(table, self.columns, thread_pool.size, TILE_ROWS, TILE_ROWS)
+        """Add each tree's values to `sums`, whose shape is (rows, outputs)."""
+        cdef int n_threads = thread_pool.size
+        cdef TileReader reader = TileReader(table, self.columns, n_threads, TILE_ROWS, TILE_ROWS)
         cdef Job job = Job(
             &self.forest,
             &self.layout,
             <void*>reader,
             &sums[0, 0],
             sums.shape[1],
-            <uint8_t*>reader.arena.zeros(thread_pool.size * self.layout.n_lanes, TILE_ROWS),
+            <uint8_t*>reader.arena.zeros(n_threads * self.layout.n_byte_columns, TILE_ROWS),
             <double*>reader.arena.zeros(
-                thread_pool.size * max(sums.shape[1], self.layout.width), TILE_ROWS * sizeof(double)
+                n_threads * max(sums.shape[1], self.layout.width), TILE_ROWS * sizeof(double)
             ),
         )
         thread_pool.run_interruptibly(

@@ -1,137 +1,157 @@
-/* Move many travellers one step down binary trees, with no branch.
+/* Move a batch of rows from their nodes to those nodes' children, without branching.
  *
- * Loads from scattered places have short loops of their own, so that their misses overlap, and
- * the arithmetic between them is vector code. Gather instructions are slow on too many processors.
+ * A batch is two parallel lists: `rows` holds positions in a tile, and `nodes` holds the node that
+ * each of those rows is at. packed_nodes.pyx builds the nodes, and states the measured gain.
+ *
+ * Loads from scattered addresses have short loops of their own, so that their cache misses overlap,
+ * and the arithmetic between those loops compiles to vector code. Gather instructions are avoided
+ * because they are slow on too many processors.
  */
-#ifndef TL_STEPS_H
-#define TL_STEPS_H
+#ifndef TL_PACKED_NODES_H
+#define TL_PACKED_NODES_H
 
 #include "treelearn/_runtime/bits.h"
 
-#define TL_MAX_TRAVELLERS 256
+#define TL_MAX_BATCH_SIZE 256
+/* A hash table has one entry for each block of 2^5 consecutive categories. */
 #define TL_BLOCK_BITS 5
 
-/* A node. `route` holds flags, the column's slot above them, and from bit 32 the distance to the
- * first child. `test` is a threshold, unless a flag says otherwise. */
 typedef struct {
-    uint64_t test, route;
-} TlStep;
+    /* These are the bits of the threshold, unless a flag gives them another meaning. */
+    uint64_t test;
+    /* Bits 0 to 3 are the flags, bits 4 to 31 are the tested column's slot in the tile, and bits 32
+     * to 63 are the distance from this node to its first child. In a leaf they are all 0. */
+    uint64_t info;
+} TlPackedNode;
 
 enum {
+    /* This must be bit 0, because the kernel uses that bit as the child of a missing value. */
     TL_MISSING_GOES_RIGHT = 1,
-    /* A bit for each category that goes right. The last stands for all from 63 up. */
-    TL_HAS_MASK = 2,
-    /* From the top: where the table starts (32 bits), its size less 1, and the default child. An
-     * entry is the number of a block of categories, above a bit for each that takes the other child. */
-    TL_HAS_TABLE = 4,
-    /* The caller must correct the step. */
-    TL_IS_GENERAL = 8,
+    /* `test` has a bit for each category, which is set if the category goes right. The last bit
+     * stands for all the categories from 63 up. */
+    TL_HAS_BITSET = 2,
+    /* `test` describes a hash table. Its high half is the table's start in `hash_entries`, bits 1
+     * to 31 are the table's size minus 1, and bit 0 is the default child. The high half of an entry
+     * is the number of a block of categories. The low half has a bit for each category of that
+     * block, which is set if the category does not go to the default child. */
+    TL_HAS_HASH_TABLE = 4,
+    /* The kernel cannot evaluate this node, so the caller must choose the child itself. */
+    TL_NEEDS_FALLBACK = 8,
     TL_N_FLAGS = 4,
 };
 
 typedef struct {
-    TlStep *steps;
-    uint64_t *tables;
-    uint32_t flags; /* of all the steps together */
-    int n_first_steps; /* before anyone looks for travellers that have arrived */
-} TlRoads;
+    TlPackedNode *nodes;    /* The nodes are numbered as in the Forest. */
+    uint64_t *hash_entries; /* All the nodes' hash tables lie here, one after another. */
+    uint32_t flags;         /* This is the union of all the nodes' flags. */
+    int n_first_passes;     /* Finished rows are first dropped after this many passes. */
+} TlPackedTrees;
 
-/* Four turns at a time, and kept from becoming gathers. */
+/* Run a statement for each i below n, four at a time, in a form that cannot become a gather. */
 #define TL_SCATTERED(i, n, statement)                               \
     for (ptrdiff_t first = 0; first < (n); first += 4)              \
-        for (ptrdiff_t turn = 0; turn < 4; turn++) {                \
-            const ptrdiff_t i = first + turn;                       \
+        for (ptrdiff_t offset = 0; offset < 4; offset++) {          \
+            const ptrdiff_t i = first + offset;                     \
             statement;                                              \
             TL_KEEP_LOOP();                                         \
         }
 
-/* Any other number gives some category. */
+/* Convert a category code to an integer, by adding 2^52 and reading the low bits. Any other value,
+ * NaN included, gives an arbitrary category, which the caller ignores. */
 TL_INLINE uint64_t tl_category_of(double value) {
     return tl_bits_of(value + 4503599627370496.0) & 0x7FFFFFFF;
 }
 
-/* In place of a branch on the kind of test, which would be mispredicted. */
-TL_INLINE uint64_t tl_if_flag(uint64_t route, uint64_t flag) { return 0 - (route / flag & 1); }
+/* Return all ones if the flag is set, and otherwise 0. Such a mask replaces a branch on the kind of
+ * test, which would be mispredicted. */
+TL_INLINE uint64_t tl_if_flag(uint64_t info, uint64_t flag) { return 0 - (info / flag & 1); }
 
-TL_INLINE void tl_step_with(const TlRoads *roads, const double *tile, uint32_t stride,
-                            const int64_t *restrict rows, const int64_t *restrict nodes,
-                            ptrdiff_t n, int64_t *restrict next, const uint32_t flags) {
+/* `flags` is a constant, so kinds of test that the forest does not have are compiled away. */
+TL_INLINE void tl_advance_with(const TlPackedTrees *packed, const double *tile, uint32_t stride,
+                               const int64_t *restrict rows, const int64_t *restrict nodes,
+                               ptrdiff_t n, int64_t *restrict next, const uint32_t flags) {
     n = (n + 7) / 8 * 8;
-    TlStep own[TL_MAX_TRAVELLERS];
-    double values[TL_MAX_TRAVELLERS];
-    uint64_t places[TL_MAX_TRAVELLERS];
-    const char *steps = (const char *)roads->steps;
-    const uint64_t *tables = roads->tables;
-    TL_SCATTERED(i, n, memcpy(own + i, steps + nodes[i], sizeof *own));
+    TlPackedNode current[TL_MAX_BATCH_SIZE];
+    double values[TL_MAX_BATCH_SIZE];
+    /* This holds positions in the tile, then positions of hash entries, then those entries. */
+    uint64_t scratch[TL_MAX_BATCH_SIZE];
+    const char *node_bytes = (const char *)packed->nodes;
+    const uint64_t *hash_entries = packed->hash_entries;
+    TL_SCATTERED(i, n, memcpy(current + i, node_bytes + nodes[i], sizeof *current));
     for (ptrdiff_t i = 0; i < n; i++)
-        places[i] = ((own[i].route & 0xFFFFFFFF) >> TL_N_FLAGS) * stride + rows[i];
-    TL_SCATTERED(i, n, values[i] = tile[places[i]]);
-    if (flags & TL_HAS_TABLE) {
+        scratch[i] = ((current[i].info & 0xFFFFFFFF) >> TL_N_FLAGS) * stride + rows[i];
+    TL_SCATTERED(i, n, values[i] = tile[scratch[i]]);
+    if (flags & TL_HAS_HASH_TABLE) {
         for (ptrdiff_t i = 0; i < n; i++) {
             uint64_t block = tl_category_of(values[i]) >> TL_BLOCK_BITS;
-            places[i] = ((own[i].test >> 32) + (block & own[i].test >> 1)) &
-                        tl_if_flag(own[i].route, TL_HAS_TABLE);
+            scratch[i] = ((current[i].test >> 32) + (block & current[i].test >> 1)) &
+                         tl_if_flag(current[i].info, TL_HAS_HASH_TABLE);
         }
-        TL_SCATTERED(i, n, places[i] = tables[places[i]]);
+        TL_SCATTERED(i, n, scratch[i] = hash_entries[scratch[i]]);
     }
     for (ptrdiff_t i = 0; i < n; i++) {
-        const uint64_t test = own[i].test, route = own[i].route, category = tl_category_of(values[i]);
+        const uint64_t test = current[i].test, info = current[i].info;
+        const uint64_t category = tl_category_of(values[i]);
+        /* Only the lowest bit of `child` counts. */
         uint64_t child = values[i] > tl_from_bits(test) ? 1 : 0;
-        if (flags & TL_HAS_MASK) {
-            uint64_t by_mask = test >> ((int64_t)category < 63 ? category : 63);
-            child ^= (child ^ by_mask) & tl_if_flag(route, TL_HAS_MASK);
+        if (flags & TL_HAS_BITSET) {
+            uint64_t by_bitset = test >> ((int64_t)category < 63 ? category : 63);
+            child ^= (child ^ by_bitset) & tl_if_flag(info, TL_HAS_BITSET);
         }
-        if (flags & TL_HAS_TABLE) {
-            uint64_t bits = places[i] >> 32 == category >> TL_BLOCK_BITS ? places[i] : 0;
+        if (flags & TL_HAS_HASH_TABLE) {
+            uint64_t bits = scratch[i] >> 32 == category >> TL_BLOCK_BITS ? scratch[i] : 0;
             uint64_t by_table = test ^ bits >> (category & ((1 << TL_BLOCK_BITS) - 1));
-            child ^= (child ^ by_table) & tl_if_flag(route, TL_HAS_TABLE);
+            child ^= (child ^ by_table) & tl_if_flag(info, TL_HAS_HASH_TABLE);
         }
-        child = values[i] != values[i] ? route : child;
-        next[i] = nodes[i] + ((route >> 32) + (child & 1)) * sizeof(TlStep);
+        /* A missing value follows TL_MISSING_GOES_RIGHT, which is the lowest bit of `info`. */
+        child = values[i] != values[i] ? info : child;
+        next[i] = nodes[i] + ((info >> 32) + (child & 1)) * sizeof(TlPackedNode);
     }
 }
 
-/* A traveller is a row of the tile, and a node, given in bytes from the first. Their lists must
- * be valid up to a multiple of eight. */
-TL_INLINE void tl_step_body(const TlRoads *roads, const double *tile, uint32_t stride,
-                            const int64_t *rows, const int64_t *nodes, ptrdiff_t n, int64_t *next) {
-    if (roads->flags & TL_HAS_TABLE)
-        tl_step_with(roads, tile, stride, rows, nodes, n, next, TL_HAS_MASK | TL_HAS_TABLE);
-    else if (roads->flags & TL_HAS_MASK)
-        tl_step_with(roads, tile, stride, rows, nodes, n, next, TL_HAS_MASK);
+/* Write to `next` the child that each row of a batch goes to. Nodes are given as byte offsets from
+ * the first node. The lists must hold valid entries up to the next multiple of eight. */
+TL_INLINE void tl_advance_body(const TlPackedTrees *packed, const double *tile, uint32_t stride,
+                               const int64_t *rows, const int64_t *nodes, ptrdiff_t n,
+                               int64_t *next) {
+    if (packed->flags & TL_HAS_HASH_TABLE)
+        tl_advance_with(packed, tile, stride, rows, nodes, n, next,
+                        TL_HAS_BITSET | TL_HAS_HASH_TABLE);
+    else if (packed->flags & TL_HAS_BITSET)
+        tl_advance_with(packed, tile, stride, rows, nodes, n, next, TL_HAS_BITSET);
     else
-        tl_step_with(roads, tile, stride, rows, nodes, n, next, 0);
+        tl_advance_with(packed, tile, stride, rows, nodes, n, next, 0);
 }
-TL_KERNEL(tl_step,
-          (const TlRoads *roads, const double *tile, uint32_t stride, const int64_t *rows,
+TL_KERNEL(tl_advance,
+          (const TlPackedTrees *packed, const double *tile, uint32_t stride, const int64_t *rows,
            const int64_t *nodes, ptrdiff_t n, int64_t *next),
-          (roads, tile, stride, rows, nodes, n, next))
+          (packed, tile, stride, rows, nodes, n, next))
 
-/* Add the vector of each traveller's node to the sums of its row. */
-TL_INLINE void tl_add_ends_body(const double *restrict values, ptrdiff_t width, const int64_t *rows,
-                                const int64_t *nodes, ptrdiff_t n, double *restrict sums,
-                                ptrdiff_t stride) {
+/* Add the `width` values of each row's node to that row's sums. Here nodes are given by number. */
+TL_INLINE void tl_add_node_vectors_body(const double *restrict values, ptrdiff_t width,
+                                        const int64_t *rows, const int64_t *nodes, ptrdiff_t n,
+                                        double *restrict sums, ptrdiff_t stride) {
     for (ptrdiff_t i = 0; i < n; i++) {
         TL_PREFETCH(values + nodes[i] * width);
         TL_PREFETCH(values + nodes[i] * width + width - 1);
     }
     for (ptrdiff_t i = 0; i < n; i++) {
         const double *restrict vector = values + nodes[i] * width;
-        double *restrict own = sums + rows[i] * stride;
+        double *restrict row_sums = sums + rows[i] * stride;
         ptrdiff_t at = 0;
         for (; at + 4 <= width; at += 4) {
             double quad[4];
             TL_VECTOR_LOOP
-            for (int k = 0; k < 4; k++) quad[k] = own[at + k] + vector[at + k];
-            memcpy(own + at, quad, sizeof quad);
+            for (int k = 0; k < 4; k++) quad[k] = row_sums[at + k] + vector[at + k];
+            memcpy(row_sums + at, quad, sizeof quad);
             TL_KEEP_LOOP();
         }
         if (width & 2)
-            for (int k = 0; k < 2; k++) own[at + k] += vector[at + k];
-        if (width & 1) own[width - 1] += vector[width - 1];
+            for (int k = 0; k < 2; k++) row_sums[at + k] += vector[at + k];
+        if (width & 1) row_sums[width - 1] += vector[width - 1];
     }
 }
-TL_KERNEL(tl_add_ends,
+TL_KERNEL(tl_add_node_vectors,
           (const double *restrict values, ptrdiff_t width, const int64_t *rows,
            const int64_t *nodes, ptrdiff_t n, double *restrict sums, ptrdiff_t stride),
           (values, width, rows, nodes, n, sums, stride))
