@@ -1,4 +1,4 @@
-"""AdaBoost against scikit-learn's, and with other learners."""
+"""Test AdaBoost against scikit-learn's, and with other learners."""
 
 import pickle
 
@@ -23,6 +23,7 @@ from treelearn import (
 
 
 def make_classes(n_classes):
+    """Return training rows, their labels and sample weights, and test rows."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(800, 5)).astype(np.float32)
     signal = X[:, 0] + X[:, 1] ** 2 + rng.normal(size=800) / 2
@@ -41,8 +42,8 @@ def make_classes(n_classes):
     ],
     ids=str,
 )
-def test_samme_equals_the_peer(n_classes, learning_rate, learner):
-    X, y, weights, later = make_classes(n_classes)
+def test_samme_equals_scikit_learn(n_classes, learning_rate, learner):
+    X, y, weights, X_test = make_classes(n_classes)
     ours, theirs = (
         cls(learner, n_estimators=12, learning_rate=learning_rate, random_state=0).fit(
             X, y, weights
@@ -52,20 +53,20 @@ def test_samme_equals_the_peer(n_classes, learning_rate, learner):
     n_rounds = len(theirs.estimators_)
     assert_allclose(ours.estimator_errors_, theirs.estimator_errors_[:n_rounds])
     assert_allclose(ours.estimator_weights_, theirs.estimator_weights_[:n_rounds], atol=1e-9)
-    assert_array_equal(ours.predict(later), theirs.predict(later))
-    assert_array_equal(ours.estimators_[-1].predict(later), theirs.estimators_[-1].predict(later))
+    assert_array_equal(ours.predict(X_test), theirs.predict(X_test))
+    assert_array_equal(ours.estimators_[-1].predict(X_test), theirs.estimators_[-1].predict(X_test))
     for name in ("predict_proba", "decision_function"):
-        assert_allclose(getattr(ours, name)(later), getattr(theirs, name)(later), atol=1e-9)
-        stages = (list(getattr(model, f"staged_{name}")(later)) for model in (ours, theirs))
+        assert_allclose(getattr(ours, name)(X_test), getattr(theirs, name)(X_test), atol=1e-9)
+        stages = (list(getattr(model, f"staged_{name}")(X_test)) for model in (ours, theirs))
         assert_allclose(*stages, atol=1e-9)
-    assert_array_equal(list(ours.staged_predict(later)), list(theirs.staged_predict(later)))
+    assert_array_equal(list(ours.staged_predict(X_test)), list(theirs.staged_predict(X_test)))
     if not isinstance(learner, LogisticRegression):
         assert_allclose(ours.feature_importances_, theirs.feature_importances_)
 
 
 @pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
 @pytest.mark.parametrize("learner", [None, LinearRegression()], ids=str)
-def test_r2_follows_its_definition_and_does_as_well_as_the_peer(loss, learner):
+def test_r2_follows_its_definition_and_scores_as_well_as_scikit_learn(loss, learner):
     X, y = make_friedman1(1200, noise=1, random_state=0)
     ours, theirs = (
         cls(learner, n_estimators=30, loss=loss, learning_rate=0.7, random_state=0).fit(
@@ -75,20 +76,23 @@ def test_r2_follows_its_definition_and_does_as_well_as_the_peer(loss, learner):
     )
     assert ours.score(X[600:], y[600:]) > theirs.score(X[600:], y[600:]) - 0.04
 
-    weights, answers = np.ones(600), np.array([each.predict(X[:600]) for each in ours.estimators_])
-    for found, error, say in zip(
-        answers, ours.estimator_errors_, ours.estimator_weights_, strict=True
+    weights, predictions = (
+        np.ones(600),
+        np.array([each.predict(X[:600]) for each in ours.estimators_]),
+    )
+    for found, error, vote_weight in zip(
+        predictions, ours.estimator_errors_, ours.estimator_weights_, strict=True
     ):
-        misses = np.abs(found - y[:600]) / np.abs(found - y[:600]).max()
-        losses = {"linear": misses, "square": misses**2, "exponential": 1 - np.exp(-misses)}[loss]
+        errors = np.abs(found - y[:600]) / np.abs(found - y[:600]).max()
+        losses = {"linear": errors, "square": errors**2, "exponential": 1 - np.exp(-errors)}[loss]
         assert error == pytest.approx(np.average(losses, weights=weights))
-        assert say == pytest.approx(0.7 * np.log((1 - error) / error))
+        assert vote_weight == pytest.approx(0.7 * np.log((1 - error) / error))
         weights *= (error / (1 - error)) ** (0.7 * (1 - losses))
-    says, medians = ours.estimator_weights_, ours.predict(X[:600])
-    assert (says @ (answers <= medians) >= says.sum() / 2).all()
-    assert (says @ (answers < medians) < says.sum() / 2).all()
+    vote_weights, medians = ours.estimator_weights_, ours.predict(X[:600])
+    assert (vote_weights @ (predictions <= medians) >= vote_weights.sum() / 2).all()
+    assert (vote_weights @ (predictions < medians) < vote_weights.sum() / 2).all()
     stages = list(ours.staged_predict(X[:600]))
-    assert_array_equal([stages[0], stages[-1]], [answers[0], medians])
+    assert_array_equal([stages[0], stages[-1]], [predictions[0], medians])
 
 
 def test_it_stops_at_a_perfect_learner_and_at_a_useless_one():
@@ -124,7 +128,7 @@ def test_another_learner_gets_the_raw_table(learner):
         ({"estimator": LogisticRegression(), "categorical_features": [0]}, "cannot reach"),
     ],
 )
-def test_an_unfit_learner_is_refused(options, message):
+def test_an_unsuitable_learner_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         AdaBoostClassifier(**options).fit(*make_classes(2)[:2])
 

@@ -1,4 +1,6 @@
-"""The cascade: its vectors, when it stops, and its parameters."""
+"""Test the deep forests: their vectors, when they stop adding layers, and their parameters."""
+
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
@@ -11,10 +13,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from tables import raw_table
+from threaded_growth import growing_on_threads
 
 from treelearn import DeepForestClassifier, DeepForestRegressor, RandomForestRegressor
 
-each_source = pytest.mark.parametrize("cv", [None, 3, KFold(4)], ids=["oob", "3", "splitter"])
+each_cv = pytest.mark.parametrize("cv", [None, 3, KFold(4)], ids=["oob", "3", "splitter"])
 
 
 def classifier(**parameters):
@@ -27,12 +30,13 @@ def noise(n_rows=600):
 
 
 def mean_vector(model, X):
+    """Average the class probabilities that `transform` gives for the last layer's forests."""
     return model.transform(X).reshape(len(X), -1, len(model.classes_)).mean(axis=1)
 
 
-@each_source
+@each_cv
 @pytest.mark.parametrize("weight", [1, 4, 1000])
-def test_vectors_know_nothing_of_random_labels(cv, weight):
+def test_vectors_do_not_leak_random_labels(cv, weight):
     X, y = noise()
     model = classifier(cv=cv, max_layers=1).fit(X, y, sample_weight=weight)
     assert model.score(X, y) > 0.99
@@ -50,8 +54,8 @@ def test_a_heavy_row_is_scored_by_trees_without_it(cv):
     assert_array_equal(mean_vector(model, X[[20]]), [[1, 0]])
 
 
-@each_source
-def test_equal_rows_with_unequal_labels_do_not_betray_each_other(cv):
+@each_cv
+def test_equal_rows_with_unequal_labels_are_held_out_together(cv):
     X, y = noise(200)
     X, y = np.vstack([X, X]), np.r_[y, 1 - y]
     model = classifier(cv=cv, max_layers=3).fit(X, y)
@@ -59,7 +63,7 @@ def test_equal_rows_with_unequal_labels_do_not_betray_each_other(cv):
     assert model.validation_score_.max() <= 1e-9
 
 
-def test_no_layer_learns_to_turn_the_vectors_round():
+def test_no_layer_learns_to_invert_the_vectors():
     X = np.random.default_rng(0).integers(0, 2, (1000, 5))
     y = X.sum(axis=1) % 2
     assert classifier().fit(X, y).score(X + 1e-9, y) == 1
@@ -79,7 +83,7 @@ def test_folds_that_miss_a_row_are_refused():
         classifier(cv=TimeSeriesSplit(3)).fit(*noise())
 
 
-@each_source
+@each_cv
 def test_the_score_is_that_of_the_vectors(cv):
     X, y = load_digits(return_X_y=True)
     model = classifier(cv=cv, n_estimators=5, max_layers=3).fit(X[:400], y[:400])
@@ -115,7 +119,7 @@ def test_layers_beat_one_forest():
 def test_the_forests_of_a_layer():
     X, y = raw_table()
     model = classifier(n_random_forests=1, n_completely_random_forests=2, max_depth=2).fit(X, y)
-    forests = [grove.forest for grove in model._model.layers[0].groves]
+    forests = [each.forest for each in model._model.layers[0].groves]
     assert [forest.n_trees for forest in forests] == [20] * 3
     assert max(forest.depths().max() for forest in forests) == 2
     gains = [forest.gain.sum() for forest in forests]
@@ -127,8 +131,8 @@ def test_the_forests_of_a_layer():
 def test_leaves_that_are_not_pure():
     X, y = np.repeat([[0], [1]], 400, axis=0), np.r_[np.arange(400) % 4 == 0, np.arange(400) % 2]
     for options in ({}, {"max_leaf_nodes": 2}):
-        shares = classifier(**options).fit(X, y).predict_proba([[0], [1]])
-        assert_allclose(shares[:, 1], [0.25, 0.5], atol=0.02)
+        probabilities = classifier(**options).fit(X, y).predict_proba([[0], [1]])
+        assert_allclose(probabilities[:, 1], [0.25, 0.5], atol=0.02)
 
 
 def test_it_feeds_another_model_under_named_columns():
@@ -141,11 +145,12 @@ def test_it_feeds_another_model_under_named_columns():
     assert pipeline[-1].feature_names_in_.tolist() == names
 
 
-@pytest.mark.parametrize("backend", ["threading", pytest.param("loky", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_workers_change_nothing(backend):
-    X, y = noise(6000)
+    X, y = noise()
     expected = classifier(n_estimators=6, max_layers=2, n_jobs=1).fit(X, y)
-    with joblib.parallel_config(backend):
+    check = growing_on_threads() if backend == "threading" else nullcontext()
+    with joblib.parallel_config(backend), check:
         found = classifier(n_estimators=6, max_layers=2, n_jobs=2).fit(X, y)
     assert_array_equal(found.validation_score_, expected.validation_score_)
     assert_array_equal(found.transform(X + 1), expected.transform(X + 1))

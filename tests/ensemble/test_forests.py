@@ -1,6 +1,7 @@
-"""Random forests and extra trees."""
+"""Test random forests and extra trees."""
 
 import pickle
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from tables import raw_table
+from threaded_growth import growing_on_threads
 
 import treelearn
 from treelearn import CARTRegressor, RandomForestClassifier, RandomForestRegressor
@@ -32,7 +34,7 @@ def make_problem(name, n_rows=1600):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_takes_the_place_of_the_peer(name):
+def test_it_can_replace_the_scikit_learn_forest(name):
     ours, theirs = (getattr(module, name)(60, random_state=0) for module in (treelearn, ensemble))
     differences = {"n_jobs": -1, "categorical_features": "from_dtype"}
     assert (theirs.get_params() | differences).items() <= ours.get_params().items()
@@ -75,7 +77,8 @@ def test_any_backend_gives_the_same_forest(backend):
     X, y = raw_table()
     forest = RandomForestRegressor(30, oob_score=True, n_jobs=1, random_state=0)
     expected = forest.fit(X, y).predict(X), forest.oob_prediction_
-    with joblib.parallel_config(backend):
+    check = growing_on_threads() if backend == "threading" else nullcontext()
+    with joblib.parallel_config(backend), check:
         forest.set_params(n_jobs=2).fit(X, y)
     assert_array_equal((forest.predict(X), forest.oob_prediction_), expected)
 
@@ -139,15 +142,17 @@ def test_out_of_bag_results_keep_the_rows_of_the_input():
     X, y = raw_table()
     labels, weights = np.array(["no", "yes"])[y], np.arange(len(y)) % 4 > 0
     forest = RandomForestClassifier(40, oob_score=balanced_accuracy_score, random_state=0)
-    shares = forest.fit(X, labels, weights).oob_decision_function_
-    assert_array_equal(np.isnan(shares[:, 0]), ~weights)
-    assert forest.oob_score_ == balanced_accuracy_score(y[weights], shares[weights].argmax(axis=1))
+    probabilities = forest.fit(X, labels, weights).oob_decision_function_
+    assert_array_equal(np.isnan(probabilities[:, 0]), ~weights)
+    assert forest.oob_score_ == balanced_accuracy_score(
+        y[weights], probabilities[weights].argmax(axis=1)
+    )
     assert not hasattr(forest.set_params(oob_score=False).fit(X, y), "oob_score_")
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 @pytest.mark.parametrize("cls", [RandomForestClassifier, RandomForestRegressor])
-def test_shuffling_sees_through_a_column_of_many_values(form, cls):
+def test_oob_importances_do_not_favour_a_column_of_many_values(form, cls):
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(0, 2, 1000), rng.normal(size=1000)]
     y = X[:, 0].astype(int) ^ (rng.random(1000) < 0.2)
@@ -160,7 +165,7 @@ def test_shuffling_sees_through_a_column_of_many_values(form, cls):
 @pytest.mark.parametrize(
     "option", [{"oob_score": True}, {"max_samples": 5}, {"oob_importances": True}]
 )
-def test_options_of_the_bootstrap_need_one(option):
+def test_bootstrap_options_are_refused_without_bootstrap(option):
     with pytest.raises(ValueError, match="only available if bootstrap=True"):
         treelearn.ExtraTreesClassifier(**option).fit(*raw_table())
 
@@ -170,13 +175,13 @@ def test_options_of_the_bootstrap_need_one(option):
 )
 def test_balancing_the_table_or_each_bag(class_weight, spread):
     X, y = np.zeros((400, 1)), np.arange(400) < 40
-    shares = (
+    probabilities = (
         RandomForestClassifier(50, class_weight=class_weight, random_state=0)
         .fit(X, y)
         ._model.forest.value
     )
-    assert shares[:, 1].mean() == pytest.approx(0.5, abs=0.02)
-    assert shares[:, 1].std() == pytest.approx(spread, rel=0.3, abs=1e-12)
+    assert probabilities[:, 1].mean() == pytest.approx(0.5, abs=0.02)
+    assert probabilities[:, 1].std() == pytest.approx(spread, rel=0.3, abs=1e-12)
 
 
 def test_a_monotonic_forest():
@@ -192,7 +197,10 @@ def test_several_outputs(voting):
     y = np.c_[X[:, 0] > 0, np.digitize(X[:, 1], [-0.5, 0.5])]
     forest = RandomForestClassifier(40, voting=voting, oob_score=True, random_state=0).fit(X, y)
     assert_array_equal(forest.predict(X), y)
-    assert [shares.shape for shares in forest.oob_decision_function_] == [(400, 2), (400, 3)]
+    assert [probabilities.shape for probabilities in forest.oob_decision_function_] == [
+        (400, 2),
+        (400, 3),
+    ]
     assert 0.9 < forest.oob_score_ < 1
 
 
@@ -260,7 +268,7 @@ def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeyp
 
 @pytest.mark.parametrize("n_columns", [3, 16, 21])
 @pytest.mark.parametrize("n_categories", [200, 300, 66_000])
-def test_a_nest_holds_codes_of_every_width(n_categories, n_columns, monkeypatch):
+def test_the_subtree_cache_holds_codes_of_every_width(n_categories, n_columns, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 9, (max(n_categories, 1000), n_columns)).astype(float)
     X[:, -1] = rng.permutation(len(X)) % n_categories

@@ -1,4 +1,4 @@
-"""CatEncoder against its formula, and what it must not leak."""
+"""Test that CatEncoder follows its formula and does not leak the target."""
 
 import pickle
 
@@ -20,10 +20,11 @@ from tables import raw_table
 
 from treelearn import CatEncoder, HistGBDTClassifier
 
-HIDING = ["ordered", "sequential", "kfold"]
+LEAK_FREE_SCHEMES = ["ordered", "sequential", "kfold"]
 
 
 def mean_of(seen, y, weights, smoothing, prior):
+    """Return the smoothed mean target of the rows that `seen` marks."""
     divisor = weights[seen].sum() + smoothing
     return ((weights * y)[seen].sum() + smoothing * prior) / divisor if divisor else prior
 
@@ -68,7 +69,7 @@ def test_new_rows_are_encoded_as_by_scikit_learn(n_classes):
     assert_allclose(CatEncoder(smoothing=3).fit(X, y).transform(X), expected)
 
 
-@pytest.mark.parametrize("scheme", HIDING)
+@pytest.mark.parametrize("scheme", LEAK_FREE_SCHEMES)
 def test_a_row_does_not_see_its_own_label(scheme):
     rng = np.random.default_rng(0)
     X, y = rng.choice(list("abc"), (60, 2)), rng.integers(0, 2, 60)
@@ -81,10 +82,10 @@ def test_a_row_does_not_see_its_own_label(scheme):
 
 
 @pytest.mark.parametrize("n_categories", [5, 100_000])
-@pytest.mark.parametrize("scheme", HIDING)
+@pytest.mark.parametrize("scheme", LEAK_FREE_SCHEMES)
 def test_a_useless_column_teaches_a_model_nothing(scheme, n_categories):
     def learned_from(scheme):
-        # Rows that the model did not see, but that were encoded with its own, show any leak.
+        # The test rows are encoded together with the training rows, so a leak raises their score.
         codes = CatEncoder(scheme=scheme, random_state=0).fit_transform(X, y)
         model = HistGBDTClassifier(50, n_jobs=1).fit(codes[::2], y[::2])
         return roc_auc_score(y[1::2], model.decision_function(codes[1::2]))
@@ -145,12 +146,12 @@ def test_sparse_input_stays_sparse():
     )
 
 
-def test_rows_in_no_test_part_get_the_prior():
+def test_rows_in_no_test_set_get_the_prior():
     encoder = CatEncoder(scheme="kfold", cv=TimeSeriesSplit(2), prior=0, smoothing=0)
     assert encoder.fit_transform([["a"]] * 3, [1.5, 2.5, 9])[:, 0].tolist() == [0, 1.5, 2]
 
 
-def test_many_whole_numbers_are_amounts():
+def test_many_whole_numbers_are_a_continuous_target():
     assert CatEncoder().fit([["a"]] * 201, range(201)).prior_ == pytest.approx([100])
 
 
@@ -167,14 +168,14 @@ def test_many_whole_numbers_are_amounts():
         ({"scheme": "kfold", "cv": [([0], [7])]}, "does not fit"),
     ],
 )
-def test_refusals(parameters, message):
+def test_bad_parameters_are_refused(parameters, message):
     encoder = CatEncoder(**parameters)
     with pytest.raises(ValueError, match=message):
         encoder.fit_transform(pd.DataFrame({"a": list("xyz"), "b": list("xyz")}), [0, 1, 2])
     assert not hasattr(encoder, "n_features_in_")
 
 
-def differs_by_design(encoder):
+def list_expected_failures(encoder):
     hides = encoder.categorical_features == "all" and encoder.scheme != "in_sample"
     names = ["check_transformer_general", "check_transformer_data_not_an_array"] * hides
     return dict.fromkeys(names, "fit_transform hides each row's label")
@@ -186,7 +187,7 @@ def differs_by_design(encoder):
         CatEncoder(categorical_features="all"),
         CatEncoder(categorical_features="all", scheme="in_sample", counts=True),
     ],
-    expected_failed_checks=differs_by_design,
+    expected_failed_checks=list_expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -1,4 +1,4 @@
-"""The scanner: its patches, its columns, and what it must not leak."""
+"""Test the scanner's patches and output columns, and that it does not leak the target."""
 
 import pickle
 
@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
+from threaded_growth import growing_on_threads
 
 from treelearn import (
     DeepForestClassifier,
@@ -26,8 +27,8 @@ def scanner(window_sizes=3, **parameters):
     return MultiGrainedScanner(window_sizes, **{"n_estimators": 4, "random_state": 0, **parameters})
 
 
-def wandering_motif(n_rows, seed=0):
-    """Half of the sequences have a motif, at any place."""
+def make_motif_data(n_rows, seed=0):
+    """Return random sequences, and labels for the half that have a motif at a random place."""
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(n_rows, 40)), np.arange(n_rows) % 2
     for row, start in zip(X[1::2], rng.integers(0, 37, n_rows // 2), strict=True):
@@ -116,19 +117,21 @@ def test_no_tree_scores_a_row_that_it_saw_any_patch_of(n_copies):
 
 
 def test_batches_threads_and_pickles_change_nothing(monkeypatch):
-    X, y = wandering_motif(200)
+    X, y = make_motif_data(200)
     both = np.vstack([X, X + 0.1])
     model = scanner(max_patches=3000, n_jobs=1).fit(X, y)
     expected = model.transform(both)
     assert_array_equal(pickle.loads(pickle.dumps(model)).transform(both), expected)
     monkeypatch.setattr(patches, "_BATCH_CELLS", 1500)
-    assert_array_equal(scanner(max_patches=3000, n_jobs=2).fit(X, y).transform(both), expected)
+    with growing_on_threads():
+        found = scanner(max_patches=3000, n_jobs=2).fit(X, y).transform(both)
+    assert_array_equal(found, expected)
     assert_array_equal(scanner(max_patches=3000).fit(X[::-1], y[::-1]).transform(both), expected)
     assert not np.allclose(scanner().fit(X, y).transform(both), expected)
 
 
 def test_it_finds_a_motif_that_a_forest_misses():
-    train, test = wandering_motif(300), wandering_motif(300, seed=1)
+    train, test = make_motif_data(300), make_motif_data(300, seed=1)
     cascade = DeepForestClassifier(20, random_state=0)
     accuracy = make_pipeline(scanner(4, pool_size=40), cascade).fit(*train).score(*test)
     assert accuracy > 0.9 > RandomForestClassifier(random_state=0).fit(*train).score(*test) + 0.1
@@ -141,20 +144,20 @@ def test_letters_mean_the_same_in_every_column():
     X = pd.DataFrame(letters).add_prefix("base").assign(depth=rng.random(400))
     X.loc[3, "base9"] = None
     model = scanner(1, min_samples_leaf=1).fit(X, y)
-    shares = model.transform(X[:1].assign(base0="C", base4="A")).reshape(11, 2, 2)[:, 0, 1]
-    assert shares[4] == 1
-    assert 0.4 < shares[0] < 0.6
+    probabilities = model.transform(X[:1].assign(base0="C", base4="A")).reshape(11, 2, 2)[:, 0, 1]
+    assert probabilities[4] == 1
+    assert 0.4 < probabilities[0] < 0.6
 
 
 def test_sparse_equals_dense():
-    X, y = wandering_motif(100)
+    X, y = make_motif_data(100)
     X[abs(X) < 1] = 0
     expected = scanner().fit_transform(X, y)
     assert_allclose(scanner().fit(sp.csr_array(X), y).transform(sp.csc_array(X)), expected, 1e-6)
 
 
 def test_targets_that_are_numbers():
-    X, _ = wandering_motif(200)
+    X, _ = make_motif_data(200)
     model = scanner(40).fit(X, X[:, 7])
     assert np.corrcoef(model.transform(X)[:, 0], X[:, 7])[0, 1] > 0.5
     assert model.feature_importances_.argmax() == 7
@@ -177,11 +180,11 @@ def test_targets_that_are_numbers():
 )
 def test_bad_parameters(parameters, message):
     with pytest.raises(ValueError, match=message):
-        scanner(**parameters).fit(*wandering_motif(20))
+        scanner(**parameters).fit(*make_motif_data(20))
 
 
 def test_images_of_another_shape_are_refused():
-    X, y = wandering_motif(20)
+    X, y = make_motif_data(20)
     model = scanner().fit(X.reshape(20, 5, 8), y)
     with pytest.raises(ValueError, match=r"shape \(8, 5\), but the scanner reads \(5, 8\)"):
         model.transform(X.reshape(20, 8, 5))
@@ -193,5 +196,5 @@ def test_too_many_patches_are_refused():
 
 
 def test_progress(capsys):
-    scanner(verbose=1).fit(*wandering_motif(20))
+    scanner(verbose=1).fit(*make_motif_data(20))
     assert "24/24" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""Both predictors against a recursive walk, on random trees with every kind of node."""
+"""Test both predictors against a recursive one, on random binary and multiway trees."""
 
 from dataclasses import replace
 
@@ -13,6 +13,8 @@ from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, SparseTable
 from treelearn._model.forest import ALL_CHILDREN, Forest, NodeKind
 from treelearn._model.model import Model
+from treelearn._runtime import threads
+from treelearn._runtime.thread_pool import ThreadPool
 
 # Columns 0 and 1 are numeric. The others have this many categories.
 N_CATEGORIES = {2: 6, 3: 200}
@@ -22,6 +24,7 @@ quickly = settings(max_examples=12, deadline=None, derandomize=True)
 
 
 def random_tree(rng, n_values, first_output, is_binary):
+    """Return a random tree. Unless it is binary, it has multiway splits and fractional rows."""
     nodes, keys = [{}], []
     for node in nodes:
         node.update(kind=NodeKind.LEAF, column=-1, threshold=np.nan, first_child=0, n_children=0)
@@ -29,11 +32,11 @@ def random_tree(rng, n_values, first_output, is_binary):
         if len(nodes) > 40 or rng.random() < 0.15:
             continue
         column, lowest = rng.integers(4), 0 if is_binary else ALL_CHILDREN
-        is_plain = is_binary or rng.random() < 0.5
-        count = 2 if is_plain else rng.integers(2, 5)
+        is_two_way = is_binary or rng.random() < 0.5
+        count = 2 if is_two_way else rng.integers(2, 5)
         node.update(column=column, first_child=len(nodes), n_children=count)
         node.update(missing_child=rng.integers(lowest, count))
-        if column < 2 and is_plain:
+        if column < 2 and is_two_way:
             threshold = rng.choice([rng.normal(), 0.5, np.inf, -np.inf], p=[0.8, 0.1, 0.05, 0.05])
             node.update(kind=NodeKind.THRESHOLD, threshold=threshold)
         else:
@@ -70,8 +73,8 @@ def random_rows(rng, n_rows):
     return np.where(rng.random(X.shape) < 0.1, np.nan, X)
 
 
-def walk(tree, row, node=0):
-    """The value that a row gets below a node, and its heaviest path."""
+def predict_recursively(tree, row, node=0):
+    """Return a row's prediction from a node down, and the path of its largest fraction."""
     if tree.is_leaf[node]:
         return tree.value[node], [node]
     value, first_key = row[tree.column[node]], tree.n_keys[:node].sum()
@@ -86,7 +89,7 @@ def walk(tree, row, node=0):
         child = next((child for key, child in table if value <= key), tree.default_child[node])
     children = tree.first_child[node] + np.arange(tree.n_children[node])
     children = children if child == ALL_CHILDREN else children[[child]]
-    values, paths = zip(*(walk(tree, row, each) for each in children), strict=True)
+    values, paths = zip(*(predict_recursively(tree, row, each) for each in children), strict=True)
     weights = tree.weight[children]
     return np.average(values, axis=0, weights=weights), [node, *paths[weights.argmax()]]
 
@@ -104,26 +107,30 @@ def test_sums_leaves_and_paths(is_binary, seed):
     leaves = np.empty((60, 6), int)
     for index, tree in enumerate(trees):
         for row in range(60):
-            value, path = walk(tree, X[row])
+            value, path = predict_recursively(tree, X[row])
             expected[row, tree.first_output[0] :][:n_values] += value
             paths[row, model.forest.roots()[index] + np.array(path)] = 1
             leaves[row, index] = path[-1]
-    fits_lanes = n_values == 1 or not model.forest.first_output.any()
-    assert (model._bytewise is not None) == (is_binary and fits_lanes)
+    fits_byte_layout = n_values == 1 or not model.forest.first_output.any()
+    assert (model._bytewise is not None) == (is_binary and fits_byte_layout)
     for table in (DenseTable(60, 4, X), SparseTable(csr_array(X), np.zeros(4))):
         assert_allclose(model.predict_raw(table, None), expected, atol=1e-12)
         assert_array_equal(model.find_leaves(table, None), leaves)
         assert_array_equal(model.trace_paths(table, None).toarray(), paths)
 
 
-def test_predictors_agree_bit_for_bit_across_tiles_lanes_and_threads():
+def test_predictors_agree_bit_for_bit_across_tiles_byte_columns_and_threads(monkeypatch):
     rng = np.random.default_rng(0)
     forest = Forest.concatenate([random_tree(rng, 1, 0, True) for _ in range(150)])
     assert len(np.unique(forest.threshold[forest.column == 0])) > 255
     model, X = Model(SCHEMA, forest, np.ones(1)), random_rows(rng, 1111)
     one_by_one = [model.predict_raw(DenseTable(1, 4, row[None]), None)[0] for row in X]
+    sizes = []
+    monkeypatch.setattr(threads, "ThreadPool", lambda size: sizes.append(size) or ThreadPool(size))
     for n_jobs in (1, 3):
         assert_array_equal(model.predict_raw(DenseTable(1111, 4, X), n_jobs), one_by_one)
+    # A pool starts as many threads as it has tasks for, and these rows make five tiles.
+    assert sizes == [1, 3]
 
 
 @quickly
@@ -136,14 +143,14 @@ def test_a_collapsed_tree_stops_at_the_first_marked_node(seed):
     marks = np.split(is_marked | forest.is_leaf, forest.roots()[1:-1])
     for tree, pruned, stops in zip(trees, forest.collapse(is_marked).split(1), marks, strict=True):
         for row in X:
-            stop = next(node for node in walk(tree, row)[1] if stops[node])
-            assert walk(pruned, row)[0] == pytest.approx(tree.value[stop])
+            stop = next(node for node in predict_recursively(tree, row)[1] if stops[node])
+            assert predict_recursively(pruned, row)[0] == pytest.approx(tree.value[stop])
         assert pruned.n_children.sum() == pruned.n_nodes[0] - 1
 
 
 @pytest.mark.parametrize("spacing", [1, 31, 32, 1 << 10, 1 << 20])
 @pytest.mark.parametrize("default", [0, 1])
-def test_categories_that_would_share_an_entry_of_a_table(spacing, default):
+def test_categories_that_would_collide_in_a_hash_table(spacing, default):
     listed = 70 + spacing * np.arange(3)
     tree = random_tree(np.random.default_rng(0), 1, 0, True)
     tree = replace(
