@@ -27,7 +27,7 @@ class BuildExt(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.cython_directives = _DIRECTIVES
-        # One copy of Cython's own support code, not one a module, halves the time of a build.
+        # Keeping Cython's support code in one module, and not in each, halves the build time.
         self.shared_utility_qualified_name = "treelearn._runtime.cython_support"
         self.parallel = os.cpu_count()
 

@@ -1,10 +1,11 @@
-"""Packages that only some features need."""
+"""Import the optional packages that only some features need."""
 
 import importlib
 from types import ModuleType
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module, or raise an error that names the extra which installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

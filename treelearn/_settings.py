@@ -1,4 +1,4 @@
-"""Parameters that several estimators share: their rules, and what they mean for a table."""
+"""Parameters that several estimators have: their constraints, and their meaning for a table."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -22,6 +22,7 @@ INTERACTION_CST = OneOf(None, "pairwise", "no_interactions") | ARRAY_LIKE
 
 
 def count_features(max_features: Any, n_columns: int) -> int:
+    """Return the number of columns that ``max_features`` stands for."""
     if max_features is None:
         return n_columns
     if isinstance(max_features, str):
@@ -32,19 +33,23 @@ def count_features(max_features: Any, n_columns: int) -> int:
 
 
 def resolve_min_samples(min_samples: Any, data: TrainingData, *, unlimited: int) -> float:
-    """A count or a share of the rows as a sum of sample weights, or 0 if it limits nothing."""
+    """Return a count or a fraction of the rows as a sum of sizes, or 0 if it limits nothing.
+
+    Sizes are sample weights without class weights. `unlimited` is the largest count that sets no
+    limit: 1 for ``min_samples_leaf``, and 2 for ``min_samples_split``.
+    """
     if not isinstance(min_samples, int | np.integer):
         min_samples = math.ceil(min_samples * data.total_size)
     return float(min_samples) if min_samples > unlimited else 0.0
 
 
 def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | None:
-    """The direction of each column, or None if no column has one."""
+    """Return each column's monotonic direction (-1, 0 or 1), or None if all are 0."""
     if monotonic_cst is None:
         return None
     if isinstance(monotonic_cst, Mapping):
         given, monotonic_cst = monotonic_cst, [0] * schema.n_columns
-        locate = _locator("monotonic_cst", schema)
+        locate = _column_locator("monotonic_cst", schema)
         for column, direction in given.items():
             monotonic_cst[locate(column)] = direction
     items = np.asarray(monotonic_cst, dtype=object)
@@ -63,7 +68,10 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
 
 
 def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[int]] | int | None:
-    """Groups of positions, or the most columns on a path."""
+    """Return the groups of columns that may interact, or the most columns allowed on a path.
+
+    The columns that no group lists form one more group. None means that there is no constraint.
+    """
     if interaction_cst is None or isinstance(interaction_cst, str):
         return {None: None, "no_interactions": 1, "pairwise": 2}[interaction_cst]
     groups = list(map(frozenset, read_groups("interaction_cst", interaction_cst, schema)))
@@ -71,16 +79,18 @@ def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[in
 
 
 def read_groups(parameter: str, groups: Any, schema: Schema) -> list[tuple[int, ...]]:
+    """Return groups of columns, given by name or position, as tuples of distinct positions."""
     if any(isinstance(group, str) or not isinstance(group, Iterable) for group in groups):
         raise InputError(
             f"{parameter} must be a list of groups of columns, such as [[0, 1], [2, 3]]. "
             f"Got {show(groups)} instead."
         )
-    locate = _locator(parameter, schema)
+    locate = _column_locator(parameter, schema)
     return [tuple(dict.fromkeys(map(locate, group))) for group in groups]
 
 
-def _locator(parameter: str, schema: Schema) -> Callable[[Any], int]:
+def _column_locator(parameter: str, schema: Schema) -> Callable[[Any], int]:
+    """Return a function that gives the position of a column from its name or position."""
     positions = {name: position for position, name in enumerate(schema.names or ())}
 
     def locate(column: Any) -> int:

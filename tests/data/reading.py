@@ -1,4 +1,4 @@
-"""Shorthand shared by the tests of the input layer."""
+"""Helpers for the tests of reading input."""
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,11 @@ from hypothesis import settings
 from treelearn._data.table import SparseTable
 from treelearn._data.training import read_training_data
 
-quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
+few_examples = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 
 
 def learn(X, sample_weight=None, categorical_features="from_dtype"):
+    """Read X as the training table of a regressor."""
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     return read_training_data(
         X,
@@ -24,7 +25,7 @@ def learn(X, sample_weight=None, categorical_features="from_dtype"):
 
 
 def cells_of(table):
-    """A table as a float64 matrix, with NaN for missing."""
+    """Return a table as a float64 matrix, with NaN for missing."""
     if isinstance(table, SparseTable):
         cells = np.tile(table.fill, (table.n_rows, 1))
         entries = table.matrix.tocoo()
@@ -40,12 +41,12 @@ def cells_of(table):
 
 
 def encoded(X, **options):
-    """The only column of X, encoded by its own schema."""
+    """Return the only column of X, encoded by its own schema."""
     return cells_of(learn(X, **options).table)[:, 0]
 
 
 def table_of(vector):
-    """A table whose one column, "x", is a vector of any library."""
+    """Return a table whose one column is a vector of any library. A frame names it "x"."""
     if isinstance(vector, pl.Series):
         return vector.to_frame("x")
     if isinstance(vector, pa.Array | pa.ChunkedArray):
@@ -58,11 +59,12 @@ def table_of(vector):
 
 
 def reread(fitted, later, **options):
-    """A later vector, encoded by the schema of the fitted one."""
+    """Return the vector `later`, encoded by the schema that is learned from the vector `fitted`."""
     return cells_of(learn(table_of(fitted), **options).schema.read(table_of(later)))[:, 0]
 
 
 def is_plain(state):
+    """Return whether a state consists only of dicts, lists, scalars and arrays without objects."""
     if type(state) is dict:
         return all(type(key) is str and is_plain(value) for key, value in state.items())
     if type(state) is list:

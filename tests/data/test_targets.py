@@ -1,4 +1,4 @@
-"""Labels, regression targets and weights."""
+"""Labels, regression targets and weights are read alike from every library, or refused."""
 
 import datetime as dt
 from decimal import Decimal
@@ -9,10 +9,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from data.reading import cells_of, few_examples, is_plain
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import cells_of, is_plain, quick
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -103,7 +103,7 @@ def test_given_labels_are_matched_by_value():
         ([{}, {}], "dict"),
     ],
 )
-def test_bad_targets(y, message, is_classifier):
+def test_bad_targets_are_refused(y, message, is_classifier):
     with pytest.raises(ValueError, match=message):
         read(y, X=np.eye(2), is_classifier=is_classifier)
 
@@ -163,7 +163,7 @@ def test_small_weights_are_scaled_up_to_mean_one(weights, sizes):
         (["1", "2"], "must be numbers"),
     ],
 )
-def test_bad_weights(weights, message):
+def test_bad_weights_are_refused(weights, message):
     with pytest.raises(ValueError, match=message):
         read([0, 1], weights)
 
@@ -176,7 +176,7 @@ def test_class_weights_equal_those_of_scikit_learn(class_weight):
     assert_allclose(data.weights, compute_sample_weight(class_weight, y))
 
 
-@quick
+@few_examples
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 4)), max_size=10))
 def test_balanced_weights_equal_copies(rows):
     y, counts = np.array([*rows, (0, 1)]).T
@@ -200,6 +200,6 @@ def test_zero_class_weight_drops_rows_and_keeps_the_class():
 @pytest.mark.parametrize(
     "class_weight", [{0: -1}, {0: np.nan}, {0: "1"}, {0: 0, 1: 0}, {0: 1, "1": 2}, [{}, {}], [2]]
 )
-def test_bad_class_weights(class_weight):
+def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         read([0, 1], class_weight=class_weight)

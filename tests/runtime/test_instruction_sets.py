@@ -26,7 +26,7 @@ losses = ["absolute_error", "huber", "quantile", "poisson", "tweedie"]
 cases += [(GBDTRegressor(3, loss=name), y) for name in losses]
 cases += [(RGFClassifier(30, loss="exponential"), y > 1)]
 cases += [(HistGBDTRegressor(30, grow_policy="oblivious"), y)]
-# Tuning brings vector leaves.
+# Only a tuned fit tries vector leaves.
 cases += [(HistGBDTClassifier(learning_rate=1.0), y.clip(max=3) // 1)]
 cases += [(RandomForestRegressor(3), y), (ExtraTreesClassifier(3), y > 1)]
 cases += [(RandomForestClassifier(3), y > 1)]
@@ -40,14 +40,15 @@ print(hashlib.sha256(shap_values(cases[0][0], X[:100]).values.tobytes()).hexdige
 """
 
 
-def run_capped(level):
-    environment = {**os.environ, "TREELEARN_SIMD": level}
+def fit_all_with_cap(instruction_set):
+    """Fit every case in a new process, and return the instruction set used and the hashes."""
+    environment = {**os.environ, "TREELEARN_SIMD": instruction_set}
     return subprocess.check_output([sys.executable, "-c", FIT_ALL], env=environment, text=True)
 
 
 @pytest.mark.skipif(simd_level() == "baseline", reason="there is no vector code to compare")
 def test_models_and_predictions_are_identical():
-    level, *expected = run_capped("baseline").split()
-    assert level == "baseline"
+    instruction_set, *expected = fit_all_with_cap("baseline").split()
+    assert instruction_set == "baseline"
     for cap in {"avx2", simd_level()}:
-        assert run_capped(cap).split() == [cap, *expected]
+        assert fit_all_with_cap(cap).split() == [cap, *expected]

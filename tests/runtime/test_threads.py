@@ -1,3 +1,5 @@
+"""The number of threads follows ``n_jobs``, the process's limit and the size of the job."""
+
 import joblib
 import pytest
 import sklearn.tree  # noqa: F401  (loads the OpenMP runtime whose limit is read)

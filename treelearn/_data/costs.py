@@ -13,7 +13,7 @@ from treelearn._data.readers.containers import is_pandas_frame
 
 
 def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
-    """The costs by true class and then by predicted class."""
+    """Return the costs as a matrix, indexed by true class and then by predicted class."""
     labels = as_keys(classes)
     if is_pandas_frame(cost_matrix):
         for name, axis in [("index", cost_matrix.index), ("columns", cost_matrix.columns)]:
@@ -23,7 +23,9 @@ def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
                     f"{show(absent[0])}: it has {show(axis.tolist())}."
                 )
         cost_matrix = cost_matrix.reindex(index=labels, columns=labels)
-    entries = _fill_in(cost_matrix, labels) if isinstance(cost_matrix, Mapping) else cost_matrix
+    entries = (
+        _matrix_from_dict(cost_matrix, labels) if isinstance(cost_matrix, Mapping) else cost_matrix
+    )
     try:
         costs = np.array(entries, dtype=np.float64)
     except (TypeError, ValueError):
@@ -42,19 +44,21 @@ def read_costs(cost_matrix: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
     return costs
 
 
-def _fill_in(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[list[Any]]:
+def _matrix_from_dict(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[list[Any]]:
+    """Return the costs as nested lists. An error that `cost_of` does not list costs 1."""
     if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in cost_of):
         raise InputError(
             f"The keys of cost_matrix must be (true, predicted) pairs. Got {show(list(cost_of))}."
         )
-    # It may be a typo, or a class that this fold lacks.
-    if spare := [label for pair in cost_of for label in pair if label not in labels]:
+    # An unknown label is only worth a warning, since it may be a class that this fold lacks.
+    if unknown := [label for pair in cost_of for label in pair if label not in labels]:
         warnings.warn(
-            f"cost_matrix names {show(spare[0])}, which is not among the classes {show(labels)}. "
+            f"cost_matrix names {show(unknown[0])}, which is not among the classes {show(labels)}. "
             "Its costs are ignored.",
             UserWarning,
             stacklevel=5,
         )
     return [
-        [cost_of.get((true, found), float(true != found)) for found in labels] for true in labels
+        [cost_of.get((true, predicted), float(true != predicted)) for predicted in labels]
+        for true in labels
     ]

@@ -1,4 +1,4 @@
-"""From what kernels read back to the table's own values."""
+"""Turn the codes and thresholds that kernels use back into values of the user's own types."""
 
 import datetime as dt
 import math
@@ -16,33 +16,38 @@ _BILLION = 10**9
 
 
 def decode_category(categories: CategoricalEncoding, code: int) -> Any:
+    """Return the category that a code stands for. A whole number is returned as an int."""
     if code >= len(categories.pairs):
         return categories.texts[code - len(categories.pairs)]
-    cell = _as_cell(categories, categories.pairs[code])
+    cell = _decode_pair(categories, categories.pairs[code])
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def decode_threshold(encoding: Ordered, threshold: float, *, is_fine: bool = False) -> Any:
-    """The highest value that passes a threshold.
+    """Return the highest value, in the column's own type, that is at most `threshold`.
 
-    A time is in whole microseconds unless `is_fine`, or its nanoseconds are known for certain.
+    A time is given in whole microseconds, unless `is_fine` asks for nanoseconds or they are known
+    for certain.
     """
     if math.isinf(threshold):
         return threshold
     if len(encoding.pairs):
-        return _as_cell(encoding, encoding.pairs[max(math.floor(threshold), 0)])
+        return _decode_pair(encoding, encoding.pairs[max(math.floor(threshold), 0)])
     if encoding.kind in ("number", "boolean", "empty"):
-        return _as_cell(encoding, complex(threshold))
+        return _decode_pair(encoding, complex(threshold))
     if is_fine:
-        # Many nanoseconds may share one double.
+        # Many nanosecond times may round to the same float64, so take the last of them.
         last = Fraction(threshold) + Fraction(math.ulp(threshold)) / 2
-        return _as_time(encoding.kind, _floor(threshold, math.floor(last * _BILLION), 1))
+        return _decode_time(
+            encoding.kind, _step_back_if_above(threshold, math.floor(last * _BILLION), 1)
+        )
     tick = 1 if encoding.kind == "duration" and math.ulp(threshold) < 1 / _BILLION else 1000
     nearest = round(Fraction(threshold) * _BILLION / tick) * tick
-    return _as_time(encoding.kind, _floor(threshold, nearest, tick))
+    return _decode_time(encoding.kind, _step_back_if_above(threshold, nearest, tick))
 
 
 def decode_cell(encoding: Encoding, value: float) -> Any:
+    """Return the user's value for an encoded cell, or None if the cell is missing."""
     if math.isnan(value):
         return None
     if isinstance(encoding, CategoricalEncoding):
@@ -50,26 +55,28 @@ def decode_cell(encoding: Encoding, value: float) -> Any:
     return decode_threshold(encoding, value)
 
 
-def _floor(threshold: float, nanoseconds: int, tick: int) -> int:
-    """Step back a tick if the time, rounded as a cell would be, does not pass."""
+def _step_back_if_above(threshold: float, nanoseconds: int, tick: int) -> int:
+    """Subtract one tick from a time that, once rounded as a cell is, exceeds the threshold."""
     whole, rest = divmod(abs(nanoseconds), _BILLION)
     return nanoseconds - tick * (math.copysign(whole + rest / _BILLION, nanoseconds) > threshold)
 
 
-def _as_cell(encoding: Encoding, pair: complex) -> Any:
+def _decode_pair(encoding: Encoding, pair: complex) -> Any:
+    """Return the boolean, number or time that a (value, residual) pair stands for."""
     value, residual, kind = float(pair.real), float(pair.imag), encoding.kind
     if kind == "boolean":
         return value >= 1
     if kind in ("number", "empty"):
         is_large_integer = residual and value.is_integer() and residual.is_integer()
         return int(value) + int(residual) if is_large_integer else value
-    return _as_time(kind, round((Fraction(value) + Fraction(residual)) * _BILLION))
+    return _decode_time(kind, round((Fraction(value) + Fraction(residual)) * _BILLION))
 
 
-def _as_time(kind: Kind, nanoseconds: int) -> Any:
+def _decode_time(kind: Kind, nanoseconds: int) -> Any:
+    """Return a date, datetime, time or duration, in a type that can hold it."""
     microseconds, rest = divmod(nanoseconds, 1000)
     if rest and kind not in ("date", "time") and abs(nanoseconds) < 2**63 and find_spec("pandas"):
-        # Its types extend Python's, which end at microseconds.
+        # The types of pandas extend those of Python, which stop at microseconds.
         pandas = import_module("pandas")
         if kind == "duration":
             return pandas.Timedelta(nanoseconds)

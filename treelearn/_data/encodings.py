@@ -1,4 +1,4 @@
-"""What the schema remembers of one column, and how it turns cells into what kernels read."""
+"""What a schema remembers of one column, and how it turns the cells into numbers or codes."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CATEGORIES, check_limit
 from treelearn._data.readers.columns import Kind, Numbers
-from treelearn._data.readers.scalars import DESCRIPTIONS, Entries
+from treelearn._data.readers.scalars import DESCRIPTIONS, DictionaryValues
 
-Cells = Numbers | Entries
+# A column whose cells have been examined by `infer_cell_types`.
+TypedColumn = Numbers | DictionaryValues
 
 
 def _no_pairs() -> NDArray[np.complex128]:
@@ -22,10 +23,11 @@ def _no_pairs() -> NDArray[np.complex128]:
 
 @dataclass(frozen=True, eq=False)
 class Ordered:
-    """A column that is split by thresholds.
+    """The encoding of a column that is split by thresholds: numbers, booleans or times.
 
-    If float64 would merge some of its training values, ``pairs`` lists them all in order (as
-    ``Numbers.pairs`` does), and a cell is encoded as its position in that list.
+    A cell is normally encoded as its value. If float64 would merge some of the training values,
+    ``pairs`` lists them all in order (in the form of ``Numbers.pairs``), and a cell is encoded as
+    its position in that list.
     """
 
     kind: Kind = "number"
@@ -34,20 +36,23 @@ class Ordered:
 
     @classmethod
     def learn(cls, column: Numbers) -> "Ordered":
+        """Return the encoding of a training column, which is `PLAIN` for ordinary numbers."""
         if column.is_empty():
             return cls("empty")
-        if _has_collision(column):
+        if _float64_merges_values(column):
             return cls(column.kind, column.time_zone, _distinct_pairs(column))
         return PLAIN if column.kind == "number" else cls(column.kind, column.time_zone)
 
-    def encode(self, cells: Cells) -> NDArray[np.floating]:
+    def encode(self, cells: TypedColumn) -> NDArray[np.floating]:
+        """Return a float for each row, with NaN for missing."""
         if self.kind == "empty" or cells.is_empty():
             return np.full(_n_rows(cells), np.nan, dtype=np.float32)
         _check_comparable(cells, self.kind, has_text=False)
         column = cells if isinstance(cells, Numbers) else cells.as_numbers()
-        return self._positions(column) if len(self.pairs) else column.values
+        return self._nearest_positions(column) if len(self.pairs) else column.values
 
-    def _positions(self, column: Numbers) -> NDArray[np.float64]:
+    def _nearest_positions(self, column: Numbers) -> NDArray[np.float64]:
+        """Return, for each row, the position in ``pairs`` of the nearest training value."""
         known, pairs = self.pairs, column.pairs()
         above = np.searchsorted(known, pairs).clip(max=len(known) - 1)
         below = (above - 1).clip(min=0)
@@ -67,14 +72,17 @@ class Ordered:
         return cls(*_number_fields(state))
 
 
+# The encoding of ordinary numbers. A schema does not list the columns that have it.
 PLAIN = Ordered()
 
 
 @dataclass(frozen=True, eq=False)
 class CategoricalEncoding:
-    """A categorical column. Codes count the sorted numbers (``pairs``), then the sorted texts.
+    """The categories of one column. Codes run through the numbers and then through the texts.
 
-    ``declared_order`` lists the codes as an ordered categorical type had them.
+    ``pairs`` holds the categories that are numbers or times, and ``texts`` the others. Both are
+    sorted. If the column had an ordered categorical type, ``declared_order`` lists the codes in
+    that type's order.
     """
 
     kind: Kind
@@ -87,7 +95,8 @@ class CategoricalEncoding:
         return len(self.pairs) + len(self.texts)
 
     @classmethod
-    def learn(cls, cells: Cells) -> Self:
+    def learn(cls, cells: TypedColumn) -> Self:
+        """Collect the categories that occur in a training column."""
         column = cells if isinstance(cells, Numbers) else cells.numbers
         texts = () if isinstance(cells, Numbers) else tuple(sorted(set(cells.texts)))
         pairs = _distinct_pairs(column)
@@ -95,8 +104,8 @@ class CategoricalEncoding:
         categories = cls(column.kind if len(pairs) else "empty", column.time_zone, pairs, texts)
         if isinstance(cells, Numbers) or not cells.column.is_ordered:
             return categories
-        codes = np.concatenate(categories._match_entries(cells))
-        codes = codes[np.argsort(np.concatenate([cells.text_slots, cells.number_slots]))]
+        codes = np.concatenate(categories._match_dictionary(cells))
+        codes = codes[np.argsort(np.concatenate([cells.text_positions, cells.number_positions]))]
         order = np.array(list(dict.fromkeys(codes.tolist())), dtype=np.int32)
         return cls(categories.kind, categories.time_zone, pairs, texts, order)
 
@@ -104,18 +113,22 @@ class CategoricalEncoding:
     def _text_codes(self) -> dict[str, int]:
         return dict(zip(self.texts, range(len(self.pairs), len(self)), strict=True))
 
-    def encode(self, cells: Cells) -> NDArray[np.int32]:
+    def encode(self, cells: TypedColumn) -> NDArray[np.int32]:
+        """Return the code of each row, with -1 for a missing cell or an unseen category."""
         if len(self) == 0 or cells.is_empty():
             return np.full(_n_rows(cells), -1, dtype=np.int32)
         _check_comparable(cells, self.kind, has_text=bool(self.texts))
         if isinstance(cells, Numbers):
             return self._match_numbers(cells)
-        return cells.spread(*self._match_entries(cells))
+        return cells.recode_rows(*self._match_dictionary(cells))
 
-    def _match_entries(self, entries: Entries) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        codes = map(self._text_codes.get, entries.texts, repeat(-1))
-        text_codes = np.fromiter(codes, np.int32, len(entries.texts))
-        return text_codes, self._match_numbers(entries.numbers)
+    def _match_dictionary(
+        self, values: DictionaryValues
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Return the codes of a dictionary's texts, and those of its numbers."""
+        codes = map(self._text_codes.get, values.texts, repeat(-1))
+        text_codes = np.fromiter(codes, np.int32, len(values.texts))
+        return text_codes, self._match_numbers(values.numbers)
 
     def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
         if len(column.values) == 0:
@@ -146,7 +159,8 @@ class CategoricalEncoding:
 Encoding = Ordered | CategoricalEncoding
 
 
-def learn_encoding(cells: Cells, *, is_categorical: bool) -> Encoding:
+def learn_encoding(cells: TypedColumn, *, is_categorical: bool) -> Encoding:
+    """Choose and learn a column's encoding. Text and declared categories are always categorical."""
     if isinstance(cells, Numbers):
         return CategoricalEncoding.learn(cells) if is_categorical else Ordered.learn(cells)
     if not (is_categorical or cells.column.is_declared or cells.numbers.is_empty()):
@@ -180,11 +194,12 @@ def _number_fields(state: dict[str, Any]) -> tuple[Kind, str | None, NDArray[np.
     return state["kind"], state["time_zone"], pairs
 
 
-def _n_rows(cells: Cells) -> int:
+def _n_rows(cells: TypedColumn) -> int:
     return len(cells.values if isinstance(cells, Numbers) else cells.column.codes)
 
 
-def _has_collision(column: Numbers) -> bool:
+def _float64_merges_values(column: Numbers) -> bool:
+    """Return whether two different values of the column round to the same float."""
     if column.residuals is None:
         return False
     order = np.argsort(column.values)
@@ -193,6 +208,7 @@ def _has_collision(column: Numbers) -> bool:
 
 
 def _distinct_pairs(column: Numbers) -> NDArray[np.complex128]:
+    """Return the sorted, distinct (value, residual) pairs of the cells that are not missing."""
     if len(column.values) == 0:
         return _no_pairs()
     keys: NDArray[Any] = column.values if column.residuals is None else column.pairs()
@@ -200,10 +216,10 @@ def _distinct_pairs(column: Numbers) -> NDArray[np.complex128]:
     return np.unique(keys[~np.isnan(column.values)]).astype(np.complex128) + 0
 
 
-def _check_comparable(cells: Cells, kind: Kind, *, has_text: bool) -> None:
-    """Refuse cells of another type than training had: they could only be misread."""
+def _check_comparable(cells: TypedColumn, kind: Kind, *, has_text: bool) -> None:
+    """Refuse cells of a type that the column did not have at fit, since they would be misread."""
     column = cells if isinstance(cells, Numbers) else cells.numbers
-    if isinstance(cells, Entries) and cells.texts and not has_text:
+    if isinstance(cells, DictionaryValues) and cells.texts and not has_text:
         found = f"text, such as {show(_least_like_a_number(cells.texts))}"
     elif column.is_empty() or DESCRIPTIONS[column.kind] == DESCRIPTIONS.get(kind):
         return
@@ -216,7 +232,10 @@ def _check_comparable(cells: Cells, kind: Kind, *, has_text: bool) -> None:
 
 
 def _least_like_a_number(texts: list[str]) -> str:
-    """One stray word makes a CSV reader take a whole column as text, so show that word."""
+    """Return the first text that is not a number, or else the first text.
+
+    One stray word makes a CSV reader take a whole column as text, so a message should quote it.
+    """
     for text in texts:
         try:
             float(text)
@@ -225,9 +244,10 @@ def _least_like_a_number(texts: list[str]) -> str:
     return texts[0]
 
 
-def _example(cells: Cells) -> str:
-    if isinstance(cells, Entries):
-        return show(cells.column.dictionary[cells.number_slots[0]])
+def _example(cells: TypedColumn) -> str:
+    """Return one of the column's numbers or times, formatted for an error message."""
+    if isinstance(cells, DictionaryValues):
+        return show(cells.column.dictionary[cells.number_positions[0]])
     value = float(cells.values[~np.isnan(cells.values)][0])
     if cells.kind in ("date", "datetime", "instant"):
         return str(np.datetime64(int(value), "s"))

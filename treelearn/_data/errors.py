@@ -9,11 +9,11 @@ _SHORT.maxstring = _SHORT.maxother = 80
 
 
 class InputError(ValueError, TypeError):
-    """A wrong value or a wrong type. Callers of scikit-learn estimators catch either."""
+    """A wrong value or type. It has both bases because scikit-learn's callers may catch either."""
 
 
 def show(value: object) -> str:
-    """A value as a message quotes it: short, and without NumPy's wrapper around scalars."""
+    """Return a short repr of a value for a message, without NumPy's wrapper around scalars."""
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     return _SHORT.repr(value)

@@ -1,4 +1,4 @@
-"""Find the columns that name rows rather than describe them."""
+"""Find categorical columns, such as customer numbers, that name rows rather than describe them."""
 
 import warnings
 
@@ -6,31 +6,35 @@ import numpy as np
 
 from treelearn._data.training import TrainingData
 
-# In a smaller table, honest categories are often all distinct too.
-_FEWEST_ROWS = 50
-_DISTINCT_SHARE = 0.8
-# A lone tree is misled well before that.
-_MISLEADING_SHARE = 0.5
+# In a table with fewer rows, the values of an ordinary column are often all distinct too.
+_MIN_ROWS = 50
+# A column is an identifier if it has at least this many categories per row that has a value.
+_DISTINCT_FRACTION = 0.8
+# A single tree is misled by fewer categories than that, so its warning comes sooner.
+_WARNING_FRACTION = 0.5
 
 
-def is_identifier(n_categories: float, n_known: float, share: float = _DISTINCT_SHARE) -> bool:
-    return n_known >= _FEWEST_ROWS and n_categories >= share * n_known
+def is_identifier(
+    n_categories: float, n_known: float, fraction: float = _DISTINCT_FRACTION
+) -> bool:
+    """Return whether `n_categories` among `n_known` non-missing cells make an identifier."""
+    return n_known >= _MIN_ROWS and n_categories >= fraction * n_known
 
 
-def find_identifiers(data: TrainingData, share: float = _DISTINCT_SHARE) -> list[int]:
-    """The categorical columns that have a different category in nearly every row that has one."""
+def find_identifiers(data: TrainingData, fraction: float = _DISTINCT_FRACTION) -> list[int]:
+    """Return the categorical columns in which nearly every known cell has its own category."""
     n_categories = data.schema.n_categories
     found = []
-    for index in np.flatnonzero(n_categories >= share * _FEWEST_ROWS).tolist():
+    for index in np.flatnonzero(n_categories >= fraction * _MIN_ROWS).tolist():
         n_known = int(np.count_nonzero(data.table.column(index) >= 0))
-        if is_identifier(n_categories[index], n_known, share):
+        if is_identifier(n_categories[index], n_known, fraction):
             found.append(index)
     return found
 
 
 def warn_about_identifiers(data: TrainingData, stacklevel: int = 3) -> None:
-    """For a tree that would memorise them."""
-    for index in find_identifiers(data, _MISLEADING_SHARE):
+    """Warn about each column that a single tree would memorise."""
+    for index in find_identifiers(data, _WARNING_FRACTION):
         warnings.warn(
             f"Column {data.schema.column_label(index)} has {data.schema.n_categories[index]:,} "
             f"distinct values in {data.table.n_rows:,} rows, so it looks like an identifier. The "

@@ -1,4 +1,4 @@
-"""Class labels: from the caller's values to codes, and back."""
+"""Turn the user's class labels into codes from 0, and codes back into labels."""
 
 import datetime as dt
 import numbers
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CLASSES, check_limit
-from treelearn._data.readers.columns import Coded, object_array, read_cells
+from treelearn._data.readers.columns import CodedColumn, object_array, read_cells
 from treelearn._data.readers.containers import read_vector
 from treelearn._data.readers.object_reader import recode, used_codes
 from treelearn._data.readers.scalars import Quantity, is_missing, meaning_of
@@ -21,8 +21,9 @@ from treelearn._data.targets import check_finite, check_none_missing
 
 Classes = NDArray[Any]
 
-# How the stored state spells labels that are not plain values: type, writer and reader.
-_SPELLINGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+# Labels of these types are stored under a tag. Each tag maps to the type, a function that writes
+# such a label as plain values, and a function that reads it back.
+_STORED_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "date": (dt.date, str, dt.date.fromisoformat),
     "datetime": (dt.datetime, str, dt.datetime.fromisoformat),
@@ -45,7 +46,7 @@ class Labels:
 
     @classmethod
     def learn(cls, outputs: Sequence[Any]) -> tuple[Self, NDArray[np.int32]]:
-        """The labels of some vectors, and their codes with one column for each."""
+        """Return the classes of each output, and the codes as a matrix with a column per output."""
         classes, codes = zip(*map(_read_output, outputs), strict=True)
         return cls(list(classes)), as_columns(codes)
 
@@ -54,6 +55,7 @@ class Labels:
         return tuple(map(len, self.classes))
 
     def encode(self, outputs: Sequence[Any]) -> NDArray[np.int32]:
+        """Return the codes of labels, which are matched by value. Refuse an unknown label."""
         if len(outputs) != len(self.classes):
             raise ValueError(
                 f"y has {len(outputs)} outputs, but the model was fitted on {len(self.classes)}."
@@ -61,8 +63,8 @@ class Labels:
         columns = []
         for known, output in zip(self.classes, outputs, strict=True):
             classes, codes = _read_output(output)
-            code_of = {_key(label): code for code, label in enumerate(known)}
-            new_codes = np.array([code_of.get(_key(label), -1) for label in classes], np.int32)
+            code_of = {_sort_key(label): code for code, label in enumerate(known)}
+            new_codes = np.array([code_of.get(_sort_key(label), -1) for label in classes], np.int32)
             if new_codes.min() < 0:
                 raise ValueError(
                     f"y has the label {show(classes[new_codes.argmin()])}, which is not among "
@@ -72,7 +74,7 @@ class Labels:
         return as_columns(columns)
 
     def decode(self, codes: NDArray[np.integer]) -> NDArray[Any]:
-        """Labels for codes of shape (n_rows, n_outputs). One output gives a 1-D array."""
+        """Return the labels for codes of shape (n_rows, n_outputs), as 1-D for one output."""
         if len(self.classes) == 1:
             return self.classes[0].take(codes[:, 0])
         kinds = {classes.dtype.kind for classes in self.classes}
@@ -84,7 +86,7 @@ class Labels:
         return labels
 
     def to_state(self) -> dict[str, Any]:
-        """Labels of the caller's own classes, such as enums, have no plain form and stay as is."""
+        """Return the stored form. Labels with no plain form, such as enums, stay as they are."""
         return {
             "classes": [
                 list(map(spell, classes)) if classes.dtype == object else classes
@@ -103,44 +105,48 @@ class Labels:
 
 
 def as_columns(vectors: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Return a matrix whose columns are the vectors. A single vector is not copied."""
     return vectors[0].reshape(-1, 1) if len(vectors) == 1 else np.stack(vectors, axis=1)
 
 
 def as_keys(classes: Classes) -> list[Any]:
-    """The labels as a caller would write them in a dict."""
+    """Return the labels as a user would write them as the keys of a dict."""
     return list(classes) if classes.dtype.kind in "mM" else classes.tolist()
 
 
 def spell(label: Any) -> Any:
-    for name, (label_type, write, _) in _SPELLINGS.items():
+    """Return the stored form of a label: a tagged dict for `_STORED_TYPES`, or else the label."""
+    for name, (label_type, write, _) in _STORED_TYPES.items():
         if type(label) is label_type:
             return {"type": name, "value": write(label)}
     return label
 
 
 def unspell(stored: Any) -> Any:
-    return _SPELLINGS[stored["type"]][2](stored["value"]) if isinstance(stored, dict) else stored
+    """Return the label that a stored form stands for."""
+    return _STORED_TYPES[stored["type"]][2](stored["value"]) if isinstance(stored, dict) else stored
 
 
-def _key(label: Any) -> tuple[Any, ...]:
-    """Identifies a label by value, and sorts numbers before text."""
+def _sort_key(label: Any) -> tuple[Any, ...]:
+    """Return a key that identifies a label by its value, and sorts numbers before text."""
     try:
-        meaning = meaning_of(label)
+        parsed = meaning_of(label)
     except InputError as error:
         raise InputError(f"Unknown label type in y. {error}") from None
-    if isinstance(meaning, Quantity):
-        return 0, meaning.value, meaning.residual
-    return 1, meaning
+    if isinstance(parsed, Quantity):
+        return 0, parsed.value, parsed.residual
+    return 1, parsed
 
 
 def _read_output(vector: Any) -> tuple[Classes, NDArray[np.int32]]:
+    """Return the sorted classes of one output, and the code of each row."""
     if not isinstance(vector, np.ndarray):
         column = read_vector(vector)
-        if isinstance(column, Coded):
+        if isinstance(column, CodedColumn):
             return _read_coded(column)
         check_none_missing(np.isnan(column.values), "y")
         if column.kind in ("instant", "time"):
-            # NumPy has no dtype for these.
+            # NumPy has no dtype for datetimes with a time zone, or for times of day.
             cells = vector.to_pylist() if hasattr(vector, "to_pylist") else list(vector)
             vector = object_array(cells)
     elif isinstance(vector, np.ma.MaskedArray):
@@ -153,10 +159,12 @@ def _read_output(vector: Any) -> tuple[Classes, NDArray[np.int32]]:
 
 
 def _read_sortable(array: NDArray[Any]) -> tuple[Classes, NDArray[np.int32]]:
+    """Return the classes and the codes of an array of numbers, booleans or times."""
     if array.dtype.kind in "fmM":
         check_finite(array, "y")
     if array.dtype.kind in "biuf" and array.min() >= 0 and int(array.max()) < MAX_CLASSES:
-        # The usual labels are small whole numbers, which need no sort.
+        # Labels are usually small whole numbers, which need no sort. This reads a million labels of
+        # ten classes 12 times as fast as the general route below.
         integers = array.astype(np.int32)
         if array.dtype.kind != "f" or (integers == array).all():
             used = used_codes(integers, int(integers.max()) + 1)
@@ -169,28 +177,29 @@ def _read_sortable(array: NDArray[Any]) -> tuple[Classes, NDArray[np.int32]]:
     return classes, np.searchsorted(classes, array).astype(np.int32)
 
 
-def _read_coded(column: Coded) -> tuple[Classes, NDArray[np.int32]]:
-    slots = used_codes(column.codes, len(column.dictionary)).tolist()
+def _read_coded(column: CodedColumn) -> tuple[Classes, NDArray[np.int32]]:
+    """Return the classes and the codes of a coded column, merging labels of equal value."""
+    positions = used_codes(column.codes, len(column.dictionary)).tolist()
     keys = {
-        slot: _key(column.dictionary[slot])
-        for slot in slots
-        if not is_missing(column.dictionary[slot])
+        position: _sort_key(column.dictionary[position])
+        for position in positions
+        if not is_missing(column.dictionary[position])
     }
-    slot_of = {key: slot for slot, key in reversed(keys.items())}
-    code_of = {key: code for code, key in enumerate(sorted(slot_of))}
+    position_of = {key: position for position, key in reversed(keys.items())}
+    code_of = {key: code for code, key in enumerate(sorted(position_of))}
     new_codes = np.full(len(column.dictionary), -1, dtype=np.int32)
     new_codes[list(keys)] = [code_of[key] for key in keys.values()]
     codes = recode(column.codes, new_codes)
     check_none_missing(codes < 0, "y")
-    classes = _narrow([column.dictionary[slot_of[key]] for key in code_of])
+    classes = _as_class_array([column.dictionary[position_of[key]] for key in code_of])
     if not column.is_declared:
         _check_discrete(classes)
     check_limit(len(classes), MAX_CLASSES, "y", "classes")
     return classes, codes
 
 
-def _narrow(labels: list[Any]) -> Classes:
-    """Numbers get a numeric dtype, which scikit-learn's metrics need. Others stay objects."""
+def _as_class_array(labels: list[Any]) -> Classes:
+    """Return the labels as an array: numeric if possible, as scikit-learn's metrics require."""
     if all(isinstance(label, np.datetime64 | np.timedelta64) for label in labels):
         return np.array(labels)
     plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
@@ -202,6 +211,7 @@ def _narrow(labels: list[Any]) -> Classes:
 
 
 def _check_discrete(classes: Classes) -> None:
+    """Refuse infinite or fractional labels, which suggest a regression target."""
     if classes.dtype.kind == "f":
         if np.isinf(classes).any():
             raise ValueError("Input y contains infinity.")

@@ -1,12 +1,12 @@
-"""Stated limits. They keep every row, column, category and class number within 32 bits."""
+"""The documented limits, which keep every row, column, category and class number within 32 bits."""
 
 MAX_ROWS = 2_000_000_000
 MAX_COLUMNS = 100_000_000
 MAX_CATEGORIES = 100_000_000
 MAX_CLASSES = 100_000
-# Of all columns together, in a histogram.
+# This limits the bins of all columns together, which is the length of a histogram.
 MAX_BINS = 2_000_000_000
-# Of all the patches of one row, for one window.
+# This limits the cells of all the patches that one window cuts from one row.
 MAX_PATCH_CELLS = 100_000_000
 
 

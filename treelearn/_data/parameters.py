@@ -1,4 +1,4 @@
-"""Rules for estimator parameters, combined with ``|``."""
+"""Constraints on the values of parameters. ``a | b`` accepts what either of the two accepts."""
 
 import math
 import numbers
@@ -13,7 +13,7 @@ from treelearn._data.errors import InputError, show
 
 
 class Constraint(ABC):
-    """A set of allowed values. ``str(rule)`` completes the sentence "It must be ..."."""
+    """A set of allowed values. ``str(constraint)`` completes the sentence "It must be ..."."""
 
     @abstractmethod
     def accepts(self, value: Any) -> bool: ...
@@ -27,6 +27,8 @@ class Constraint(ABC):
 
 @dataclass(frozen=True)
 class _Either(Constraint):
+    """The union of two constraints."""
+
     first: Constraint
     second: Constraint
 
@@ -43,7 +45,7 @@ def _is_integer(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Integer(Constraint):
-    """An integer from ``low`` to ``high``, both included. Never a bool."""
+    """An integer, but not a bool, from ``low`` to ``high`` inclusive."""
 
     low: int
     high: int | None = None
@@ -61,7 +63,7 @@ class Integer(Constraint):
 
 @dataclass(frozen=True)
 class Real(Constraint):
-    """A finite number, which may be an integer but not a bool."""
+    """A finite number from ``low`` to ``high``. It may be an integer, but not a bool."""
 
     low: float
     high: float | None = None
@@ -107,7 +109,7 @@ class Fraction(Real):
 
 
 class OneOf(Constraint):
-    """One of some strings, or None if that is listed."""
+    """One of the listed strings, or None if that is listed."""
 
     def __init__(self, *values: str | None) -> None:
         self.values = values
@@ -121,6 +123,8 @@ class OneOf(Constraint):
 
 @dataclass(frozen=True)
 class Instance(Constraint):
+    """An instance of one of ``types``, which messages call ``description``."""
+
     types: type | tuple[type, ...]
     description: str
 
@@ -132,12 +136,16 @@ class Instance(Constraint):
 
 
 class Boolean(Instance):
+    """A bool of Python or NumPy."""
+
     def __init__(self) -> None:
         super().__init__((bool, np.bool_), "True or False")
 
 
 @dataclass(frozen=True)
 class _ArrayLike(Constraint):
+    """A sequence or an array, but not a string or a scalar."""
+
     description: str
 
     def accepts(self, value: Any) -> bool:
@@ -150,6 +158,8 @@ class _ArrayLike(Constraint):
 
 
 class _NonZeroInteger(Constraint):
+    """Any integer other than 0."""
+
     def accepts(self, value: Any) -> bool:
         return _is_integer(value) and value != 0
 
@@ -157,7 +167,9 @@ class _NonZeroInteger(Constraint):
         return "an integer other than 0"
 
 
-class _Splitter(Constraint):
+class _CrossValidator(Constraint):
+    """An object with a ``split`` method, or an iterable of splits."""
+
     def accepts(self, value: Any) -> bool:
         return not isinstance(value, str | bytes) and (
             hasattr(value, "split") or isinstance(value, Iterable)
@@ -168,7 +180,7 @@ class _Splitter(Constraint):
 
 
 CALLABLE: Constraint = Instance(Callable, "a function")  # type: ignore[arg-type]
-SPLITTER: Constraint = _Splitter()
+SPLITTER: Constraint = _CrossValidator()
 ARRAY_LIKE: Constraint = _ArrayLike("an array-like")
 RANDOM_STATE = (
     OneOf(None) | Integer(0, 2**32 - 1) | Instance(np.random.RandomState, "a RandomState")
@@ -180,15 +192,16 @@ CATEGORICAL_FEATURES = OneOf("from_dtype", "all", None) | _ArrayLike(
 )
 
 
-def check_argument(name: str, value: Any, rule: Constraint, owner: str = "") -> None:
-    if not rule.accepts(value):
+def check_argument(name: str, value: Any, constraint: Constraint, owner: str = "") -> None:
+    """Raise an `InputError` that names the parameter if the constraint refuses its value."""
+    if not constraint.accepts(value):
         raise InputError(
-            f"The {name!r} parameter{owner and f' of {owner}'} must be {rule}. "
+            f"The {name!r} parameter{owner and f' of {owner}'} must be {constraint}. "
             f"Got {show(value)} instead."
         )
 
 
-def check_parameters(estimator: object, rules: Mapping[str, Constraint]) -> None:
-    """Raise for the first parameter of ``estimator`` that its rule does not accept."""
-    for name, rule in rules.items():
-        check_argument(name, getattr(estimator, name), rule, type(estimator).__name__)
+def check_parameters(estimator: object, constraints: Mapping[str, Constraint]) -> None:
+    """Raise for the first parameter of ``estimator`` that its constraint does not accept."""
+    for name, constraint in constraints.items():
+        check_argument(name, getattr(estimator, name), constraint, type(estimator).__name__)

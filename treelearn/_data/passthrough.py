@@ -9,37 +9,43 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
 from treelearn._data.readers.columns import Numbers, object_array
-from treelearn._data.readers.scalars import interpret
+from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, MatrixSource, Source, SparseSource
 
-#: The position of one of the caller's columns, or a new column.
+#: A column of the result: either the position of one of the caller's columns, or new values.
 Piece = int | NDArray[np.floating]
 
 
 def join_as_array(source: Source, pieces: Sequence[Piece]) -> Any:
-    """Floats, unless they would change a value, such as a date. Then each cell is an object."""
+    """Return the columns as one array, which is sparse if the input is.
+
+    The array holds floats, unless that would change a value such as a date. Then it holds objects.
+    """
     if isinstance(source, SparseSource):
         return _join_sparse(source.matrix, pieces)
-    columns = [_pass_on(source, piece) if isinstance(piece, int) else piece for piece in pieces]
+    columns = [
+        _untouched_column(source, piece) if isinstance(piece, int) else piece for piece in pieces
+    ]
     has_objects = any(column.dtype == object for column in columns)
     return np.array(columns, object if has_objects else np.float64).T
 
 
 def join_as_frame(frame: Any, pieces: Sequence[Piece]) -> Any:
-    """A frame of the same library and index, whose columns are named by their positions."""
-    own = narwhals.from_native(frame, eager_only=True)
+    """Return a frame of the same library and index, with columns named by their positions."""
+    wrapped = narwhals.from_native(frame, eager_only=True)
     columns = [
-        own[:, piece].alias(str(at))
+        wrapped[:, piece].alias(str(position))
         if isinstance(piece, int)
-        else narwhals.new_series(str(at), piece, backend=own.implementation)
-        for at, piece in enumerate(pieces)
+        else narwhals.new_series(str(position), piece, backend=wrapped.implementation)
+        for position, piece in enumerate(pieces)
     ]
     # The result takes its index from the first series.
-    return own.select(own[:, 0].alias("first"), *columns).drop("first").to_native()
+    return wrapped.select(wrapped[:, 0].alias("first"), *columns).drop("first").to_native()
 
 
-def _pass_on(source: MatrixSource | ColumnSource, index: int) -> NDArray[Any]:
-    cells = interpret(source.column(index))
+def _untouched_column(source: MatrixSource | ColumnSource, index: int) -> NDArray[Any]:
+    """Return a column of the input as floats if they hold it exactly, or else as objects."""
+    cells = infer_cell_types(source.column(index))
     is_plain = isinstance(cells, Numbers) and cells.kind in ("number", "boolean", "empty")
     if isinstance(cells, Numbers) and is_plain and not np.any(cells.residuals):
         return cells.values
@@ -51,6 +57,6 @@ def _pass_on(source: MatrixSource | ColumnSource, index: int) -> NDArray[Any]:
 
 def _join_sparse(matrix: Any, pieces: Sequence[Piece]) -> Any:
     new = [csc_array(piece[:, None]) for piece in pieces if not isinstance(piece, int)]
-    places = iter(range(matrix.shape[1], matrix.shape[1] + len(new)))
-    order = [piece if isinstance(piece, int) else next(places) for piece in pieces]
+    new_positions = iter(range(matrix.shape[1], matrix.shape[1] + len(new)))
+    order = [piece if isinstance(piece, int) else next(new_positions) for piece in pieces]
     return hstack([matrix, *new], format="csc", dtype=np.float64)[:, order].tocsr()

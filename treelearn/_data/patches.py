@@ -1,4 +1,9 @@
-"""Cut the rows of a table, as sequences or images, into patches."""
+"""Cut each row of a table, read as a sequence or an image, into patches.
+
+A window slides over the row, and yields one patch at each place where it stops. A patch becomes a
+row of a new table. Its cells are called slots: there is one for each element and channel that the
+window covers.
+"""
 
 import math
 from collections.abc import Iterator
@@ -14,12 +19,17 @@ from treelearn._data.encodings import CategoricalEncoding, Encoding
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
 
+# Rows are cut in batches of about this many cells, to bound the memory in use.
 _BATCH_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
 class Window:
-    """A window over a sequence or an image, whose columns run by position and then by channel."""
+    """A sliding window over a sequence or an image.
+
+    ``shape`` is that of the sequence or image, and ``size`` that of the window. The table's columns
+    run through the channels of the first element, then those of the next, and so on.
+    """
 
     shape: tuple[int, ...]
     n_channels: int
@@ -28,7 +38,7 @@ class Window:
 
     @property
     def grid(self) -> tuple[int, ...]:
-        """The number of its places along each axis."""
+        """Return the number of places at which the window stops along each axis."""
         pairs = zip(self.shape, self.size, strict=True)
         return tuple((length - size) // self.stride + 1 for length, size in pairs)
 
@@ -54,7 +64,7 @@ class Window:
 
     @cached_property
     def columns(self) -> NDArray[np.int32]:
-        """The column that each slot of a patch shows at each place."""
+        """Return the column that each slot reads at each place, as (n_slots, n_places)."""
         columns = np.arange(math.prod(self.shape) * self.n_channels, dtype=np.int32)
         views = sliding_window_view(columns.reshape(*self.shape, -1), (*self.size, self.n_channels))
         steps = (slice(None, None, self.stride),) * len(self.shape)
@@ -63,10 +73,11 @@ class Window:
 
 @dataclass(frozen=True)
 class Cutter:
-    """A slot shows many columns in turn, so their categories share one numbering.
+    """An extractor of the patches of one window from tables of one schema.
 
-    Where a table has both numbers and categories, a patch has each slot twice: once for a number
-    and once for a category. The one that does not apply is missing.
+    A slot reads a different column at each place, so the categories of all columns are given one
+    common set of codes. If a table has both numbers and categories, a patch has each slot twice:
+    once for a number and once for a category. The one that does not apply is missing.
     """
 
     schema: Schema
@@ -74,6 +85,7 @@ class Cutter:
 
     @cached_property
     def patch_schema(self) -> Schema:
+        """Return the schema of a table of patches, in which the numeric slots come first."""
         n_slots = self.window.n_slots
         n_numbers = n_slots * self._has_numbers
         encodings: dict[int, Encoding] = {}
@@ -82,47 +94,52 @@ class Cutter:
         return Schema(n_numbers + len(encodings), None, encodings)
 
     def cut_all(self, table: Table) -> Iterator[tuple[slice, DenseTable]]:
-        """Batches of rows, and their patches: those of the first place, then of the next."""
+        """Yield each batch of rows with all its patches, ordered by place and then by row."""
         for rows in self._batches(table.n_rows, self.window.columns.size):
-            planes = self._read_planes(table.take(np.arange(rows.start, rows.stop)))
+            arrays = self._read_by_type(table.take(np.arange(rows.start, rows.stop)))
             slots = [
-                plane[self.window.columns].reshape(self.window.n_slots, -1) for plane in planes
+                array[self.window.columns].reshape(self.window.n_slots, -1) for array in arrays
             ]
             yield rows, self._as_table(slots)
 
     def cut_some(
         self, table: Table, rows: NDArray[np.intp], places: NDArray[np.intp]
     ) -> DenseTable:
-        """One patch for each pair of a row and a place."""
+        """Return one patch for each pair of ``rows[i]`` and ``places[i]``."""
         parts = []
         for batch in self._batches(len(rows), self.window.n_slots + table.n_columns // 8):
-            distinct, at = np.unique(rows[batch], return_inverse=True)
+            distinct, inverse = np.unique(rows[batch], return_inverse=True)
             columns = self.window.columns[:, places[batch]]
-            parts.append([plane[columns, at] for plane in self._read_planes(table.take(distinct))])
+            parts.append(
+                [array[columns, inverse] for array in self._read_by_type(table.take(distinct))]
+            )
         return self._as_table([np.hstack(slots) for slots in zip(*parts, strict=True)])
 
-    def _batches(self, n_items: int, n_cells_each: int) -> Iterator[slice]:
-        step = max(_BATCH_CELLS // n_cells_each, 1)
+    def _batches(self, n_items: int, cells_per_item: int) -> Iterator[slice]:
+        step = max(_BATCH_CELLS // cells_per_item, 1)
         return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
 
-    def _read_planes(self, table: Table) -> list[NDArray[np.generic]]:
-        """By column and row: the numbers if there are any, and the categories if there are any."""
+    def _read_by_type(self, table: Table) -> list[NDArray[np.generic]]:
+        """Return an array of the numbers and one of the category codes, each by column and row.
+
+        An array is left out if the table has no column of its type.
+        """
         numbers = np.array([table.column(index) for index in range(table.n_columns)])
-        planes: list[NDArray[np.generic]] = []
+        arrays: list[NDArray[np.generic]] = []
         if self._recodings:
             codes = np.full(numbers.shape, -1, np.int32)
-            for index, shared_code in self._recodings.items():
-                codes[index] = shared_code[np.nan_to_num(numbers[index], nan=-1).astype(np.intp)]
+            for index, recoding in self._recodings.items():
+                codes[index] = recoding[np.nan_to_num(numbers[index], nan=-1).astype(np.intp)]
                 numbers[index] = np.nan
-            planes.append(codes)
+            arrays.append(codes)
         if self._has_numbers:
             with np.errstate(over="ignore"):
                 narrow = numbers.astype(np.float32)
-            planes.insert(0, narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers)
-        return planes
+            arrays.insert(0, narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers)
+        return arrays
 
-    def _as_table(self, planes: list[NDArray[np.generic]]) -> DenseTable:
-        columns = dict(enumerate(slot for plane in planes for slot in plane))
+    def _as_table(self, arrays: list[NDArray[np.generic]]) -> DenseTable:
+        columns = dict(enumerate(slot for array in arrays for slot in array))
         return DenseTable(len(columns[0]), len(columns), None, columns)
 
     @property
@@ -132,28 +149,30 @@ class Cutter:
     @cached_property
     def _categorical(self) -> dict[int, CategoricalEncoding]:
         return {
-            i: each
-            for i, each in self.schema.encodings.items()
-            if isinstance(each, CategoricalEncoding)
+            i: encoding
+            for i, encoding in self.schema.encodings.items()
+            if isinstance(encoding, CategoricalEncoding)
         }
 
     @cached_property
     def _categories(self) -> CategoricalEncoding:
+        """Return the union of the categories of all columns."""
         columns = self._categorical.values()
-        pairs = np.unique(np.concatenate([each.pairs for each in columns]))
-        texts = sorted({text for each in columns for text in each.texts})
+        pairs = np.unique(np.concatenate([encoding.pairs for encoding in columns]))
+        texts = sorted({text for encoding in columns for text in encoding.texts})
         return CategoricalEncoding("number", None, pairs, tuple(texts))
 
     @cached_property
     def _recodings(self) -> dict[int, NDArray[np.int32]]:
-        """For each categorical column, its categories' shared codes, and then -1 for missing."""
+        """Map each categorical column to its categories' common codes, then -1 for missing."""
         if not self._categorical:
             return {}
         pairs = self._categories.pairs
         code_of = {text: code for code, text in enumerate(self._categories.texts, len(pairs))}
         return {
             index: np.array(
-                [*pairs.searchsorted(each.pairs), *map(code_of.get, each.texts), -1], np.int32
+                [*pairs.searchsorted(encoding.pairs), *map(code_of.get, encoding.texts), -1],
+                np.int32,
             )
-            for index, each in self._categorical.items()
+            for index, encoding in self._categorical.items()
         }

@@ -17,14 +17,17 @@ from treelearn._data.encodings import (
 )
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import object_array, read_array
-from treelearn._data.readers.scalars import interpret
+from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, Names, Source, open_source
 from treelearn._data.table import DenseTable, Table
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Columns that are not in ``encodings`` are plain numbers, and cost nothing here."""
+    """The width, the column names and the column encodings of a training table.
+
+    A column that ``encodings`` does not list holds plain numbers, so it takes no space here.
+    """
 
     n_columns: int
     names: Names
@@ -32,16 +35,16 @@ class Schema:
 
     @classmethod
     def learn(cls, source: Source, categorical_features: Any) -> tuple[Self, Table]:
-        """The schema of a training table, and that table encoded by it."""
+        """Return the schema of a training table, and that table encoded by it."""
         n_columns = source.shape[1]
         categorical = _chosen_columns(categorical_features, n_columns, source.names)
         encodings, encoded = {}, {}
-        for index in sorted({*source.doubtful_columns(), *categorical}):
+        for index in sorted({*source.columns_to_inspect(), *categorical}):
             try:
-                cells = interpret(source.column(index))
+                cells = infer_cell_types(source.column(index))
                 encoding = learn_encoding(cells, is_categorical=index in categorical)
             except ValueError as error:
-                raise _in_column(error, source.names, index) from error.__cause__
+                raise _error_in_column(error, source.names, index) from error.__cause__
             if encoding is not PLAIN:
                 encodings[index] = encoding
             if encoding is not PLAIN or isinstance(source, ColumnSource):
@@ -50,7 +53,7 @@ class Schema:
 
     @cached_property
     def n_categories(self) -> NDArray[np.int32]:
-        """For each column, its number of categories, or -1 if it is ordered."""
+        """Return each column's number of categories, or -1 if it is not categorical."""
         n_categories = np.full(self.n_columns, -1, dtype=np.int32)
         for index, encoding in self.encodings.items():
             if isinstance(encoding, CategoricalEncoding):
@@ -58,33 +61,38 @@ class Schema:
         return n_categories
 
     def column_label(self, index: int) -> str:
-        """The quoted name of a column, or else its position."""
+        """Return the quoted name of a column, or else its position, for use in a message."""
         return _label(self.names, index)
 
     def read(self, X: Any) -> Table:
+        """Open the user's table and encode it."""
         return self.encode(open_source(X))
 
     def encode(self, source: Source) -> Table:
+        """Encode an opened table, after checking that it has the columns seen at fit."""
         self._check_columns(source)
         encoded = {}
         for index in range(self.n_columns) if isinstance(source, ColumnSource) else self.encodings:
             try:
-                cells = interpret(source.column(index))
+                cells = infer_cell_types(source.column(index))
                 encoded[index] = self.encodings.get(index, PLAIN).encode(cells)
             except ValueError as error:
-                raise _in_column(error, self.names or source.names, index) from error.__cause__
+                raise _error_in_column(
+                    error, self.names or source.names, index
+                ) from error.__cause__
         return source.assemble(encoded)
 
     def read_cell(self, index: int, cell: Any) -> float:
-        """As a column of that one cell is read, with NaN for missing."""
+        """Encode one cell as it would be in a table of one row, with NaN for missing."""
         try:
-            cells = interpret(read_array(object_array([cell])))
+            cells = infer_cell_types(read_array(object_array([cell])))
             encoded = self.encodings.get(index, PLAIN).encode(cells)
         except ValueError as error:
-            raise _in_column(error, self.names, index) from error.__cause__
+            raise _error_in_column(error, self.names, index) from error.__cause__
         return float(DenseTable(1, 1, None, {0: encoded}).column(0)[0])
 
     def column_name(self, index: int) -> str:
+        """Return the name of a column, or else "x" and its position."""
         return f"x{index}" if self.names is None else self.names[index]
 
     def _check_columns(self, source: Source) -> None:
@@ -122,12 +130,12 @@ def _label(names: Names, index: int) -> str:
     return str(index) if names is None else repr(names[index])
 
 
-def _in_column(error: ValueError, names: Names, index: int) -> InputError:
+def _error_in_column(error: ValueError, names: Names, index: int) -> InputError:
     return InputError(f"Cannot read column {_label(names, index)} of X. {error}")
 
 
 def _chosen_columns(choice: Any, n_columns: int, names: Names) -> Collection[int]:
-    """The positions that ``categorical_features`` makes categorical, whatever their type."""
+    """Return the columns that ``categorical_features`` makes categorical, whatever their type."""
     if choice is None or isinstance(choice, str):
         return range(n_columns if choice == "all" else 0)
     items = np.asarray(choice, dtype=object)

@@ -1,4 +1,4 @@
-"""A table as kernels read it: numbers and category codes, with no copy where none is needed."""
+"""A table as kernels read it: numbers and category codes, in the user's memory where possible."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class DenseTable:
         return self.n_rows * self.n_columns
 
     def column(self, index: int) -> NDArray[np.float64]:
-        """A copy of one column, with NaN for missing."""
+        """Return a float64 copy of one column, with NaN for missing."""
         cells = self._cells(index)
         values = cells.astype(np.float64)
         if cells.dtype.kind == "i":
@@ -36,7 +36,7 @@ class DenseTable:
         return values
 
     def find_missing_columns(self) -> NDArray[np.bool_]:
-        """The columns in which a value is missing."""
+        """Return a mask of the columns that have a missing cell."""
         has_missing = np.zeros(self.n_columns, bool)
         if self.matrix is not None:
             has_missing[: self.matrix.shape[1]] = np.isnan(self.matrix.min(axis=0))
@@ -47,11 +47,11 @@ class DenseTable:
         return has_missing
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
-        """The table with one column's cells in another order."""
+        """Return a table in which the cells of one column are permuted by `order`."""
         return replace(self, columns={**self.columns, index: self._cells(index)[order]})
 
     def append(self, columns: Iterable[NDArray[np.floating]]) -> Self:
-        """The table with more columns after its own."""
+        """Return a table that has the given columns after those of this one."""
         more = dict(enumerate(map(np.ascontiguousarray, columns), self.n_columns))
         return replace(self, n_columns=self.n_columns + len(more), columns={**self.columns, **more})
 
@@ -73,8 +73,9 @@ class DenseTable:
 class SparseTable:
     """A CSR or CSC array of float32 or float64, with valid, sorted and distinct indices.
 
-    An absent entry of column ``j`` stands for ``fill[j]``. That is 0 unless the column is
-    recoded: then entries hold category codes as floats (NaN is missing), and it is the code of 0.
+    An absent entry of column ``j`` stands for ``fill[j]``, which is normally 0. In a column that
+    the schema has recoded, the entries hold codes as floats (NaN is missing), and ``fill[j]`` is
+    the code of the value 0.
     """
 
     matrix: Any
@@ -90,32 +91,33 @@ class SparseTable:
 
     @property
     def n_cells(self) -> int:
+        """Return a measure of the work of one pass: the stored entries, plus one per row."""
         return self.matrix.nnz + self.n_rows
 
     def column(self, index: int) -> NDArray[np.float64]:
-        """A dense copy of one column, with NaN for missing."""
+        """Return a dense float64 copy of one column, with NaN for missing."""
         entries, values = self._by_column, np.full(self.n_rows, self.fill[index])
         stored = slice(entries.indptr[index], entries.indptr[index + 1])
         values[entries.indices[stored]] = entries.data[stored]
         return values
 
     def find_missing_columns(self) -> NDArray[np.bool_]:
-        """The columns in which a value is missing."""
+        """Return a mask of the columns that have a missing cell."""
         entries = self._by_column
         has_missing = (np.diff(entries.indptr) < self.n_rows) & np.isnan(self.fill)
-        gaps = np.flatnonzero(np.isnan(entries.data))
-        has_missing[entries.indptr.searchsorted(gaps, "right") - 1] = True
+        missing_entries = np.flatnonzero(np.isnan(entries.data))
+        has_missing[entries.indptr.searchsorted(missing_entries, "right") - 1] = True
         return has_missing
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
-        """The table with one column's cells in another order."""
+        """Return a table in which the cells of one column are permuted by `order`."""
         entries = self._by_column.copy()
         stored = slice(entries.indptr[index], entries.indptr[index + 1])
         entries.indices[stored] = order.argsort()[entries.indices[stored]]
         return replace(self, matrix=entries.tocsr())
 
     def append(self, columns: Iterable[NDArray[np.floating]]) -> Self:
-        """The table with more columns after its own."""
+        """Return a table that has the given columns after those of this one."""
         numbers = np.column_stack(list(columns))
         matrix = hstack([self.matrix.tocsr(), csr_array(numbers)], format="csr")
         return replace(self, matrix=matrix, fill=np.pad(self.fill, (0, numbers.shape[1])))

@@ -1,4 +1,4 @@
-"""Open y and sample weights, which pair with the rows of X by position."""
+"""Open and check y and sample weights, which are paired with the rows of X by position."""
 
 import warnings
 from typing import Any
@@ -12,13 +12,14 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_ROWS, check_limit
 from treelearn._data.readers import containers
 from treelearn._data.readers.columns import Numbers
-from treelearn._data.readers.scalars import DESCRIPTIONS, interpret
+from treelearn._data.readers.scalars import DESCRIPTIONS, infer_cell_types
 
-_MOST_EVIDENT_CLASSES = 100
+# Whole numbers are taken for class labels if they have at most this many distinct values.
+_MAX_INFERRED_CLASSES = 100
 
 
 def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[list[Any], int]:
-    """The columns of a vector or a table, and its number of dimensions."""
+    """Return the columns of a vector or a table, and its number of dimensions."""
     if containers.is_library_vector(values):
         vectors, shape = [values], (len(values),)
     elif scipy.sparse.issparse(values):
@@ -39,7 +40,7 @@ def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[lis
 
 
 def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
-    """One vector for each output."""
+    """Return one vector for each output of y."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     outputs, n_dimensions = open_vectors(y, "y", n_rows)
@@ -64,8 +65,9 @@ def check_outputs(n_given: int, n_expected: int) -> None:
 
 
 def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
+    """Return a vector as float64. Refuse text, times, infinities and missing values."""
     try:
-        cells = interpret(containers.read_vector(vector))
+        cells = infer_cell_types(containers.read_vector(vector))
     except InputError as error:
         raise InputError(f"Cannot read {name}. {error}") from None
     if not isinstance(cells, Numbers):
@@ -96,19 +98,23 @@ def _how_often(is_bad: NDArray[np.bool_]) -> str:
 
 
 def has_classes(y: Any, *, refuses_doubt: bool = True) -> bool:
-    """For a transformer: whether y holds classes, rather than numbers to predict."""
+    """Guess whether y holds classes rather than amounts, for a transformer that takes either.
+
+    Many distinct whole numbers could be either. They are an error if `refuses_doubt` is set, and
+    count as amounts if it is not.
+    """
     try:
         vector = open_vectors(y, "y")[0][0]
         check_limit(len(vector), MAX_ROWS, "y", "rows")
         numbers = read_finite_numbers(vector, "y")
     except (TypeError, ValueError):
-        # Text, or input that will be refused when it is read for the fit.
+        # Either y is text, or it is invalid and will be refused when the fit reads it.
         return True
     if (numbers % 1).any():
         return False
-    if (n_distinct := len(np.unique(numbers))) > _MOST_EVIDENT_CLASSES and refuses_doubt:
+    if (n_distinct := len(np.unique(numbers))) > _MAX_INFERRED_CLASSES and refuses_doubt:
         raise ValueError(
             f"y has {n_distinct:,} distinct whole numbers, which may be classes or amounts. Set "
             "target_type to 'multiclass' or 'continuous'."
         )
-    return n_distinct <= _MOST_EVIDENT_CLASSES
+    return n_distinct <= _MAX_INFERRED_CLASSES

@@ -6,20 +6,21 @@ cdef enum CellType:
     FLOAT32, FLOAT64, CATEGORY_CODE
 
 
+# One column of a dense table. The cell of row `r` is at `data + r * stride`, counted in bytes.
 cdef struct ColumnView:
     const char* data
     Py_ssize_t stride
     CellType cell_type
 
 
-# A CSR or CSC array. A line is a row of the one and a column of the other.
+# A view of a CSR or CSC array. A line is a row of a CSR array, or a column of a CSC array.
 cdef struct Entries:
-    const int64_t* line_start
+    const int64_t* line_start  # Line i has the entries from line_start[i] to line_start[i + 1].
     const void* indices
     const void* values
-    const double* fill
-    bint has_wide_indices
-    bint has_wide_values
+    const double* fill  # An absent entry of column j stands for fill[j].
+    bint has_wide_indices  # The indices are int64 rather than int32.
+    bint has_wide_values  # The values are float64 rather than float32.
 
 
 cdef inline Py_ssize_t entry_index(const Entries* entries, Py_ssize_t at) noexcept nogil:
@@ -44,11 +45,11 @@ cdef void read_column(
 cdef class TileReader:
     cdef Arena arena
     cdef Py_ssize_t n_rows, n_slots, tile_rows, stride
-    cdef ColumnView* views
+    cdef ColumnView* views  # A dense table has one view per slot. For a sparse table this is NULL.
     cdef Entries entries
-    cdef int32_t* slot_of
-    cdef double* tiles
-    cdef Py_ssize_t* loaded
+    cdef int32_t* slot_of  # For a sparse table, this is each column's slot, or -1.
+    cdef double* tiles  # Each thread has its own buffer of n_slots * stride values.
+    cdef Py_ssize_t* loaded  # For a sparse table, this is the tile in each thread's buffer, or -1.
 
     cdef const double* load(self, Py_ssize_t tile, int thread) noexcept nogil
     cdef Py_ssize_t rows_in(self, Py_ssize_t tile) noexcept nogil

@@ -1,4 +1,7 @@
-"""Sample weights and class weights."""
+"""Read sample weights and class weights.
+
+*Sizes* are the sample weights without the class weights. They are what ``min_samples_leaf`` counts.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +20,7 @@ _CLASS_WEIGHT = Real(0.0)
 
 
 def read_sample_weights(sample_weight: Any, n_rows: int) -> Weights:
+    """Return one finite, non-negative weight for each row. A scalar applies to every row."""
     if isinstance(sample_weight, int | float | np.number):
         sample_weight = np.full(n_rows, sample_weight)
     vectors, n_dimensions = open_vectors(sample_weight, "sample_weight", n_rows)
@@ -35,13 +39,14 @@ def read_sample_weights(sample_weight: Any, n_rows: int) -> Weights:
 
 
 def check_total(weights: Weights) -> None:
+    """Refuse weights whose sum overflows."""
     with np.errstate(over="ignore"):
         if not np.isfinite(weights.sum()):
             raise ValueError("The weights add up to more than float64 holds. Scale them down.")
 
 
 def as_sizes(weights: Weights | None) -> Weights | None:
-    """Scale positive weights up to a mean of at least 1. None stands for all ones."""
+    """Return positive weights scaled up to a mean of at least 1, or None if all are then 1."""
     if weights is None:
         return None
     if weights.mean() < 1:
@@ -54,7 +59,7 @@ def as_sizes(weights: Weights | None) -> Weights | None:
 def class_factors(
     class_weight: Any, labels: Labels, codes: NDArray[np.int32], weights: Weights | None
 ) -> Weights:
-    """For each row, the product of the weights of its classes."""
+    """Return each row's class weight. With several outputs, it is the product over them."""
     n_outputs = len(labels.classes)
     if not isinstance(class_weight, str):
         class_weight = [class_weight] if isinstance(class_weight, Mapping) else class_weight
@@ -68,7 +73,7 @@ def class_factors(
         if isinstance(class_weight, str):
             by_class = balance(np.bincount(codes[:, output], weights, len(classes)))
         else:
-            by_class = _look_up(class_weight[output], classes)
+            by_class = _weights_from_dict(class_weight[output], classes)
         factors *= by_class[codes[:, output]]
     if not factors.any():
         raise ValueError("class_weight is zero for every row. At least one must be positive.")
@@ -76,12 +81,16 @@ def class_factors(
 
 
 def balance(totals: NDArray[Any]) -> Weights:
-    """The factors that give each class with any weight the same, and keep the total."""
-    share = totals.sum() / np.count_nonzero(totals)
-    return np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+    """Return the factors that equalise the classes' total weights and preserve their sum.
+
+    A class that has no weight gets a factor of 0.
+    """
+    total_per_class = totals.sum() / np.count_nonzero(totals)
+    return np.divide(total_per_class, totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
-def _look_up(weight_of: Any, classes: NDArray[Any]) -> Weights:
+def _weights_from_dict(weight_of: Any, classes: NDArray[Any]) -> Weights:
+    """Return the weight of each class, which is 1 if the dict does not list it."""
     if not isinstance(weight_of, Mapping) or not all(
         map(_CLASS_WEIGHT.accepts, weight_of.values())
     ):
@@ -91,7 +100,8 @@ def _look_up(weight_of: Any, classes: NDArray[Any]) -> Weights:
         )
     labels = as_keys(classes)
     unweighted = [label for label in labels if label not in weight_of]
-    # A spare key alone may be a class that this fold lacks. With a class left out, it is a typo.
+    # An unknown key may be a class that this fold lacks. If a class is also left without a weight,
+    # the key is taken for a typo.
     if unweighted and len(labels) - len(unweighted) < len(weight_of):
         raise ValueError(
             f"The classes, {show(unweighted)}, are not in class_weight, which has "

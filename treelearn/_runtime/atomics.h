@@ -1,4 +1,7 @@
-/* Sequentially consistent operations on one 64-bit word. */
+/* Portable, sequentially consistent atomic operations on one 64-bit word, for the thread pool.
+ *
+ * tl_compare_and_swap returns whether it stored the value. A thread that is waiting calls tl_pause
+ * to spin, or tl_yield to let another thread have its core. */
 #ifndef TL_ATOMICS_H
 #define TL_ATOMICS_H
 
@@ -16,7 +19,7 @@ static inline void tl_yield(void) { sched_yield(); }
 static inline int64_t tl_load(int64_t *word) { return InterlockedOr64(word, 0); }
 static inline void tl_store(int64_t *word, int64_t value) { InterlockedExchange64(word, value); }
 static inline void tl_increment(int64_t *word) { InterlockedIncrement64(word); }
-static inline int tl_replace(int64_t *word, int64_t expected, int64_t value) {
+static inline int tl_compare_and_swap(int64_t *word, int64_t expected, int64_t value) {
     return InterlockedCompareExchange64(word, value, expected) == expected;
 }
 static inline void tl_pause(void) { YieldProcessor(); }
@@ -26,7 +29,7 @@ static inline void tl_store(int64_t *word, int64_t value) {
     __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
 }
 static inline void tl_increment(int64_t *word) { __atomic_fetch_add(word, 1, __ATOMIC_SEQ_CST); }
-static inline int tl_replace(int64_t *word, int64_t expected, int64_t value) {
+static inline int tl_compare_and_swap(int64_t *word, int64_t expected, int64_t value) {
     return __sync_bool_compare_and_swap(word, expected, value);
 }
 static inline void tl_pause(void) {

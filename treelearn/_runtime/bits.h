@@ -1,4 +1,4 @@
-/* A double as its 64 bits, and back. */
+/* Reinterpret a double as its 64 bits, and back. memcpy does so without undefined behaviour. */
 #ifndef TL_BITS_H
 #define TL_BITS_H
 

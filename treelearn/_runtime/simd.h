@@ -1,8 +1,8 @@
 /* Choose vector code at run time.
  *
- * A kernel is written once in plain C as NAME_body. TL_KERNEL compiles it for each
- * instruction set and defines NAME, which calls the best one. All of them give the same bits.
- */
+ * A kernel is written once in plain C as NAME_body. TL_KERNEL compiles it for each instruction set
+ * and defines NAME, which calls the best version that the processor supports. All versions give the
+ * same bits. Setting TREELEARN_SIMD to "baseline" or "avx2" caps the choice. */
 #ifndef TL_SIMD_H
 #define TL_SIMD_H
 
@@ -16,10 +16,11 @@ enum { TL_BASELINE, TL_AVX2, TL_AVX512 };
 #if defined(__GNUC__)
 #define TL_INLINE static inline __attribute__((always_inline))
 #define TL_PREFETCH(address) __builtin_prefetch(address)
+/* Prefetch into the second-level cache, for data that is needed later. */
 #define TL_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2)
-/* In a loop whose body is vector code already, stops the compiler from merging its turns. */
+/* Put this in a loop whose body is vector code already, so that its iterations are not merged. */
 #define TL_KEEP_LOOP() __asm__ volatile("")
-/* Before a short loop, which would otherwise be unrolled and so not vectorised. */
+/* Put this before a short loop that would otherwise be unrolled instead of vectorised. */
 #define TL_VECTOR_LOOP _Pragma("GCC unroll 1")
 TL_INLINE int tl_lowest_bit(uint64_t word) { return __builtin_ctzll(word); }
 TL_INLINE int tl_bit_length(uint64_t word) { return word ? 64 - __builtin_clzll(word) : 0; }
@@ -51,7 +52,7 @@ TL_INLINE int tl_bit_length(uint64_t word) {
 
 static int tl_detect_level(void) {
     const char *cap = getenv("TREELEARN_SIMD");
-    /* This runs in a constructor, perhaps before the compiler's own has asked the processor. */
+    /* This runs in a constructor, perhaps before the compiler's own has queried the processor. */
     __builtin_cpu_init();
     int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
     int avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
@@ -61,6 +62,7 @@ static int tl_detect_level(void) {
     return TL_AVX512;
 }
 
+/* This is the instruction set in use. Each module sets its own copy when it is loaded. */
 static int tl_level;
 __attribute__((constructor)) static void tl_set_level(void) { tl_level = tl_detect_level(); }
 

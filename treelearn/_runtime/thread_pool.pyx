@@ -1,4 +1,9 @@
-"""A thread_pool of threads that lives for one call, so that a forked child inherits none."""
+"""A pool of threads that lives for one call, so that a forked child inherits no threads.
+
+The caller publishes a function and a number of tasks in the `TaskQueue`. Every thread, the caller
+included, then claims task numbers by compare-and-swap until none is left. Between jobs a worker
+spins, then yields, and at last sleeps on a lock.
+"""
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
@@ -21,26 +26,27 @@ cdef extern from "treelearn/_runtime/atomics.h" nogil:
     int64_t tl_load(int64_t*)
     void tl_store(int64_t*, int64_t)
     void tl_increment(int64_t*)
-    bint tl_replace(int64_t*, int64_t, int64_t)
+    bint tl_compare_and_swap(int64_t*, int64_t, int64_t)
     void tl_pause()
     void tl_yield()
 
 cdef extern from "treelearn/_runtime/simd.h":
     int tl_level
 
-# Steps of a tree follow each other within microseconds, far sooner than a sleeper wakes.
+# Workers spin before they sleep, because the steps of growing a tree follow each other within
+# microseconds, far sooner than a sleeping thread wakes.
 cdef enum:
     SPINS_BEFORE_YIELD = 256
     SPINS_BEFORE_SLEEP = 2048
 
 
 def simd_level():
-    """The instruction set that the kernels use on this machine."""
+    """Return the name of the instruction set that the kernels use on this machine."""
     return ("baseline", "avx2", "avx512")[tl_level]
 
 
-cdef inline bint has_unclaimed(int64_t ticket) noexcept nogil:
-    return (ticket & 0x7FFFFFFF) < (ticket >> 32)
+cdef inline bint has_unclaimed(int64_t cursor) noexcept nogil:
+    return (cursor & 0x7FFFFFFF) < (cursor >> 32)
 
 
 cdef inline void idle(int spins) noexcept nogil:
@@ -50,39 +56,43 @@ cdef inline void idle(int spins) noexcept nogil:
         tl_yield()
 
 
-cdef void claim_tasks(Board* board, int thread) noexcept nogil:
-    cdef int64_t ticket = tl_load(&board.ticket)
-    while has_unclaimed(ticket):
-        if tl_replace(&board.ticket, ticket, ticket + 1):
-            board.task(board.context, ticket & 0x7FFFFFFF, thread)
-            tl_increment(&board.n_done)
-        ticket = tl_load(&board.ticket)
+cdef void claim_tasks(TaskQueue* queue, int thread) noexcept nogil:
+    """Claim and run tasks until none is unclaimed."""
+    cdef int64_t cursor = tl_load(&queue.cursor)
+    while has_unclaimed(cursor):
+        if tl_compare_and_swap(&queue.cursor, cursor, cursor + 1):
+            queue.task(queue.context, cursor & 0x7FFFFFFF, thread)
+            tl_increment(&queue.n_done)
+        cursor = tl_load(&queue.cursor)
 
 
-cdef inline bint is_called(Board* board) noexcept nogil:
-    return has_unclaimed(tl_load(&board.ticket)) or tl_load(&board.closing)
+cdef inline bint should_wake(TaskQueue* queue) noexcept nogil:
+    return has_unclaimed(tl_load(&queue.cursor)) or tl_load(&queue.closing)
 
 
-cdef void await_call(Worker* worker) noexcept nogil:
+cdef void wait_for_work(Worker* worker) noexcept nogil:
+    """Return when there may be tasks to claim, or the pool is closing."""
     cdef int spins
     for spins in range(SPINS_BEFORE_SLEEP):
-        if is_called(worker.board):
+        if should_wake(worker.queue):
             return
         idle(spins)
     tl_store(&worker.asleep, 1)
-    # Whoever clears the flag decides: if the caller did, its alarm must be consumed.
-    if not (is_called(worker.board) and tl_replace(&worker.asleep, 1, 0)):
-        PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
+    # Work may have arrived just before the flag was set, so look again. If the caller clears the
+    # flag first, it also releases the lock, and the worker must acquire it to stay in step.
+    if not (should_wake(worker.queue) and tl_compare_and_swap(&worker.asleep, 1, 0)):
+        PyThread_acquire_lock(worker.wake_lock, WAIT_LOCK)
 
 
-cdef void serve(void* argument) noexcept nogil:
+cdef void run_worker(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
-    while not tl_load(&worker.board.closing):
-        claim_tasks(worker.board, worker.thread)
-        await_call(worker)
-    PyThread_release_lock(worker.alive)
+    while not tl_load(&worker.queue.closing):
+        claim_tasks(worker.queue, worker.thread)
+        wait_for_work(worker)
+    PyThread_release_lock(worker.exit_lock)
 
 
+# A consecutive range of a job's tasks, which starts at the task `first`.
 cdef struct Batch:
     Task task
     void* context
@@ -94,7 +104,7 @@ cdef void run_in_batch(void* context, Py_ssize_t task, int thread) noexcept nogi
     batch.task(batch.context, batch.first + task, thread)
 
 
-cdef PyThread_type_lock held_lock() except NULL:
+cdef PyThread_type_lock new_held_lock() except NULL:
     cdef PyThread_type_lock lock = PyThread_allocate_lock()
     if lock == NULL:
         raise MemoryError
@@ -103,7 +113,7 @@ cdef PyThread_type_lock held_lock() except NULL:
 
 
 cdef class ThreadPool:
-    """Up to `size` threads, the caller included. Threads start when there is work for them."""
+    """A pool of up to `size` threads, the caller included. Each starts when it is first needed."""
 
     def __cinit__(self, int size):
         self.size = max(size, 1)
@@ -111,20 +121,20 @@ cdef class ThreadPool:
         if self.workers == NULL:
             raise MemoryError
         for index in range(self.size - 1):
-            self.workers[index].board = &self.board
+            self.workers[index].queue = &self.queue
             self.workers[index].thread = index + 1
-            self.workers[index].alarm = held_lock()
-            self.workers[index].alive = held_lock()
+            self.workers[index].wake_lock = new_held_lock()
+            self.workers[index].exit_lock = new_held_lock()
 
     def __dealloc__(self):
         if self.workers == NULL:
             return
         self.stop()
         for index in range(self.size - 1):
-            if self.workers[index].alarm:
-                PyThread_free_lock(self.workers[index].alarm)
-            if self.workers[index].alive:
-                PyThread_free_lock(self.workers[index].alive)
+            if self.workers[index].wake_lock:
+                PyThread_free_lock(self.workers[index].wake_lock)
+            if self.workers[index].exit_lock:
+                PyThread_free_lock(self.workers[index].exit_lock)
         free(self.workers)
 
     def __enter__(self):
@@ -142,21 +152,21 @@ cdef class ThreadPool:
             for index in range(n_tasks):
                 task(context, index, 0)
             return
-        self.board.task = task
-        self.board.context = context
-        tl_store(&self.board.n_done, 0)
-        tl_store(&self.board.ticket, <int64_t>n_tasks << 32)
+        self.queue.task = task
+        self.queue.context = context
+        tl_store(&self.queue.n_done, 0)
+        tl_store(&self.queue.cursor, <int64_t>n_tasks << 32)
         self.wake()
         self.start(min(n_tasks, self.size) - 1)
-        claim_tasks(&self.board, 0)
-        while tl_load(&self.board.n_done) < n_tasks:
+        claim_tasks(&self.queue, 0)
+        while tl_load(&self.queue.n_done) < n_tasks:
             idle(spins)
             spins += spins < SPINS_BEFORE_YIELD
 
     cdef int run_interruptibly(
         self, Py_ssize_t n_tasks, Task task, void* context, Py_ssize_t cells_per_task
     ) except -1:
-        """As `run`, for a long job: release the GIL, and let Ctrl-C in between batches."""
+        """Run a long job in batches without the GIL, and check for Ctrl-C between them."""
         cdef Batch batch = Batch(task, context, 0)
         cdef Py_ssize_t per_batch = self.size * (1 + CELLS_BETWEEN_POLLS // (1 + cells_per_task))
         while batch.first < n_tasks:
@@ -167,27 +177,30 @@ cdef class ThreadPool:
         return 0
 
     cdef void start(self, Py_ssize_t n_wanted) noexcept nogil:
+        """Start workers until `n_wanted` of them are running."""
         while self.n_started < n_wanted:
-            # If the system refuses a thread, the others claim its share.
+            # If the system refuses to start a thread, the other threads do its work.
             if PyThread_start_new_thread(
-                serve, &self.workers[self.n_started]
+                run_worker, &self.workers[self.n_started]
             ) == PYTHREAD_INVALID_THREAD_ID:
                 return
             self.n_started += 1
 
     cdef void wake(self) noexcept nogil:
+        """Wake every worker that is asleep."""
         cdef int index
         cdef Worker* worker
         for index in range(self.n_started):
             worker = &self.workers[index]
-            if tl_load(&worker.asleep) and tl_replace(&worker.asleep, 1, 0):
-                PyThread_release_lock(worker.alarm)
+            if tl_load(&worker.asleep) and tl_compare_and_swap(&worker.asleep, 1, 0):
+                PyThread_release_lock(worker.wake_lock)
 
     cdef void stop(self) noexcept nogil:
+        """Make the workers exit, and wait until they have. The pool can be used again."""
         cdef int index
-        tl_store(&self.board.closing, 1)
+        tl_store(&self.queue.closing, 1)
         self.wake()
         for index in range(self.n_started):
-            PyThread_acquire_lock(self.workers[index].alive, WAIT_LOCK)
+            PyThread_acquire_lock(self.workers[index].exit_lock, WAIT_LOCK)
         self.n_started = 0
-        tl_store(&self.board.closing, 0)
+        tl_store(&self.queue.closing, 0)

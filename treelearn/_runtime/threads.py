@@ -1,4 +1,4 @@
-"""How many threads a call may use."""
+"""Decide how many threads a call may use."""
 
 import functools
 import os
@@ -13,21 +13,24 @@ _CELLS_PER_THREAD = 20_000
 
 
 @functools.cache
-def _machine() -> tuple[int, ThreadpoolController]:
-    """The usable cores and the loaded OpenMP runtimes: both take milliseconds to find."""
+def _inspect_machine() -> tuple[int, ThreadpoolController]:
+    """Return the number of usable cores and the loaded OpenMP runtimes.
+
+    The result is cached because both take milliseconds to find.
+    """
     return joblib.cpu_count(), ThreadpoolController().select(user_api="openmp")
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs` as joblib does, staying within the limit set for this process.
+    """Resolve `n_jobs` as joblib does. A negative value respects the limit set for this process.
 
-    joblib's workers and `threadpool_limits` both state their limit as OpenMP's.
+    Both joblib's workers and `threadpool_limits` express that limit as OpenMP's number of threads.
     """
     if n_jobs is None:
         return 1
     if n_jobs > 0:
         return n_jobs
-    n_cores, openmp = _machine()
+    n_cores, openmp = _inspect_machine()
     limits = [runtime.num_threads for runtime in openmp.lib_controllers]
     if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         limits.append(int(stated))
@@ -35,6 +38,6 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def thread_pool_for(n_jobs: int | None, n_cells: int) -> ThreadPool:
-    """A thread_pool no larger than a job of `n_cells` cells can keep busy."""
+    """Return a pool with no more threads than a job of `n_cells` cells can keep busy."""
     worthwhile = n_cells // _CELLS_PER_THREAD
     return ThreadPool(min(count_threads(n_jobs), worthwhile) if worthwhile > 1 else 1)

@@ -1,4 +1,4 @@
-"""Ranks and bins against NumPy."""
+"""Ranks agree with NumPy's, and bins divide the weight evenly."""
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ NUMERIC = np.array([-1], np.int32)
 
 
 def rank(values, max_bins=None, weights=None):
+    """Return the ranks of one column, and the lowest and the highest value of each rank."""
     table = DenseTable(len(values), 1, values[:, None])
     ranks = rank_table(table, NUMERIC, ThreadPool(1), max_bins, weights)
     codes = ranks.codes[: len(values) * int(ranks.code_width[0])].view(f"u{ranks.code_width[0]}")

@@ -11,10 +11,10 @@ cdef extern from "treelearn/_data/ranks/edges.h" nogil:
     )
 
 
-# Several lists of sorted edges, laid out for searching.
+# Several lists of sorted edges, each laid out as a search tree of edges.h.
 cdef struct EdgeTrees:
-    const double* nodes
-    const int64_t* start
+    const double* nodes  # The trees lie end to end in this array.
+    const int64_t* start  # Tree i begins at nodes[start[i]].
     const int32_t* n_edges
 
 
@@ -25,6 +25,7 @@ cdef inline void count_edges_below(
     const EdgeTrees* trees, Py_ssize_t index, const double* values, Py_ssize_t n, uint32_t missing,
     uint32_t* counts
 ) noexcept nogil:
+    """Count the edges of tree `index` below each of `n` values. NaN gives `missing`."""
     tl_count_edges_below(
         trees.nodes + trees.start[index], trees.n_edges[index], values, n, missing, counts
     )

@@ -1,3 +1,6 @@
+# Build, read and sort 64-bit keys. A key holds a rank in its high half and a row number in its low
+# half, so that sorting the keys orders the rows by rank. The sorts are in sorting.h.
+
 from libc.math cimport isfinite
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -27,7 +30,7 @@ cdef inline uint32_t row_of(uint64_t key) noexcept nogil:
 
 
 cdef inline double midpoint(double below, double above) noexcept nogil:
-    """A threshold t with below <= t < above. Halving first cannot overflow."""
+    """Return a threshold t with below <= t < above. Halving first avoids an overflow."""
     cdef double middle = below / 2 + above / 2
     if isfinite(middle) and below <= middle < above:
         return middle
@@ -35,7 +38,10 @@ cdef inline double midpoint(double below, double above) noexcept nogil:
 
 
 cdef inline uint64_t score_key(double score, uint32_t item) noexcept nogil:
-    """A key that sorts by the first 24 bits of a score within float32's range, then by item."""
+    """Return a key that sorts by the score rounded to float32, and then by `item`.
+
+    The score must lie within the range of float32.
+    """
     cdef float rounded = <float>score + <float>0
     cdef uint32_t bits = 0
     memcpy(&bits, &rounded, 4)
@@ -43,6 +49,7 @@ cdef inline uint64_t score_key(double score, uint32_t item) noexcept nogil:
 
 
 cdef inline float score_of(uint64_t key) noexcept nogil:
+    """Return the rounded score that `score_key` put in a key."""
     cdef uint32_t bits = rank_of(key) ^ (<uint32_t>((key >> 63) - 1) | <uint32_t>1 << 31)
     cdef float score = 0
     memcpy(&score, &bits, 4)

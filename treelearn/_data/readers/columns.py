@@ -1,4 +1,4 @@
-"""One column, free of the library that held it: numbers, or codes into a dictionary of cells."""
+"""One column in a form that depends on no library: numbers, or codes into a dictionary of cells."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.object_reader import factorize, read_floats
 
-# What the numbers of a column stand for. The last five are in seconds: a "date" or a "datetime"
-# since 1970 on the wall clock, an "instant" since 1970 in UTC, a "time" since midnight.
+# A kind says what the numbers of a column stand for. The last five kinds are in seconds. A "date"
+# or a "datetime" counts from 1970 on the wall clock, an "instant" from 1970 in UTC, and a "time"
+# from midnight.
 Kind = Literal["empty", "number", "boolean", "date", "datetime", "instant", "duration", "time"]
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -26,10 +27,10 @@ _TICKS_PER_SECOND = {
 
 @dataclass(slots=True)
 class Numbers:
-    """Ordered values as floats, with NaN for missing.
+    """A column of numbers, booleans or times, as floats with NaN for missing.
 
-    Where floats round the input, ``residuals`` holds what was lost, so that the pairs
-    (value, residual) are as distinct as the input and in the same order.
+    If the floats round the input, ``residuals`` holds what was lost, so that the pairs (value,
+    residual) are as distinct as the input and in the same order.
     """
 
     values: NDArray[np.floating]
@@ -41,17 +42,18 @@ class Numbers:
         residuals = None if self.residuals is None else self.residuals[rows]
         return replace(self, values=self.values[rows], residuals=residuals)
 
-    def without(self, is_missing: NDArray[np.bool_]) -> Self:
+    def with_missing(self, is_missing: NDArray[np.bool_]) -> Self:
         if not is_missing.any():
             return self
         return replace(self, values=np.where(is_missing, np.nan, self.values))
 
     def is_empty(self) -> bool:
+        """Return whether no row has a value."""
         values = self.values
         return len(values) == 0 or bool(values[0] != values[0] and np.isnan(values).all())
 
     def pairs(self) -> NDArray[np.complex128]:
-        """The pairs as complex numbers, which NumPy sorts by real and then by imaginary part."""
+        """Return value + residual * 1j, which NumPy sorts by value and then by residual."""
         pairs = self.values.astype(np.complex128)
         if self.residuals is not None:
             pairs.imag = self.residuals
@@ -59,10 +61,10 @@ class Numbers:
 
 
 @dataclass(slots=True)
-class Coded:
-    """Row ``i`` holds ``dictionary[codes[i]]``, or is missing if its code is negative.
+class CodedColumn:
+    """A column whose row ``i`` holds ``dictionary[codes[i]]``, or is missing if the code is < 0.
 
-    The dictionary may have repeated, unused and missing cells. ``is_declared`` says that the
+    The dictionary may have repeated, unused and missing cells. ``is_declared`` means that the
     column's own type is categorical, and ``is_ordered`` that the dictionary's order has meaning.
     """
 
@@ -74,27 +76,30 @@ class Coded:
     def take(self, rows: NDArray[Any]) -> Self:
         return replace(self, codes=self.codes[rows])
 
-    def without(self, is_missing: NDArray[np.bool_]) -> Self:
+    def with_missing(self, is_missing: NDArray[np.bool_]) -> Self:
         return replace(self, codes=np.where(is_missing, -1, self.codes))
 
 
-Column = Numbers | Coded
+Column = Numbers | CodedColumn
 
 
 def object_array(cells: Collection[Any]) -> NDArray[np.object_]:
-    """A 1-D array of the cells, even if they are lists."""
+    """Return a 1-D array of the cells, even if they are lists."""
     return np.fromiter(cells, dtype=object, count=len(cells))
 
 
 def as_floats(array: NDArray[Any]) -> NDArray[np.floating]:
-    """Real numbers in the smaller float type that holds their dtype, copied only if need be."""
+    """Return real numbers as float32 if it holds their dtype, or else as float64.
+
+    The result is aligned, and is a copy only if it has to be.
+    """
     fits_float32 = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
     floats: NDArray[Any] = array.astype(np.float32 if fits_float32 else np.float64, copy=False)
     return floats if floats.flags.aligned else floats.copy()
 
 
 def may_round(array: NDArray[Any]) -> bool:
-    """Whether float64 may fail to hold some value of a real array."""
+    """Return whether float64 may fail to hold some value of a real array exactly."""
     if array.dtype.kind == "f":
         return array.itemsize > 8
     return array.itemsize >= 8 and _exceeds(array, LARGEST_EXACT_INTEGER)
@@ -105,7 +110,7 @@ def _exceeds(integers: NDArray[Any], limit: int) -> bool:
 
 
 def add_exactly(large: Any, small: Any) -> tuple[Any, Any]:
-    """The rounded sum of floats or float arrays, and what the rounding lost."""
+    """Return the rounded sum of two floats or float arrays, and what the rounding lost."""
     total = large + small
     return total, (large - total) + small
 
@@ -113,7 +118,7 @@ def add_exactly(large: Any, small: Any) -> tuple[Any, Any]:
 def read_array(array: NDArray[Any]) -> Column:
     """Read a 1-D NumPy array of any dtype."""
     if isinstance(array, np.ma.MaskedArray):
-        return read_array(array.data).without(np.ma.getmaskarray(array))
+        return read_array(array.data).with_missing(np.ma.getmaskarray(array))
     kind = array.dtype.kind
     if kind in "biuf":
         return _read_reals(array)
@@ -129,13 +134,14 @@ def read_array(array: NDArray[Any]) -> Column:
     return Numbers(values, "boolean" if is_boolean else "number")
 
 
-def read_cells(cells: NDArray[np.object_]) -> Coded:
+def read_cells(cells: NDArray[np.object_]) -> CodedColumn:
+    """Return an array of Python objects as codes into a dictionary of its distinct cells."""
     codes, distinct = factorize(cells)
-    return Coded(codes, object_array(distinct))
+    return CodedColumn(codes, object_array(distinct))
 
 
 def _read_reals(array: NDArray[Any]) -> Numbers:
-    # Most of the cost of a cast is the fresh memory, and float32 needs half.
+    # Most of the cost of a cast is in the new memory, and float32 needs half as much.
     if array.dtype.kind in "iu" and not _exceeds(array, LARGEST_FLOAT32_INTEGER):
         return Numbers(array.astype(np.float32))
     if not may_round(array):

@@ -18,27 +18,28 @@ from treelearn._data.readers.from_pandas import read_pandas
 from treelearn._data.readers.from_polars import read_polars
 
 
-def _is_from(value: Any, library: Any, *class_names: str) -> bool:
+def _is_instance(value: Any, library: Any, *class_names: str) -> bool:
+    """Return whether a value is of one of a library's classes. An unimported library is None."""
     return library is not None and isinstance(value, attrgetter(*class_names)(library))
 
 
 def is_pandas_frame(value: Any) -> bool:
-    return _is_from(value, get_pandas(), "DataFrame")
+    return _is_instance(value, get_pandas(), "DataFrame")
 
 
 def _is_arrow_frame(value: Any) -> bool:
-    return _is_from(value, get_pyarrow(), "Table")
+    return _is_instance(value, get_pyarrow(), "Table")
 
 
 def as_frame(value: Any) -> Any | None:
-    """``value`` as a pandas, polars or Arrow table, or None if it is no data frame."""
+    """Return `value` as a pandas, polars or Arrow table, or None if it is not a data frame."""
     if isinstance(value, np.ndarray | list):
         return None
-    if is_pandas_frame(value) or _is_from(value, get_polars(), "DataFrame"):
+    if is_pandas_frame(value) or _is_instance(value, get_polars(), "DataFrame"):
         return value
     if _is_arrow_frame(value):
         return value
-    if _is_from(value, get_pyarrow(), "RecordBatch"):
+    if _is_instance(value, get_pyarrow(), "RecordBatch"):
         # scikit-learn sees the column names of a table, but not those of a batch.
         return get_pyarrow().Table.from_batches([value])
     frame = narwhals.from_native(value, pass_through=True)
@@ -48,7 +49,7 @@ def as_frame(value: Any) -> Any | None:
 
 
 def frame_names(frame: Any) -> tuple[str, ...] | None:
-    """The names of the columns, or None if they are not strings."""
+    """Return the names of the columns, or None if they are not strings."""
     if is_pandas_frame(frame):
         names = frame.columns.to_numpy().tolist()
     else:
@@ -68,8 +69,10 @@ def frame_names(frame: Any) -> tuple[str, ...] | None:
 
 
 def frame_vectors(frame: Any) -> list[Any]:
+    """Return the columns of a frame, each in its own library's type."""
     if is_pandas_frame(frame):
-        # Private, but making a Series of each column is a third of the cost of a short frame.
+        # This method is private, but the public route makes a Series of each column, which is a
+        # third of the cost of reading a short frame.
         if hasattr(frame, "_iter_column_arrays"):
             return list(frame._iter_column_arrays())
         return [series for _, series in frame.items()]
@@ -77,7 +80,10 @@ def frame_vectors(frame: Any) -> list[Any]:
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
-    """An array of any shape. Cells of a list keep their types, where NumPy would unify them."""
+    """Return `value` as an array of any shape.
+
+    The cells of a list keep their own types, where NumPy would convert them to a common one.
+    """
     if isinstance(value, np.ndarray):
         return value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
@@ -109,26 +115,29 @@ def _check_row_lengths(rows: Sequence[Any], name: str) -> None:
 
 
 def is_library_vector(value: Any) -> bool:
+    """Return whether a value is a single column of pandas, polars or Arrow."""
     if isinstance(value, np.ndarray):
         return False
     pandas = get_pandas()
     return (
-        _is_from(value, pandas, "Series", "Index")
-        or _is_from(value, pandas and pandas.api.extensions, "ExtensionArray")
-        or _is_from(value, get_polars(), "Series")
-        or _is_from(value, get_pyarrow(), "Array", "ChunkedArray")
+        _is_instance(value, pandas, "Series", "Index")
+        or _is_instance(value, pandas and pandas.api.extensions, "ExtensionArray")
+        or _is_instance(value, get_polars(), "Series")
+        or _is_instance(value, get_pyarrow(), "Array", "ChunkedArray")
     )
 
 
 def take_rows(vector: Any, rows: NDArray[np.intp] | None) -> Any:
-    """Select by position, whatever index the vector has."""
+    """Select rows of a vector by position, whatever index it has. None selects all."""
     if rows is None:
         return vector
-    return vector.gather(rows) if _is_from(vector, get_polars(), "Series") else vector.take(rows)
+    return (
+        vector.gather(rows) if _is_instance(vector, get_polars(), "Series") else vector.take(rows)
+    )
 
 
 def take_table_rows(X: Any, rows: NDArray[np.integer] | None) -> Any:
-    """Select by position, in a container of the caller's kind."""
+    """Select rows of X by position, keeping a frame in its own library. None selects all."""
     if rows is None:
         return X
     if issparse(X):
@@ -142,12 +151,12 @@ def read_vector(vector: Any) -> Column:
     """Read a 1-D NumPy array, or a column of pandas, polars or Arrow."""
     if isinstance(vector, np.ndarray):
         return read_array(vector)
-    if _is_from(vector, get_pandas(), "Series", "Index"):
+    if _is_instance(vector, get_pandas(), "Series", "Index"):
         if isinstance(vector.dtype, np.dtype):
             return read_array(vector.values)
         return read_pandas(vector.array)
-    if _is_from(vector, get_polars(), "Series"):
+    if _is_instance(vector, get_polars(), "Series"):
         return read_polars(vector)
-    if _is_from(vector, get_pyarrow(), "Array", "ChunkedArray"):
+    if _is_instance(vector, get_pyarrow(), "Array", "ChunkedArray"):
         return read_arrow(vector)
     return read_pandas(vector)

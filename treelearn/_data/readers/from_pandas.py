@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from treelearn._data.readers.columns import Coded, Column, read_array, read_times
+from treelearn._data.readers.columns import CodedColumn, Column, read_array, read_times
 from treelearn._data.readers.from_arrow import read_arrow
 
 
@@ -15,7 +15,9 @@ def read_pandas(array: Any) -> Column:
     dtype = array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
         categories = dtype.categories.to_numpy(dtype=object)
-        return Coded(array.codes, categories, is_declared=True, is_ordered=bool(dtype.ordered))
+        return CodedColumn(
+            array.codes, categories, is_declared=True, is_ordered=bool(dtype.ordered)
+        )
     if isinstance(array, pandas.arrays.ArrowExtensionArray):
         return read_arrow(array.__arrow_array__())
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -25,5 +27,5 @@ def read_pandas(array: Any) -> Column:
     arrays = pandas.arrays
     if isinstance(array, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
         values = array.to_numpy(dtype=dtype.numpy_dtype, na_value=0)
-        return read_array(values).without(array.isna())
+        return read_array(values).with_missing(array.isna())
     return read_array(np.asarray(array))

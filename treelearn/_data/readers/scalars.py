@@ -1,4 +1,4 @@
-"""What a Python object in a cell means: text, an ordered value, or nothing."""
+"""Work out what the Python object in a cell stands for: text, a number, a time, or missing."""
 
 import datetime as dt
 import math
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import (
     LARGEST_EXACT_INTEGER,
-    Coded,
+    CodedColumn,
     Column,
     Kind,
     Numbers,
@@ -29,7 +29,7 @@ from treelearn._data.readers.object_reader import recode, used_codes
 _NANOSECONDS = 10**9
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 
-# Kinds with the same description can be compared with each other.
+# Messages describe each kind in these words. Kinds with the same description are comparable.
 DESCRIPTIONS: dict[Kind, str] = {
     "number": "numbers",
     "boolean": "numbers",
@@ -42,6 +42,8 @@ DESCRIPTIONS: dict[Kind, str] = {
 
 
 class Quantity(NamedTuple):
+    """A single number, boolean or time. Its fields mean what those of `Numbers` do."""
+
     kind: Kind
     value: float
     residual: float = 0.0
@@ -49,58 +51,63 @@ class Quantity(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entries:
-    """The cells that a coded column uses, parted into texts and numbers.
+class DictionaryValues:
+    """The values that a coded column uses, divided into texts and numbers.
 
-    A slot is a position in the column's dictionary.
+    ``text_positions`` and ``number_positions`` give their positions in the column's dictionary.
     """
 
-    column: Coded
+    column: CodedColumn
     texts: list[str]
-    text_slots: NDArray[np.intp]
+    text_positions: NDArray[np.intp]
     numbers: Numbers
-    number_slots: NDArray[np.intp]
+    number_positions: NDArray[np.intp]
 
     def is_empty(self) -> bool:
         return not self.texts and self.numbers.is_empty()
 
-    def spread(self, text_codes: Any, number_codes: Any) -> NDArray[np.int32]:
-        """Give each row the code of its entry, or -1 if it is missing."""
+    def recode_rows(self, text_codes: Any, number_codes: Any) -> NDArray[np.int32]:
+        """Return for each row the code given to its text or number, or -1 if it is missing."""
         new_codes = np.full(len(self.column.dictionary), -1, dtype=np.int32)
-        new_codes[self.text_slots] = text_codes
-        new_codes[self.number_slots] = number_codes
+        new_codes[self.text_positions] = text_codes
+        new_codes[self.number_positions] = number_codes
         return recode(self.column.codes, new_codes)
 
     def as_numbers(self) -> Numbers:
-        """The number in each row, with text as missing."""
-        positions = self.spread(-1, np.arange(len(self.number_slots)))
+        """Return the number in each row, with text as missing."""
+        positions = self.recode_rows(-1, np.arange(len(self.number_positions)))
         if self.numbers.is_empty():
             return Numbers(np.full(len(positions), np.nan))
-        return self.numbers.take(positions).without(positions < 0)
+        return self.numbers.take(positions).with_missing(positions < 0)
 
 
-def interpret(column: Column) -> Numbers | Entries:
-    """Find out what the cells hold. Only text and declared categories stay coded."""
+def infer_cell_types(column: Column) -> Numbers | DictionaryValues:
+    """Find out what a column's cells hold. Only text and declared categories stay coded."""
     if isinstance(column, Numbers):
         return column
-    slots = used_codes(column.codes, len(column.dictionary))
-    cells = column.dictionary[slots].tolist()
+    used = used_codes(column.codes, len(column.dictionary))
+    cells = column.dictionary[used].tolist()
+    # Plain strings need no parsing. Skipping it reads 100,000 rows of 10,000 distinct strings 1.5
+    # times as fast.
     if set(map(type, cells)) == {str}:
-        return Entries(column, cells, slots, Numbers(np.empty(0), "empty"), slots[:0])
-    meanings = [meaning_of(cell) for cell in cells]
-    texts = [i for i, meaning in enumerate(meanings) if isinstance(meaning, str)]
-    others = [i for i, meaning in enumerate(meanings) if isinstance(meaning, Quantity)]
-    entries = Entries(
+        return DictionaryValues(column, cells, used, Numbers(np.empty(0), "empty"), used[:0])
+    parsed = [meaning_of(cell) for cell in cells]
+    texts = [i for i, item in enumerate(parsed) if isinstance(item, str)]
+    others = [i for i, item in enumerate(parsed) if isinstance(item, Quantity)]
+    values = DictionaryValues(
         column,
-        [meaning for meaning in meanings if isinstance(meaning, str)],
-        slots[texts],
-        _gather([m for m in meanings if isinstance(m, Quantity)], [cells[i] for i in others]),
-        slots[others],
+        [item for item in parsed if isinstance(item, str)],
+        used[texts],
+        _join_quantities(
+            [m for m in parsed if isinstance(m, Quantity)], [cells[i] for i in others]
+        ),
+        used[others],
     )
-    return entries if texts or column.is_declared else entries.as_numbers()
+    return values if texts or column.is_declared else values.as_numbers()
 
 
-def _gather(quantities: list[Quantity], cells: list[Any]) -> Numbers:
+def _join_quantities(quantities: list[Quantity], cells: list[Any]) -> Numbers:
+    """Return the parsed `cells` as one column. Refuse kinds that cannot be compared."""
     if not quantities:
         return Numbers(np.empty(0), "empty")
     kinds, values, residuals, time_zones = zip(*quantities, strict=True)
@@ -119,6 +126,7 @@ def _gather(quantities: list[Quantity], cells: list[Any]) -> Numbers:
 
 
 def _check_still_distinct(column: Numbers, cells: list[Any]) -> None:
+    """Refuse different numbers that have the same value and the same residual."""
     first_with: dict[complex, Any] = {}
     for pair, cell in zip(column.pairs().tolist(), cells, strict=True):
         if pair.imag and first_with.setdefault(pair, cell) != cell:
@@ -129,6 +137,7 @@ def _check_still_distinct(column: Numbers, cells: list[Any]) -> None:
 
 
 def is_missing(cell: Any) -> bool:
+    """Return whether a cell is None, NaN, NaT, pandas' NA or masked."""
     if cell is None or cell is np.ma.masked:
         return True
     if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
@@ -140,6 +149,7 @@ def is_missing(cell: Any) -> bool:
 
 
 def meaning_of(cell: Any) -> str | Quantity | None:
+    """Return a cell as text or as a `Quantity`, or None if it is missing."""
     if isinstance(cell, str):
         return str.__str__(cell)
     if is_missing(cell):
@@ -150,10 +160,11 @@ def meaning_of(cell: Any) -> str | Quantity | None:
         return Quantity("boolean", float(cell))
     if isinstance(cell, Decimal | numbers.Real):
         return _read_number(cell)
-    return _read_rare(cell)
+    return _read_other_type(cell)
 
 
-def _read_rare(cell: Any) -> str | Quantity:
+def _read_other_type(cell: Any) -> str | Quantity:
+    """Read bytes, enums, UUIDs and intervals as text, and periods as times. Refuse the rest."""
     pandas = get_pandas()
     if isinstance(cell, bytes):
         return cell.decode(errors="surrogateescape")
@@ -162,7 +173,7 @@ def _read_rare(cell: Any) -> str | Quantity:
     if isinstance(cell, UUID):
         return str(cell)
     if pandas and isinstance(cell, pandas.Interval):
-        # 1 and 1.0 are one value, as ends of an interval too.
+        # 1 and 1.0 are the same value, so they must give the same text as ends of an interval.
         left, right = (str(end).removesuffix(".0") for end in (cell.left, cell.right))
         return f"{'(['[cell.closed_left]}{left}, {right}{')]'[cell.closed_right]}"
     if pandas and isinstance(cell, pandas.Period):
@@ -176,6 +187,7 @@ def _read_rare(cell: Any) -> str | Quantity:
 
 
 def _read_number(cell: Any) -> Quantity:
+    """Return the nearest float64 to a number, with what the rounding lost as the residual."""
     try:
         value = float(cell)
     except OverflowError:
@@ -188,7 +200,7 @@ def _read_number(cell: Any) -> Quantity:
         return Quantity("number", value, float(cell - value))
     if not isinstance(cell, Decimal | Fraction) or math.isinf(value):
         return Quantity("number", value)
-    # Measured from the float as it prints, so that Decimal("0.1") and 0.1 are one value.
+    # The residual is measured from the float as it prints, so that Decimal("0.1") equals 0.1.
     printed = Decimal(repr(value) if abs(value) < LARGEST_EXACT_INTEGER else value)
     residual = 0.0 if cell == printed else float(Fraction(cell) - Fraction(printed))
     return Quantity("number", value, residual)
@@ -200,29 +212,30 @@ def _read_time(cell: Any) -> Quantity:
         pair = column.pairs()[0]
         return Quantity(column.kind, pair.real, pair.imag)
     if isinstance(cell, dt.timedelta):
-        return _in_seconds("duration", _span(cell))
+        return _in_seconds("duration", _duration_nanoseconds(cell))
     if isinstance(cell, dt.time):
-        return _in_seconds("time", _since_midnight(cell))
+        return _in_seconds("time", _nanoseconds_since_midnight(cell))
     midnight = (cell.toordinal() - _EPOCH) * 86_400 * _NANOSECONDS
     if not isinstance(cell, dt.datetime):
         return _in_seconds("date", midnight)
-    wall_clock, offset = midnight + _since_midnight(cell), cell.utcoffset()
+    wall_clock, offset = midnight + _nanoseconds_since_midnight(cell), cell.utcoffset()
     if offset is None:
         return _in_seconds("datetime", wall_clock)
-    return _in_seconds("instant", wall_clock - _span(offset), str(cell.tzinfo))
+    return _in_seconds("instant", wall_clock - _duration_nanoseconds(offset), str(cell.tzinfo))
 
 
-def _span(span: dt.timedelta) -> int:
+def _duration_nanoseconds(span: dt.timedelta) -> int:
     seconds = span.days * 86_400 + span.seconds
     return seconds * _NANOSECONDS + span.microseconds * 1000 + getattr(span, "nanoseconds", 0)
 
 
-def _since_midnight(clock: dt.time | dt.datetime) -> int:
+def _nanoseconds_since_midnight(clock: dt.time | dt.datetime) -> int:
     seconds = clock.hour * 3600 + clock.minute * 60 + clock.second
     return seconds * _NANOSECONDS + clock.microsecond * 1000 + getattr(clock, "nanosecond", 0)
 
 
 def _in_seconds(kind: Kind, nanoseconds: int, time_zone: str | None = None) -> Quantity:
+    """Convert nanoseconds to seconds, rounding exactly as `read_times` does."""
     whole, rest = divmod(abs(nanoseconds), _NANOSECONDS)
     value, residual = add_exactly(float(whole), rest / _NANOSECONDS)
     sign = -1 if nanoseconds < 0 else 1

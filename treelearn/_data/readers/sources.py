@@ -1,6 +1,8 @@
 """The three forms in which X is read: a real matrix, a sparse matrix, or separate columns.
 
-A matrix reaches the kernels whole. Only its columns that need more than a cast are read singly.
+All three have the same methods. A schema reads single columns with `column`, encodes them, and
+passes them to `assemble`, which returns the table. A matrix reaches the kernels whole, so only
+those of its columns that need more than a cast are read singly.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,12 +30,15 @@ from treelearn._data.targets import open_vectors
 
 Names = tuple[str, ...] | None
 
-# Up to here, copying a pandas column costs less than making a Series of it.
+# Up to this many rows, copying a pandas frame of one dtype into a matrix costs less than reading it
+# by column. The copy makes a tree 2.3 times as fast at predicting 100 rows of 50 columns.
 _SHORT_FRAME_ROWS = 8192
 
 
 @dataclass(slots=True)
 class MatrixSource:
+    """A 2-D NumPy array of numbers or booleans."""
+
     matrix: NDArray[Any]
     names: Names = None
 
@@ -44,8 +49,8 @@ class MatrixSource:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(self, matrix=self.matrix[rows])
 
-    def doubtful_columns(self) -> Iterable[int]:
-        """The columns that may be more than plain numbers: those rounded by a cast, or empty."""
+    def columns_to_inspect(self) -> Iterable[int]:
+        """Return the columns that may need an encoding: those that a cast rounds, or empty ones."""
         matrix = self.matrix
         if matrix.dtype.kind != "f":
             if not may_round(matrix):
@@ -54,6 +59,7 @@ class MatrixSource:
         if may_round(matrix):
             return range(matrix.shape[1])
         empty = np.isnan(matrix[0]).nonzero()[0]
+        # Look at ever larger blocks of rows, since most columns soon turn out to have a value.
         start = 1
         while len(empty) and start < len(matrix):
             stop = start + min(16 * start, 4096)
@@ -65,6 +71,7 @@ class MatrixSource:
         return read_array(self.matrix[:, index])
 
     def assemble(self, encoded: Mapping[int, NDArray[Any]]) -> DenseTable:
+        """Return the table, in which the `encoded` columns replace those of the matrix."""
         n_rows, n_columns = self.matrix.shape
         matrix = as_floats(self.matrix) if len(encoded) < n_columns else None
         return DenseTable(n_rows, n_columns, matrix, encoded)
@@ -72,6 +79,8 @@ class MatrixSource:
 
 @dataclass(slots=True)
 class SparseSource:
+    """A scipy array in the form that `sparse.canonical` returns."""
+
     matrix: Any
     names: Names = None
 
@@ -82,7 +91,8 @@ class SparseSource:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(self, matrix=self.matrix.tocsr()[rows])
 
-    def doubtful_columns(self) -> Iterable[int]:
+    def columns_to_inspect(self) -> Iterable[int]:
+        """Return the columns that a cast to float64 may round."""
         if not may_round(self.matrix.data):
             return ()
         entries = self.matrix.tocoo()
@@ -90,7 +100,7 @@ class SparseSource:
         return np.unique(entries.col[is_rounded | _is_huge(entries.data)]).tolist()
 
     def column(self, index: int) -> Column:
-        """The stored entries, followed by one 0 if any entry is absent."""
+        """Return a column's stored entries, followed by one 0 if any entry is absent."""
         self.matrix = self.matrix.tocsc()
         values = self.matrix.data[self.matrix.indptr[index] : self.matrix.indptr[index + 1]]
         if len(values) < self.shape[0]:
@@ -98,6 +108,7 @@ class SparseSource:
         return read_array(values)
 
     def assemble(self, encoded: Mapping[int, NDArray[Any]]) -> SparseTable:
+        """Return the table, in which the `encoded` columns replace those of the matrix."""
         values = as_floats(self.matrix.data)
         fill = np.zeros(self.shape[1])
         if encoded:
@@ -117,6 +128,8 @@ class SparseSource:
 
 @dataclass(slots=True)
 class ColumnSource:
+    """Separate columns of any library and type. If ``rows`` is set, only those rows are read."""
+
     vectors: Sequence[Any]
     names: Names = None
     rows: NDArray[np.intp] | None = None
@@ -128,7 +141,7 @@ class ColumnSource:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
-    def doubtful_columns(self) -> Iterable[int]:
+    def columns_to_inspect(self) -> Iterable[int]:
         return range(len(self.vectors))
 
     def column(self, index: int) -> Column:
@@ -165,7 +178,7 @@ def open_source(X: Any) -> Source:
 
 
 def open_column(values: Any, name: str) -> ColumnSource:
-    """A table of one column, given as a vector."""
+    """Open a vector as a table of one column."""
     vectors, _ = open_vectors(values, name)
     if len(vectors) > 1:
         raise ValueError(f"{name} must be one column, but it has {len(vectors)}.")

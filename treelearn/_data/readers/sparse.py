@@ -1,4 +1,4 @@
-"""Bring any scipy sparse input into the one form that kernels can trust."""
+"""Bring any scipy sparse input into a validated form, which kernels can index without checks."""
 
 from typing import Any
 
@@ -7,21 +7,23 @@ import scipy.sparse
 
 
 def canonical(matrix: Any) -> Any:
-    """A CSR or CSC array with valid, sorted and distinct indices, sharing memory if it can.
+    """Return a CSR or CSC array with valid, sorted and distinct indices.
 
-    The result is always a new object: scipy's checks change the object they run on, and its
-    cached flags go stale when a caller edits the indices.
+    The result uses the input's memory if it can, but is always a new object: scipy's checks change
+    the object they run on, and its cached flags go stale when a caller edits the indices.
     """
     try:
         if matrix.format == "coo":
             entries = (matrix.data, (matrix.row, matrix.col))
             matrix = scipy.sparse.coo_array(entries, shape=matrix.shape).tocsr()
         elif matrix.format == "bsr":
-            matrix = _checked(matrix, scipy.sparse.bsr_array).tocsr()
+            matrix = _rebuild_and_check(matrix, scipy.sparse.bsr_array).tocsr()
         elif matrix.format != "csc":
             matrix = matrix.tocsr()
         is_csc = matrix.format == "csc"
-        matrix = _checked(matrix, scipy.sparse.csc_array if is_csc else scipy.sparse.csr_array)
+        matrix = _rebuild_and_check(
+            matrix, scipy.sparse.csc_array if is_csc else scipy.sparse.csr_array
+        )
     except ValueError as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}") from None
     if not matrix.has_canonical_format:
@@ -30,7 +32,8 @@ def canonical(matrix: Any) -> Any:
     return matrix
 
 
-def _checked(matrix: Any, container: Any) -> Any:
+def _rebuild_and_check(matrix: Any, container: Any) -> Any:
+    """Return a new `container` over the arrays of `matrix`, with every index validated."""
     parts = (matrix.data, matrix.indices, matrix.indptr)
     matrix = container(
         tuple(np.require(part, requirements=["C", "A"]) for part in parts), matrix.shape
@@ -43,7 +46,7 @@ def _checked(matrix: Any, container: Any) -> Any:
 
 
 def with_values(matrix: Any, values: Any) -> Any:
-    """A compressed array with other values at the same places."""
+    """Return a CSR or CSC array that has the indices of `matrix` and the given values."""
     if values is matrix.data:
         return matrix
     return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)

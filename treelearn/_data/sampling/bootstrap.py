@@ -1,7 +1,8 @@
 """Bootstrap samples that depend neither on the order of the rows nor on how weights are written.
 
-The rows are laid end to end in the order of their fingerprints, each as long as its weight, and a
-draw is a point on that line. Equal rows are adjacent, so k copies are drawn as one row of weight k.
+The rows are laid end to end on a line in the order of their fingerprints, each as long as its size
+(its sample weight, without class weights). A draw is a random point on that line. Equal rows are
+adjacent, so k copies of a row are drawn just as one row of weight k is.
 """
 
 from dataclasses import dataclass
@@ -14,39 +15,45 @@ from treelearn._data.ranks.ranks import Ranks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_ranks
 from treelearn._data.training import TrainingData
 
-# Past so many draws for each distinct row, and so many more, they are counted and not listed.
-_LISTED_DRAWS_PER_ROW, _SPARE_LISTED_DRAWS = 8, 100_000
+# Draws are made point by point up to this many per distinct row, plus a constant. Beyond that, the
+# counts come from one multinomial draw, whose cost does not grow with the number of draws.
+_MAX_POINTS_PER_ROW, _MAX_EXTRA_POINTS = 8, 100_000
 
 
 @dataclass(frozen=True, slots=True)
 class BootstrapSampler:
-    #: The rows in the order of the line, and for each row the first one that equals it.
+    """Draws samples of the rows of one table."""
+
+    #: The rows, sorted by fingerprint.
     order: NDArray[np.intp]
-    twin: NDArray[np.intp]
+    #: For each row, the first row that equals it.
+    first_equal: NDArray[np.intp]
     n_distinct: int
 
     @classmethod
     def of(cls, data: TrainingData, ranks: Ranks, columns: NDArray[np.int32]) -> Self:
+        """Build a sampler for which rows are equal if their targets and ranks in `columns` are."""
         return cls.by(add_targets(fingerprint_ranks(ranks, columns), data.targets))
 
     @classmethod
-    def by(cls, prints: NDArray[np.uint64]) -> Self:
-        order = prints.argsort()
-        is_new = np.r_[True, np.diff(prints[order]) != 0]
-        twin = np.empty_like(order)
-        twin[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[is_new.cumsum() - 1]
-        return cls(order, twin, int(is_new.sum()))
+    def by(cls, fingerprints: NDArray[np.uint64]) -> Self:
+        """Build a sampler from the fingerprint of each row."""
+        order = fingerprints.argsort()
+        is_new = np.r_[True, np.diff(fingerprints[order]) != 0]
+        first_equal = np.empty_like(order)
+        first_equal[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[is_new.cumsum() - 1]
+        return cls(order, first_equal, int(is_new.sum()))
 
     def draw(
         self, sizes: NDArray[np.float64] | None, n_draws: int, seed: int
     ) -> NDArray[np.float64]:
-        """How often each row is drawn, with chances in proportion to the sizes."""
+        """Return how often each row is drawn, with probabilities in proportion to the sizes."""
         rng, n_rows = np.random.default_rng(seed), len(self.order)
         counts = np.empty(n_rows)
-        if n_draws > _LISTED_DRAWS_PER_ROW * self.n_distinct + _SPARE_LISTED_DRAWS:
+        if n_draws > _MAX_POINTS_PER_ROW * self.n_distinct + _MAX_EXTRA_POINTS:
             lengths = np.ones(n_rows) if sizes is None else sizes[self.order]
             counts[self.order] = rng.multinomial(min(n_draws, 2**62), lengths / lengths.sum())
-            # What rounding leaves over goes to the last row, even one of no size.
+            # NumPy gives what rounding leaves over to the last row, even if its size is 0.
             return counts if sizes is None else counts * (sizes > 0)
         points = rng.random(n_draws)
         if sizes is None:
@@ -59,21 +66,25 @@ class BootstrapSampler:
         return counts
 
     def thin(
-        self, sizes: NDArray[np.float64] | None, share: float, seed: int
+        self, sizes: NDArray[np.float64] | None, probability: float, seed: int
     ) -> NDArray[np.float64]:
-        """The size that each row has left when each of its copies is kept with one chance."""
+        """Sample without replacement, and return the size that each row has left.
+
+        Equal rows are merged first. A row of size k then counts as k copies, each of which is kept
+        with the given probability.
+        """
         rng, merged = np.random.default_rng(seed), self.merge(sizes)
         rows = self.order[merged[self.order] > 0]
-        kept = (rng.random(len(rows)) < share).astype(np.float64)
+        kept = (rng.random(len(rows)) < probability).astype(np.float64)
         heavy = np.flatnonzero(merged[rows] > 1.5)
         n_copies = np.minimum(merged[rows[heavy]] + 0.5 - 1e-9, 2.0**62).astype(np.int64)
-        kept[heavy] = rng.binomial(n_copies, share) / n_copies
+        kept[heavy] = rng.binomial(n_copies, probability) / n_copies
         bag = np.zeros(len(merged))
         bag[rows] = kept * merged[rows]
         return bag
 
     def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
-        """Move the sizes of equal rows to the first of them."""
+        """Return sizes in which the first of each set of equal rows has the size of them all."""
         if sizes is not None and self.n_distinct == len(self.order):
             return sizes
-        return np.bincount(self.twin, sizes, len(self.order)).astype(np.float64, copy=False)
+        return np.bincount(self.first_equal, sizes, len(self.order)).astype(np.float64, copy=False)

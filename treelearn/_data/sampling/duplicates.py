@@ -1,7 +1,9 @@
-"""Rows that no tree can tell apart, and folds that keep them together.
+"""Find equal rows, so that validation can keep them on the same side of a split.
 
-Holding out one such row without the others would leak its target: they either repeat it, or show
-what it is not.
+Holding out a row without its duplicates would leak its target: they either repeat the target, or
+reveal what it is not. `group_equal_rows` finds the groups, and two policies use them.
+`find_originals` reports them only if the rows seem to have been copied, as by oversampling.
+`DuplicateGroups` always groups the rows that no tree can tell apart.
 """
 
 from dataclasses import dataclass
@@ -10,27 +12,81 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.sampling.fingerprints import fingerprint_cells
+from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
 from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
-from treelearn._data.table import Table
+from treelearn._data.table import DenseTable, Table
 from treelearn._data.training import TrainingData
 
-#: For each fold and group, whether the fold's trees score it, and whether they may train on it.
+#: Two masks of shape (n_folds, n_groups): the groups that each fold holds out, and those that it
+#: may train on.
 GroupFolds = tuple[NDArray[np.bool_], NDArray[np.bool_]]
+
+# Copies do no harm if they make up less than this fraction of the rows.
+_MIN_REPEATED_FRACTION = 0.01
+# Repeated rows count as copies only if chance explains at most this fraction of them.
+_MAX_CHANCE_FRACTION = 0.1
+
+
+def group_equal_rows(
+    fingerprints: NDArray[np.uint64],
+) -> tuple[NDArray[np.uint64], NDArray[np.intp], NDArray[np.intp]]:
+    """Return each group's fingerprint, each group's first row, and each row's group.
+
+    Groups are numbered in the order of their fingerprints, so the order of the rows has no effect.
+    """
+    return np.unique(fingerprints, return_index=True, return_inverse=True)
+
+
+def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
+    """Return for each row the first row that equals it, or None if no rows seem to be copies.
+
+    Rows may also be equal by chance. Copies differ from those in two ways: they agree in their
+    targets, and there are far more of them than independent columns would produce. A sparse table
+    is not examined.
+    """
+    table, n_rows = data.table, data.table.n_rows
+    if not isinstance(table, DenseTable):
+        return None
+    fingerprints = fingerprint_cells(table, np.arange(table.n_columns, dtype=np.int32))
+    n_repeats = _count_repeats(fingerprints)
+    if n_repeats < _MIN_REPEATED_FRACTION * n_rows:
+        return None
+    # A conflict is a row that repeats the cells of another, but with a new target.
+    n_conflicts = n_repeats - _count_repeats(add_targets(fingerprints, data.targets))
+    if n_conflicts > _MAX_CHANCE_FRACTION * n_repeats * (1 - _chance_of_match(data.targets[:, 0])):
+        return None
+    # Estimate how many pairs of rows would be equal if the columns were independent.
+    n_expected = n_rows * n_rows / 2
+    for column in range(table.n_columns):
+        n_expected *= _chance_of_match(table.column(column))
+        if n_expected < _MAX_CHANCE_FRACTION * n_repeats:
+            _, first_rows, group_of = group_equal_rows(fingerprints)
+            return first_rows[group_of]
+    return None
+
+
+def _count_repeats(fingerprints: NDArray[np.uint64]) -> int:
+    """Count the rows that equal an earlier one. This needs only a sort, unlike grouping them."""
+    return int(np.count_nonzero(np.diff(np.sort(fingerprints)) == 0))
+
+
+def _chance_of_match(values: NDArray[np.number]) -> float:
+    """Return the probability that two values drawn at random are equal."""
+    return float(np.square(np.unique(values, return_counts=True)[1] / len(values)).sum())
 
 
 @dataclass(frozen=True, slots=True)
 class KnownRows:
-    """The distinct rows of a training table, by sorted fingerprints of some columns."""
+    """The distinct rows of a training table, as sorted fingerprints of their cells in `columns`."""
 
     columns: NDArray[np.int32]
     fingerprints: NDArray[np.uint64]
 
     def find(self, table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The rows of a table that are known, and the group of each."""
-        prints = fingerprint_cells(table, self.columns)
-        groups = np.searchsorted(self.fingerprints, prints)
-        rows = np.flatnonzero(self.fingerprints.take(groups, mode="clip") == prints)
+        """Return the rows of a table that were in the training table, and the group of each."""
+        fingerprints = fingerprint_cells(table, self.columns)
+        groups = np.searchsorted(self.fingerprints, fingerprints)
+        rows = np.flatnonzero(self.fingerprints.take(groups, mode="clip") == fingerprints)
         return rows, groups[rows]
 
     def to_state(self) -> dict[str, Any]:
@@ -43,37 +99,36 @@ class KnownRows:
 
 @dataclass(frozen=True, slots=True)
 class DuplicateGroups:
-    """Groups of rows, numbered in an order that the order of the rows does not affect."""
+    """The groups of training rows that are equal in some columns, whatever their targets."""
 
     known: KnownRows
+    #: The group of each row.
     group_of: NDArray[np.intp]
-    #: One row of each group.
+    #: The first row of each group.
     examples: NDArray[np.intp]
-    #: What folds are balanced by: each group's lowest class, or 0.
+    #: Folds are stratified by this: the lowest class code in each group, or 0 in regression.
     strata: NDArray[np.int32]
 
     @classmethod
     def of(cls, data: TrainingData, columns: NDArray[np.int32]) -> Self:
-        prints, examples, group_of = np.unique(
-            fingerprint_cells(data.table, columns), return_index=True, return_inverse=True
-        )
-        strata = np.zeros(len(prints), np.int32)
+        distinct, examples, group_of = group_equal_rows(fingerprint_cells(data.table, columns))
+        strata = np.zeros(len(distinct), np.int32)
         if data.labels is not None:
             strata = data.targets[examples, 0]
             np.minimum.at(strata, group_of, data.targets[:, 0])
-        return cls(KnownRows(columns, prints), group_of, examples, strata)
+        return cls(KnownRows(columns, distinct), group_of, examples, strata)
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def holding(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
-        """The groups that have any of some rows, which are given as indices or as a mask."""
+        """Return a mask of the groups that contain any of `rows`, given as indices or a mask."""
         has_any = np.zeros(len(self), bool)
         has_any[self.group_of[rows]] = True
         return has_any
 
     def make_folds(self, groups: NDArray[np.intp], n_folds: int, seed: int) -> GroupFolds:
-        """Stratified folds of some groups. Each trains on all that it does not hold out."""
+        """Return stratified folds of some groups. Each may train on all it does not hold out."""
         is_held = np.zeros((min(n_folds, len(groups)), len(self)), bool)
         splits = split_rows(len(groups), Folds(len(is_held)), seed, strata=self.strata[groups])
         for fold, (_, held) in enumerate(splits):
@@ -81,16 +136,19 @@ class DuplicateGroups:
         return is_held, ~is_held
 
     def read_folds(self, cv: Any, X: Any, y: Any, data: TrainingData) -> GroupFolds:
-        """A user's folds. A group is held out whole, by the first split that holds any of it."""
+        """Return the folds of a user's ``cv``.
+
+        A group is held out whole, by the first split that holds out any of its rows.
+        """
         splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
-        folds, is_waiting = [], np.ones(len(self), bool)
+        folds, is_unassigned = [], np.ones(len(self), bool)
         for train, test in splits:
-            is_held = self.holding(data.positions_of(test)) & is_waiting
+            is_held = self.holding(data.positions_of(test)) & is_unassigned
             may_train = self.holding(data.positions_of(train)) & ~is_held
             if is_held.any() and may_train.any():
                 folds.append((is_held, may_train))
-                is_waiting &= ~is_held
-        if n_missed := np.count_nonzero(is_waiting[self.group_of]):
+                is_unassigned &= ~is_held
+        if n_missed := np.count_nonzero(is_unassigned[self.group_of]):
             raise ValueError(
                 "cv must hold out every row in a split that leaves other rows to train on, but it "
                 f"misses {n_missed:,} of the {data.table.n_rows:,}."

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import trange
 
-from treelearn._data.sampling.copies import find_originals
+from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Folds, split_rows
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.sampling.copies import find_originals
+from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import widen_schema
 from treelearn._model.features.lookups import Categories, Floats, Lookup, Part, PartReader

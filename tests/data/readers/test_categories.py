@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from data.reading import encoded, few_examples, learn, reread, table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from reading import encoded, learn, quick, reread, table_of
 
 from treelearn._data import encodings
 
@@ -21,6 +21,7 @@ words = st.lists(st.none() | st.text("ab \0é1", max_size=2), min_size=1, max_si
 
 
 def text_forms(cells):
+    """Return the same cells in every container of text that the libraries have."""
     declared = sorted({cell for cell in cells if cell is not None} | {"unused"}, reverse=True)
     codes = [-1 if cell is None else declared.index(cell) for cell in cells]
     chunks = [pa.array(part, "string").dictionary_encode() for part in (cells[:2], cells[2:])]
@@ -41,7 +42,7 @@ def text_forms(cells):
     ]
 
 
-@quick
+@few_examples
 @given(words, words)
 def test_codes_are_positions_among_the_sorted_training_values(fitted, later):
     categories = sorted({cell for cell in fitted if cell is not None})
@@ -56,7 +57,7 @@ def test_codes_are_positions_among_the_sorted_training_values(fitted, later):
 
 
 @pytest.mark.parametrize("dtype", ["U", "S", "O"])
-def test_numpy_text_is_categorical_even_if_it_spells_numbers(dtype):
+def test_numpy_text_is_categorical_even_if_it_looks_like_numbers(dtype):
     X = np.array([["10"], ["9"], ["nan"], [""]], dtype=dtype)
     X.flags.writeable = False
     assert_array_equal(encoded(X), [1, 2, 3, 0])
@@ -134,7 +135,7 @@ def test_categorical_features_adds_to_the_text_columns(choice):
         (0.5, "flat list"),
     ],
 )
-def test_bad_categorical_features(choice, problem):
+def test_bad_categorical_features_are_refused(choice, problem):
     with pytest.raises(ValueError, match=f"categorical_features.*{problem}"):
         learn(pd.DataFrame({"a": [1], "b": [2]}), categorical_features=choice)
 
@@ -146,7 +147,7 @@ def test_text_categories_and_numbers_do_not_mix():
         reread(pd.Categorical([1]), ["1"])
 
 
-def test_too_many_categories(monkeypatch):
+def test_too_many_categories_are_refused(monkeypatch):
     monkeypatch.setattr(encodings, "MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match=r"column 0.*3 categories, but the limit is 2"):
         learn(table_of(["a", "b", "c"]))

@@ -9,10 +9,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from data.reading import cells_of, encoded, few_examples, learn, reread, table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from reading import cells_of, encoded, learn, quick, reread, table_of
 
 NAN = np.nan
 
@@ -91,14 +91,18 @@ near_limits = st.builds(
 )
 
 
-@quick
+@few_examples
 @given(st.lists(near_limits, min_size=1, max_size=12))
 def test_large_integers_keep_their_order(values):
     expected = encoded(table_of(values))
     assert ranks(expected) == ranks(values)
     assert_array_equal(encoded(table_of(np.array(values))), expected)
-    gappy = [*values, None]
-    for vector in (pd.array(gappy, dtype="Int64"), pl.Series(gappy), pa.array(gappy)):
+    with_missing = [*values, None]
+    for vector in (
+        pd.array(with_missing, dtype="Int64"),
+        pl.Series(with_missing),
+        pa.array(with_missing),
+    ):
         assert_array_equal(encoded(table_of(vector)), [*expected, NAN])
         assert_array_equal(reread(values, vector), [*expected, NAN])
 
@@ -119,13 +123,13 @@ def test_new_value_in_an_exact_column_goes_with_its_nearest_neighbour():
     assert_array_equal(reread([big, big + 1, big + 9], later), [0, 0, 1, 2, 2, 2, NAN])
 
 
-def test_only_columns_that_collide_are_recorded():
+def test_only_columns_whose_values_float64_merges_are_recorded():
     X = np.array([[2**60, 2**60, 1], [2**61, 2**60 + 1, 2]])
     assert list(learn(X).schema.encodings) == [1]
 
 
 @pytest.mark.parametrize("wrap", [list, pl.Series, pa.array])
-def test_decimals(wrap):
+def test_decimals_are_read_as_the_nearest_floats_and_stay_distinct(wrap):
     short = wrap([Decimal("0.1"), Decimal("1234.56"), Decimal("-0.07")])
     assert_array_equal(encoded(table_of(short)), [0.1, 1234.56, -0.07])
     long = wrap([Decimal(f"0.1000000000000000000000{digit}") for digit in "201"])
@@ -137,12 +141,12 @@ def test_decimals(wrap):
     ("values", "message"),
     [([2**127 + 2**70, 2**127 + 2**70 + 1], "too many digits"), ([10**400], "range of float64")],
 )
-def test_numbers_beyond_reach_are_refused(values, message):
+def test_numbers_too_long_or_too_large_are_refused(values, message):
     with pytest.raises(ValueError, match=f"column 0.*{message}"):
         learn(table_of(values))
 
 
-@quick
+@few_examples
 @given(st.lists(st.integers(-(4 * 10**12), 4 * 10**12), min_size=1, max_size=6))
 def test_times_are_the_same_in_every_unit_and_library(milliseconds):
     for code in "Mm":

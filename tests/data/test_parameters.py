@@ -1,3 +1,5 @@
+"""Each constraint accepts and refuses the values that it describes."""
+
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +20,7 @@ from treelearn._data.parameters import (
 
 
 @pytest.mark.parametrize(
-    ("rule", "good", "bad"),
+    ("constraint", "good", "bad"),
     [
         (Integer(1, 5), [1, 5, np.uint8(3)], [0, 6, 2.0, True, "2", None]),
         (Real(0), [0, 1e300, np.float32(2)], [-1e-9, np.nan, np.inf, True, 10**400, "1"]),
@@ -33,9 +35,9 @@ from treelearn._data.parameters import (
         (CATEGORICAL_FEATURES, ["all", None, [], np.arange(2), range(2)], ["name", 0, np.int8(0)]),
     ],
 )
-def test_rule(rule, good, bad):
-    assert [value for value in good if not rule.accepts(value)] == []
-    assert [value for value in bad if rule.accepts(value)] == []
+def test_constraint_accepts_only_good_values(constraint, good, bad):
+    assert [value for value in good if not constraint.accepts(value)] == []
+    assert [value for value in bad if constraint.accepts(value)] == []
 
 
 @pytest.mark.parametrize("error", [ValueError, TypeError])
