@@ -1,4 +1,4 @@
-"""RowPredictor against predict."""
+"""Compare the results of RowPredictor with those of predict."""
 
 import datetime as dt
 import pickle

@@ -1,4 +1,4 @@
-"""SHAP values against their definition, and against the package shap."""
+"""Compare SHAP values with their definition, and with those of the package shap."""
 
 import functools
 import itertools
@@ -20,6 +20,7 @@ from treelearn._model.forest import ALL_CHILDREN, STAY
 
 
 def explained(model, X):
+    """Return the quantity that the SHAP values of this model add up to."""
     if hasattr(model, "decision_function"):
         return model.decision_function(X)
     if hasattr(model, "predict_proba"):
@@ -45,8 +46,8 @@ def passes(region, value):
     return (region.above is None or value > region.above) and value <= region.at_most
 
 
-def expect(branches, row, is_known, node=0):
-    """A tree's mean prediction, given some columns."""
+def expected_value(branches, row, is_known, node=0):
+    """Return a tree's mean prediction for a row of which only some columns are known."""
     tree, children, column = branches.tree, list(branches.children(node)), branches.column[node]
     if not children:
         return tree.value[node]
@@ -61,33 +62,32 @@ def expect(branches, row, is_known, node=0):
         children, weights = children[:2], [1 - high, high]
     elif to != ALL_CHILDREN:
         children, weights = [children[to]], None
-    found = [expect(branches, row, is_known, each) for each in children]
+    found = [expected_value(branches, row, is_known, each) for each in children]
     return found[0] if weights is None else np.dot(weights, found) / sum(weights)
 
 
 def by_definition(trees, row):
+    """Return a row's SHAP values by enumerating every coalition of features."""
     groups = [(column,) for column in range(trees.schema.n_columns)]
     groups += [derived.sources for derived, _ in list_derived(trees.derived)]
     values = np.zeros((trees.schema.n_columns, len(trees.base)))
     for tree in trees.forest.split(1):
-        players, branches = {groups[each] for each in tree.column[~tree.is_leaf]}, Branches(tree)
+        features, branches = {groups[each] for each in tree.column[~tree.is_leaf]}, Branches(tree)
         branches.of = functools.cache(branches.of)
-        sizes = range(len(players) + 1)
-        teams = [
-            frozenset(thread_pool)
-            for n in sizes
-            for thread_pool in itertools.combinations(players, n)
+        sizes = range(len(features) + 1)
+        coalitions = [
+            frozenset(coalition) for n in sizes for coalition in itertools.combinations(features, n)
         ]
-        worth = {
-            thread_pool: expect(branches, row, lambda at, t=thread_pool: groups[at] in t)
-            for thread_pool in teams
+        value_of = {
+            coalition: expected_value(branches, row, lambda at, t=coalition: groups[at] in t)
+            for coalition in coalitions
         }
         outputs = slice(tree.first_output[0], tree.first_output[0] + tree.value.shape[1])
-        for player, thread_pool in itertools.product(players, teams):
-            if player not in thread_pool:
-                n_orders = len(players) * math.comb(len(players) - 1, len(thread_pool))
-                gain = worth[thread_pool | {player}] - worth[thread_pool]
-                values[list(player), outputs] += gain / n_orders / len(player)
+        for feature, coalition in itertools.product(features, coalitions):
+            if feature not in coalition:
+                n_orders = len(features) * math.comb(len(features) - 1, len(coalition))
+                gain = value_of[coalition | {feature}] - value_of[coalition]
+                values[list(feature), outputs] += gain / n_orders / len(feature)
     return values
 
 

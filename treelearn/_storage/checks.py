@@ -1,4 +1,7 @@
-"""Check every index and size of a model that came from a file, before a kernel sees it."""
+"""Check every index and size of a model that came from a file, before a kernel sees it.
+
+The kernels do not check bounds, so a damaged file must be refused here with a ValueError.
+"""
 
 import math
 from typing import Any, get_args
@@ -22,9 +25,10 @@ from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
 from treelearn._model.validation import count_categories, is_array, is_integer_in, require
 
-# No packed array of a real model comes near this multiple of its file's size.
+# The arrays of a real model unpack to far less than this multiple of its file's size.
 _MAX_EXPANSION = 256
-_BY_NODE = {
+# These arrays of a forest have one element for each node. They are listed by dtype.
+_NODE_ARRAYS = {
     "u1": ["kind"],
     "i4": ["column", "first_child", "n_children", "missing_child", "default_child", "n_keys"],
     "f8": ["threshold", "weight", "impurity", "gain"],
@@ -32,34 +36,40 @@ _BY_NODE = {
 
 
 def check_packing(state: Any, n_file_bytes: int) -> None:
-    """Refuse packed arrays that would unpack to a size out of all proportion."""
+    """Refuse packed arrays that would unpack to a size out of all proportion to the file."""
 
-    def measure(part: Any) -> int:
-        if isinstance(part, list):
-            return sum(map(measure, part))
-        if not isinstance(part, dict):
+    def count_bytes(value: Any) -> int:
+        if isinstance(value, list):
+            return sum(map(count_bytes, value))
+        if not isinstance(value, dict):
             return 0
-        if part.get("form") == "repeated":
-            require(is_integer_in(part["count"], 0, 2**62), "a packed array")
-            return int(part["count"]) * max(part["item"].nbytes, 1)
-        if part.get("form") == "table":
-            return part["codes"].size * part["items"][:1].nbytes
-        if part.get("form") == "narrow":
-            require(part["dtype"] in ("int32", "int64", "float64"), "a packed array")
-        # A forest's values take room for every node, whatever their parts hold.
-        width = _width_of(part["value"]) if isinstance(part.get("value"), list) else 0
-        return 8 * width * len(part["kind"] if width else ()) + sum(map(measure, part.values()))
+        if value.get("form") == "repeated":
+            require(is_integer_in(value["count"], 0, 2**62), "a packed array")
+            return int(value["count"]) * max(value["item"].nbytes, 1)
+        if value.get("form") == "table":
+            return value["codes"].size * value["items"][:1].nbytes
+        if value.get("form") == "narrow":
+            require(value["dtype"] in ("int32", "int64", "float64"), "a packed array")
+        # A forest's values take room for every node, however small their packed form is.
+        width = _count_values(value["value"]) if isinstance(value.get("value"), list) else 0
+        return 8 * width * len(value["kind"] if width else ()) + sum(
+            map(count_bytes, value.values())
+        )
 
-    require(measure(state) <= _MAX_EXPANSION * n_file_bytes + (1 << 28), "the sizes of its arrays")
+    require(
+        count_bytes(state) <= _MAX_EXPANSION * n_file_bytes + (1 << 28), "the sizes of its arrays"
+    )
 
 
-def _width_of(halves: list[Any]) -> int:
-    first = halves[0]
+def _count_values(packed: list[Any]) -> int:
+    """Return the number of values of each node, given a forest's packed values."""
+    first = packed[0]
     first = first["item" if "item" in first else "items"] if isinstance(first, dict) else first
     return math.prod(first.shape[1:])
 
 
 def check_estimator(estimator: Any) -> None:
+    """Check the model of a loaded estimator, if it is fitted."""
     model, labels = vars(estimator).get("_model"), vars(estimator).get("_labels")
     if model is None:
         return
@@ -100,8 +110,9 @@ def _check_schema(schema: Schema) -> None:
 
 
 def _check_arrays(forest: Forest) -> None:
+    """Check the dtypes and the lengths of a forest's arrays."""
     n_nodes = len(forest.kind)
-    for dtype, names in _BY_NODE.items():
+    for dtype, names in _NODE_ARRAYS.items():
         for name in names:
             require(is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
     require(is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
@@ -116,20 +127,22 @@ def _check_arrays(forest: Forest) -> None:
     require(np.isfinite(forest.weight) & (forest.weight >= 0), "the weights of the nodes")
 
 
-def _check_shapes(forest: Forest) -> None:
+def _check_structure(forest: Forest) -> None:
+    """Check that the nodes form trees, and that every branch leads to a child of its node."""
     is_leaf, n_children = forest.is_leaf, forest.n_children.astype(np.int64)
     require(forest.kind <= max(NodeKind), "the kinds of the nodes")
     for name in ("first_child", "n_children", "n_keys"):
         require(getattr(forest, name)[is_leaf] == 0, "the leaves")
     require(forest.column[is_leaf] == -1, "the leaves")
-    place = np.arange(len(is_leaf)) - forest.roots()[:-1].repeat(forest.n_nodes)
+    position = np.arange(len(is_leaf)) - forest.roots()[:-1].repeat(forest.n_nodes)
     is_inside = forest.first_child + n_children <= forest.n_nodes.repeat(forest.n_nodes)
-    is_cut = (forest.kind == NodeKind.THRESHOLD) | (forest.kind == NodeKind.SOFT)
+    has_threshold = (forest.kind == NodeKind.THRESHOLD) | (forest.kind == NodeKind.SOFT)
     require(
-        is_leaf | (is_inside & (forest.first_child > place) & (n_children > is_cut)), "the children"
+        is_leaf | (is_inside & (forest.first_child > position) & (n_children > has_threshold)),
+        "the children",
     )
     require(n_children.sum() == len(is_leaf) - forest.n_trees, "the children")
-    require((forest.parents() < 0) == (place == 0), "the children")
+    require((forest.parents() < 0) == (position == 0), "the children")
     for child in (forest.missing_child, forest.default_child):
         require(
             np.where(is_leaf, child == 0, (child >= STAY) & (child < n_children)), "the branches"
@@ -140,8 +153,9 @@ def _check_shapes(forest: Forest) -> None:
 
 
 def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int) -> None:
+    """Check a forest, and that its tests and outputs suit a table and a model of these sizes."""
     _check_arrays(forest)
-    _check_shapes(forest)
+    _check_structure(forest)
     require(forest.first_output >= 0, "the outputs of the trees")
     require(forest.first_output <= n_outputs - forest.value.shape[1], "the outputs of the trees")
     kind, n_categories = forest.kind, count_categories(schema, forest.column)
@@ -158,6 +172,7 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int, n_outputs: int
 
 
 def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool) -> None:
+    """Check a `Model`. With `has_learners`, other estimators take the place of its trees."""
     require(is_array(model.base, "f8", None), "the starting scores")
     for derived in model.derived:
         _check_derived(derived, model.schema)
@@ -179,7 +194,7 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
 
 
 def _check_learners(learners: Any, model: Model, n_classes: tuple[int, ...]) -> None:
-    """Each has been checked by itself already."""
+    """Check that an AdaBoost's learners suit it. Each was checked by itself when it was read."""
     require(isinstance(learners, list), "the learners")
     require([isinstance(each, TreeEstimator) for each in learners], "the learners")
     require(model.combine == ("majority" if n_classes else "median"), "the rule for the learners")
@@ -198,6 +213,7 @@ def _check_derived(derived: DerivedColumns, schema: Schema) -> None:
 
 
 def _check_encoder(model: LookupModel) -> None:
+    """Check an encoder, whose first lookups must be those of its categorical columns in order."""
     for lookup in model.lookups:
         _check_derived(lookup, model.schema)
     singles = sorted(
@@ -209,8 +225,8 @@ def _check_encoder(model: LookupModel) -> None:
 def _check_rules(model: RuleModel, n_classes: int) -> None:
     require(len(model.rule_sets) > 0, "the number of rule sets")
     for rule_set in model.rule_sets:
-        for shares in (rule_set.priors, rule_set.default):
-            require(is_array(shares, "f8", n_classes), "the shares of the classes")
+        for fractions in (rule_set.priors, rule_set.default):
+            require(is_array(fractions, "f8", n_classes), "the shares of the classes")
         for rule in rule_set.rules:
             require(is_integer_in(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
             numbers = rule.coverage, rule.errors, rule.vote, *(c.threshold for c in rule.conditions)
@@ -230,22 +246,22 @@ def _check_rules(model: RuleModel, n_classes: int) -> None:
                     require(each.operator in ("<=", ">") and n_categories < 0, "a rule's test")
 
 
-def _check_grove(grove: CompactForest, schema: Schema, n_columns: int) -> None:
-    forest = grove.forest
+def _check_compact_forest(compact: CompactForest, schema: Schema, n_columns: int) -> None:
+    forest = compact.forest
     _check_forest(forest, schema, n_columns, forest.value.shape[1])
     require(forest.n_trees > 0 and (forest.kind <= NodeKind.CATEGORIES).all(), "a forest")
     require(np.r_[forest.missing_child, forest.default_child, forest.key_child] >= 0, "a forest")
     require(forest.is_leaf | (forest.n_children == 2), "a forest")
-    if grove.shares is not None:
-        require(is_array(grove.shares, "f8", None, None), "the shares of the leaves")
+    if compact.shares is not None:
+        require(is_array(compact.shares, "f8", None, None), "the shares of the leaves")
         require(
-            0 < grove.n_values < 2**31 and forest.value.shape[1] == 1, "the shares of the leaves"
+            0 < compact.n_values < 2**31 and forest.value.shape[1] == 1, "the shares of the leaves"
         )
         entries = forest.value[forest.is_leaf, 0]
-        require((entries >= 0) & (entries < grove.n_values + len(grove.shares)), "the leaves")
+        require((entries >= 0) & (entries < compact.n_values + len(compact.shares)), "the leaves")
 
 
-def _check_known(known: KnownRows, schema: Schema) -> None:
+def _check_known_rows(known: KnownRows, schema: Schema) -> None:
     require(
         is_array(known.fingerprints, "u8", None) and len(known.fingerprints) > 0, "the known rows"
     )
@@ -255,22 +271,22 @@ def _check_known(known: KnownRows, schema: Schema) -> None:
 
 
 def _check_cascade(model: Cascade) -> None:
-    _check_known(model.known, model.schema)
+    _check_known_rows(model.known, model.schema)
     require(len(model.layers) > 0 and 0 < model.step < math.inf, "the layers")
     require(is_array(model.shares_of_gain, "f8", model.schema.n_columns), "the importances")
     n_passed = 0
     for layer in model.layers:
-        for grove in layer.groves:
-            _check_grove(grove, model.schema, model.schema.n_columns + n_passed)
-        require(len({grove.n_values for grove in layer.groves}) == 1, "a layer")
-        n_passed = sum(grove.n_values for grove in layer.groves)
+        for compact in layer.groves:
+            _check_compact_forest(compact, model.schema, model.schema.n_columns + n_passed)
+        require(len({compact.n_values for compact in layer.groves}) == 1, "a layer")
+        n_passed = sum(compact.n_values for compact in layer.groves)
         require(
             is_array(layer.held_out, "f4 f8", len(model.known.fingerprints), n_passed), "a layer"
         )
 
 
 def _check_scans(model: Scans) -> None:
-    _check_known(model.known, model.schema)
+    _check_known_rows(model.known, model.schema)
     require(len(model.scans) > 0 and is_integer_in(model.pool_size, 1, 2**31), "the windows")
     require(is_array(model.is_held, "?", None, len(model.known.fingerprints)), "the folds")
     for scan in model.scans:
@@ -281,7 +297,7 @@ def _check_scans(model: Scans) -> None:
         require(math.prod(window.shape) * window.n_channels == model.schema.n_columns, "a window")
         require(window.n_places * window.n_slots <= MAX_PATCH_CELLS, "a window")
         patches = Cutter(model.schema, window).patch_schema
-        for grove in scan.groves:
-            _check_grove(grove, patches, patches.n_columns)
-        sizes = {(grove.n_values, grove.forest.n_trees) for grove in scan.groves}
+        for compact in scan.groves:
+            _check_compact_forest(compact, patches, patches.n_columns)
+        sizes = {(compact.n_values, compact.forest.n_trees) for compact in scan.groves}
         require(len(sizes) == 1 and sizes.pop()[1] % len(model.is_held) == 0, "a window's forests")

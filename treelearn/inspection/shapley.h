@@ -1,23 +1,30 @@
-/* The arithmetic of one edge of a tree, for a tile of rows at every quadrature point. */
+/* The arithmetic of SHAP values on one edge of a tree. shapley.pyx explains the method.
+ *
+ * Each function handles a tile of rows at every quadrature point. Arrays are ordered by output (if
+ * they have several), then by point, then by row, so that the loop over rows is vectorised. */
 #ifndef TL_SHAPLEY_H
 #define TL_SHAPLEY_H
 
 #include "treelearn/_runtime/simd.h"
 
 #define TL_TILE_ROWS 32
-/* In place of a factor of 0. Its square is still a normal number. */
-#define TL_LEAST_FACTOR 1e-150
+/* This replaces a factor of 0, so that it can be divided out. Its square is a normal number. */
+#define TL_MIN_FACTOR 1e-150
 
 TL_INLINE double tl_at_least(double value, double least) { return value > least ? value : least; }
 
-/* The end of an edge. Arrays go by output, then by point, then by row. */
+/* The state at the lower end of an edge, whose feature is the one that its upper node tests. */
 typedef struct {
-    double unknown; /* the share that arrives, by this player's tests, if its value is unknown */
-    double known[TL_TILE_ROWS]; /* and if it is known */
-    double *products, *slopes, *sums;
+    /* These are z and o: the fractions that pass the feature's tests if its value is unknown, and
+     * for each row if it is known. */
+    double unknown, known[TL_TILE_ROWS];
+    double *products; /* These are the products of f over the path's features. */
+    double *slopes;   /* These are the changes in (o - z) / f, times the point's weight. */
+    double *sums;     /* These add up value times product over the leaves below. */
 } TlEdge;
 
-/* `earlier` is the last edge of the same player on the path. Points are followed by weights. */
+/* Compute an edge's products and slopes. `earlier` is the last edge above it with the same feature,
+ * whose factor this edge's replaces. `points` has the quadrature points and then their weights. */
 TL_INLINE void tl_go_down_body(const TlEdge *above, const TlEdge *earlier, TlEdge *edge,
                                const double *points, ptrdiff_t n_points) {
     const double *restrict from = above->products;
@@ -29,10 +36,11 @@ TL_INLINE void tl_go_down_body(const TlEdge *above, const TlEdge *earlier, TlEdg
         TL_VECTOR_LOOP
         for (int row = 0; row < TL_TILE_ROWS; row++) {
             double old_rise = old_known[row] - old_unknown, rise = known[row] - unknown;
-            double old = tl_at_least(old_unknown + t * old_rise, TL_LEAST_FACTOR);
-            double factor = tl_at_least(unknown + t * rise, TL_LEAST_FACTOR);
+            double old = tl_at_least(old_unknown + t * old_rise, TL_MIN_FACTOR);
+            double factor = tl_at_least(unknown + t * rise, TL_MIN_FACTOR);
             double inverse = 1 / (old * factor);
-            products[q * TL_TILE_ROWS + row] = from[q * TL_TILE_ROWS + row] * (factor * factor * inverse);
+            products[q * TL_TILE_ROWS + row] =
+                from[q * TL_TILE_ROWS + row] * (factor * factor * inverse);
             slopes[q * TL_TILE_ROWS + row] = weight * inverse * (rise * old - old_rise * factor);
         }
     }
@@ -42,12 +50,13 @@ TL_KERNEL(tl_go_down,
            ptrdiff_t n_points),
           (above, earlier, edge, points, n_points))
 
-/* Credit the edge's player, and pass the sums up. A leaf's are its values times its products. */
+/* Add the edge's contribution to its feature's SHAP values, and add its sums to the edge above.
+ * The sums of an edge that ends in a leaf are `leaf_values` times its products. */
 TL_INLINE void tl_go_up_body(TlEdge *above, const TlEdge *edge, const double *leaf_values,
-                             ptrdiff_t n_values, ptrdiff_t n_points, double *restrict credit) {
+                             ptrdiff_t n_values, ptrdiff_t n_points, double *restrict shap_values) {
     const ptrdiff_t size = n_points * TL_TILE_ROWS;
     const double *restrict slopes = edge->slopes;
-    for (ptrdiff_t k = 0; k < n_values; k++, credit += TL_TILE_ROWS) {
+    for (ptrdiff_t k = 0; k < n_values; k++, shap_values += TL_TILE_ROWS) {
         const double value = leaf_values ? leaf_values[k] : 1;
         const double *restrict sums = leaf_values ? edge->products : edge->sums + k * size;
         double *restrict totals = above->sums + k * size;
@@ -56,14 +65,14 @@ TL_INLINE void tl_go_up_body(TlEdge *above, const TlEdge *edge, const double *le
             for (int row = 0; row < TL_TILE_ROWS; row++) {
                 double sum = value * sums[at + row];
                 totals[at + row] += sum;
-                credit[row] += sum * slopes[at + row];
+                shap_values[row] += sum * slopes[at + row];
             }
         }
     }
 }
 TL_KERNEL(tl_go_up,
           (TlEdge *above, const TlEdge *edge, const double *leaf_values, ptrdiff_t n_values,
-           ptrdiff_t n_points, double *restrict credit),
-          (above, edge, leaf_values, n_values, n_points, credit))
+           ptrdiff_t n_points, double *restrict shap_values),
+          (above, edge, leaf_values, n_values, n_points, shap_values))
 
 #endif

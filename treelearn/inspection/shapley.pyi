@@ -5,11 +5,11 @@ from treelearn._data.table import Table
 from treelearn._model.forest import Forest
 from treelearn._runtime.thread_pool import ThreadPool
 
-def credit_players(
+def explain_features(
     forest: Forest,
     table: Table,
     columns: NDArray[np.int32],
-    players: NDArray[np.intp],
+    features: NDArray[np.intp],
     n_outputs: int,
     thread_pool: ThreadPool,
 ) -> NDArray[np.float64]: ...

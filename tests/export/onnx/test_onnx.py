@@ -1,4 +1,4 @@
-"""Graphs against predict, in onnxruntime."""
+"""Run exported graphs in onnxruntime, and compare the results with those of predict."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Queries against predict, in each real engine."""
+"""Run exported queries in each real engine, and compare the results with those of predict."""
 
 import datetime as dt
 
@@ -78,7 +78,6 @@ def test_a_very_deep_tree(cls, dialect):
     check(model, pd.DataFrame({"x": [*x[::50], np.nan]}), dialect)
 
 
-@pytest.mark.slow
 @each_dialect
 def test_more_trees_than_an_engine_has_columns(dialect):
     X, signal = zoo.make_table(60)
@@ -145,7 +144,6 @@ def test_soft_thresholds_on_ranks_are_refused():
         tl.export_sql(fit_soft(2**60 + np.arange(4)))
 
 
-@pytest.mark.slow
 @each_dialect
 def test_a_bushy_tree_stays_within_the_nesting(dialect):
     X = pd.DataFrame({"x": np.arange(2.0**14)})

@@ -1,4 +1,4 @@
-"""Text, rules, pictures and descriptions."""
+"""Tests of text, rules, pictures and descriptions."""
 
 import shutil
 import subprocess
@@ -30,12 +30,14 @@ def within(cell, above, at_most):
 
 
 def matches(cell, category):
+    """Return whether a cell is a combination's category, or lies in its range."""
     if pd.isna(cell) or category is None:
         return pd.isna(cell) and category is None
     return within(cell, *category) if isinstance(category, tuple) else cell == category
 
 
 def holds(condition, row):
+    """Return whether a row meets one condition of a record from export_rules."""
     column, categories = condition["column"], condition["levels"]
     if isinstance(column, tuple):
         return any(all(map(matches, map(row.get, column), category)) for category in categories)
@@ -70,7 +72,7 @@ def test_each_training_row_meets_the_one_rule_of_its_leaf(model, tree):
             assert rule["prediction"] == model.classes_[forest.value[leaf].argmax()]
 
 
-def test_a_multiway_tree_in_words():
+def test_a_multiway_tree_as_text():
     X = pd.DataFrame(
         {
             "sky": ["sun"] * 4 + ["rain"] * 4 + ["cloud"] * 4,
@@ -149,7 +151,7 @@ def test_a_negative_duration_has_one_sign():
 
 
 @pytest.mark.parametrize("learner", [None, tl.CARTClassifier(max_depth=1, ccp_alpha=1e-9)])
-def test_adaboost_shows_shares_of_the_weight(learner):
+def test_adaboost_shows_percentages_of_the_weight(learner):
     model = tl.AdaBoostClassifier(learner, n_estimators=2).fit([[0], [1], [2], [3]], [0, 0, 1, 0])
     assert "0 (100% of 50% of the weight)" in tl.export_text(model)
     assert "row" not in tl.export_text(model, tree=1)
@@ -220,7 +222,7 @@ def test_text_stays_text_in_plots(odd_model):
     assert {f"{text} (100% of 3 rows)" for text in SHOWN} <= {each.get_text() for each in ax.texts}
     bars = tl.plot_importances(odd_model, max_columns=1)
     assert [bar.get_width() for bar in bars.patches] == [1, 0]
-    # A formula that is not valid would fail here.
+    # Drawing would fail if matplotlib took the text for a formula, since it is not a valid one.
     for each in (ax, bars):
         each.figure.canvas.draw()
 

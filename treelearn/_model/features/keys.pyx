@@ -1,4 +1,8 @@
-"""Number distinct integers as they appear, and find them again, by hashing."""
+"""Number distinct integer keys in the order in which they appear, and find them again.
+
+The index is a hash table with open addressing and linear probing. It is at most half full and never
+grows. Its slots hold the keys' numbers, and a separate array holds the keys in that order.
+"""
 
 cimport cython
 
@@ -7,12 +11,14 @@ import numpy as np
 
 @cython.final
 cdef class KeyIndex:
+    """A hash table with room for `max_keys` distinct keys."""
+
     def __init__(self, max_keys):
         self.mask = (4 << int(max_keys).bit_length()) // 2 - 1
         self.slots, self.keys = np.zeros(self.mask + 1, np.int32), np.empty(max_keys, np.int64)
 
     def add(self, const int64_t[::1] keys):
-        """Each key's number. There may be no more distinct ones than there is room for."""
+        """Add the new keys, and return each key's number. The caller must keep to `max_keys`."""
         cdef int32_t[::1] numbers = np.empty(len(keys), np.int32)
         cdef int32_t* slot
         cdef Py_ssize_t at
@@ -27,7 +33,7 @@ cdef class KeyIndex:
         return numbers.base
 
     def find(self, const int64_t[::1] keys):
-        """Each key's number, or the number of keys if it has none."""
+        """Return each key's number, or the number of known keys for one that is unknown."""
         cdef int32_t[::1] numbers = np.empty(len(keys), np.int32)
         cdef int32_t found
         cdef Py_ssize_t at
@@ -38,4 +44,5 @@ cdef class KeyIndex:
         return numbers.base
 
     def list_keys(self):
+        """Return the known keys in the order of their numbers."""
         return np.array(self.keys[:self.n_keys])

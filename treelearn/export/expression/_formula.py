@@ -1,4 +1,8 @@
-"""How any model turns its trees or rules into a prediction, as terms."""
+"""Build the terms by which any model turns its trees or rules into a prediction.
+
+The functions here mirror `Model`, `RuleModel` and `treelearn._model.votes`, which do the same
+arithmetic on arrays.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,27 +22,32 @@ from treelearn._model.terms import Term, apply, case, find_highest, gather, pred
 from treelearn._model.votes import HALF, MIN_CONFIDENCE, make_tie_breakers
 from treelearn.export.expression._tree_terms import Columns, list_columns, mix_leaves
 
-#: Given trees that share no row, the columns and the number of outputs, the sums.
-Adder = Callable[[Forest, Columns, int], list[Term]]
-# A median compares every tree with every other.
+#: A function that returns the sum of some trees for each output, given the trees, the columns and
+#: the number of outputs. Each export has its own. Every row reaches only one leaf of each tree.
+TreeAdder = Callable[[Forest, Columns, int], list[Term]]
+# A median compares every tree with every other, so its size is quadratic.
 MAX_MEDIAN_TREES = 300
-_TESTS = {"<=": "at_most", ">": "above"}
+_COMPARISONS = {"<=": "at_most", ">": "above"}
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    #: A number, or a class's position.
+    """The terms of one output of a model."""
+
+    #: This is a regressor's number, or the position of a classifier's class.
     prediction: Term
     probabilities: Sequence[Term] = ()
 
 
-def write_formula(fitted: Fitted, add_trees: Adder) -> list[Output]:
+def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
+    """Return the terms of each of a model's outputs."""
     model = fitted.model
     columns = list_columns(model.schema, getattr(model, "derived", ()))
     if isinstance(model, RuleModel):
-        return [_by_rules(model, columns)]
+        return [_predict_by_rules(model, columns)]
 
     def add(trees: Model) -> list[Term]:
+        """Return the raw scores of a model that adds its trees."""
         if trees.forest.has_fractional_rows:
             return mix_leaves(trees.forest, columns)
         sums = add_trees(trees.forest, columns, len(trees.base))
@@ -47,11 +56,11 @@ def write_formula(fitted: Fitted, add_trees: Adder) -> list[Output]:
     if model.combine == "median":
         return [Output(_take_median(model, add))]
     if model.combine == "vote":
-        votes = [_vote(member, add) for member in model.single_trees]
+        votes = [_vote(tree, add) for tree in model.single_trees]
         return [_count_votes(votes, len(model.base))]
     if model.smoothing:
-        shares, smoothed = _smooth(model, add)
-        return [Output(_choose(shares, model.costs, model.tie_priors), smoothed)]
+        probabilities, smoothed = _smooth(model, add)
+        return [Output(_choose(probabilities, model.costs, model.tie_priors), smoothed)]
     if model.combine == "mean":
         sums = [each / float(model.forest.n_trees) for each in add(model)]
     else:
@@ -63,7 +72,7 @@ def write_formula(fitted: Fitted, add_trees: Adder) -> list[Output]:
 
 
 def list_plain_labels(classes: list[Any]) -> list[Any]:
-    """Numbers or booleans as they are, and all other labels as text."""
+    """Return labels that are all booleans, all integers or all floats as they are, else as text."""
     if {type(label) for label in classes} in ({bool}, {int}, {float}):
         return classes
     return [text if isinstance(text := meaning_of(each), str) else str(each) for each in classes]
@@ -73,66 +82,85 @@ def _classify(model: Model, sums: list[Term]) -> Output:
     return Output(model.link.class_term(_weigh_by_costs(sums, model.costs)), model.link.terms(sums))
 
 
-def _weigh_by_costs(shares: list[Term], costs: np.ndarray | None) -> list[Term]:
+def _weigh_by_costs(probabilities: list[Term], costs: np.ndarray | None) -> list[Term]:
+    """Return the result of `weigh_by_costs` as terms."""
     if costs is None:
-        return shares
+        return probabilities
     expected = [
-        total(share * cost for share, cost in zip(shares, column, strict=True) if cost)
+        total(
+            probability * cost
+            for probability, cost in zip(probabilities, column, strict=True)
+            if cost
+        )
         for column in costs.T.tolist()
     ]
     return [apply("subtract", 1.0, each * (len(costs) - 1.0)) for each in normalize(expected)]
 
 
-def _choose(shares: list[Term], costs: np.ndarray | None, favours: np.ndarray | None) -> Term:
+def _choose(probabilities: list[Term], costs: np.ndarray | None, priors: np.ndarray | None) -> Term:
+    """Return the class that `choose_classes` chooses, as a term."""
     pairs = zip(
-        _weigh_by_costs(shares, costs),
-        make_tie_breakers(len(shares), favours).tolist(),
+        _weigh_by_costs(probabilities, costs),
+        make_tie_breakers(len(probabilities), priors).tolist(),
         strict=True,
     )
     return find_highest([total(pair) for pair in pairs])
 
 
 def _smooth(model: Model, add: Callable[[Model], list[Term]]) -> tuple[list[Term], list[Term]]:
-    """The classes' shares as they are, and smoothed."""
+    """Return the class probabilities before and after smoothing."""
     if model.smoothing == "laplace":
         return add(model), add(model.smoothed)
-    *shares, weight = add(model.smoothed)
+    *probabilities, weight = add(model.smoothed)
     divisor, priors = weight + 1.0, model.forest.value[0].tolist()
-    return shares, [(s * weight + prior) / divisor for s, prior in zip(shares, priors, strict=True)]
+    return probabilities, [
+        (s * weight + prior) / divisor for s, prior in zip(probabilities, priors, strict=True)
+    ]
 
 
 def _select(position: Term, values: Sequence[Term]) -> Term:
+    """Return the term for ``values[position]``."""
     return case(
         ((apply("equal", position, at), each) for at, each in enumerate(values[:-1])), values[-1]
     )
 
 
-def _vote(member: Model, add: Callable[[Model], list[Term]]) -> tuple[Term, Term]:
-    shares, smoothed = _smooth(replace(member, smoothing="prior"), add)
-    choice = _choose(shares, member.costs, member.forest.value[0])
-    return choice, _select(choice, _weigh_by_costs(smoothed, member.costs))
+def _vote(tree: Model, add: Callable[[Model], list[Term]]) -> tuple[Term, Term]:
+    """Return the class that one tree of a committee chooses, and its confidence."""
+    probabilities, smoothed = _smooth(replace(tree, smoothing="prior"), add)
+    choice = _choose(probabilities, tree.costs, tree.forest.value[0])
+    return choice, _select(choice, _weigh_by_costs(smoothed, tree.costs))
 
 
 def _count_votes(
-    votes: Sequence[tuple[Term, Term]], n_classes: int, *, nudges: bool = False
+    votes: Sequence[tuple[Term, Term]], n_classes: int, *, breaks_ties: bool = False
 ) -> Output:
-    votes = [(choice, gather("greatest", [say, MIN_CONFIDENCE])) for choice, say in votes]
+    """Return the output of a committee, given each voter's class and confidence."""
+    votes = [
+        (choice, gather("greatest", [confidence, MIN_CONFIDENCE])) for choice, confidence in votes
+    ]
     sums = [
-        total(case([(apply("equal", choice, label), say)], 0.0) for choice, say in votes)
+        total(
+            case([(apply("equal", choice, label), confidence)], 0.0) for choice, confidence in votes
+        )
         for label in range(n_classes)
     ]
-    shares = normalize(sums)
-    return Output(_choose(shares, None, None) if nudges else find_highest(shares), shares)
+    probabilities = normalize(sums)
+    return Output(
+        _choose(probabilities, None, None) if breaks_ties else find_highest(probabilities),
+        probabilities,
+    )
 
 
 def _take_median(model: Model, add: Callable[[Model], list[Term]]) -> Term:
+    """Return the weighted median of the trees. Terms cannot sort, so all pairs are compared."""
     if model.forest.n_trees > MAX_MEDIAN_TREES:
         raise InputError(
             f"A median of {model.forest.n_trees:,} trees is too large to export, since it compares "
             f"each with every other. The limit is {MAX_MEDIAN_TREES}."
         )
     values, weights = (
-        [add(member)[0] for member in model.single_trees],
+        [add(tree)[0] for tree in model.single_trees],
         model.weigh_trees().tolist(),
     )
     top, candidates = gather("greatest", values), []
@@ -145,19 +173,22 @@ def _take_median(model: Model, add: Callable[[Model], list[Term]]) -> Term:
     return gather("least", candidates)
 
 
-def _by_rules(model: RuleModel, columns: Columns) -> Output:
+def _predict_by_rules(model: RuleModel, columns: Columns) -> Output:
+    """Return the output of one C5.0 rule set, or of the vote among several."""
     results = [_score_rules(rule_set, columns) for rule_set in model.rule_sets]
     if len(results) == 1:
         return Output(results[0][0], normalize(results[0][1]))
     votes = [(choice, _select(choice, scores)) for choice, scores in results]
-    return _count_votes(votes, len(model.rule_sets[0].priors), nudges=True)
+    return _count_votes(votes, len(model.rule_sets[0].priors), breaks_ties=True)
 
 
 def _score_rules(rule_set: RuleSet, columns: Columns) -> tuple[Term, list[Term]]:
-    """As `RuleSet.score` does."""
+    """Return a rule set's class and its score for each class, as `RuleSet.score` does."""
     by_class: list[list[tuple[Term, float]]] = [[] for _ in rule_set.priors]
     for rule in reversed(rule_set.widest_first()):
-        applies = gather("all", (_test(each, columns(each.column)) for each in rule.conditions))
+        applies = gather(
+            "all", (_condition_term(each, columns(each.column)) for each in rule.conditions)
+        )
         by_class[rule.label].append((applies, float(rule.vote)))
     sums = [total(case([vote], 0.0) for vote in votes) for votes in by_class]
     n_applying = total(case([(applies, 1.0)], 0.0) for votes in by_class for applies, _ in votes)
@@ -177,9 +208,9 @@ def _score_rules(rule_set: RuleSet, columns: Columns) -> tuple[Term, list[Term]]
     return choice, scores
 
 
-def _test(condition: Condition, column: Term) -> Term:
-    if condition.operator in _TESTS:
-        return predicate(_TESTS[condition.operator], column, condition.threshold)
+def _condition_term(condition: Condition, column: Term) -> Term:
+    if condition.operator in _COMPARISONS:
+        return predicate(_COMPARISONS[condition.operator], column, condition.threshold)
     if condition.operator == "in":
         return predicate("among", column, list(condition.categories))
     return (

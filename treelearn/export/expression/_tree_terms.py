@@ -1,4 +1,4 @@
-"""A model's columns and trees as terms."""
+"""Build the terms of a model's columns, and of trees that divide a row among their leaves."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ from treelearn._model.terms import (
     total,
 )
 
-#: Gives the term of each column, derived ones included.
+#: A function that returns the term of a column, which may be a derived one, given its index.
 Columns = Callable[[int], Term]
 # Twice a soft threshold's width must be finite.
 _MAX_WIDTH = 1e307
@@ -78,7 +78,8 @@ def _propagate_missing(outputs: Sequence[Term]) -> list[Term]:
     return [replace(copies[term], is_kept=True) for term in outputs]
 
 
-def holds(region: Region, column: Term) -> Term:
+def in_region(region: Region, column: Term) -> Term:
+    """Return the condition that a column's value is in a region."""
     if not region.has_values:
         return predicate("missing", column)
     tests = []
@@ -98,61 +99,69 @@ def holds(region: Region, column: Term) -> Term:
 
 
 def mix_leaves(tree: Forest, columns: Columns) -> list[Term]:
-    """For each value, its mean over the leaves that share a row."""
-    branches, shares = Branches(tree), tree.branch_fractions().tolist()
+    """Return each of a tree's values, averaged over the leaves among which a row is divided."""
+    branches, branch_fractions = Branches(tree), tree.branch_fractions().tolist()
     results: list[Sequence[Operand]] = tree.value.tolist()
     for node in np.flatnonzero(~tree.is_leaf)[::-1].tolist():
-        gates = _list_gates(branches, node, columns(branches.column[node]), shares)
+        routed = _route_row(branches, node, columns(branches.column[node]), branch_fractions)
         results[node] = [
-            _mix([(gate, results[target][at]) for target, gate in gates.items()])
+            _weighted_sum([(fraction, results[target][at]) for target, fraction in routed.items()])
             for at in range(tree.value.shape[1])
         ]
     return list(map(as_term, results[0]))
 
 
-def _mix(parts: list[tuple[Term, Operand]]) -> Operand:
-    products = [gate * result for gate, result in parts if result != 0]
+def _weighted_sum(pairs: list[tuple[Term, Operand]]) -> Operand:
+    products = [fraction * result for fraction, result in pairs if result != 0]
     return total(products) if products else 0.0
 
 
-def _list_gates(
-    branches: Branches, node: int, column: Term, shares: list[float]
+def _route_row(
+    branches: Branches, node: int, column: Term, branch_fractions: list[float]
 ) -> dict[int, Term]:
-    """The fraction of a row that goes to each child, or that stays at the node."""
+    """Return the fraction of a row that goes to each child, or that stays at the node."""
     choices: dict[int, list[tuple[Term, Operand]]] = {}
-    first, ways = branches.first_child[node], branches.of(node)
+    first, regions = branches.first_child[node], branches.of(node)
     if soft := branches.soft_range(node):
         lower, centre, upper = soft
-        is_within = holds(Region(False, lower, upper), column)
-        # An engine works this out for every row, and PostgreSQL raises an error on overflow.
+        is_within = in_region(Region(False, lower, upper), column)
+        # An engine computes this for every row, and PostgreSQL raises an error on overflow, so
+        # values outside the soft range are kept from the arithmetic.
         high = case(
             [
                 (predicate("at_most", column, lower), 0.0),
                 (apply("at_least", column, upper), 1.0),
-                (predicate("at_most", column, centre), _find_high_share(column, centre, lower)),
+                (predicate("at_most", column, centre), _find_high_fraction(column, centre, lower)),
             ],
-            _find_high_share(column, centre, upper),
+            _find_high_fraction(column, centre, upper),
         )
         choices = {
             first: [(is_within, apply("subtract", 1.0, high))],
             first + 1: [(is_within, high)],
         }
-    for to, region in ways:
-        fractions = {node if to == STAY else first + to: 1.0}
-        if to == ALL_CHILDREN:
-            fractions = {child: shares[child] for child in branches.children(node) if shares[child]}
-        condition = holds(region, column)
+    for position, region in regions:
+        fractions = {node if position == STAY else first + position: 1.0}
+        if position == ALL_CHILDREN:
+            fractions = {
+                child: branch_fractions[child]
+                for child in branches.children(node)
+                if branch_fractions[child]
+            }
+        condition = in_region(region, column)
         for target, fraction in fractions.items():
             choices.setdefault(target, []).append((condition, fraction))
     return {target: case(each, 0.0, is_cheap=True) for target, each in choices.items()}
 
 
-def _find_high_share(column: Term, centre: float, end: float) -> Operand:
-    """For a value between a soft threshold's centre and one of its ends."""
+def _find_high_fraction(column: Term, centre: float, end: float) -> Operand:
+    """Return the fraction that goes to a soft threshold's second child.
+
+    The value must lie between the threshold's `centre` and the given `end` of its range.
+    """
     if not math.isfinite(centre) or math.isinf(end) or end == centre:
         return 0.5
     if abs(end - centre) > _MAX_WIDTH:
-        # Beside such a width 1 is nothing, and it keeps a tiny value from underflowing.
+        # Adding 1 is negligible beside such a width, and keeps a tiny value from underflowing.
         column, centre, end = (column + 1.0) * 0.25, centre / 4, end / 4
     width = abs(end - centre)
     # The sum is 0 or not far below the width, so the quotient cannot underflow either.

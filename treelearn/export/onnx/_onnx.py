@@ -37,6 +37,6 @@ def export_onnx(model: Any) -> Any:
     fitted = Fitted.of(model)
     fitted.check_flat("export_onnx")
     import_extra("onnx", "onnx")
-    from treelearn.export.onnx._onnx_graph import Graph
+    from treelearn.export.onnx._onnx_graph import GraphBuilder
 
-    return Graph(fitted).build()
+    return GraphBuilder(fitted).build()

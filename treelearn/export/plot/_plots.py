@@ -1,4 +1,4 @@
-"""Pictures of a tree and of importances, with matplotlib."""
+"""Draw a tree and importances with matplotlib."""
 
 import textwrap
 from dataclasses import dataclass
@@ -10,28 +10,32 @@ from treelearn._data.errors import InputError
 from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._extras import import_extra
 from treelearn._model.fitted import Fitted
-from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR, TEXT_COLOUR, make_painter, wrap
-from treelearn.export.text._formatting import say
-from treelearn.export.text._outline import Box, Outline
+from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR, TEXT_COLOUR, make_colour_map, wrap
+from treelearn.export.text._formatting import format_value
+from treelearn.export.text._tree_view import DisplayNode, TreeView
 
-# In points.
-_FONT_SIZE, _LINE, _PADDING, _ROW_GAP, _COLUMN_GAP = 9, 12, 4, 4, 20
-# The side of the largest picture, well within what matplotlib renders.
+# All lengths are in points.
+_FONT_SIZE, _LINE_HEIGHT, _PADDING, _ROW_SPACING, _COLUMN_SPACING = 9, 12, 4, 4, 20
+# No side of a picture is longer than this, which is well within what matplotlib can render.
 _MAX_POINTS = 100 * 72
 # matplotlib's own font has no Chinese, Japanese or Korean.
 _FALLBACK_FONTS = ("Noto Sans CJK", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
 
 
 @dataclass(slots=True)
-class _Place:
+class _Layout:
+    """The text, the size and the position of one node in the picture."""
+
+    #: Each line is its text and its font weight.
     lines: list[tuple[str, str]]
     width: float
+    #: The point (x, y) is the middle of the node's left side.
     x: float = 0
     y: float = 0
 
     @property
     def height(self) -> float:
-        return len(self.lines) * _LINE + _PADDING
+        return len(self.lines) * _LINE_HEIGHT + _PADDING
 
 
 def plot_tree(
@@ -50,15 +54,16 @@ def plot_tree(
     model : estimator
         Any fitted classifier or regressor that is made of trees.
     tree : int, default=0
-        Which tree of an ensemble.
+        The index of the tree, in an ensemble.
     max_depth : int, default=None
-        Sum up what lies deeper.
+        Nodes below this depth are summarised, not shown.
     max_leaves : int or None, default=64
-        Show only so many ends, by opening the heaviest nodes first.
+        The most leaves to show. The nodes with the most training weight are expanded first.
     max_levels : int or None, default=10
         The most categories that one test lists.
     ax : matplotlib Axes, default=None
-        The text shrinks to fit it. None makes a figure as large as the tree needs.
+        The axes to draw on, which the text is scaled to fit. None makes a figure as large as the
+        tree needs.
 
     Returns
     -------
@@ -71,34 +76,34 @@ def plot_tree(
     >>> "x0 <= 0.5" in [text.get_text() for text in ax.texts]
     True
     """
-    outline = Outline.of(model, tree, max_levels)
+    view = TreeView.of(model, tree, max_levels)
     root, notes = (
-        outline.draw(max_depth, max_leaves),
-        [each for each in (outline.title, *outline.notes()) if each],
+        view.build_nodes(max_depth, max_leaves),
+        [each for each in (view.title, *view.notes()) if each],
     )
     pyplot, style = import_extra("matplotlib.pyplot", "plot"), _text_style()
-    places, bottom = _lay_out(root, style)
+    layouts, bottom = _lay_out(root, style)
     width = (
         max(
             [
-                *(each.x + each.width for each in places.values()),
+                *(each.x + each.width for each in layouts.values()),
                 *(_measure(note, style) for note in notes),
             ]
         )
         + _PADDING
     )
-    height = bottom + _LINE * len(notes) + _PADDING
+    height = bottom + _LINE_HEIGHT * len(notes) + _PADDING
     if ax is None:
         shrink = min(1, _MAX_POINTS / max(width, height)) / 72
         ax = pyplot.figure(figsize=(width * shrink, height * shrink)).add_axes((0, 0, 1, 1))
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
-    scale = min(room[0] / width, room[1] / height, 1.5)
-    ax.set(xlim=(0, room[0] / scale), ylim=(room[1] / scale, 0))
+    available = ax.get_window_extent().size * 72 / ax.figure.dpi
+    scale = min(available[0] / width, available[1] / height, 1.5)
+    ax.set(xlim=(0, available[0] / scale), ylim=(available[1] / scale, 0))
     ax.set_axis_off()
     style |= {"size": _FONT_SIZE * scale, "va": "baseline", "color": TEXT_COLOUR}
-    _draw_boxes(ax, root, places, make_painter(outline, root), style, scale)
+    _draw_nodes(ax, root, layouts, make_colour_map(view, root), style, scale)
     for at, note in enumerate(notes, 1):
-        ax.text(_PADDING, bottom + at * _LINE, note, **style | {"color": "#5a6572"})
+        ax.text(_PADDING, bottom + at * _LINE_HEIGHT, note, **style | {"color": "#5a6572"})
     return ax
 
 
@@ -110,9 +115,9 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
     model : estimator
         Any fitted classifier or regressor.
     max_columns : int or None, default=20
-        The others share one last bar.
+        The most columns to show. The others are added up in one last bar.
     ax : matplotlib Axes, default=None
-        None makes a figure.
+        The axes to draw on. None makes a figure.
 
     Returns
     -------
@@ -127,17 +132,17 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
     """
     check_argument("max_columns", max_columns, OneOf(None) | Integer(1))
     fitted = Fitted.of(model)
-    if (shares := getattr(model, "feature_importances_", None)) is None:
+    if (importances := getattr(model, "feature_importances_", None)) is None:
         raise InputError(f"This {fitted.name} has no importances.")
-    order = np.argsort(-shares, kind="stable")
+    order = np.argsort(-importances, kind="stable")
     shown, rest = order[:max_columns].tolist(), order[max_columns or len(order) :]
     names = [
-        textwrap.fill(say(fitted.column_name(at)), 36, max_lines=2, placeholder="...")
+        textwrap.fill(format_value(fitted.column_name(at)), 36, max_lines=2, placeholder="...")
         for at in shown
     ]
-    widths = shares[shown].tolist()
+    widths = importances[shown].tolist()
     if len(rest):
-        names, widths = [*names, f"{len(rest):,} others"], [*widths, float(shares[rest].sum())]
+        names, widths = [*names, f"{len(rest):,} others"], [*widths, float(importances[rest].sum())]
     pyplot = import_extra("matplotlib.pyplot", "plot")
     if ax is None:
         size = 7, min(0.8 + 0.33 * len(names), _MAX_POINTS / 72)
@@ -152,7 +157,7 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
 
 
 def _text_style() -> dict[str, Any]:
-    """Under it, a dollar sign starts no formula."""
+    """Return matplotlib's text options, under which a dollar sign does not start a formula."""
     from matplotlib import font_manager, rcParams
 
     installed = sorted(font_manager.get_font_names())
@@ -162,6 +167,7 @@ def _text_style() -> dict[str, Any]:
 
 
 def _measure(text: str, style: dict[str, Any], weight: str = "normal") -> float:
+    """Return the width of a text in points."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
@@ -170,43 +176,68 @@ def _measure(text: str, style: dict[str, Any], weight: str = "normal") -> float:
     return 1.05 * text_to_path.get_text_width_height_descent(text, font, False)[0]
 
 
-def _lay_out(root: Box, style: dict[str, Any]) -> tuple[dict[int, _Place], float]:
-    """Each box has a band of its own, with all that lies below it. Returns their bottom too."""
-    boxes, places, bands = list(root.walk()), dict[int, _Place](), dict[int, float]()
-    for box in reversed(boxes):
-        condition, outcome = wrap(box)
+def _lay_out(root: DisplayNode, style: dict[str, Any]) -> tuple[dict[int, _Layout], float]:
+    """Return the layout of each node by its id, and the y of the bottom of the tree.
+
+    Each node is centred in a horizontal band that is tall enough for all of its descendants.
+    """
+    nodes, layouts, band_heights = list(root.walk()), dict[int, _Layout](), dict[int, float]()
+    for node in reversed(nodes):
+        condition, outcome = wrap(node)
         lines = [*((line, "bold") for line in condition), *((line, "normal") for line in outcome)]
         width = max(_measure(line, style, weight) for line, weight in lines) + 2 * _PADDING
-        places[id(box)] = place = _Place(lines, width, x=_PADDING, y=_PADDING)
-        bands[id(box)] = max(place.height + _ROW_GAP, sum(bands[id(each)] for each in box.children))
-    for box in boxes:
-        place = places[id(box)]
-        top = place.y + (bands[id(box)] - sum(bands[id(each)] for each in box.children)) / 2
-        for child in box.children:
-            places[id(child)].x, places[id(child)].y = place.x + place.width + _COLUMN_GAP, top
-            top += bands[id(child)]
-        place.y += bands[id(box)] / 2
-    return places, bands[id(root)] + _PADDING
+        layouts[id(node)] = layout = _Layout(lines, width, x=_PADDING, y=_PADDING)
+        band_heights[id(node)] = max(
+            layout.height + _ROW_SPACING, sum(band_heights[id(each)] for each in node.children)
+        )
+    for node in nodes:
+        layout = layouts[id(node)]
+        top = (
+            layout.y
+            + (band_heights[id(node)] - sum(band_heights[id(each)] for each in node.children)) / 2
+        )
+        for child in node.children:
+            layouts[id(child)].x, layouts[id(child)].y = (
+                layout.x + layout.width + _COLUMN_SPACING,
+                top,
+            )
+            top += band_heights[id(child)]
+        layout.y += band_heights[id(node)] / 2
+    return layouts, band_heights[id(root)] + _PADDING
 
 
-def _draw_boxes(
-    ax: Any, root: Box, places: dict[int, _Place], paint: Any, style: dict[str, Any], scale: float
+def _draw_nodes(
+    ax: Any,
+    root: DisplayNode,
+    layouts: dict[int, _Layout],
+    colour_of: Any,
+    style: dict[str, Any],
+    scale: float,
 ) -> None:
+    """Draw each node as a rounded rectangle, with connectors to its children."""
     from matplotlib.collections import LineCollection
     from matplotlib.patches import FancyBboxPatch
 
-    elbows = []
-    for box in root.walk():
-        place = places[id(box)]
-        top, right = place.y - place.height / 2, place.x + place.width
-        look = {"facecolor": paint(box), "edgecolor": LINE_COLOUR, "linewidth": 0.6 * scale}
+    connectors = []
+    for node in root.walk():
+        layout = layouts[id(node)]
+        top, right = layout.y - layout.height / 2, layout.x + layout.width
+        appearance = {
+            "facecolor": colour_of(node),
+            "edgecolor": LINE_COLOUR,
+            "linewidth": 0.6 * scale,
+        }
         shape = "round,pad=0,rounding_size=3"
-        ax.add_artist(FancyBboxPatch((place.x, top), place.width, place.height, shape, **look))
-        for at, (line, weight) in enumerate(place.lines, 1):
-            ax.text(place.x + _PADDING, top + at * _LINE - 1, line, weight=weight, **style)
-        for end in (places[id(child)] for child in box.children):
-            middle = right + _COLUMN_GAP / 2
-            elbows.append([(right, place.y), (middle, place.y), (middle, end.y), (end.x, end.y)])
+        ax.add_artist(
+            FancyBboxPatch((layout.x, top), layout.width, layout.height, shape, **appearance)
+        )
+        for at, (line, weight) in enumerate(layout.lines, 1):
+            ax.text(layout.x + _PADDING, top + at * _LINE_HEIGHT - 1, line, weight=weight, **style)
+        for end in (layouts[id(child)] for child in node.children):
+            middle = right + _COLUMN_SPACING / 2
+            connectors.append(
+                [(right, layout.y), (middle, layout.y), (middle, end.y), (end.x, end.y)]
+            )
     ax.add_collection(
-        LineCollection(elbows, colors=LINE_COLOUR, linewidths=0.8 * scale), autolim=False
+        LineCollection(connectors, colors=LINE_COLOUR, linewidths=0.8 * scale), autolim=False
     )

@@ -1,9 +1,9 @@
-"""What pictures of a tree share: wrapped text and colours."""
+"""The line wrapping and the colours that all pictures of a tree use."""
 
 import textwrap
 from collections.abc import Callable
 
-from treelearn.export.text._outline import Box, Outline
+from treelearn.export.text._tree_view import DisplayNode, TreeView
 
 LINE_COLOUR, TEXT_COLOUR, BAR_COLOUR = "#8a94a0", "#1c2430", "#4c86b8"
 _INNER_COLOUR = "#f3f5f7"
@@ -17,30 +17,38 @@ _CLASS_COLOURS = (
     "#b9e6e3",
     "#e4cdb9",
 )
-_LOW, _HIGH = (188, 217, 242), (251, 196, 133)
-_WIDTH = 44
+_LOW_RGB, _HIGH_RGB = (188, 217, 242), (251, 196, 133)
+_MAX_LINE_LENGTH = 44
 
 
-def wrap(box: Box) -> tuple[list[str], list[str]]:
-    """The lines of the condition and of the outcome."""
+def wrap(node: DisplayNode) -> tuple[list[str], list[str]]:
+    """Return the lines of a node's condition and those of its outcome."""
     condition, outcome = (
-        textwrap.wrap(text, _WIDTH, break_on_hyphens=False) for text in (box.condition, box.outcome)
+        textwrap.wrap(text, _MAX_LINE_LENGTH, break_on_hyphens=False)
+        for text in (node.condition, node.outcome)
     )
     return condition, outcome
 
 
-def make_painter(outline: Outline, root: Box) -> Callable[[Box], str]:
-    """An end is coloured by its class, or from blue to orange by its value."""
-    tones = [box.tone for box in root.walk() if box.tone is not None and not box.children]
-    low, high = min(tones), max(tones)
+def make_colour_map(view: TreeView, root: DisplayNode) -> Callable[[DisplayNode], str]:
+    """Return the function that gives each node its fill colour.
 
-    def paint(box: Box) -> str:
-        if box.children or box.tone is None:
+    A node without children is coloured by its class, or from blue to orange by its value.
+    """
+    values = [
+        node.colour_value
+        for node in root.walk()
+        if node.colour_value is not None and not node.children
+    ]
+    low, high = min(values), max(values)
+
+    def colour_of(node: DisplayNode) -> str:
+        if node.children or node.colour_value is None:
             return _INNER_COLOUR
-        if outline.chosen:
-            return _CLASS_COLOURS[int(box.tone) % len(_CLASS_COLOURS)]
-        place = (box.tone / 2 - low / 2) / ((high / 2 - low / 2) or 1)
-        end, strength = _HIGH if place > 0.5 else _LOW, abs(2 * place - 1)
-        return "#" + "".join(f"{round(255 + strength * (part - 255)):02x}" for part in end)
+        if view.node_classes:
+            return _CLASS_COLOURS[int(node.colour_value) % len(_CLASS_COLOURS)]
+        position = (node.colour_value / 2 - low / 2) / ((high / 2 - low / 2) or 1)
+        end, strength = _HIGH_RGB if position > 0.5 else _LOW_RGB, abs(2 * position - 1)
+        return "#" + "".join(f"{round(255 + strength * (channel - 255)):02x}" for channel in end)
 
-    return paint
+    return colour_of

@@ -14,46 +14,54 @@ from treelearn._data.readers.columns import Kind
 
 
 class Dialect:
-    """PostgreSQL's, which the others amend."""
+    """The SQL of PostgreSQL. The other dialects override what differs from it."""
 
     name = "PostgreSQL"
     double, greatest, least = "float8", "GREATEST", "LEAST"
-    #: Keeps the engine from copying a step's expressions into every place that uses them.
-    fence = " OFFSET 0"
+    #: This keeps the engine from copying a step's expressions into every place that uses them.
+    optimizer_barrier = " OFFSET 0"
     max_columns, max_nesting, max_terms = 1664, 40, 3_000_000
 
-    def fold(self, name: str) -> Any:
-        """What the engine tells names apart by."""
+    def fold_name(self, name: str) -> Any:
+        """Return the form of a name by which the engine tells names apart."""
         return name.encode()[:63]
 
     def identifier(self, name: str) -> str:
+        """Return a quoted name."""
         if not name:
             raise InputError("SQL has no empty name. Rename that column or table.")
         return '"' + _check_text(name).replace('"', '""') + '"'
 
     def text(self, text: str) -> str:
+        """Return a string literal."""
         # The E form means the same under any setting of standard_conforming_strings.
         return "E" + _quote(text.replace("\\", "\\\\")) if "\\" in text else _quote(text)
 
     def number(self, value: float) -> str:
+        """Return a literal of type double."""
         return f"{value!r}::float8" if 0 < value < math.inf else f"'{value!r}'::float8"
 
     def threshold(self, value: float) -> str:
+        """Return a literal that compares with a double exactly as `value` does."""
         return repr(value) if math.isfinite(value) else self.number(value)
 
-    def member(self, column: str, literals: Sequence[str]) -> str:
+    def is_in(self, column: str, literals: Sequence[str]) -> str:
+        """Return the condition that a column equals one of the literals."""
         return f"{column} IN ({', '.join(literals)})"
 
     def read_text(self, column: str) -> str:
-        """Bytes are UTF-8, and the column's collation must not make two categories equal."""
+        """Return a column as text, with bytes decoded as UTF-8.
+
+        The result has a binary collation, since the column's own could make two categories equal.
+        """
         text = f"CAST({column} AS TEXT)"
-        # The cast escapes bytes. The way back through it is valid for a column of any type.
+        # The cast to text escapes bytes. Casting that text back is valid for a column of any type.
         decoded = f"convert_from(CAST({text} AS bytea), 'UTF8')"
         is_bytes = f"pg_typeof({column}) = 'bytea'::regtype"
         return f'(CASE WHEN {is_bytes} THEN {decoded} ELSE {text} END COLLATE "C")'
 
     def read_number(self, column: str, kind: Kind) -> str:
-        """A double, with NULL for missing. Times are in seconds."""
+        """Return a column as a double, with NULL for missing. Times are in seconds."""
         if kind == "boolean":
             column = f"CAST({column} AS INTEGER)"
         elif kind != "number":
@@ -65,32 +73,35 @@ class Dialect:
         return f"NULLIF({value}, {self.number(math.nan)})"
 
     def pick(self, values: NDArray[np.floating], position: str) -> str:
+        """Return the element of a constant array at a position, which counts from 0."""
         return f"('{{{_list(values)}}}'::float8[])[{position} + 1]"
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
-        """A query of two columns."""
+        """Return a query whose two columns are the keys and their results."""
         return f"SELECT * FROM unnest('{{{_list(keys)}}}'::int8[], '{{{_list(results)}}}'::int4[])"
 
 
 class DuckDB(Dialect):
-    name, double, fence = "DuckDB", "DOUBLE", ""
+    """The SQL of DuckDB."""
+
+    name, double, optimizer_barrier = "DuckDB", "DOUBLE", ""
     max_columns, max_terms = 10_000, 1_000_000
 
-    def fold(self, name: str) -> Any:
+    def fold_name(self, name: str) -> Any:
         return name.encode().lower()
 
     def text(self, text: str) -> str:
         return _quote(text)
 
     def number(self, value: float) -> str:
-        # Without an exponent it would be a decimal, which does not convert exactly.
+        # A literal without an exponent is a DECIMAL, which does not convert to a double exactly.
         text = repr(value)
         return f"'{text}'::DOUBLE" if not math.isfinite(value) else text + "e0" * ("e" not in text)
 
     threshold = number
 
-    def member(self, column: str, literals: Sequence[str]) -> str:
-        # A long IN becomes a join, and thousands of those are too deep a plan.
+    def is_in(self, column: str, literals: Sequence[str]) -> str:
+        # DuckDB turns a long IN into a join, and thousands of joins make too deep a plan.
         return f"list_contains([{', '.join(literals)}], {column})"
 
     def read_text(self, column: str) -> str:
@@ -112,11 +123,13 @@ class DuckDB(Dialect):
 
 
 class SQLite(Dialect):
+    """The SQL of SQLite."""
+
     name, double, greatest, least = "SQLite", "REAL", "max", "min"
-    fence = " LIMIT -1 OFFSET 0"
-    # Before version 3.46, its parser has a stack of 100 symbols.
+    optimizer_barrier = " LIMIT -1 OFFSET 0"
+    # Before version 3.46, SQLite's parser has a stack of 100 symbols.
     max_columns, max_nesting = 2000, 12
-    fold, text = DuckDB.fold, DuckDB.text  # type: ignore[assignment]
+    fold_name, text = DuckDB.fold_name, DuckDB.text  # type: ignore[assignment]
 
     def number(self, value: float) -> str:
         return repr(value) if math.isfinite(value) else "9e999" if value > 0 else "-9e999"
@@ -126,6 +139,7 @@ class SQLite(Dialect):
         return repr(value) if is_plain else self._exact(value)
 
     def _exact(self, value: float) -> str:
+        """Return an expression that SQLite evaluates to exactly this double."""
         if 0 < abs(value) < 1e-280:
             # SQLite misreads so small a literal. Dividing by powers of two is exact.
             return f"({self._exact(value * 2.0**200)}{f' / {2**50}' * 4})"
@@ -140,7 +154,7 @@ class SQLite(Dialect):
             return f"CAST(NULLIF({column}, '') AS REAL)"
         if kind == "duration":
             raise InputError("SQLite has no type for durations. Fit on their seconds.")
-        # strftime rounds to milliseconds, so the fraction is read apart.
+        # strftime rounds to milliseconds, so the fraction of a second is read separately.
         x = f"('1970-01-01 ' || {column})" if kind == "time" else column
         whole = f"strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789'))"
         return f"({whole} + CAST('0' || substr({x}, 20) AS REAL))"
@@ -150,10 +164,10 @@ class SQLite(Dialect):
         return value
 
     def pick(self, values: NDArray[np.floating], position: str) -> str:
-        """It has no arrays, but finds a place in a blob at once."""
-        cells = [self.number(value).removesuffix(".0") for value in values.tolist()]
-        width = max(map(len, cells))
-        blob = f"CAST('{''.join(cell.ljust(width) for cell in cells)}' AS BLOB)"
+        """Return an element of a blob of fixed-width numbers, because SQLite has no arrays."""
+        entries = [self.number(value).removesuffix(".0") for value in values.tolist()]
+        width = max(map(len, entries))
+        blob = f"CAST('{''.join(entry.ljust(width) for entry in entries)}' AS BLOB)"
         # The database's encoding says how many bytes a character takes.
         size = f"length(CAST('{' ' * width}' AS BLOB))"
         return f"CAST(substr({blob}, {position} * {size} + 1, {size}) AS REAL)"
@@ -181,5 +195,8 @@ def _list(values: NDArray[Any]) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _reads_back(value: float) -> bool:
-    """SQLite rounds a literal twice, which goes wrong near the middle between two doubles."""
+    """Return whether SQLite is sure to read the shortest literal of this double exactly.
+
+    SQLite rounds a literal twice, which goes wrong near the middle between two doubles.
+    """
     return abs(Fraction(repr(value)) - Fraction(value)) < 0.24 * math.ulp(value)

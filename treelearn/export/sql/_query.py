@@ -1,7 +1,9 @@
-"""Spell terms as one SQL query.
+"""Translate terms into one SQL query.
 
-A term that is used twice, or nested too deeply, becomes a column of an earlier step. The query is
-a chain of such steps, each of which passes on only the columns that later ones need.
+The query is a chain of *steps*, each of which is a common table expression that selects from the
+one before it. A term that is used twice, or nested too deeply, is *kept*: it becomes a column of a
+step, and later steps refer to it by name. Each step passes on only the columns that later ones
+need.
 """
 
 import math
@@ -36,76 +38,91 @@ _LEAST_EXPONENT = -600.0
 
 
 @dataclass(slots=True)
-class _Spelled:
+class _Expression:
+    """The SQL of one term."""
+
     text: str
+    #: How deeply the text nests. It is 0 for the name of a column.
     nesting: int
-    #: The first step that may use it, and the columns that it reads.
+    #: The first step that may use the expression.
     step: int
+    #: The columns that the text names.
     reads: frozenset[str]
-    parts: Sequence["_Spelled"] = ()
+    #: The values of a ``tuple`` term.
+    items: Sequence["_Expression"] = ()
 
 
 @dataclass(slots=True)
 class _Step:
+    """One common table expression of the query."""
+
+    #: This maps the name of each column that the step computes to its SQL.
     columns: dict[str, str] = field(default_factory=dict)
     joins: list[str] = field(default_factory=list)
+    #: The step needs these columns of the step before it.
     reads: set[str] = field(default_factory=set)
 
 
-class Query:
+class QueryBuilder:
+    """A builder of one query over the user's table."""
+
     def __init__(self, schema: Schema, dialect: Dialect, table: Sequence[str]) -> None:
         self.dialect, self.source = dialect, ".".join(map(dialect.identifier, table))
         self.column: Callable[[int], SqlColumn] = cache(lambda at: SqlColumn(schema, at, dialect))
-        # A step must not hide the table.
+        # The prefix keeps the name of a step or of a lookup table from hiding the user's table.
         self.prefix = "z_" if table[-1].lower().startswith(("step", "lookup")) else ""
         self.steps, self.tables = [_Step()], list[str]()
+        # Step 0 reads the user's table. The steps before `first_open` take no more columns.
         self.first_open, self.n_columns = 1, 0
 
     def write(self, outputs: Mapping[str, Term], kept: Sequence[str]) -> str:
-        """`kept` names columns of the table to return as well."""
+        """Return the query for the named outputs. `kept` names table columns to return as well."""
         terms = sort_topologically(list(outputs.values()))
         check_size(len(terms), self.dialect)
         n_uses = Counter([*outputs.values(), *(arg for term in terms for arg in term.args)])
-        spelled: dict[Term, _Spelled] = {}
+        expressions: dict[Term, _Expression] = {}
         for term in terms:
-            result = self._spell(term, [spelled[arg] for arg in term.args])
+            result = self._translate(term, [expressions[arg] for arg in term.args])
             is_shared = n_uses[term] > 1 and not term.is_cheap
             is_deep = result.nesting > self.dialect.max_nesting and not term.is_cheap
             if result.nesting and (is_shared or is_deep or term.is_kept):
                 result = self._keep(result)
-            spelled[term] = result
+            expressions[term] = result
             for arg in term.args:
                 n_uses[arg] -= 1
                 if not n_uses[arg]:
-                    del spelled[arg]
+                    del expressions[arg]
         shown = {
             name: self._keep_input(f"k{at}", "t." + self.dialect.identifier(name))
             for at, name in enumerate(kept)
         }
-        return self._assemble(shown | {name: spelled[term] for name, term in outputs.items()})
+        return self._assemble(shown | {name: expressions[term] for name, term in outputs.items()})
 
-    def _assemble(self, outputs: Mapping[str, _Spelled]) -> str:
+    def _assemble(self, outputs: Mapping[str, _Expression]) -> str:
+        """Join the steps into a statement, working backwards to find what each must pass on."""
         needed = set[str]().union(*(each.reads for each in outputs.values()))
         order, last_step = "", f"{self.prefix}step{len(self.steps) - 1}"
         if self.tables:  # A join may return rows in any order.
             self._keep_input("place", "row_number() OVER ()")
             # A bare name would mean the output of that name, if there is one.
             needed, order = needed | {"place"}, f" ORDER BY {last_step}.place"
-        parts = []
+        clauses = []
         for number, step in reversed(list(enumerate(self.steps))):
             passed = sorted(needed - step.columns.keys())
             columns = [*passed, *(f"{text} AS {name}" for name, text in step.columns.items())]
             self._check_columns(len(columns) + 2 * len(step.joins))
             source = f"{self.prefix}step{number - 1}" if number else f"{self.source} AS t"
             select = _select(columns or ["0 AS zero"], " ".join([source, *step.joins]))
-            parts.append(f"{self.prefix}step{number} AS ({select}{self.dialect.fence})")
+            clauses.append(
+                f"{self.prefix}step{number} AS ({select}{self.dialect.optimizer_barrier})"
+            )
             needed = {*passed, *step.reads}
         self._check_columns(len(outputs))
         columns = [
             f"{each.text} AS {self.dialect.identifier(name)}" for name, each in outputs.items()
         ]
         last = _select(columns, last_step)
-        return "WITH " + ",\n".join([*self.tables, *reversed(parts)]) + f"\n{last}{order}"
+        return "WITH " + ",\n".join([*self.tables, *reversed(clauses)]) + f"\n{last}{order}"
 
     def _check_columns(self, count: int) -> None:
         if count > self.dialect.max_columns:
@@ -114,11 +131,15 @@ class Query:
                 f"{self.dialect.max_columns:,}. Export one with fewer columns or classes."
             )
 
-    def _keep_input(self, name: str, text: str) -> _Spelled:
+    def _keep_input(self, name: str, text: str) -> _Expression:
+        """Add a column to the first step, and return a reference to it."""
         self.steps[0].columns[name] = text
-        return _Spelled(name, 0, 1, frozenset([name]))
+        return _Expression(name, 0, 1, frozenset([name]))
 
-    def _keep(self, value: _Spelled, name: str | None = None, join: str | None = None) -> _Spelled:
+    def _keep(
+        self, value: _Expression, name: str | None = None, join: str | None = None
+    ) -> _Expression:
+        """Add a column to the earliest step that can take it, and return a reference to it."""
         number = max(value.step, self.first_open)
         self.steps += [_Step() for _ in range(number + 1 - len(self.steps))]
         step, name = self.steps[number], name or f"v{self.n_columns}"
@@ -127,21 +148,25 @@ class Query:
         step.joins += [join] if join else []
         if len(step.columns) >= _MAX_NEW_COLUMNS or len(step.joins) >= _MAX_JOINS:
             self.first_open = number + 1
-        return _Spelled(name, 0, number + 1, frozenset([name]))
+        return _Expression(name, 0, number + 1, frozenset([name]))
 
-    def _join(self, key: _Spelled, pairs: str, default: Any, name: str | None = None) -> _Spelled:
+    def _join(
+        self, key: _Expression, pairs: str, default: Any, name: str | None = None
+    ) -> _Expression:
+        """Look up a key by joining the query `pairs`, and return a reference to the result."""
         table = f"{self.prefix}lookup{len(self.tables)}"
         self.tables.append(f"{table}(k, v) AS MATERIALIZED ({pairs})")
-        found = _Spelled(f"COALESCE({table}.v, {default})", 1, key.step, key.reads)
+        found = _Expression(f"COALESCE({table}.v, {default})", 1, key.step, key.reads)
         return self._keep(found, name, f"LEFT JOIN {table} ON {table}.k = {key.text}")
 
-    def _spell(self, term: Term, args: list[_Spelled]) -> _Spelled:
+    def _translate(self, term: Term, args: list[_Expression]) -> _Expression:
+        """Return the SQL of a term, given that of its arguments."""
         if term.op == "input":
             return self._read(self.column(term.data))
         if term.op == "tuple":
-            return _Spelled("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
+            return _Expression("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
         if term.op == "item":
-            return args[0].parts[term.data]
+            return args[0].items[term.data]
         if term.op == "find":
             keys, results, default = term.data
             return self._join(self._keep(args[0]), self.dialect.pairs(keys, results), default)
@@ -149,23 +174,24 @@ class Query:
         for arg in args:
             texts.append(arg.text)
             nesting, step = max(nesting, arg.nesting + 1), max(step, arg.step)
-            # Most terms read what one argument does, and share its set.
+            # Most terms read the same columns as one of their arguments, and reuse its set.
             if not arg.reads <= reads:
                 reads = reads | arg.reads if reads else arg.reads
         if term.op == "sql":
-            (words, depth), text_of = term.data, dict(zip(term.args, texts, strict=True))
-            return _Spelled(
-                "".join(map(text_of.get, words, words)), nesting + depth - 1, step, reads
+            (pieces, depth), text_of = term.data, dict(zip(term.args, texts, strict=True))
+            return _Expression(
+                "".join(map(text_of.get, pieces, pieces)), nesting + depth - 1, step, reads
             )
         while len(texts) > _MAX_OPERANDS and term.op not in ("case", "key"):
             starts = range(0, len(texts), _MAX_OPERANDS)
             texts = [self._combine(term, texts[at : at + _MAX_OPERANDS]) for at in starts]
             nesting += 1
-        return _Spelled(self._combine(term, texts), nesting, step, reads)
+        return _Expression(self._combine(term, texts), nesting, step, reads)
 
-    def _read(self, column: SqlColumn) -> _Spelled:
+    def _read(self, column: SqlColumn) -> _Expression:
+        """Read one of the table's columns, and return a reference to it."""
         if not column.is_joined:
-            return self._keep_input(column.alias, column.spell())
+            return self._keep_input(column.alias, column.write_value())
         pairs = ", ".join(
             f"({category}, {code})" for code, category in enumerate(column.categories)
         )
@@ -173,6 +199,7 @@ class Query:
         return self._join(raw, f"VALUES {pairs}", "NULL", column.alias)
 
     def _combine(self, term: Term, texts: list[str]) -> str:
+        """Return the text of a term's operation on the texts of its arguments."""
         op, dialect = term.op, self.dialect
         if op in _INFIXES:
             return f"({_INFIXES[op].join(texts)})"
@@ -182,7 +209,7 @@ class Query:
             choices = "".join(map("\n  WHEN {} THEN {}".format, texts[:-1:2], texts[1::2]))
             return f"CASE{choices if len(texts) > 3 else choices[2:]} ELSE {texts[-1]} END"
         if op in ("number", "label"):
-            return self._spell_constant(term.data)
+            return self._write_constant(term.data)
         if op == "exp":
             return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
         if op == "nan_as_missing":
@@ -194,33 +221,35 @@ class Query:
             for digit, n_codes in zip(texts[1:], term.data[1:], strict=True):
                 key = f"({key} * {n_codes} + {digit})"
             return key
-        return self._spell_test(term, texts[0])
+        return self._write_test(term, texts[0])
 
-    def _spell_constant(self, value: Any) -> str:
+    def _write_constant(self, value: Any) -> str:
         if isinstance(value, str):
             return self.dialect.text(value)
         if isinstance(value, float) and math.isnan(value):
             return f"CAST(NULL AS {self.dialect.double})"
         return self.dialect.number(value) if isinstance(value, float) else str(value).upper()
 
-    def _spell_test(self, term: Term, text: str) -> str:
-        op, subject = term.op, term.args[0]
+    def _write_test(self, term: Term, text: str) -> str:
+        """Return the text of a predicate on one column, or of a categorical column's code."""
+        op, operand = term.op, term.args[0]
         if op == "missing" or (op == "outside" and not term.data):
             return f"{text} IS NULL" if op == "missing" else f"{text} IS NOT NULL"
         if op in ("at_most", "above"):
-            is_own = subject.op == "input"
-            spell = self.column(subject.data).spell_threshold if is_own else self.dialect.threshold
-            return f"{text} {'>' if op == 'above' else '<='} {spell(term.data)}"
-        column = self.column(subject.data)
+            is_own = operand.op == "input"
+            write = self.column(operand.data).write_threshold if is_own else self.dialect.threshold
+            return f"{text} {'>' if op == 'above' else '<='} {write(term.data)}"
+        column = self.column(operand.data)
         if op == "code":
-            return column.spell_code()
-        categories = column.spell_categories(term.data)
+            return column.write_code()
+        categories = column.write_categories(term.data)
         if len(categories) == 1:
             return f"{text} {'=' if op == 'among' else '<>'} {categories[0]}"
-        return "NOT " * (op == "outside") + self.dialect.member(text, categories)
+        return "NOT " * (op == "outside") + self.dialect.is_in(text, categories)
 
 
 def check_size(n_terms: int, dialect: Dialect) -> None:
+    """Raise an InputError if a query of this many terms is too large for the engine."""
     if n_terms > dialect.max_terms:
         raise InputError(
             f"This model is too large for {dialect.name}: it needs {n_terms:,} terms or more, and "

@@ -1,4 +1,4 @@
-"""A tree as indented text, and as rules."""
+"""Write a tree as indented text or as rules."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,17 @@ from typing import Any
 from treelearn._data.parameters import Boolean, Integer, OneOf, check_argument
 from treelearn._model.branches import Region
 from treelearn._model.rules import Condition, RuleModel
-from treelearn.export.text._formatting import Vocabulary, say
-from treelearn.export.text._outline import Member, Outline, Path, choose_member, say_share, say_size
+from treelearn.export.text._formatting import ConditionFormatter, format_value
+from treelearn.export.text._tree_view import (
+    Path,
+    SelectedTree,
+    TreeView,
+    format_percent,
+    format_size,
+    select_tree,
+)
 
-#: What is known of each column, the outcome in words, and the rest of the record.
+#: A rule is its conditions, its outcome as text, and the other entries of its record.
 _Rule = tuple[Path, str, dict[str, Any]]
 _MAX_LINE = 100
 
@@ -22,18 +29,18 @@ def export_text(
     max_leaves: int | None = None,
     max_levels: int | None = 10,
 ) -> str:
-    """Write a tree as indented text, in the table's own words.
+    """Write a tree as indented text, with the table's own names and categories.
 
     Parameters
     ----------
     model : estimator
         Any fitted classifier or regressor. A C5.0 rule set is written as its rules.
     tree : int, default=0
-        Which tree of an ensemble.
+        The index of the tree, in an ensemble.
     max_depth : int, default=None
-        Sum up what lies deeper.
+        Nodes below this depth are summarised, not shown.
     max_leaves : int, default=None
-        Show only so many ends, by opening the heaviest nodes first.
+        The most leaves to show. The nodes with the most training weight are expanded first.
     max_levels : int or None, default=10
         The most categories that one test lists.
 
@@ -50,17 +57,17 @@ def export_text(
     visits <= 15.5 or missing: leaves (100% of 2 rows)
     visits > 15.5: stays (100% of 2 rows)
     """
-    member = choose_member(model, tree)
-    if isinstance(member.fitted.model, RuleModel):
+    selected = select_tree(model, tree)
+    if isinstance(selected.fitted.model, RuleModel):
         return export_rules(model, tree=tree, max_levels=max_levels)
-    outline = Outline(member, max_levels)
-    root = outline.draw(max_depth, max_leaves)
+    view = TreeView(selected, max_levels)
+    root = view.build_nodes(max_depth, max_leaves)
     lines = [
-        "|   " * (box.depth - 1) + box.condition + ("" if box.children else f": {box.outcome}")
-        for box in root.walk()
-        if box.depth or not box.children
+        "|   " * (node.depth - 1) + node.condition + ("" if node.children else f": {node.outcome}")
+        for node in root.walk()
+        if node.depth or not node.children
     ]
-    return _frame(outline.title, lines, outline.notes())
+    return _join_sections(view.title, lines, view.notes())
 
 
 def export_rules(
@@ -73,7 +80,7 @@ def export_rules(
     model : estimator
         Any fitted classifier or regressor. A C5.0 rule set gives its own rules.
     tree : int, default=0
-        Which tree, or rule set, of an ensemble.
+        The index of the tree or rule set, in an ensemble.
     max_levels : int or None, default=10
         The most categories that one condition lists in text.
     as_records : bool, default=False
@@ -83,10 +90,10 @@ def export_rules(
     -------
     str or list of dict
         A record has ``rule`` (its conditions as text), ``prediction``, ``coverage`` (its training
-        weight), ``confidence`` (the share of that in its class, or None) and ``conditions``. Each
-        of those has ``column``, ``above`` and ``at_most`` or else ``categories``, and ``missing``,
-        which says whether a missing or unseen value passes. An AdaBoost classifier's weights add
-        up to 1 in each round.
+        weight), ``confidence`` (the fraction of that weight in its class, or None) and
+        ``conditions``. Each condition has ``column``, ``above`` and ``at_most`` or else ``levels``,
+        and ``missing``, which says whether a missing or unseen value passes. An AdaBoost
+        classifier's weights add up to 1 in each round.
 
     Examples
     --------
@@ -97,71 +104,79 @@ def export_rules(
     if x0 > 3.5 or missing then 1 (2 rows)
     """
     check_argument("as_records", as_records, Boolean())
-    member = choose_member(model, tree)
-    fitted, index, title, _ = member
+    selected = select_tree(model, tree)
+    fitted, index, title, _ = selected
     if isinstance(fitted.model, RuleModel):
         check_argument("max_levels", max_levels, OneOf(None) | Integer(1))
-        words = Vocabulary(fitted.schema, (), max_levels)
-        rules = _list_own_rules(member, words)
+        formatter = ConditionFormatter(fitted.schema, (), max_levels)
+        rules = _list_c50_rules(selected, formatter)
         default = fitted.classes[0][fitted.model.rule_sets[index].default.argmax()]
-        notes = [f"The rules that apply vote. If none does: {say(default)}."]
+        notes = [f"The rules that apply vote. If none does: {format_value(default)}."]
     else:
-        outline = Outline(member, max_levels)
-        words, rules, notes = outline.words, _list_leaves(outline), outline.notes()
+        view = TreeView(selected, max_levels)
+        formatter, rules, notes = view.formatter, _list_leaf_rules(view), view.notes()
     lines, records = [], []
     for path, outcome, record in rules:
-        phrases = _bracket([words.phrase(*each) for each in path.items()])
-        text = " and ".join(phrases)
+        conditions = _parenthesize([formatter.format_condition(*each) for each in path.items()])
+        text = " and ".join(conditions)
         lines.append(f"if {text} then {outcome}" if path else f"always {outcome}")
         if len(lines[-1]) > _MAX_LINE:
-            lines[-1] = "if " + "\n    and ".join(phrases) + f"\n    then {outcome}"
+            lines[-1] = "if " + "\n    and ".join(conditions) + f"\n    then {outcome}"
         if as_records:
-            conditions = [words.record(*each) for each in path.items()]
-            records.append({"rule": text, **record, "conditions": conditions})
-    return records if as_records else _frame(title, lines, notes)
+            details = [formatter.record(*each) for each in path.items()]
+            records.append({"rule": text, **record, "conditions": details})
+    return records if as_records else _join_sections(title, lines, notes)
 
 
-def _bracket(phrases: list[str]) -> list[str]:
+def _parenthesize(conditions: list[str]) -> list[str]:
+    """Put parentheses around each condition that ends in "or missing", if there are several."""
     return [
-        f"({each})" if phrases[1:] and each.endswith(" or missing") else each for each in phrases
+        f"({each})" if conditions[1:] and each.endswith(" or missing") else each
+        for each in conditions
     ]
 
 
-def _frame(title: str, lines: list[str], notes: list[str]) -> str:
+def _join_sections(title: str, lines: list[str], notes: list[str]) -> str:
     return "\n\n".join(filter(None, [title, "\n".join(lines), "\n".join(notes)]))
 
 
-def _list_leaves(outline: Outline) -> Iterator[_Rule]:
-    for node, path in outline.list_paths():
+def _list_leaf_rules(view: TreeView) -> Iterator[_Rule]:
+    """Yield a rule for each leaf of a tree."""
+    for node, path in view.list_paths():
         record = {
-            "prediction": outline.prediction(node),
-            "coverage": float(outline.tree.weight[node]),
-            "confidence": outline.confidence(node),
+            "prediction": view.prediction(node),
+            "coverage": float(view.tree.weight[node]),
+            "confidence": view.confidence(node),
         }
-        yield path, outline.outcome(node), record
+        yield path, view.outcome(node), record
 
 
-def _list_own_rules(member: Member, words: Vocabulary) -> Iterator[_Rule]:
-    fitted, index, _, is_reweighted = member
+def _list_c50_rules(selected: SelectedTree, formatter: ConditionFormatter) -> Iterator[_Rule]:
+    """Yield the rules of a C5.0 rule set, with the conditions on each column merged."""
+    fitted, index, _, is_reweighted = selected
     # AdaBoost gives its learners weights that add up to 1.
-    whole = 1.0 if is_reweighted else None
+    total_weight = 1.0 if is_reweighted else None
     rules = fitted.model.rule_sets[index].rules
     conditions = [each for rule in rules for each in rule.conditions]
-    words.tell_apart((each.column for each in conditions), (each.threshold for each in conditions))
+    formatter.choose_precision(
+        (each.column for each in conditions), (each.threshold for each in conditions)
+    )
     for rule in rules:
         path: Path = {}
         for condition in rule.conditions:
             is_categorical = fitted.schema.n_categories[condition.column] >= 0
-            subject, region = words.translate(
+            group, region = formatter.translate(
                 condition.column, _as_region(condition, is_categorical)
             )
-            path[subject] = path[subject] & region if subject in path else region
-        label, share = fitted.classes[0][rule.label], 1 - rule.errors / (rule.coverage or 1)
-        outcome = f"{say(label)} ({say_share(share)} of {say_size(rule.coverage, whole)})"
-        yield path, outcome, {"prediction": label, "coverage": rule.coverage, "confidence": share}
+            path[group] = path[group] & region if group in path else region
+        label, confidence = fitted.classes[0][rule.label], 1 - rule.errors / (rule.coverage or 1)
+        size = format_size(rule.coverage, total_weight)
+        record = {"prediction": label, "coverage": rule.coverage, "confidence": confidence}
+        yield path, f"{format_value(label)} ({format_percent(confidence)} of {size})", record
 
 
 def _as_region(condition: Condition, is_categorical: bool) -> Region:
+    """Return the values that meet a condition of a C5.0 rule."""
     is_missing = condition.operator == "is missing"
     if is_categorical:
         is_known = condition.operator == "is not missing"

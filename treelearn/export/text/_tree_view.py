@@ -1,0 +1,305 @@
+"""Prepare one tree of any model for display, as text, as rules or as a picture."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.errors import InputError
+from treelearn._data.parameters import Integer, OneOf, check_argument
+from treelearn._model.branches import Branches, Region
+from treelearn._model.cascade import Cascade
+from treelearn._model.compact_forest import CompactForest
+from treelearn._model.fitted import Fitted
+from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.model import Model
+from treelearn._model.rules import RuleModel
+from treelearn._model.votes import choose_classes, split_outputs
+from treelearn.export.text._formatting import (
+    ColumnGroup,
+    ConditionFormatter,
+    format_count,
+    format_value,
+)
+
+#: The conditions that hold at a node, merged into one region for each group of columns.
+Path = dict[ColumnGroup, Region]
+_MAX_SHOWN_INCREMENTS = 3
+_NOTES = {
+    "divided": (
+        "A missing value that has no branch follows every branch, in proportion to its rows."
+    ),
+    "stay": "A value that has no branch takes the prediction of the node that tests it.",
+    "soft": "A value near a soft threshold follows both branches in part.",
+    "categories": "A category that training did not see counts as missing.",
+}
+
+
+@dataclass(slots=True)
+class DisplayNode:
+    """A node as it is shown, or a placeholder for some branches that are left out."""
+
+    depth: int
+    condition: str
+    #: The node's prediction and size, as text.
+    outcome: str
+    #: The class or the value that decides the node's colour.
+    colour_value: float | None = None
+    children: list["DisplayNode"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["DisplayNode"]:
+        """Yield this node and all below it, each before its children."""
+        pending = [self]
+        while pending:
+            yield (shown := pending.pop())
+            pending += reversed(shown.children)
+
+
+class SelectedTree(NamedTuple):
+    """The tree, or the C5.0 rule set, that the user asked to see."""
+
+    #: The estimator that holds the tree, and the tree's position in it.
+    fitted: Fitted
+    position: int
+    title: str
+    #: Whether AdaBoost has reweighted the rows, so that a node's weight is not a number of rows.
+    is_reweighted: bool
+
+
+def select_tree(model: Any, index: int) -> SelectedTree:
+    """Return the tree or rule set at `index` of a fitted estimator, after checking the index."""
+    fitted = Fitted.of(model)
+    trees, noun = fitted.model, "Tree"
+    if fitted.learners:
+        n_choices = len(fitted.learners)
+    elif isinstance(trees, RuleModel):
+        n_choices, noun = len(trees.rule_sets), "Rule set"
+    elif isinstance(trees, Cascade):
+        n_choices = sum(
+            compact.forest.n_trees for layer in trees.layers for compact in layer.groves
+        )
+    else:
+        fitted.check_flat("This function")
+        n_choices = trees.forest.n_trees
+    check_argument("tree", index, Integer(-n_choices, n_choices - 1))
+    index %= n_choices
+    title = f"{noun} {index} of {n_choices:,}" * (n_choices > 1)
+    is_reweighted = isinstance(trees, Model) and trees.link.reweights_rows
+    if fitted.learners:
+        inner = select_tree(fitted.learners[index], 0)
+        return SelectedTree(inner.fitted, 0, title, is_reweighted or inner.is_reweighted)
+    return SelectedTree(fitted, index, title, is_reweighted)
+
+
+class TreeView:
+    """One tree, with its conditions and predictions as the user should see them."""
+
+    def __init__(self, selected: SelectedTree, max_levels: int | None) -> None:
+        fitted, index, title, is_reweighted = selected
+        check_argument("max_levels", max_levels, OneOf(None) | Integer(1))
+        model, self.title, self.classes = fitted.model, title, fitted.classes
+        if isinstance(model, RuleModel):
+            raise InputError("This model is a set of rules, not a tree. Use export_rules.")
+        extra_names: Sequence[str] = ()
+        if isinstance(model, Cascade):
+            model, extra_names = _extract_cascade_tree(fitted, index)
+            index = 0
+        self.model, self.tree = model, model.forest.tree(index)
+        #: Whether a leaf's value is added to a raw score, instead of being a prediction itself.
+        self.has_additive_leaves = hasattr(fitted.estimator, "l2_regularization")
+        self.branches = Branches(self.tree)
+        #: If this is not None, sizes are shown as percentages of it and not as rows.
+        self.total_weight = float(self.tree.weight[0]) if is_reweighted else None
+        self.formatter = ConditionFormatter(model.schema, model.derived, max_levels, extra_names)
+        self.formatter.choose_precision(*_list_thresholds(self.tree))
+        #: For each output of a classifier, this has every node's class and probabilities.
+        self.node_classes = []
+        if self.classes and not self.has_additive_leaves:
+            probabilities = split_outputs(self.tree.value, list(map(len, self.classes)))
+            priors = self.tree.value[0] if model.smoothing == "prior" else None
+            self.node_classes = [
+                (choose_classes(each, model.costs, priors)[0], each) for each in probabilities
+            ]
+
+    @classmethod
+    def of(cls, model: Any, index: int, max_levels: int | None) -> Self:
+        """Return the view of the tree at `index` of a fitted estimator."""
+        return cls(select_tree(model, index), max_levels)
+
+    def notes(self) -> list[str]:
+        """Return the footnotes on missing, unseen and borderline values that apply to this tree."""
+        tree, schema = self.tree, self.model.schema
+        derived = (self.formatter.derived.get(column) for column in np.unique(tree.column).tolist())
+        sources = [column for each in derived if each for column in each[0].sources]
+        applies = {
+            "divided": (tree.missing_child == ALL_CHILDREN).any(),
+            "stay": (tree.can_end & ~tree.is_leaf).any(),
+            "soft": (tree.kind == NodeKind.SOFT).any(),
+            "categories": (tree.kind == NodeKind.CATEGORIES).any()
+            or any(schema.n_categories[column] >= 0 for column in sources),
+        }
+        return [_NOTES[name] for name, does in applies.items() if does]
+
+    def prediction(self, node: int) -> Any:
+        """Return a node's class or value, or a list of them if there are several outputs."""
+        found = [
+            each[labels[node]]
+            for each, (labels, _) in zip(self.classes, self.node_classes, strict=False)
+        ]
+        found = found or self.tree.value[node].tolist()
+        return found if found[1:] else found[0]
+
+    def confidence(self, node: int) -> float | None:
+        """Return the fraction of a node's training weight in its class, averaged over outputs."""
+        if not self.node_classes or not self.tree.weight[node]:
+            return None
+        return float(np.mean([each[node, labels[node]] for labels, each in self.node_classes]))
+
+    def outcome(self, node: int) -> str:
+        """Return a node's prediction and size as text."""
+        found, confidence = self.prediction(node), self.confidence(node)
+        found = found if isinstance(found, list) else [found]
+        text = (
+            self._format_increments(found)
+            if self.has_additive_leaves
+            else ", ".join(map(format_value, found))
+        )
+        size = format_size(float(self.tree.weight[node]), self.total_weight)
+        return (
+            f"{text} ({size})"
+            if confidence is None
+            else f"{text} ({format_percent(confidence)} of {size})"
+        )
+
+    def _format_increments(self, increments: list[float]) -> str:
+        """Return the largest amounts that a leaf adds to the raw scores, as text."""
+        n_outputs, first = len(self.model.base), int(self.tree.first_output[0])
+        names = [f"output {at}" for at in range(n_outputs)] if n_outputs > 1 else [""]
+        if self.classes:
+            names = list(map(format_value, self.classes[0][-n_outputs:]))
+        order = sorted(range(len(increments)), key=lambda at: -abs(increments[at]))
+        largest = order[:_MAX_SHOWN_INCREMENTS]
+        texts = [
+            f"{increments[at] + 0.0:+.4g}" + f" for {names[first + at]}" * bool(names[0])
+            for at in largest
+        ]
+        return ", ".join(texts + ["..."] * (len(increments) > len(largest)))
+
+    def list_branches(self, node: int, path: Path) -> list[tuple[int, ColumnGroup, Region, Region]]:
+        """Return the branches of a node that a row on this path can take.
+
+        Each is the child, the tested columns, the branch's own region, and that region intersected
+        with the path's.
+        """
+        branches = []
+        for target, own in sorted(self.branches.of(node), key=lambda branch: branch[0]):
+            group, own = self.formatter.translate(self.branches.column[node], own)
+            merged = path[group] & own if group in path else own
+            if target not in (ALL_CHILDREN, STAY) and not self.formatter.is_empty(group, merged):
+                branches.append((self.branches.first_child[node] + target, group, own, merged))
+        return branches
+
+    def list_paths(self) -> Iterator[tuple[int, Path]]:
+        """Yield each leaf, with the conditions that lead to it."""
+        pending: list[tuple[int, Path]] = [(0, {})]
+        while pending:
+            node, path = pending.pop()
+            if not self.branches.n_children[node]:
+                yield node, path
+                continue
+            branches = reversed(self.list_branches(node, path))
+            pending += [(child, {**path, group: merged}) for child, group, _, merged in branches]
+
+    def build_nodes(self, max_depth: int | None, max_leaves: int | None) -> DisplayNode:
+        """Return the root of the nodes to show, expanding the heaviest first within the limits."""
+        check_argument("max_depth", max_depth, OneOf(None) | Integer(0))
+        check_argument("max_leaves", max_leaves, OneOf(None) | Integer(2))
+        weights, n_leaves = self.tree.weight.tolist(), self.branches.count_leaves()
+        root, n_spare = self._make_node(0, 0, "all rows"), (max_leaves or len(weights)) - 1
+        pending: list[tuple[float, int, DisplayNode, Path]] = [(0, 0, root, {})]
+        while pending:
+            _, node, shown, path = heapq.heappop(pending)
+            if n_leaves[node] > 1 and (n_spare < 1 or shown.depth == max_depth):
+                shown.outcome += f", in {format_count(n_leaves[node], 'leaf', 'leaves')}"
+                continue
+            branches = self.list_branches(node, path) if self.branches.n_children[node] else []
+            heaviest = sorted((branch[0] for branch in branches), key=lambda child: -weights[child])
+            left_out = set(heaviest[n_spare:] if len(branches) > n_spare + 1 else ())
+            for child, group, own, merged in branches:
+                if child not in left_out:
+                    displayed = (
+                        merged
+                        if own.categories is not None
+                        else replace(own, has_missing=merged.has_missing)
+                    )
+                    condition = self.formatter.format_condition(group, displayed)
+                    below = self._make_node(child, shown.depth + 1, condition)
+                    shown.children.append(below)
+                    heapq.heappush(pending, (-weights[child], child, below, path | {group: merged}))
+            if left_out:
+                size = format_size(sum(weights[child] for child in left_out), self.total_weight)
+                shown.children.append(
+                    DisplayNode(shown.depth + 1, f"{len(left_out):,} more branches", size)
+                )
+            n_spare -= max(len(shown.children) - 1, 0)
+        return root
+
+    def _make_node(self, node: int, depth: int, condition: str) -> DisplayNode:
+        colour_value = (
+            self.node_classes[0][0][node] if self.node_classes else self.tree.value[node, 0]
+        )
+        return DisplayNode(depth, condition, self.outcome(node), float(colour_value))
+
+
+def _list_thresholds(tree: Forest) -> tuple[list[int], list[float]]:
+    """Return the columns and the values of all thresholds. A multiway node's are in its keys."""
+    is_single = (tree.kind == NodeKind.THRESHOLD) | (tree.kind == NodeKind.SOFT)
+    is_cut = (tree.kind == NodeKind.CUTS).repeat(tree.n_keys)
+    columns = np.r_[tree.column[is_single], tree.column.repeat(tree.n_keys)[is_cut]]
+    return columns.tolist(), np.r_[tree.threshold[is_single], tree.key[is_cut]].tolist()
+
+
+def format_size(weight: float, total_weight: float | None) -> str:
+    """Return a node's weight as rows, or as a percentage if there is a `total_weight`."""
+    if total_weight is None:
+        return format_count(weight, "row")
+    return f"{100 * weight / total_weight:.3g}% of the weight"
+
+
+def format_percent(fraction: float) -> str:
+    """Return a fraction as a percentage. Nothing less than the whole is rounded up to 100%."""
+    return "100%" if fraction > 1 - 1e-9 else f"{min(fraction, 0.99):.0%}"
+
+
+def _extract_cascade_tree(fitted: Fitted, index: int) -> tuple[Model, Sequence[str]]:
+    """Return one tree of a deep forest as a model, and the names of its extra columns.
+
+    The trees are numbered by layer and then by forest.
+    """
+    for compact in (compact for layer in fitted.model.layers for compact in layer.groves):
+        if index < compact.forest.n_trees:
+            break
+        index -= compact.forest.n_trees
+    tree = compact.forest.tree(index)
+    tree = replace(tree, value=_expand_values(tree, compact))
+    names = [f"previous {name}" for name in fitted.estimator.get_feature_names_out()]
+    return Model(fitted.schema, tree, np.zeros(compact.n_values)), names
+
+
+def _expand_values(tree: Forest, compact: CompactForest) -> NDArray[np.float64]:
+    """Return the values of every node of a compact forest's tree.
+
+    A compact classifier stores only an index in each leaf, so this looks up the leaves'
+    probabilities and averages them up the tree.
+    """
+    if compact.shares is None:
+        return tree.value
+    entries = np.where(tree.is_leaf, tree.value[:, 0], 0).astype(np.intp)
+    values = np.vstack([np.eye(compact.n_values), compact.shares])[entries] * tree.is_leaf[:, None]
+    parents, fractions = tree.parents(), tree.branch_fractions()
+    for node in range(len(values) - 1, 0, -1):
+        values[parents[node]] += fractions[node] * values[node]
+    return values
