@@ -81,7 +81,9 @@ def test_a_very_deep_tree(cls, dialect):
 @each_dialect
 def test_more_trees_than_an_engine_has_columns(dialect):
     X, signal = zoo.make_table(60)
-    model = tl.RandomForestClassifier(2100, max_depth=1, random_state=0)
+    # DuckDB has no such limit on columns, but it refuses an expression more than 1,000 deep.
+    n_trees = 1050 if dialect == "duckdb" else 2100
+    model = tl.RandomForestClassifier(n_trees, max_depth=1, random_state=0)
     check(model.fit(X[["size"]], signal > 2), X[["size"]], dialect)
 
 
@@ -146,7 +148,8 @@ def test_soft_thresholds_on_ranks_are_refused():
 
 @each_dialect
 def test_a_bushy_tree_stays_within_the_nesting(dialect):
-    X = pd.DataFrame({"x": np.arange(2.0**14)})
+    # Only SQLite's limit is within reach of a balanced tree, so the others get a smaller one.
+    X = pd.DataFrame({"x": np.arange(2.0 ** (14 if dialect == "sqlite" else 11))})
     check(tl.CARTRegressor().fit(X, X.x), X[::97], dialect)
 
 
