@@ -133,7 +133,7 @@ def derive_columns(table: Table, derived: Sequence[DerivedColumns]) -> Table:
         return table
     by_class = {
         cls: cls.transform_each([each for each in derived if type(each) is cls], table)
-        for cls in set(map(type, derived))
+        for cls in {type(each) for each in derived}
     }
     return table.append([column for each in derived for column in next(by_class[type(each)])])
 
