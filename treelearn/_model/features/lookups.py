@@ -146,24 +146,24 @@ class Lookup(DerivedColumns):
     def n_columns(self) -> int:  # type: ignore[override]
         return len(self.means) + (self.counts is not None)
 
-    @property
+    @cached_property
     def tables(self) -> list[NDArray[np.floating]]:
         """For each derived column, the array that gives the value of each code."""
         return [*self.means] if self.counts is None else [*self.means, self.counts]
 
-    def read(self, reader: PartReader) -> Iterator[NDArray[np.floating]]:
+    def read(self, reader: PartReader) -> Columns:
         """Return the derived columns of the reader's table."""
         codes = self.categories.find(reader)
-        return (values.take(codes) for values in self.tables)
+        return [values.take(codes) for values in self.tables]
 
     def transform(self, table: Table) -> Columns:
-        return list(self.read(PartReader(table)))
+        return self.read(PartReader(table))
 
     @classmethod
     def transform_each(cls, items: Sequence[Self], table: Table) -> Iterator[Columns]:
         """Yield each lookup's columns, reading a column only once however many of them use it."""
         reader = PartReader(table)
-        return (list(lookup.read(reader)) for lookup in items)
+        return (lookup.read(reader) for lookup in items)
 
     def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
         parts, keys = self.categories.parts, self.categories.keys
