@@ -1,4 +1,13 @@
-"""Fast decision trees and tree ensembles that fit raw tables."""
+"""Fast decision trees and tree ensembles that fit raw tables.
+
+This module gathers the public names. The estimators are defined in `tree`, `ensemble` and
+`preprocessing`, on the base class in `_base`. An estimator reads its table with `_data`, learns
+with `_train`, and keeps a `_model`, which `export`, `inspection` and `_storage` read.
+``doc/architecture.rst`` is the place to start.
+"""
+
+import copyreg as _copyreg
+from typing import Any as _Any
 
 __version__ = "0.1.0"
 
@@ -11,6 +20,7 @@ except ImportError as error:
     ) from error
 
 from treelearn import measures as measures
+from treelearn._base import register_public_classes as _register_public_classes
 from treelearn._storage.files import load, save
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from treelearn.ensemble._deep import DeepForestClassifier, DeepForestRegressor
@@ -74,6 +84,17 @@ __all__ = [
     "shap_values",
 ]
 
-# Pickles name a class by its module. This one is public, and so will never move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+
+# Pickles name the next two functions in place of classes, whose modules are private and may move.
+# Neither function may ever be renamed or moved.
+def _new_estimator(name: str) -> _Any:
+    """Return a blank estimator of a public class, to which pickle then gives its state."""
+    return object.__new__(globals()[name])
+
+
+def _new_row_predictor(model: _Any) -> RowPredictor:
+    return RowPredictor(model)
+
+
+_register_public_classes(__name__, [globals()[name] for name in __all__])
+_copyreg.pickle(RowPredictor, lambda predictor: (_new_row_predictor, predictor.__reduce__()[1]))

@@ -1,8 +1,13 @@
-"""What every estimator shares: a fit that is all or nothing, reading tables, and stored state."""
+"""The base classes of the estimators.
 
-from collections.abc import Callable, Iterator, Mapping
+They read tables, undo a fit that fails, and turn an estimator into the state that pickles and saved
+files hold. ``doc/format.rst`` specifies that state.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +29,20 @@ from treelearn._model.scans import Scans
 from treelearn._model.votes import pick_classes, split_outputs
 
 STATE_VERSION = 1
+#: For the stored key of each private attribute, the attribute's name. A key never changes: to
+#: rename an attribute, change only the right side. Parameters and public fitted attributes are
+#: stored under their own names, which never change either. ``tests/storage/test_format.py`` lists
+#: every key, so that no attribute joins the format unnoticed.
+ATTRIBUTE_OF_KEY = {
+    "_categorical": "_categorical",
+    "_seed": "_seed",
+    "_mix": "_mix",
+    "_n_lookups": "_n_lookups",
+    "_bags": "_bags",
+    "_n_wanted": "_n_wanted",
+    "_others": "_others",
+}
+#: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {
     "trees": Model,
     "rules": RuleModel,
@@ -31,11 +50,14 @@ _MODEL_TYPES: dict[str, Any] = {
     "scans": Scans,
     "lookups": LookupModel,
 }
+#: For each public estimator class, the name of the public module that exports it.
+_PUBLIC_MODULES: dict[type, str] = {}
 
 
 class TreeEstimator(BaseEstimator):
-    """The base of the estimators that fit a `Model`."""
+    """The base of every estimator. Fitting sets `_model`, and a classifier's `_labels`."""
 
+    #: For each parameter, the values that it accepts.
     _constraints: ClassVar[Mapping[str, Constraint]]
     _model: Model
     _labels: Labels
@@ -45,7 +67,7 @@ class TreeEstimator(BaseEstimator):
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """Each input column's share of the gain of all splits."""
+        """Each input column's fraction of the gain of all splits."""
         return self._fitted_model().importances()
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -56,9 +78,19 @@ class TreeEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle a public class by its public name, and a user's subclass in the usual way."""
+        if (module := _PUBLIC_MODULES.get(type(self))) is None:
+            return super().__reduce_ex__(protocol)
+        return sys.modules[module]._new_estimator, (type(self).__name__,), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
-        """Plain values and arrays only, so that no private class is ever named in a pickle."""
-        attributes = dict(vars(self))
+        """Return the state as plain values and arrays, so that a pickle names no private class.
+
+        Whatever a user, a subclass or scikit-learn has put on the estimator is kept as it is.
+        """
+        key_of = {name: key for key, name in ATTRIBUTE_OF_KEY.items()}
+        attributes = {key_of.get(name, name): value for name, value in vars(self).items()}
         model, labels = attributes.pop("_model", None), attributes.pop("_labels", None)
         if labels is not None:
             del attributes["classes_"]
@@ -76,7 +108,9 @@ class TreeEstimator(BaseEstimator):
                 f"treelearn reads formats up to {STATE_VERSION}. Upgrade treelearn."
             )
         # A parameter that is newer than the stored model takes its default.
-        self.__dict__.update(public_class(self).__init__.__kwdefaults__ | state["attributes"])
+        self.__dict__.update(public_class(self).__init__.__kwdefaults__)
+        for key, value in state["attributes"].items():
+            self.__dict__[ATTRIBUTE_OF_KEY.get(key, key)] = value
         if state["model"] is not None:
             self._model = _MODEL_TYPES[state["model"]["type"]].from_state(state["model"])
         if state["labels"] is not None:
@@ -96,7 +130,7 @@ class TreeEstimator(BaseEstimator):
     def _read_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, multi_output: bool = False
     ) -> TrainingData:
-        """Learn the columns and the classes anew."""
+        """Read the rows of a fresh fit, and learn their columns and classes."""
         data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
@@ -107,7 +141,7 @@ class TreeEstimator(BaseEstimator):
     def _read_like(
         self, X: Any, y: Any, sample_weight: Any, schema: Schema, *, multi_output: bool = False
     ) -> TrainingData:
-        """Read more rows by the columns and classes that are already known."""
+        """Read validation or warm-start rows, by the columns and classes of the first fit."""
         check_input_names(self, X, reset=False)
         labels = getattr(self, "_labels", None)
         return self._read_rows(
@@ -126,15 +160,19 @@ class TreeEstimator(BaseEstimator):
         )
 
     def _has_classes(self, y: Any) -> bool:
+        """Return whether `y` holds class labels. A transformer decides by looking at it."""
         return is_classifier(self)
 
     def _row_class_weight(self) -> Any:
+        """Return the class weights that are multiplied into the rows' weights as they are read."""
         return getattr(self, "class_weight", None)
 
     def _list_categorical(self) -> Any:
+        """Return `categorical_features` as a plain value or list, which ``==`` can compare."""
         return np.asarray(self.categorical_features, dtype=object).tolist()
 
     def _check_resumable(self, n_wanted: int, n_fitted: int, name: str = "n_estimators") -> None:
+        """Refuse a warm start that changes the categorical columns or asks for a smaller model."""
         if self._list_categorical() != self._categorical:
             raise ValueError(
                 "With warm_start=True, categorical_features must stay as it was at the first fit: "
@@ -147,7 +185,7 @@ class TreeEstimator(BaseEstimator):
             )
 
     def _store_parameters(self, arguments: Mapping[str, Any]) -> None:
-        """Keep the arguments of ``__init__``, given as its ``locals()``."""
+        """Set an attribute for each argument of ``__init__``, given its ``locals()``."""
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
@@ -157,11 +195,13 @@ class TreeEstimator(BaseEstimator):
         self.classes_ = labels.classes[0] if len(labels.classes) == 1 else labels.classes
 
     def _fitted_model(self) -> Model:
+        """Return the model, or raise scikit-learn's NotFittedError."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
 
     def _read_table(self, X: Any) -> Table:
+        """Encode rows for prediction. A table that is encoded already passes through."""
         schema = self._fitted_model().schema
         if isinstance(X, DenseTable):
             return X
@@ -169,20 +209,22 @@ class TreeEstimator(BaseEstimator):
         return schema.read(X)
 
     def _draw_seed(self) -> int:
-        # Seeding a RandomState takes as long as fitting a small tree.
+        """Return the integer from which all the randomness of a fit derives."""
+        # An integer is used as it is: seeding a RandomState takes as long as fitting a small tree.
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
 
 
 class TreeList:
-    """An ensemble that is also the sequence of its `estimators_`, as scikit-learn's are."""
+    """A mixin that makes an ensemble a sequence of its `estimators_`, as in scikit-learn."""
 
     @property
     def estimators_(self) -> list[Any]:
         raise NotImplementedError
 
     def __bool__(self) -> bool:
+        # Python would otherwise call __len__, which raises before the ensemble is fitted.
         return True
 
     def __len__(self) -> int:
@@ -196,7 +238,7 @@ class TreeList:
 
 
 class ProbabilityClassifier(ClassifierMixin):
-    """A classifier whose model gives the classes' shares, for each output in turn."""
+    """A mixin for a classifier whose model gives class probabilities, one output after another."""
 
     _labels: Labels
     _fitted_model: Callable[[], Model]
@@ -250,14 +292,30 @@ class ProbabilityClassifier(ClassifierMixin):
             return self._by_output(np.log(self._predict_values(X)))
 
     def _by_output(self, values: NDArray[np.float64]) -> Any:
+        """Return one array for a single output, or a list with an array for each of several."""
         n_classes = self._labels.n_classes
         return split_outputs(values, n_classes) if len(n_classes) > 1 else values
 
     def _count_classes(self) -> Any:
+        """Return the number of classes, or for several outputs an array of such numbers."""
         self._fitted_model()
         n_classes = self._labels.n_classes
         return n_classes[0] if len(n_classes) == 1 else np.array(n_classes)
 
 
+def register_public_classes(module: str, exported: Iterable[Any]) -> None:
+    """Record which estimator classes a public module exports, and ignore its other exports.
+
+    The module must define ``_new_estimator(name)``, which the pickles of those classes call.
+    """
+    for cls in exported:
+        if isinstance(cls, type) and issubclass(cls, TreeEstimator):
+            _PUBLIC_MODULES[cls] = module
+
+
 def public_class(estimator: TreeEstimator) -> Any:
-    return next(cls for cls in type(estimator).__mro__ if cls.__module__ == "treelearn")
+    """Return the class in ``treelearn.__all__`` that the estimator is of, or derives from.
+
+    For a Dask estimator, this is the class that trains on one machine.
+    """
+    return next(cls for cls in type(estimator).__mro__ if _PUBLIC_MODULES.get(cls) == "treelearn")

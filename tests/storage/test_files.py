@@ -1,4 +1,4 @@
-"""save and load, on sound files and on damaged ones."""
+"""`save` and `load` restore a model whole, and refuse what is not data or is damaged."""
 
 import contextlib
 import datetime as dt
@@ -26,7 +26,7 @@ def path(tmp_path):
     return tmp_path / "model.treelearn"
 
 
-def answer(model, X):
+def compute_output(model, X):
     method = next(
         name for name in ("predict_proba", "predict", "transform") if hasattr(model, name)
     )
@@ -40,15 +40,16 @@ def reopen(model, path):
 
 @zoo.each_model(zoo.NAMES)
 def test_every_model_comes_back_whole(model, path):
-    twin, X = reopen(model, path), zoo.new_rows()
-    assert vars(twin).keys() == vars(model).keys()
-    assert repr(twin) == repr(model)
-    assert_array_equal(answer(twin, X), answer(model, X), strict=True)
-    assert_array_equal(twin.predict(X), model.predict(X), strict=True)
-    assert str(tl.describe(twin)) == str(tl.describe(model))
+    restored, X = reopen(model, path), zoo.new_rows()
+    assert vars(restored).keys() == vars(model).keys()
+    assert repr(restored) == repr(model)
+    assert_array_equal(compute_output(restored, X), compute_output(model, X), strict=True)
+    assert_array_equal(restored.predict(X), model.predict(X), strict=True)
+    assert str(tl.describe(restored)) == str(tl.describe(model))
 
 
-def make_others():
+def fit_other_models():
+    """Return transformers and other models that `zoo` lacks, each with its table."""
     X, signal = zoo.make_table(200)
     plain = X[["size", "shop", "visits"]]
     return [
@@ -62,8 +63,8 @@ def make_others():
 
 
 def test_transformers_and_nested_estimators_come_back(path):
-    for model, X in make_others():
-        assert_array_equal(answer(reopen(model, path), X), answer(model, X))
+    for model, X in fit_other_models():
+        assert_array_equal(compute_output(reopen(model, path), X), compute_output(model, X))
 
 
 def test_parameters_and_labels_keep_their_types(path):
@@ -76,12 +77,12 @@ def test_parameters_and_labels_keep_their_types(path):
         random_state=np.random.RandomState(1),
         subsample=0.5,
     )
-    twin = reopen(model, path)
-    assert twin.interaction_cst == model.interaction_cst
-    assert type(twin.n_estimators) is np.int16
-    twin.fit(X, days * 20)
-    assert_array_equal(answer(twin, X), answer(model.fit(X, days * 20), X))
-    assert reopen(twin, path).classes_.tolist() == days
+    restored = reopen(model, path)
+    assert restored.interaction_cst == model.interaction_cst
+    assert type(restored.n_estimators) is np.int16
+    restored.fit(X, days * 20)
+    assert_array_equal(compute_output(restored, X), compute_output(model.fit(X, days * 20), X))
+    assert reopen(restored, path).classes_.tolist() == days
 
 
 DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris")
@@ -105,7 +106,7 @@ def test_the_scalars_of_pandas_come_back(labels, path):
     assert list(map(repr, reopen(model, path).predict(X))) == list(map(repr, model.predict(X)))
 
 
-def test_learners_excuse_no_check(path):
+def test_a_model_with_learners_is_checked_too(path):
     X, y = [[0], [1], [2], [3]], [0, 0, 1, 0]
     for changes in ({"n_classes": (2**31 - 1,)}, {"n_classes": ()}, {"tree_weights": np.ones(9)}):
         model = tl.AdaBoostClassifier(tl.C45Classifier(), n_estimators=2).fit(X, y)
@@ -120,8 +121,10 @@ def test_learners_excuse_no_check(path):
 
 def test_a_loaded_model_can_be_warm_started(path):
     (X, y), model = zoo.make_table(), tl.HistGBDTRegressor(4, warm_start=True, random_state=0)
-    twin = reopen(clone(model).fit(X, y), path).set_params(n_estimators=8).fit(X, y)
-    assert twin.predict(X) == pytest.approx(model.set_params(n_estimators=8).fit(X, y).predict(X))
+    restored = reopen(clone(model).fit(X, y), path).set_params(n_estimators=8).fit(X, y)
+    assert restored.predict(X) == pytest.approx(
+        model.set_params(n_estimators=8).fit(X, y).predict(X)
+    )
 
 
 class OwnTree(tl.CARTRegressor):
@@ -157,8 +160,8 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
-def seal(text, arrays, version=1):
-    """By the documented format."""
+def build_file(text, arrays, version=1):
+    """Return the bytes of a file with a valid header and checksum, by the documented format."""
     body = (
         struct.pack("<12sIQQ", b"\x89treelearn\r\n", version, len(text), len(arrays))
         + text
@@ -167,17 +170,18 @@ def seal(text, arrays, version=1):
     return body + struct.pack("<I", zlib.crc32(body))
 
 
-def unseal(model, path):
+def split_file(model, path):
+    """Save a model, and return the JSON and the array bytes of its file."""
     tl.save(model, path)
     data = path.read_bytes()
     (size,) = struct.unpack_from("<Q", data, 16)
     return data[32 : 32 + size], data[32 + size : -4]
 
 
-def test_damage_is_named(path):
-    text, arrays = unseal(zoo.fitted("cart-amount"), path)
-    whole = seal(text, arrays)
-    swollen = text.replace(b'"count",', b'"count",9999999')
+def test_the_error_says_how_a_file_is_damaged(path):
+    text, arrays = split_file(zoo.fitted("cart-amount"), path)
+    whole = build_file(text, arrays)
+    oversized = text.replace(b'"count",', b'"count",9999999')
     for data, message in [
         (b"", "not written by treelearn"),
         (pickle.dumps(zoo.fitted("cart")), "A pickle needs"),
@@ -185,33 +189,35 @@ def test_damage_is_named(path):
         (whole[:-1], "truncated"),
         (whole + b"!", "corrupt"),
         (whole[:99] + b"!" + whole[100:], "checksum"),
-        (seal(text, arrays, version=2), "format 2.*Upgrade"),
+        (build_file(text, arrays, version=2), "format 2.*Upgrade"),
         (whole[:24] + struct.pack("<Q", 2**60) + whole[32:], "too large"),
-        (seal(b"[" * 100_000, b""), "not a valid"),
-        (seal(b"[]", b""), "no estimator"),
-        (seal(text.replace(b"CARTRegressor", b"save"), arrays), "no estimator 'save'"),
-        (seal(text.replace(b'"max_depth"', b'"predict"'), arrays), "attribute 'predict'"),
-        (seal(text, arrays[:-8]), "not where it should be"),
-        (seal(swollen, arrays), "sizes of its arrays"),
+        (build_file(b"[" * 100_000, b""), "not a valid"),
+        (build_file(b"[]", b""), "no estimator"),
+        (build_file(text.replace(b"CARTRegressor", b"save"), arrays), "no estimator 'save'"),
+        (build_file(text.replace(b'"max_depth"', b'"predict"'), arrays), "attribute 'predict'"),
+        (build_file(text, arrays[:-8]), "not where it should be"),
+        (build_file(oversized, arrays), "sizes of its arrays"),
     ]:
         path.write_bytes(data)
         with pytest.raises(ValueError, match=message):
             tl.load(path)
 
 
-def list_places(tree):
+def list_entries(tree):
+    """Yield the container and the key of every value in some parsed JSON."""
     for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
         yield tree, key
         if isinstance(value, dict | list):
-            yield from list_places(value)
+            yield from list_entries(value)
 
 
 def mutate(text, arrays, rng):
+    """Return a file in which one JSON value or one array element of the model is changed."""
     tree, arrays = json.loads(text), bytearray(arrays)
-    places = list(list_places(tree["estimator"]["model"]))
+    entries = list(list_entries(tree["estimator"]["model"]))
     if rng.random() < 0.4:
-        owner, key = places[rng.integers(len(places))]
-        other, other_key = places[rng.integers(len(places))]
+        owner, key = entries[rng.integers(len(entries))]
+        other, other_key = entries[rng.integers(len(entries))]
         options = [
             None,
             -1,
@@ -229,14 +235,14 @@ def mutate(text, arrays, rng):
         owner[key] = options[rng.integers(len(options))]
     else:
         stored = [
-            owner[key] for owner, key in places if key == "array" and all(owner[key]["shape"])
+            owner[key] for owner, key in entries if key == "array" and all(owner[key]["shape"])
         ]
         array = stored[rng.integers(len(stored))]
         view = np.frombuffer(arrays, array["dtype"], np.prod(array["shape"]), array["start"])
         value = rng.choice([-3, -2, -1, 0, 1, 2, 3, 5, 100, 2**31 - 1, 1e18, np.nan])
         with np.errstate(invalid="ignore"):
             view[rng.integers(len(view))] = value.astype(view.dtype)
-    return seal(json.dumps(tree).encode(), bytes(arrays))
+    return build_file(json.dumps(tree).encode(), bytes(arrays))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -244,9 +250,11 @@ def mutate(text, arrays, rng):
     "name", ["id3", "c50-soft", "rules", "forest", "hist-vectors", "deep", 0, 1]
 )
 def test_a_forged_file_is_refused_or_harmless(name, path):
-    """Checksums are right, so only the checks stand between the file and the kernels."""
-    model, X = (zoo.fitted(name), zoo.new_rows(30)) if name in zoo.NAMES else make_others()[name]
-    (text, arrays), rng, n_refused = unseal(model, path), np.random.default_rng(0), 0
+    """The checksums are right, so only the checks of indices and sizes protect the kernels."""
+    model, X = (
+        (zoo.fitted(name), zoo.new_rows(30)) if name in zoo.NAMES else fit_other_models()[name]
+    )
+    (text, arrays), rng, n_refused = split_file(model, path), np.random.default_rng(0), 0
     n_trials = int(os.environ.get("TREELEARN_FUZZ_TRIALS", 40))
     for _ in range(n_trials):
         path.write_bytes(mutate(text, arrays, rng))
@@ -256,7 +264,7 @@ def test_a_forged_file_is_refused_or_harmless(name, path):
             n_refused += 1
             continue
         with contextlib.suppress(ValueError):
-            answer(forged, X[:60])
-            answer(forged, X[:1])
+            compute_output(forged, X[:60])
+            compute_output(forged, X[:1])
             tl.shap_values(forged, X[:2])
     assert n_trials / 8 < n_refused < n_trials

@@ -1,4 +1,12 @@
-"""Add stored models of the current format. Those that exist are never replaced."""
+"""Add the stored models and results that the current format lacks. No file is ever replaced.
+
+``format<N>/`` has each recipe's model as a pickle and as a saved file, and its predictions as JSON.
+Its subfolders hold the following:
+
+- ``warm/`` has the results of a warm start, for each model that allows one.
+- ``known/`` has the vectors of training rows, for each model that recognises those by fingerprint.
+- ``wrapped/`` has pickles of a `RowPredictor` and of a Dask estimator.
+"""
 
 import json
 import pickle
@@ -6,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from foreign_learner import NearestMean
 
 import treelearn as tl
 from treelearn._base import STATE_VERSION
@@ -28,11 +37,25 @@ RECIPES = {
     "deep-forest": (tl.DeepForestClassifier(max_layers=2, **SMALL), "class"),
     "scanner": (tl.MultiGrainedScanner(window_sizes=[3], **SMALL), "class"),
     "encoder": (tl.CatEncoder(counts=True, combinations=[["shop", "joined"]]), "class"),
+    "gbdt-subsampled": (tl.GBDTClassifier(subsample=0.5, max_features=0.5, **SMALL), "class"),
+    "hist-ordered": (tl.HistGBDTRegressor(categorical_method="ordered", **SMALL), "amount"),
+    "forest-out-of-bag": (tl.RandomForestRegressor(20, max_depth=2, oob_score=True), "amount"),
+    "adaboost-c45": (tl.AdaBoostClassifier(tl.C45Classifier(max_depth=2), n_estimators=3), "class"),
+    "adaboost-foreign": (tl.AdaBoostClassifier(NearestMean(), n_estimators=3), "class"),
+    "deep-forest-layers": (
+        tl.DeepForestRegressor(n_estimators=4, max_depth=3, max_layers=2, random_state=1),
+        "amount",
+    ),
 }
+#: `save` refuses these models, so they are stored only as pickles.
+PICKLE_ONLY = {"adaboost-foreign"}
+WARM_STARTED = [name for name, (model, _) in RECIPES.items() if hasattr(model, "warm_start")]
+WITH_KNOWN_ROWS = ["deep-forest", "deep-forest-layers", "scanner"]
+N_TRAINING_ROWS = 240
 
 
 def make_table(rows):
-    """By arithmetic alone, so that no library's random numbers can change it."""
+    """Return a table and its targets, made by arithmetic so that no random generator matters."""
     X = pd.DataFrame(
         {
             "size": rows * 37 % 101 / 10,
@@ -46,7 +69,8 @@ def make_table(rows):
     return X.mask(np.add.outer(rows, range(4)) % 17 == 0), targets
 
 
-def answer(model):
+def predict_new_rows(model):
+    """Return the predictions for rows that the model has not seen, in a form that JSON takes."""
     X = make_table(np.arange(280, 300))[0]
     if not hasattr(model, "predict"):
         found = np.asarray(model.transform(X))
@@ -60,13 +84,55 @@ def answer(model):
     return {"labels": model.predict(X).tolist(), "numbers": model.predict_proba(X).tolist()}
 
 
-if __name__ == "__main__":
+def warm_start(model, name):
+    """Grow a stored model further on its training table, and return its new results."""
+    X, targets = make_table(np.arange(N_TRAINING_ROWS))
+    if hasattr(model, "max_total_leaves"):
+        model.set_params(max_total_leaves=model.max_total_leaves + 8)
+    else:
+        model.set_params(n_estimators=getattr(model, "n_estimators_", model.n_estimators) + 4)
+    model.set_params(warm_start=True).fit(X, targets[RECIPES[name][1]])
+    scores = [each for each in ("train_score_", "oob_score_") if hasattr(model, each)]
+    return predict_new_rows(model) | {
+        each: np.ravel(getattr(model, each)).tolist() for each in scores
+    }
+
+
+def transform_known_rows(model):
+    return {"numbers": model.transform(make_table(np.arange(8))[0]).tolist()}
+
+
+def add(path, contents):
+    """Write bytes, or anything else as JSON, unless the file exists."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_bytes = isinstance(contents, bytes)
+        path.write_bytes(contents if is_bytes else json.dumps(contents).encode() + b"\n")
+
+
+def main():
+    from treelearn.dask import DaskHistGBDTRegressor
+
+    def unpickle(name):
+        return pickle.loads((folder / f"{name}.pickle").read_bytes())
+
     folder = Path(__file__).with_name(f"format{STATE_VERSION}")
-    folder.mkdir(exist_ok=True)
-    X, targets = make_table(np.arange(240))
+    X, targets = make_table(np.arange(N_TRAINING_ROWS))
     for name, (model, target) in RECIPES.items():
         if not (folder / f"{name}.json").exists():
-            model.fit(X, targets[target])
-            tl.save(model, folder / f"{name}.treelearn")
-            (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
-            (folder / f"{name}.json").write_text(json.dumps(answer(model)) + "\n")
+            add(folder / f"{name}.pickle", pickle.dumps(model.fit(X, targets[target])))
+            if name not in PICKLE_ONLY:
+                tl.save(model, folder / f"{name}.treelearn")
+            add(folder / f"{name}.json", predict_new_rows(model))
+    for name in WARM_STARTED:
+        add(folder / "warm" / f"{name}.json", warm_start(unpickle(name), name))
+    for name in WITH_KNOWN_ROWS:
+        add(folder / "known" / f"{name}.json", transform_known_rows(unpickle(name)))
+    add(folder / "wrapped/row-predictor.pickle", pickle.dumps(tl.RowPredictor(unpickle("cart"))))
+    booster = DaskHistGBDTRegressor(**SMALL, random_state=0).fit(X, targets["amount"])
+    add(folder / "wrapped/dask.pickle", pickle.dumps(booster))
+    add(folder / "wrapped/dask.json", predict_new_rows(booster))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""A forest that only predicts the mean of its trees, in less room than a `Model` takes."""
+"""A forest that only predicts the mean of its trees, in less memory than a `Model` takes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,47 +16,56 @@ from treelearn._runtime.threads import thread_pool_for
 
 @dataclass(frozen=True)
 class CompactForest:
-    """With `shares`, a leaf's value is a class, or `n_values` plus one of their rows.
+    """A forest of a deep forest or a scanner.
 
-    Most leaves of a full tree are pure, and need no vector of their own.
+    Most leaves of a fully grown classification tree are pure, and need no vector of probabilities.
+    Such a forest therefore keeps one number in each leaf. A number below `n_values` is the class of
+    a pure leaf. Any other is `n_values` plus the index of a row in the table of probabilities.
     """
 
     forest: Forest
+    #: This table has the class probabilities of the mixed leaves. If it is None, the leaves hold
+    #: their values themselves.
     shares: NDArray[np.float64] | None = None
 
     @property
     def n_values(self) -> int:
+        """The length of the vector that the forest predicts for a row."""
         return (self.forest.value if self.shares is None else self.shares).shape[1]
 
     @classmethod
-    def concatenate(cls, groves: Iterable[Self], n_groves: int) -> Self:
+    def concatenate(cls, forests: Iterable[Self], n_forests: int) -> Self:
+        """Join forests as they arrive, and point their leaves into the joined table."""
         tables = []
 
         def renumber() -> Iterator[Forest]:
             n_listed = 0
-            for grove in groves:
-                value = grove.forest.value
-                if grove.shares is not None:
-                    value = value + n_listed * (value >= grove.n_values) if n_listed else value
-                    n_listed += len(grove.shares)
-                    tables.append(grove.shares)
-                yield replace(grove.forest, value=value)
+            for each in forests:
+                value = each.forest.value
+                if each.shares is not None:
+                    value = value + n_listed * (value >= each.n_values) if n_listed else value
+                    n_listed += len(each.shares)
+                    tables.append(each.shares)
+                yield replace(each.forest, value=value)
 
-        forest = Forest.concatenate(renumber(), n_groves)
+        forest = Forest.concatenate(renumber(), n_forests)
         return cls(forest, np.concatenate(tables) if tables else None)
 
     def predict(
-        self, table: Table, n_jobs: int | None, asks: NDArray[np.bool_] | None = None
+        self, table: Table, n_jobs: int | None, tree_mask: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float64]:
-        """The mean over all trees, or over those that `asks` marks by tree and row. 0 if none."""
+        """Return each row's mean over the trees.
+
+        `tree_mask`, of shape (trees, rows), limits each row to some trees. A row with none gets 0.
+        """
         sums = np.zeros((table.n_rows, self.n_values))
         with thread_pool_for(n_jobs, table.n_rows * self.forest.n_trees) as thread_pool:
-            self._walker.add_values(table, sums, thread_pool, asks)
-        sums /= self.forest.n_trees if asks is None else asks.sum(axis=0).clip(min=1)[:, None]
+            self._predictor.add_values(table, sums, thread_pool, tree_mask)
+        sums /= self.forest.n_trees if tree_mask is None else tree_mask.sum(0).clip(min=1)[:, None]
         return sums
 
     def rested(self) -> Self:
-        """The same grove, without the layout that it has derived for prediction."""
+        """Return the same forest without its cached predictor, whose memory can then be freed."""
         return replace(self)
 
     def to_state(self) -> dict[str, Any]:
@@ -67,5 +76,5 @@ class CompactForest:
         return cls(Forest.from_state(state["forest"]), state["shares"])
 
     @cached_property
-    def _walker(self) -> TreePredictor:
+    def _predictor(self) -> TreePredictor:
         return TreePredictor(self.forest, self.forest.column.max(initial=0) + 1, self.shares)

@@ -1,4 +1,4 @@
-"""What exports and explanations see of an estimator."""
+"""The view of a fitted estimator that exports and explanations work on."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,13 +12,16 @@ from treelearn._model.rules import RuleModel
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
+    """A fitted estimator, with its model and its class labels."""
+
     estimator: Any
-    #: A `Model`, or one of the smaller kinds.
+    #: This is a `Model`, a `RuleModel`, a `Cascade`, a `Scans` or a `LookupModel`.
     model: Any
     labels: Labels | None
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
+        """Wrap one of treelearn's fitted estimators, and refuse anything else with advice."""
         if isinstance(estimator, type) or not hasattr(estimator, "_fitted_model"):
             advice = ""
             if hasattr(estimator, "best_estimator_"):
@@ -40,12 +43,12 @@ class Fitted:
 
     @property
     def classes(self) -> list[list[Any]]:
-        """For each output. A regressor has none."""
+        """The class labels of each output. The list is empty for a regressor."""
         return list(map(as_keys, self.labels.classes)) if self.labels else []
 
     @property
     def learners(self) -> list[Any]:
-        """The estimators that an AdaBoost keeps in place of trees, and that read X themselves."""
+        """The estimators that an AdaBoost keeps in place of trees. They read X themselves."""
         return getattr(self.estimator, "_others", [])
 
     def column_name(self, index: int) -> str:
@@ -53,7 +56,7 @@ class Fitted:
         return f"x{index}" if names is None else names[index]
 
     def check_flat(self, job: str) -> None:
-        """Refuse a model that is not one layer of trees or rules."""
+        """Refuse a model that is not one layer of trees or rules. `job` names the caller."""
         if self.learners:
             raise InputError(
                 f"{job} cannot take this {self.name}, whose learners are estimators of their own "

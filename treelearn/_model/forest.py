@@ -1,4 +1,4 @@
-"""The one tree record: any number of trees as flat arrays."""
+"""`Forest`, the flat arrays in which every learner keeps its fitted trees."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,44 +12,80 @@ from numpy.typing import NDArray
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.packing import pack, unpack
 
-# In place of a child: the row goes to every child, in proportion to the children's weights.
+# These two stand in place of a child's position. Stored models hold their numbers, and those of
+# `NodeKind`, so none of the numbers may change.
+#: The row goes to every child, in proportion to the children's weights.
 ALL_CHILDREN = -1
-# In place of a child: the row ends at this node, and takes its value.
+#: The row ends at this node, and takes the node's value.
 STAY = -2
+
+#: For each stored key, the field of `Forest` that it holds. A key never changes.
+_FIELD_OF_KEY = {
+    "n_nodes": "n_nodes",
+    "first_output": "first_output",
+    "kind": "kind",
+    "column": "column",
+    "threshold": "threshold",
+    "first_child": "first_child",
+    "n_children": "n_children",
+    "missing_child": "missing_child",
+    "default_child": "default_child",
+    "n_keys": "n_keys",
+    "key": "key",
+    "key_child": "key_child",
+    "weight": "weight",
+    "impurity": "impurity",
+    "gain": "gain",
+    "value": "value",
+}
+# A forest with fewer nodes than this is stored without packing.
 _MIN_PACKED_NODES = 1000
+# These fields are 0 at every leaf.
+_ZERO_AT_LEAVES = ("kind", "n_children", "missing_child", "default_child", "n_keys", "gain")
 
 
 class NodeKind(IntEnum):
-    """How a node picks a child for a value that is not missing."""
+    """The way in which a node picks a child for a value that is not missing."""
 
     LEAF = 0
-    THRESHOLD = 1  # child 0 if the value is at most `threshold`, else child 1
-    CATEGORIES = 2  # the child listed for the category in the node's table, else `default_child`
-    CUTS = 3  # the child listed for the first key that is at least the value, else the default
-    # Child 0's share of the row falls linearly from all at the first of two keys to half at
-    # `threshold`, and on to none at the second. Child 1 takes the rest.
+    #: The row goes to child 0 if its value is at most `threshold`, and otherwise to child 1.
+    THRESHOLD = 1
+    #: The row goes to the child of the key that equals its category, or else to `default_child`.
+    CATEGORIES = 2
+    #: The row goes to the child of the first key that is at least its value, or else to
+    #: `default_child`.
+    CUTS = 3
+    #: The row is divided between two children. Child 0's fraction falls linearly from 1 at the
+    #: node's first key to 1/2 at `threshold`, and on to 0 at its second key.
     SOFT = 4
 
 
 @dataclass(frozen=True)
 class Forest:
-    """Trees one after another, each with its root first and every parent before its children.
+    """Any number of trees, laid one after another in flat arrays.
+
+    Each tree starts with its root, and every parent comes before its children. An array has one
+    element for each node, unless it says otherwise below.
 
     Attributes
     ----------
     n_nodes, first_output
-        Per tree: its size, and the output to which the first element of its values is added.
+        For each tree, its number of nodes, and the output to which its first value is added.
+    kind, column, threshold
+        These are the node's `NodeKind`, the column that it tests (-1 at a leaf), and its threshold.
     first_child, n_children
-        Siblings are adjacent. `first_child` counts from the tree's root.
+        A node's children are adjacent. `first_child` counts from the root of the node's tree.
     missing_child, default_child
-        A position among the node's children, `ALL_CHILDREN` or `STAY`.
+        These take a missing value, and a value that no key matches. Each is a position among the
+        node's children, `ALL_CHILDREN` or `STAY`.
     n_keys, key, key_child
-        Each node's table, in order of node and then of key.
+        A node has a table of `n_keys` ascending keys, which are categories or thresholds, and of
+        the child for each. `key` and `key_child` hold the tables of all nodes, one after another.
     weight, impurity, gain
-        The training weight that reached the node, its impurity per unit of weight (NaN where the
-        learner has none), and the fall in total impurity or loss that its split brought.
+        These are the training weight that reached the node, its impurity per unit of weight (NaN
+        if the learner has none), and the fall in total impurity or loss that its split brought.
     value
-        Of shape (nodes, values): what the node would predict as a leaf.
+        Each node has a row of values, which it would predict if it were a leaf.
     """
 
     n_nodes: NDArray[np.int64]
@@ -79,10 +115,10 @@ class Forest:
 
     @property
     def can_end(self) -> NDArray[np.bool_]:
-        """The nodes whose values a row may take."""
-        marks = self.is_leaf | (self.missing_child == STAY) | (self.default_child == STAY)
-        marks[np.arange(len(marks)).repeat(self.n_keys)[self.key_child == STAY]] = True
-        return marks
+        """A mask of the nodes at which a row may end: the leaves, and those with a `STAY`."""
+        mask = self.is_leaf | (self.missing_child == STAY) | (self.default_child == STAY)
+        mask[np.arange(len(mask)).repeat(self.n_keys)[self.key_child == STAY]] = True
+        return mask
 
     @property
     def has_fractional_rows(self) -> bool:
@@ -91,11 +127,11 @@ class Forest:
         return bool((children == ALL_CHILDREN).any() or (self.kind == NodeKind.SOFT).any())
 
     def roots(self) -> NDArray[np.int64]:
-        """Where each tree starts, and where the last one ends."""
+        """Return the node at which each tree starts, followed by the total number of nodes."""
         return starts_of(self.n_nodes)
 
     def parents(self) -> NDArray[np.int64]:
-        """Each node's parent, or -1 for a root."""
+        """Return each node's parent, or -1 for a root."""
         nodes = np.arange(len(self.kind))
         owner = nodes.repeat(self.n_children)
         position = np.arange(len(owner)) - starts_of(self.n_children)[owner]
@@ -104,30 +140,33 @@ class Forest:
         return parents
 
     def effective_nodes(self) -> NDArray[np.int64]:
-        """Each node itself, or for an empty branch its parent."""
+        """Return each node's own index, or its parent's if no training weight reached it."""
         return np.where(self.weight > 0, np.arange(len(self.kind)), self.parents())
 
     def depths(self) -> NDArray[np.int64]:
+        """Return each node's depth, which is 0 for a root."""
         return self.fold_ancestors(np.ones(len(self.kind), np.int64), np.add, 0)
 
     def branch_fractions(self) -> NDArray[np.float64]:
-        """Each node's share of its own and its siblings' weight."""
+        """Return each node's weight as a fraction of that of all its parent's children."""
         parents = self.parents()
         totals = np.bincount(parents + 1, self.weight)[parents + 1]
         return np.where(parents < 0, 1, self.weight / np.where(totals, totals, 1))
 
     def tree(self, index: int) -> Self:
+        """Return one tree, as a view of these arrays."""
         roots = self.roots()[index : index + 2]
         return self._take(
             slice(index, index + 1), slice(*roots), slice(*starts_of(self.n_keys)[roots])
         )
 
     def fold_ancestors(self, amounts: NDArray[Any], combine: np.ufunc, empty: Any) -> NDArray[Any]:
-        """For each node, combine the amounts of all those above it.
+        """Return, for each node, the amounts of all its ancestors combined. A root gets `empty`.
 
-        Each pass doubles the reach, so a very deep tree takes few.
+        Each pass doubles the number of ancestors covered, so even a very deep tree takes few.
         """
-        ancestor = np.append(self.parents(), -1)  # the roots' parent is a spare last element
+        # A spare last element, at index -1, serves as the parent of the roots and of itself.
+        ancestor = np.append(self.parents(), -1)
         totals = np.append(amounts, empty)[ancestor]
         while (ancestor >= 0).any():
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
@@ -136,7 +175,10 @@ class Forest:
     def gain_fractions(
         self, n_columns: int, tree_weights: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
-        """Each column's share of the gain. With weights, trees count by those, not by gains."""
+        """Return each column's fraction of the gain of all splits.
+
+        With `tree_weights`, each tree's gains are first scaled to add up to that tree's weight.
+        """
         gains = self.gain
         if tree_weights is not None:
             totals = np.add.reduceat(gains, self.roots()[:-1])
@@ -146,7 +188,7 @@ class Forest:
         return by_column / (by_column.sum() or 1.0)
 
     def split(self, n_trees: int) -> Iterator[Self]:
-        """Views of so many trees at a time."""
+        """Yield the trees in groups of `n_trees`, as views of these arrays."""
         roots = self.roots()
         first_keys = starts_of(self.n_keys)[roots]
         for start in range(0, self.n_trees, n_trees):
@@ -154,7 +196,7 @@ class Forest:
             yield self._take(slice(*ends), slice(*roots[ends]), slice(*first_keys[ends]))
 
     def collapse(self, becomes_leaf: NDArray[np.bool_]) -> Self:
-        """Make leaves of the marked nodes, and drop all that lies below them."""
+        """Return a forest in which the marked nodes are leaves, without their descendants."""
         is_kept = ~self.fold_ancestors(becomes_leaf, np.logical_or, False)
         is_inner = is_kept & ~becomes_leaf & ~self.is_leaf
         new_index, root = starts_of(is_kept), self._root_of_node()
@@ -171,7 +213,10 @@ class Forest:
 
     @classmethod
     def concatenate(cls, forests: Iterable[Self], n_forests: int | None = None) -> Self:
-        """Given their number, they are copied as they come, so that each can be freed at once."""
+        """Join forests into one.
+
+        If `n_forests` gives their number, each is copied as it arrives and can be freed at once.
+        """
         if n_forests is None:
             parts = [forest._arrays() for forest in forests]
             return cls(**{name: np.concatenate([one[name] for one in parts]) for name in parts[0]})
@@ -181,45 +226,46 @@ class Forest:
             for name, array in forest._arrays().items():
                 start, stop = n_filled[name], n_filled[name] + len(array)
                 if name not in buffers or stop > len(buffers[name]):
-                    # Pages that stay untouched cost nothing.
-                    room = stop + int(1.25 * stop / n_copied * (n_forests - n_copied))
-                    larger = np.empty((room, *array.shape[1:]), array.dtype)
+                    # The size is a generous estimate, because untouched pages take no memory.
+                    capacity = stop + int(1.25 * stop / n_copied * (n_forests - n_copied))
+                    larger = np.empty((capacity, *array.shape[1:]), array.dtype)
                     larger[:start] = buffers.get(name, array)[:start]
                     buffers[name] = larger
                 buffers[name][start:stop], n_filled[name] = array, stop
         return cls(**{name: buffer[: n_filled[name]] for name, buffer in buffers.items()})
 
     def to_state(self) -> dict[str, Any]:
-        """A large forest is packed: its leaves apart from its tests, since they differ so much."""
-        state: dict[str, Any] = self._arrays()
+        """Return the arrays by their stored keys, packed if the forest is large.
+
+        Leaves and inner nodes are packed apart, because most arrays are constant over one of them.
+        """
+        state = {key: getattr(self, name) for key, name in _FIELD_OF_KEY.items()}
         if len(self.kind) >= _MIN_PACKED_NODES:
             is_leaf = self.is_leaf
-            for name in state.keys() - {"kind", "n_nodes", "first_output", "key", "key_child"}:
-                state[name] = [pack(state[name].compress(rows, 0)) for rows in (is_leaf, ~is_leaf)]
+            for key in state.keys() - {"kind", "n_nodes", "first_output", "key", "key_child"}:
+                state[key] = [pack(state[key].compress(mask, 0)) for mask in (is_leaf, ~is_leaf)]
             state["key"], state["key_child"] = pack(self.key), pack(self.key_child)
         return state
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         is_leaf, arrays = state["kind"] == NodeKind.LEAF, {}
-        for name, stored in state.items():
+        for key, stored in state.items():
             if isinstance(stored, list):
-                of_leaves, of_tests = map(unpack, stored)
+                of_leaves, of_inner_nodes = map(unpack, stored)
                 stored = np.empty((len(is_leaf), *of_leaves.shape[1:]), of_leaves.dtype)
-                stored[is_leaf], stored[~is_leaf] = of_leaves, of_tests
-            arrays[name] = unpack(stored)
+                stored[is_leaf], stored[~is_leaf] = of_leaves, of_inner_nodes
+            arrays[_FIELD_OF_KEY[key]] = unpack(stored)
         return cls(**arrays)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
+        """Index each array by `trees`, `nodes` or `keys`, whichever it has an element for."""
         index = {"n_nodes": trees, "first_output": trees, "key": keys, "key_child": keys}
         arrays = self._arrays()
         return type(self)(**{name: arrays[name][index.get(name, nodes)] for name in arrays})
 
     def _root_of_node(self) -> NDArray[np.int64]:
         return self.roots()[:-1].repeat(self.n_nodes)
-
-
-_ZERO_AT_LEAVES = ("kind", "n_children", "missing_child", "default_child", "n_keys", "gain")

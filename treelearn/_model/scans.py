@@ -1,4 +1,9 @@
-"""Forests that score the patches of a row."""
+"""The model of the multi-grained scanner: forests that score the patches of a row.
+
+A row is a sequence or an image. A window slides over it, and at each *place* cuts out a *patch*,
+whose cells are its *slots*. Forests predict a vector for every patch, and the vectors of
+neighbouring places are averaged in *pools*.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,38 +22,49 @@ from treelearn._model.compact_forest import CompactForest
 
 @dataclass(frozen=True)
 class Scan:
+    """One window, and the forests that score its patches."""
+
     window: Window
-    #: Each has the trees of the first fold, then as many of the second, and so on.
+    #: Each forest has the trees of the first fold, then as many of the second fold, and so on.
     groves: Sequence[CompactForest]
 
 
 @dataclass(frozen=True)
 class Scans:
+    """A fitted multi-grained scanner, with a `Scan` for each window size."""
+
     schema: Schema
     scans: Sequence[Scan]
+    #: A pool spans this many places along each axis.
     pool_size: int
+    #: These fingerprints recognise the rows of the training table.
     known: KnownRows
-    #: By fold and known row, whether the fold's trees score it.
+    #: For each fold, this marks the known rows that it held out, which its trees score.
     is_held: NDArray[np.bool_]
 
     def count_pools(self, scan: Scan) -> int:
+        """Return the number of pools into which a window's places fall."""
         return math.prod(-(-length // self.pool_size) for length in scan.window.grid)
 
     def transform(self, table: Table, dtype: Any, n_jobs: int | None) -> NDArray[np.floating]:
-        """By window, place, forest and class. All the trees score a row that is not known."""
+        """Return each row's pooled vectors, in order of window, pool, forest and class.
+
+        A known row is scored by the trees of the fold that held it out, and any other by all trees.
+        """
         rows, groups = self.known.find(table)
-        asks = np.ones((len(self.is_held), table.n_rows), bool)
-        asks[:, rows] = self.is_held[:, groups]
+        fold_mask = np.ones((len(self.is_held), table.n_rows), bool)
+        fold_mask[:, rows] = self.is_held[:, groups]
         widths = [self.count_pools(s) * len(s.groves) * s.groves[0].n_values for s in self.scans]
         result = np.empty((table.n_rows, sum(widths)), dtype)
         for scan, part in zip(self.scans, np.hsplit(result, np.cumsum(widths)[:-1]), strict=True):
             window, n_trees = scan.window, scan.groves[0].forest.n_trees
             for batch, patches in Cutter(self.schema, window).cut_all(table):
-                marks = None
-                if not asks[:, batch].all():
-                    marks = np.tile(asks[:, batch], window.n_places).repeat(n_trees // len(asks), 0)
+                tree_mask = None
+                if not fold_mask[:, batch].all():
+                    by_fold = np.tile(fold_mask[:, batch], window.n_places)
+                    tree_mask = by_fold.repeat(n_trees // len(fold_mask), 0)
                 vectors = np.hstack(
-                    [grove.predict(patches, n_jobs, marks) for grove in scan.groves]
+                    [each.predict(patches, n_jobs, tree_mask) for each in scan.groves]
                 )
                 n_rows = batch.stop - batch.start
                 pooled = self._pool(vectors.reshape(*window.grid, n_rows, -1))
@@ -56,14 +72,17 @@ class Scans:
         return result
 
     def importances(self) -> NDArray[np.float64]:
-        """A slot's gain is shared among the columns that it shows."""
+        """Return each column's fraction of the gain.
+
+        A slot's gain is divided equally among the columns that fill it as the window slides.
+        """
         totals = np.zeros(self.schema.n_columns)
         for scan in self.scans:
             window = scan.window
-            for grove in scan.groves:
-                # A slot may have a column for numbers and one for categories.
-                shares = grove.forest.gain_fractions(2 * window.n_slots).reshape(2, -1).sum(axis=0)
-                amounts = shares.repeat(window.n_places) / window.n_places
+            for each in scan.groves:
+                # A patch may have each slot twice, once for a number and once for a category.
+                gains = each.forest.gain_fractions(2 * window.n_slots).reshape(2, -1).sum(axis=0)
+                amounts = gains.repeat(window.n_places) / window.n_places
                 totals += np.bincount(window.columns.ravel(), amounts, len(totals))
         return totals / (totals.sum() or 1)
 
@@ -96,7 +115,7 @@ class Scans:
         return cls(schema, scans, state["pool_size"], known, state["is_held"])
 
     def _pool(self, vectors: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Average over all axes but the last two. The last pool along an axis may be short."""
+        """Average within pools along all axes but the last two. The last pool may be short."""
         for axis in range(vectors.ndim - 2 if self.pool_size > 1 else 0):
             lines = np.moveaxis(vectors, axis, 0)
             starts = range(0, len(lines), self.pool_size)

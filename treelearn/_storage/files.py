@@ -1,4 +1,4 @@
-"""The file that holds a saved estimator. ``doc/shipping.rst`` gives its format."""
+"""Write and read the file that holds a saved estimator. ``doc/format.rst`` specifies it."""
 
 import json
 import os
@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from treelearn._base import STATE_VERSION, TreeEstimator
+from treelearn._base import ATTRIBUTE_OF_KEY, STATE_VERSION, TreeEstimator
 from treelearn._data.errors import InputError, show
 from treelearn._storage.checks import check_estimator, check_packing
 from treelearn._storage.values import Reader, Writer
 
 _MAGIC = b"\x89treelearn\r\n"
-# The magic, the version, and the bytes of JSON and of arrays. A CRC-32 of all ends the file.
-_HEAD, _CHECKSUM = struct.Struct("<12sIQQ"), struct.Struct("<I")
+# The header holds the magic bytes, the version, and the sizes in bytes of the JSON and the arrays.
+# The file ends with the CRC-32 of everything before it.
+_HEADER, _CHECKSUM = struct.Struct("<12sIQQ"), struct.Struct("<I")
 MAX_JSON_BYTES, MAX_FILE_BYTES = 1 << 30, 1 << 36
-# What a sound file never raises, and a malformed one may.
-_SYMPTOMS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+# Reading a malformed file may raise any of these, and reading a valid one raises none.
+_READ_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -52,13 +53,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     writer = Writer()
     text = json.dumps(writer.write(model, "the model"), separators=(",", ":")).encode()
     _check_size(len(text), writer.n_bytes, "The model")
-    head = _HEAD.pack(_MAGIC, STATE_VERSION, len(text), writer.n_bytes)
+    header = _HEADER.pack(_MAGIC, STATE_VERSION, len(text), writer.n_bytes)
     arrays = [each.reshape(-1).view(np.uint8).data for each in writer.arrays]
-    parts: list[Any] = [head, text, *arrays]
+    parts: list[Any] = [header, text, *arrays]
+    # A temporary file is renamed over the target, so a failed write leaves the old file whole.
     target = Path(path).resolve()
-    draft, checksum = target.with_name(f".{secrets.token_hex(8)}.partial"), 0
+    temporary, checksum = target.with_name(f".{secrets.token_hex(8)}.partial"), 0
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             for part in parts:
                 file.write(part)
                 checksum = zlib.crc32(part, checksum)
@@ -66,12 +68,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             file.flush()
             os.fsync(file.fileno())
         if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -100,50 +102,54 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     name = repr(os.fspath(path))
     with Path(path).open("rb") as file:
-        head = file.read(_HEAD.size)
-        n_text, n_arrays = _read_head(head, os.fstat(file.fileno()).st_size, name)
-        body, ending = memoryview(file.read(n_text + n_arrays)), file.read(_CHECKSUM.size)
-    if ending != _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(head))):
+        header = file.read(_HEADER.size)
+        json_size, array_size = _read_header(header, os.fstat(file.fileno()).st_size, name)
+        body, checksum = memoryview(file.read(json_size + array_size)), file.read(_CHECKSUM.size)
+    if checksum != _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header))):
         raise ValueError(f"{name} is corrupt: its checksum does not match.")
     try:
-        reader = Reader(body[n_text:], partial(_restore, n_file_bytes=len(body)))
-        model = reader.read(json.loads(bytes(body[:n_text])))
+        reader = Reader(body[json_size:], partial(_restore, n_file_bytes=len(body)))
+        model = reader.read(json.loads(bytes(body[:json_size])))
         if not isinstance(model, TreeEstimator):
             raise ValueError("it holds no estimator")
-    except _SYMPTOMS as error:
+    except _READ_ERRORS as error:
         cause = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"{name} is not a valid treelearn model: {cause}") from error
     return model
 
 
-def _read_head(head: bytes, n_bytes: int, name: str) -> tuple[int, int]:
-    if not head or not _MAGIC.startswith(head[: len(_MAGIC)]):
+def _read_header(header: bytes, n_bytes: int, name: str) -> tuple[int, int]:
+    """Check the header of a file of `n_bytes`, and return the sizes of its JSON and its arrays."""
+    if not header or not _MAGIC.startswith(header[: len(_MAGIC)]):
         raise ValueError(f"{name} was not written by treelearn.save. A pickle needs pickle.load.")
-    if len(head) < _HEAD.size:
-        raise ValueError(f"{name} is truncated: it has only {len(head)} bytes.")
-    _, version, n_text, n_arrays = _HEAD.unpack(head)
+    if len(header) < _HEADER.size:
+        raise ValueError(f"{name} is truncated: it has only {len(header)} bytes.")
+    _, version, json_size, array_size = _HEADER.unpack(header)
     if version > STATE_VERSION:
         raise ValueError(
             f"{name} is in format {version}, but this treelearn reads formats up to "
             f"{STATE_VERSION}. Upgrade treelearn."
         )
-    _check_size(n_text, n_arrays, name)
-    if n_bytes != (n_due := _HEAD.size + n_text + n_arrays + _CHECKSUM.size):
-        state = "truncated" if n_bytes < n_due else "corrupt"
-        raise ValueError(f"{name} is {state}: it has {n_bytes:,} bytes in place of {n_due:,}.")
-    return n_text, n_arrays
+    _check_size(json_size, array_size, name)
+    if n_bytes != (expected := _HEADER.size + json_size + array_size + _CHECKSUM.size):
+        state = "truncated" if n_bytes < expected else "corrupt"
+        raise ValueError(f"{name} is {state}: it has {n_bytes:,} bytes in place of {expected:,}.")
+    return json_size, array_size
 
 
-def _check_size(n_text: int, n_arrays: int, owner: str) -> None:
-    if n_text > MAX_JSON_BYTES or n_text + n_arrays > MAX_FILE_BYTES:
+def _check_size(json_size: int, array_size: int, owner: str) -> None:
+    if json_size > MAX_JSON_BYTES or json_size + array_size > MAX_FILE_BYTES:
         raise ValueError(
-            f"{owner} is too large: {n_text:,} bytes of text and {n_arrays:,} of arrays. The "
+            f"{owner} is too large: {json_size:,} bytes of text and {array_size:,} of arrays. The "
             f"limits are {MAX_JSON_BYTES >> 30} GiB of text and {MAX_FILE_BYTES >> 30} GiB in all."
         )
 
 
 def _restore(cls: Any, state: dict[str, Any], n_file_bytes: int) -> Any:
-    for name in state["attributes"]:
+    """Build an estimator from a state that cannot be trusted, and check it."""
+    for key in state["attributes"]:
+        # A file may not hide a method or a property, or set the model without its checks.
+        name = ATTRIBUTE_OF_KEY.get(key, key)
         if hasattr(cls, name) or name in ("_model", "_labels"):
             raise ValueError(f"{cls.__name__} cannot be given the attribute {show(name)}")
     check_packing(state["model"], n_file_bytes)

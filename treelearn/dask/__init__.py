@@ -1,5 +1,11 @@
-"""Gradient boosting on tables that are spread over a Dask cluster."""
+"""Gradient boosting on tables that are spread over a Dask cluster.
 
+Start at `_estimators`, whose ``fit`` summarises the partitions (`_summary`) and then boosts
+(`_training`). The rows stay on the workers, where an actor (`_actor`) holds them as shards, and
+`_coordinator` places the shards and recovers lost ones.
+"""
+
+from treelearn._base import register_public_classes as _register_public_classes
 from treelearn._extras import import_extra
 
 for _module in ("distributed", "dask.array"):
@@ -12,4 +18,11 @@ from treelearn.dask._estimators import (  # noqa: E402
 
 __all__ = ["DaskHistGBDTClassifier", "DaskHistGBDTRegressor"]
 
-DaskHistGBDTClassifier.__module__ = DaskHistGBDTRegressor.__module__ = __name__
+
+# Pickles name this function, so it may never be renamed or moved.
+def _new_estimator(name: str) -> object:
+    """Return a blank estimator of a public class, to which pickle then gives its state."""
+    return object.__new__(globals()[name])
+
+
+_register_public_classes(__name__, [DaskHistGBDTClassifier, DaskHistGBDTRegressor])

@@ -1,0 +1,265 @@
+"""The stored keys are exactly those of format 1, and ``doc/format.rst`` names every one.
+
+A failure here means that the format has changed. A new key needs a place in this file and on that
+page, and a reader that copes with its absence. An existing key may not be renamed or removed.
+"""
+
+import functools
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zoo
+from sklearn.base import is_classifier
+
+import treelearn as tl
+from treelearn import _base
+from treelearn._model.forest import NodeKind
+from treelearn._model.packing import pack
+from treelearn._storage import values
+
+SPECIFICATION = Path(__file__).parents[2] / "doc" / "format.rst"
+
+#: For each family, the parameters that its classifier or its regressor has.
+PARAMETERS = {
+    "AdaBoost": """
+        categorical_features estimator learning_rate loss n_estimators n_jobs random_state verbose
+    """,
+    "C45": """
+        binary_splits categorical_features class_weight collapse confidence laplace max_depth
+        max_features mdl_correction min_samples_leaf min_samples_split missing pruning
+        random_state subtree_raising threshold validation_fraction
+    """,
+    "C50": """
+        categorical_features class_weight confidence cost_matrix early_stopping global_pruning
+        max_depth max_features min_samples_leaf min_samples_split missing n_estimators
+        random_state rules soft_thresholds subsets winnow
+    """,
+    "CART": """
+        categorical_features ccp_alpha class_weight criterion cv max_bins max_depth max_features
+        max_leaf_nodes min_impurity min_impurity_decrease min_samples_leaf min_samples_split
+        min_weight_fraction_leaf monotonic_cst random_state splitter
+    """,
+    "CatEncoder": """
+        categorical_features combinations counts cv n_permutations prior random_state scheme
+        smoothing target_type
+    """,
+    "DeepForest": """
+        categorical_features class_weight cv max_bins max_depth max_features max_layers
+        max_leaf_nodes min_samples_leaf min_samples_split min_weight_fraction_leaf
+        n_completely_random_forests n_estimators n_iter_no_change n_jobs n_random_forests
+        random_state tol verbose
+    """,
+    "ExtraTrees": """
+        bootstrap categorical_features ccp_alpha class_weight criterion max_bins max_depth
+        max_features max_leaf_nodes max_samples min_impurity_decrease min_samples_leaf
+        min_samples_split min_weight_fraction_leaf monotonic_cst n_estimators n_jobs
+        oob_importances oob_score random_state verbose voting warm_start
+    """,
+    "GBDT": """
+        categorical_features class_weight early_stopping huber_delta interaction_cst
+        l1_regularization l2_regularization learning_rate loss max_depth max_features
+        max_features_per_tree max_leaf_nodes min_child_weight min_samples_leaf min_split_gain
+        monotonic_cst n_estimators n_iter_no_change n_jobs quantile random_state sampling_method
+        scoring subsample tol tweedie_power validation_fraction verbose warm_start
+    """,
+    "HistGBDT": """
+        categorical_features categorical_method class_weight early_stopping grow_policy
+        huber_delta interaction_cst l1_regularization l2_regularization learning_rate loss
+        max_bins max_depth max_features max_features_per_tree max_leaf_nodes min_child_weight
+        min_samples_leaf min_split_gain monotonic_cst n_estimators n_iter_no_change n_jobs
+        quantile random_state sampling_method scoring subsample tol tweedie_power
+        validation_fraction verbose warm_start
+    """,
+    "ID3": """
+        categorical_features class_weight discretization max_bins max_depth max_features
+        min_samples_leaf min_samples_split random_state significance_level
+    """,
+    "MultiGrainedScanner": """
+        categorical_features cv input_shape max_bins max_depth max_features max_leaf_nodes
+        max_patches min_samples_leaf min_samples_split min_weight_fraction_leaf
+        n_completely_random_forests n_estimators n_jobs n_random_forests pool_size random_state
+        stride target_type verbose window_sizes
+    """,
+    "RGF": """
+        categorical_features class_weight correction_interval depth_penalty l2_regularization
+        learning_rate loss max_total_leaves min_samples_leaf n_jobs n_searched_trees n_sweeps
+        penalty search_l2_regularization verbose warm_start
+    """,
+    "RandomForest": """
+        bootstrap categorical_features ccp_alpha class_weight criterion max_bins max_depth
+        max_features max_leaf_nodes max_samples min_impurity_decrease min_samples_leaf
+        min_samples_split min_weight_fraction_leaf monotonic_cst n_estimators n_jobs
+        oob_importances oob_score random_state verbose voting warm_start
+    """,
+}
+_FOREST_ATTRIBUTES = """
+    _seed _bags n_outputs_ max_features_ oob_score_ oob_decision_function_ oob_prediction_
+    oob_importances_ oob_importances_std_
+"""
+_BOOSTER_ATTRIBUTES = "_seed n_estimators_ train_score_ validation_score_"
+COMMON_ATTRIBUTES = {"_categorical", "n_features_in_", "feature_names_in_"}
+#: For each family, the other attributes that a fit stores.
+ATTRIBUTES = {
+    "AdaBoost": "_seed _others estimator_ estimator_errors_",
+    "C45": "",
+    "C50": "support_ n_estimators_",
+    "CART": "ccp_alpha_ cv_results_ n_outputs_ max_features_",
+    "CatEncoder": "prior_",
+    "DeepForest": "n_layers_ validation_score_",
+    "ExtraTrees": _FOREST_ATTRIBUTES,
+    "GBDT": _BOOSTER_ATTRIBUTES,
+    "HistGBDT": f"{_BOOSTER_ATTRIBUTES} _mix _n_lookups settings_",
+    "ID3": "",
+    "MultiGrainedScanner": "window_sizes_",
+    "RGF": "_n_wanted n_estimators_ n_leaves_",
+    "RandomForest": _FOREST_ATTRIBUTES,
+}
+_COLUMN_KEYS = "index type kind time_zone values residuals"
+#: For each key that holds a dict or a list of dicts, the sets of keys that such a dict may have.
+NESTED_KEYS = {
+    "labels": ["classes"],
+    "model": [
+        "type schema forest base link combine smoothing costs tree_weights n_classes lookups",
+        "type schema rule_sets",
+        "type schema lookups",
+        "type schema layers known step shares_of_gain",
+        "type schema scans pool_size known is_held",
+    ],
+    "schema": ["n_columns names columns"],
+    "columns": [_COLUMN_KEYS, f"{_COLUMN_KEYS} texts declared_order"],
+    "forest": [
+        """
+        n_nodes first_output kind column threshold first_child n_children missing_child
+        default_child n_keys key key_child weight impurity gain value
+        """
+    ],
+    "lookups": ["parts keys means counts"],
+    "parts": ["column n_codes edges"],
+    "rule_sets": ["rules priors default"],
+    "rules": ["conditions label coverage errors vote"],
+    "layers": ["groves held_out"],
+    "groves": ["forest shares"],
+    "known": ["columns prints"],
+    "scans": ["window groves"],
+    "window": ["shape n_channels size stride"],
+    "cv_results_": ["ccp_alpha n_leaves mean_loss standard_error"],
+    "settings_": ["n_estimators learning_rate trees vector_leaves ordered"],
+    "trees": [
+        """
+        grow_policy max_depth max_leaf_nodes min_samples_leaf l2_regularization max_features
+        min_child_weight
+        """
+    ],
+}
+#: For each form of a packed array, an array that takes it, and its other keys.
+PACKED_FORMS = {
+    "repeated": (np.zeros(50), {"item", "count"}),
+    "narrow": (np.arange(50.0), {"items", "dtype"}),
+    "halves": (np.arange(50) / 2, {"items"}),
+    "table": (np.arange(50) % 3 / 7, {"items", "codes"}),
+}
+#: A class is given those of these that it has. They make it quick, and fill every optional key.
+OPTIONS = {
+    "n_estimators": 3,
+    "max_depth": 2,
+    "max_layers": 1,
+    "max_total_leaves": 8,
+    "window_sizes": [2],
+    "bootstrap": True,
+    "oob_score": True,
+    "oob_importances": True,
+    "categorical_method": "ordered",
+    "random_state": 0,
+}
+VARIANTS = {"C50": [{}, {"rules": True}], "CART": [{"ccp_alpha": "cv"}]}
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+
+
+def name_family(class_name):
+    return re.sub("Classifier|Regressor", "", class_name)
+
+
+@functools.cache
+def fit_states(family):
+    """Return the fitted state of each class and variant of a family."""
+    X, signal = zoo.make_table(200)
+    states = []
+    for name, cls in values.list_classes().items():
+        for variant in VARIANTS.get(family, [{}]) if name_family(name) == family else ():
+            model = cls()
+            options = {key: OPTIONS[key] for key in OPTIONS.keys() & model.get_params().keys()}
+            model.set_params(**options, **variant)
+            table = X if hasattr(model, "predict") else X[["size", "shop", "visits"]]
+            model.fit(table, signal > 2 if is_classifier(model) else signal)
+            states.append(model.__getstate__())
+    return states
+
+
+def list_dicts(value, key=None):
+    """Yield every dict within a value, with the key under which it stands."""
+    if isinstance(value, dict):
+        yield key, value
+        for inner_key, each in value.items():
+            yield from list_dicts(each, inner_key)
+    elif isinstance(value, list):
+        for each in value:
+            yield from list_dicts(each, key)
+
+
+def list_all_dicts():
+    return [pair for family in ATTRIBUTES for pair in list_dicts(fit_states(family))]
+
+
+@pytest.mark.parametrize("family", sorted(set(map(name_family, values.list_classes()))))
+def test_a_family_stores_exactly_its_attributes(family):
+    states = fit_states(family)
+    assert all(list(state) == ["version", "attributes", "model", "labels"] for state in states)
+    assert {state["version"] for state in states} == {1}
+    expected = COMMON_ATTRIBUTES | {*PARAMETERS[family].split(), *ATTRIBUTES[family].split()}
+    assert {key for state in states for key in state["attributes"]} == expected
+
+
+def test_the_nested_dicts_have_exactly_their_keys():
+    found = {
+        (key, frozenset(each)) for key, each in list_all_dicts() if key not in (None, "attributes")
+    }
+    assert found == {
+        (key, frozenset(each.split())) for key, options in NESTED_KEYS.items() for each in options
+    }
+
+
+@pytest.mark.parametrize("form", PACKED_FORMS)
+def test_a_packed_array_has_exactly_its_keys(form):
+    array, keys = PACKED_FORMS[form]
+    packed = pack(array)
+    assert (packed.pop("form"), packed.keys()) == (form, keys)
+
+
+def test_every_private_key_is_mapped_to_an_attribute():
+    keys = COMMON_ATTRIBUTES.union(*map(str.split, ATTRIBUTES.values()))
+    assert {key for key in keys if key.startswith("_")} == _base.ATTRIBUTE_OF_KEY.keys()
+
+
+def test_a_renamed_attribute_keeps_its_stored_key(monkeypatch, tmp_path):
+    model = tl.GBDTRegressor(1, random_state=7).fit([[0], [1]], [0, 1])
+    vars(model)["_renamed"] = vars(model).pop(_base.ATTRIBUTE_OF_KEY["_seed"])
+    monkeypatch.setitem(_base.ATTRIBUTE_OF_KEY, "_seed", "_renamed")
+    attributes = model.__getstate__()["attributes"]
+    assert (attributes["_seed"], "_renamed" in attributes) == (7, False)
+    tl.save(model, tmp_path / "model")
+    assert vars(tl.load(tmp_path / "model")).keys() == vars(model).keys()
+
+
+def test_the_specification_names_every_key_tag_and_literal():
+    names = {"estimator", "array", "form", *values._DECODERS, *NodeKind.__members__}
+    for form, (_, keys) in PACKED_FORMS.items():
+        names |= {f'"{form}"', *keys}
+    for key, each in list_all_dicts():
+        names |= each.keys()
+        if key in ("model", "columns"):
+            literals = [value for name, value in each.items() if name != "time_zone"]
+            names |= {f'"{value}"' for value in literals if isinstance(value, str)}
+    assert names - set(re.findall("``(.+?)``", SPECIFICATION.read_text())) == set()
