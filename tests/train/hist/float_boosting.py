@@ -1,11 +1,11 @@
-"""Plain boosting with float sums, slowly, on columns of few distinct values."""
+"""A slow reference booster with float sums, for columns of few distinct values."""
 
 import numpy as np
 from scipy.special import expit
 
 
 def boost(X, y, weights, *, is_logistic, n_rounds, max_leaves, min_leaf=20, l1=0.0, l2=0.0):
-    """The training rows' scores."""
+    """Boost for some rounds, and return the raw scores of the training rows."""
     mean = np.average(y, weights=weights)
     scores = np.full(len(y), np.log(mean / (1 - mean)) if is_logistic else mean)
     codes = [np.unique(column, return_inverse=True)[1] for column in X.T]

@@ -1,4 +1,4 @@
-"""Exact boosting against float sums over every cut, and against XGBoost."""
+"""Compare exact boosting with a search of every cut, and with XGBoost."""
 
 import numpy as np
 import pytest
@@ -20,13 +20,15 @@ def make_table(n_rows, has_missing, seed=0):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
-@pytest.mark.parametrize("is_rough", [False, True], ids=["complete", "gaps-and-weights"])
+@pytest.mark.parametrize(
+    "has_missing_and_weights", [False, True], ids=["complete", "missing-and-weights"]
+)
 @pytest.mark.parametrize(("l1", "gamma"), [(0, 0), (0.5, 1)])
-def test_it_predicts_as_xgboost(n_classes, is_rough, l1, gamma):
+def test_it_predicts_as_xgboost(n_classes, has_missing_and_weights, l1, gamma):
     xgboost = pytest.importorskip("xgboost")
-    rng, X, signal = make_table(4000, is_rough)
+    rng, X, signal = make_table(4000, has_missing_and_weights)
     y = np.digitize(signal, [1] if n_classes == 2 else [0, 1, 2]) if n_classes else signal
-    weights = rng.uniform(0.5, 2, 3000).astype(np.float32) if is_rough else None
+    weights = rng.uniform(0.5, 2, 3000).astype(np.float32) if has_missing_and_weights else None
     ours = (GBDTClassifier if n_classes else GBDTRegressor)(
         12, l1_regularization=l1, min_split_gain=gamma
     ).fit(X[:3000], y[:3000], weights)
@@ -96,7 +98,7 @@ def test_one_column_of_many_values_among_flags(n_flags):
         assert_allclose(exact.predict(X), binned.predict(X), atol=1e-9)
 
 
-def test_values_closer_than_float32_are_parted():
+def test_values_closer_than_float32_are_separated():
     x = 1 + np.arange(600)[:, None] * 2.0**-52
     model = GBDTRegressor(1, learning_rate=1, l2_regularization=0).fit(x, np.arange(600) >= 301)
     assert_allclose(model.predict(x), np.arange(600) >= 301, atol=1e-6)

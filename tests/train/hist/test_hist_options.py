@@ -1,4 +1,4 @@
-"""Tree shape, sampling, categories and threads."""
+"""Test the histogram grower's growth policies, limits, sampling, categories and threads."""
 
 import functools
 
@@ -14,8 +14,8 @@ from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble import _boosting
 
 
-def make_mixed(n_rows):
-    """Narrow, wide, mostly zero and partly missing columns. The last two are categorical."""
+def make_table(n_rows):
+    """Return dense and mostly zero columns with missing values. The last two are categorical."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 26))
     X[:, 10:24] *= rng.random((n_rows, 14)) < 0.04
@@ -34,7 +34,7 @@ def assert_identical(first, second):
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("is_sampled", [False, True])
 def test_threads_change_no_bit(n_classes, is_sampled):
-    X, y = make_mixed(40_000)
+    X, y = make_table(40_000)
     cls = HistGBDTClassifier if n_classes else HistGBDTRegressor
     y = np.digitize(y, [0, 1.5][: n_classes - 1]) if n_classes else y
     options = {"subsample": 0.7, "max_features": 0.5} if is_sampled else {}
@@ -52,7 +52,7 @@ def test_threads_change_no_bit(n_classes, is_sampled):
 
 @pytest.mark.parametrize("options", [{}, {"subsample": 0.5, "max_features": 0.4}], ids=str)
 def test_layout_and_histogram_memory_change_no_bit(options, monkeypatch):
-    X, y = make_mixed(8000)
+    X, y = make_table(8000)
     make = functools.partial(
         HistGBDTRegressor, 5, categorical_features=[24, 25], random_state=0, **options
     )
@@ -61,7 +61,7 @@ def test_layout_and_histogram_memory_change_no_bit(options, monkeypatch):
     tight = functools.partial(_boosting.HistSettings, max_histogram_bytes=1)
     monkeypatch.setattr(_boosting, "HistSettings", tight)
     assert_identical(make().fit(X, y), dense)
-    # The scores kept during training are those that the trees predict.
+    # The raw scores kept during training are those that the trees predict.
     plain = make(categorical_method="partition").fit(X, y)
     assert -plain.train_score_[-1] == pytest.approx(mean_squared_error(y, plain.predict(X)) / 2)
 
@@ -85,7 +85,7 @@ def test_growth_policies():
 
 
 def test_limits_on_leaves_and_splits_are_tight():
-    X, y = make_mixed(3000)
+    X, y = make_table(3000)
     fit = lambda **limit: HistGBDTRegressor(3, max_leaf_nodes=None, **limit).fit(X, y)._model.forest  # noqa: E731
     assert fit(min_samples_leaf=37).weight.min() == 37
     assert fit(min_samples_leaf=0.02).weight.min() == 60
@@ -95,20 +95,20 @@ def test_limits_on_leaves_and_splits_are_tight():
     assert 30 < nodes.gain[~nodes.is_leaf].min() < 33
 
 
-def test_gain_is_the_fall_in_squared_error():
-    X, y = make_mixed(1000)
+def test_gain_is_the_decrease_in_squared_error():
+    X, y = make_table(1000)
     model = HistGBDTRegressor(1, learning_rate=1).fit(X, 1e6 * y)
-    fall = 2 * len(y) * np.diff(model.train_score_)[0]
-    assert model._model.forest.gain.sum() == pytest.approx(fall)
+    decrease = 2 * len(y) * np.diff(model.train_score_)[0]
+    assert model._model.forest.gain.sum() == pytest.approx(decrease)
 
 
-def test_sampling_takes_its_share_and_follows_the_seed():
-    X, y = make_mixed(4000)
+def test_sampling_takes_its_fraction_and_follows_the_seed():
+    X, y = make_table(4000)
     first, again, other = (
         HistGBDTRegressor(20, subsample=0.3, random_state=seed).fit(X, y) for seed in (0, 0, 1)
     )
     assert_identical(first, again)
-    # A leaf needs 20 drawn rows, and counts the others too.
+    # The minimum counts only in-bag rows, but the weight of a leaf counts all its rows.
     nodes = (
         clone(first).set_params(max_leaf_nodes=None, min_samples_leaf=200).fit(X, y)._model.forest
     )
@@ -176,7 +176,7 @@ def test_a_flag_that_the_sample_misses_is_still_used(form, usual):
 
 
 def test_warm_start_refuses_other_categorical_features():
-    X, y = make_mixed(200)
+    X, y = make_table(200)
     model = HistGBDTRegressor(n_estimators=2, warm_start=True).fit(X, y)
     with pytest.raises(ValueError, match=r"categorical_features must stay.*'from_dtype'"):
         model.set_params(n_estimators=4, categorical_features=[24]).fit(X, y)

@@ -1,4 +1,4 @@
-"""Integer histograms against float sums, and against scikit-learn's booster."""
+"""Compare integer histograms with float sums, and with scikit-learn's booster."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from treelearn import HistGBDTClassifier, HistGBDTRegressor
 
 
 def make_table(n_rows, n_columns=5, seed=0):
-    """Every value gets a bin of its own, so that binning is no source of difference."""
+    """Return a table in which every value gets its own bin, so that binning changes nothing."""
     rng = np.random.default_rng(seed)
     X = np.round(rng.normal(size=(n_rows, n_columns)) * 8) / 8
     return rng, X, X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, -1]
@@ -46,13 +46,13 @@ def test_penalties_weights_and_missing_values(is_logistic, l1, l2):
 
 
 @pytest.mark.parametrize("n_columns", [3, 8, 9, 14, 23, 28, 32, 39, 66])
-def test_every_shape_of_panel(n_columns):
+def test_every_panel_width(n_columns):
     rng, X, _ = make_table(2500, n_columns)
     assert_allclose(*fit_both(X, np.sin(X) @ rng.uniform(0.8, 1, n_columns)), atol=1e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
-def test_listed_columns_and_wide_bins(form):
+def test_sparse_columns_and_wide_bins(form):
     rng, X, _ = make_table(3000, 20)
     X[:, 0] = rng.integers(-300, 300, 3000)
     X[:, 3:] *= rng.random((3000, 17)) < 0.06

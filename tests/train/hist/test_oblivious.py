@@ -1,4 +1,4 @@
-"""Oblivious trees and vector leaves against slow, obvious versions."""
+"""Compare oblivious trees and vector leaves with slow, obvious versions."""
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,9 @@ def oblivious(n_rounds=4, **parameters):
 def boost_slowly(X, y, weights, depth, n_rounds):
     def score(leaves):
         sizes = np.bincount(leaves, weights)
-        return (np.bincount(leaves, pulls) ** 2 / np.where(sizes, sizes, 1)).sum()
+        return (np.bincount(leaves, residuals) ** 2 / np.where(sizes, sizes, 1)).sum()
 
-    tests = [
+    splits = [
         np.where(np.isnan(column), side, column > cut)
         for column in X.T
         for side in (0, 1)
@@ -34,16 +34,18 @@ def boost_slowly(X, y, weights, depth, n_rounds):
     ]
     scores = np.full(len(y), np.average(y, weights=weights))
     for _ in range(n_rounds):
-        leaves, pulls = np.zeros(len(y), int), (y - scores) * weights
+        leaves, residuals = np.zeros(len(y), int), (y - scores) * weights
         for _ in range(depth):
-            leaves = max((2 * leaves + test for test in tests), key=score)
-        scores += 0.1 * np.bincount(leaves, pulls)[leaves] / np.bincount(leaves, weights)[leaves]
+            leaves = max((2 * leaves + split for split in splits), key=score)
+        scores += (
+            0.1 * np.bincount(leaves, residuals)[leaves] / np.bincount(leaves, weights)[leaves]
+        )
     return scores
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 @pytest.mark.parametrize("depth", [1, 3, 5])
-def test_each_category_takes_the_best_test_for_all_its_leaves(depth, form):
+def test_each_depth_takes_the_best_split_for_all_its_leaves(depth, form):
     rng, X, y = make_table()
     X[rng.random(X.shape) < [0.2, 0, 0.05, 0, 0]] = np.nan
     weights = rng.integers(1, 4, len(y)).astype(float)
@@ -87,10 +89,10 @@ def test_a_vector_leaf_is_a_newton_step_in_each_class():
     stages, leaves = list(model.staged_decision_function(X)), model.apply(X)
     assert leaves.shape == (len(y), model.n_estimators_)
     for number in (1, 2, 3):
-        shares, leaf_of = softmax(stages[number - 1], axis=1), leaves[:, number]
-        for label, share in enumerate(shares.T):
-            pull = np.bincount(leaf_of, weights * ((y == label) - share))[leaf_of]
-            curve = np.bincount(leaf_of, weights * share * (1 - share) * 4 / 3)[leaf_of]
+        probabilities, leaf_of = softmax(stages[number - 1], axis=1), leaves[:, number]
+        for label, p in enumerate(probabilities.T):
+            residual_sum = np.bincount(leaf_of, weights * ((y == label) - p))[leaf_of]
+            hessian_sum = np.bincount(leaf_of, weights * p * (1 - p) * 4 / 3)[leaf_of]
             step = (stages[number] - stages[number - 1])[:, label]
-            assert_allclose(step, 0.3 * pull / (curve + 2), atol=1e-5)
+            assert_allclose(step, 0.3 * residual_sum / (hessian_sum + 2), atol=1e-5)
     assert_array_equal(model.predict(X[:5]), model.predict(X)[:5])

@@ -1,4 +1,4 @@
-"""Bundles, ceilings and deferred panels change the speed and nothing else."""
+"""Bundles, gain bounds and deferred panels change the speed and nothing else."""
 
 import functools
 

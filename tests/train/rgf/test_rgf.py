@@ -1,4 +1,4 @@
-"""Regularized greedy forests against rgf_python, and their penalties against the definitions."""
+"""Compare regularized greedy forests with rgf_python, and their penalties with the definitions."""
 
 import numpy as np
 import pytest
@@ -86,27 +86,27 @@ def test_the_defaults_are_the_peers_on_three_classes(peer):
 def test_the_penalty_is_its_definition(penalty):
     tree, splits = OpenTree(Penalty(penalty, 1.5), 0), [0, 2, 3, 1]
     for node in splits:
-        tree._branch(node)
+        tree._add_children(node)
     values, factors = np.random.default_rng(0).normal(size=9), 1.5 ** np.array(tree.depths)
 
-    def price(inner):
+    def node_penalty(inner):
         values[splits] = inner
         return factors @ (values - np.r_[0, values[splits].repeat(2)]) ** 2 / 2
 
     if penalty == "l2":
         expected = factors[tree.leaves] @ values[tree.leaves] ** 2 / 2
     elif penalty == "min_penalty":
-        expected = minimize(price, np.zeros(4)).fun
+        expected = minimize(node_penalty, np.zeros(4)).fun
     else:
         for order, node in reversed(list(enumerate(splits))):
             values[node] = values[2 * order + 1 : 2 * order + 3].mean()
-        expected = price(values[splits])
+        expected = node_penalty(values[splits])
     matrix = np.diag(tree.matrix) if penalty == "l2" else tree.matrix
     assert values[tree.leaves] @ matrix @ values[tree.leaves] / 2 == pytest.approx(expected)
 
 
 @each_penalty
-def test_a_warm_start_keeps_the_tests_and_lowers_the_error(penalty):
+def test_a_warm_start_keeps_the_splits_and_lowers_the_error(penalty):
     X, y = make_table()
     model = RGFRegressor(40, penalty=penalty, warm_start=True).fit(X, y)
     leaves, score = model.apply(X), model.score(X, y)

@@ -1,12 +1,14 @@
+# This file declares bin_stats.h, which explains the structs, and adds small helpers for them.
+
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 cdef extern from "treelearn/_train/hist/bin_stats.h" nogil:
-    const double NOISE "TL_NOISE"
+    const double GAIN_TOLERANCE "TL_GAIN_TOLERANCE"
 
-    ctypedef struct Cell "TlCell":
+    ctypedef struct Stats "TlStats":
         int64_t gradient
-        uint64_t mass
+        uint64_t hessian_size
 
     ctypedef struct Scales "TlScales":
         double gradient_scale
@@ -19,8 +21,8 @@ cdef extern from "treelearn/_train/hist/bin_stats.h" nogil:
         int64_t min_hessian
         int64_t min_size
         int size_bits
-        double unsplit
-        bint is_plain
+        double parent_score
+        bint is_unconstrained
         int direction
         double lowest
         double highest
@@ -30,50 +32,53 @@ cdef extern from "treelearn/_train/hist/bin_stats.h" nogil:
     void sum_magnitudes "tl_sum_magnitudes"(
         const float* values, const double* weights, Py_ssize_t n, double* total
     )
-    void make_cells "tl_make_cells"(
+    void quantize_rows "tl_quantize_rows"(
         const float* gradients, const float* hessians, const double* weights,
-        const uint32_t* sizes, Py_ssize_t n, Scales scales, Cell* cells, Cell* total
+        const uint32_t* sizes, Py_ssize_t n, Scales scales, Stats* stats, Stats* total
     )
-    void accumulate "tl_accumulate"(Cell* cells, Cell* parent, Py_ssize_t n)
-    double best_value "tl_best_value"(double gradient, double curvature, const SplitParams* rules)
+    void accumulate "tl_accumulate"(Stats* stats, Stats* parent, Py_ssize_t n)
+    double best_value "tl_best_value"(double gradient, double curvature, const SplitParams* params)
     double score_at "tl_score_at"(double value, double gradient, double curvature, double l1)
     void add_gains "tl_add_gains"(
-        const Cell* cuts, Py_ssize_t n, Cell extra, Cell total, const SplitParams* rules,
+        const Stats* cuts, Py_ssize_t n, Stats extra, Stats total, const SplitParams* params,
         double* gains, double* highest
     )
     void score_cuts "tl_score_cuts"(
-        const Cell* cuts, Py_ssize_t n, Cell extra, Cell total, const SplitParams* rules,
+        const Stats* cuts, Py_ssize_t n, Stats extra, Stats total, const SplitParams* params,
         double* ratings, double* highest
     )
 
 
-cdef inline Cell plus(Cell first, Cell second) noexcept nogil:
-    return Cell(first.gradient + second.gradient, first.mass + second.mass)
+cdef inline Stats plus(Stats first, Stats second) noexcept nogil:
+    return Stats(first.gradient + second.gradient, first.hessian_size + second.hessian_size)
 
 
-cdef inline Cell minus(Cell first, Cell second) noexcept nogil:
-    return Cell(first.gradient - second.gradient, first.mass - second.mass)
+cdef inline Stats minus(Stats first, Stats second) noexcept nogil:
+    return Stats(first.gradient - second.gradient, first.hessian_size - second.hessian_size)
 
 
-cdef inline int64_t hessian_of(Cell cell, int size_bits) noexcept nogil:
-    return cell.mass >> size_bits
+cdef inline int64_t hessian_of(Stats stats, int size_bits) noexcept nogil:
+    return stats.hessian_size >> size_bits
 
 
-cdef inline int64_t size_of(Cell cell, int size_bits) noexcept nogil:
-    return cell.mass & ((<uint64_t>1 << size_bits) - 1)
+cdef inline int64_t size_of(Stats stats, int size_bits) noexcept nogil:
+    return stats.hessian_size & ((<uint64_t>1 << size_bits) - 1)
 
 
-cdef inline bint is_equal(Cell first, Cell second) noexcept nogil:
-    return first.mass == second.mass and first.gradient == second.gradient
+cdef inline bint is_equal(Stats first, Stats second) noexcept nogil:
+    return first.hessian_size == second.hessian_size and first.gradient == second.gradient
 
 
-cdef inline double curvature_of(Cell cell, const SplitParams* rules) noexcept nogil:
-    return hessian_of(cell, rules.size_bits) + rules.l2
+cdef inline double curvature_of(Stats stats, const SplitParams* params) noexcept nogil:
+    """Return the hessian plus the L2 penalty."""
+    return hessian_of(stats, params.size_bits) + params.l2
 
 
-cdef inline double value_of(Cell cell, const SplitParams* rules) noexcept nogil:
-    return best_value(cell.gradient + rules.offset, curvature_of(cell, rules), rules)
+cdef inline double value_of(Stats stats, const SplitParams* params) noexcept nogil:
+    """Return the best value for a node with these stats."""
+    return best_value(stats.gradient + params.offset, curvature_of(stats, params), params)
 
 
-cdef inline double gain_of(double rating, const SplitParams* rules) noexcept nogil:
-    return rating - rules.unsplit if rules.is_plain else rating
+cdef inline double gain_of(double rating, const SplitParams* params) noexcept nogil:
+    """Convert a rating from `score_cuts` to a gain."""
+    return rating - params.parent_score if params.is_unconstrained else rating

@@ -3,12 +3,14 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from treelearn._runtime.memory cimport Arena
 
 cdef enum:
+    # A panel has at most this many columns.
     PANEL_WIDTH = 32
+    # A panel's rows are padded to a multiple of this many bytes.
     BLOCK_WIDTH = 8
     BYTE_VALUES = 256
 
 
-# The fields of `BinScheme`.
+# This is a C view of `BinScheme` in bins.py, which explains the fields.
 cdef struct Scheme:
     Py_ssize_t n_columns
     const int32_t* n_categories
@@ -19,14 +21,14 @@ cdef struct Scheme:
     const int64_t* category_start
 
 
-# A CSR or CSC array of places in a histogram. `start` is NULL if there is none.
-cdef struct Listing:
+# This is a C view of `SparseBins` in bundles.py. `start` is NULL if the array is absent.
+cdef struct SparseBins:
     const int64_t* start
     const uint32_t* indices
-    const uint32_t* places
+    const uint32_t* global_bins
 
 
-# The fields of `BinnedTable`.
+# This is a C view of `BinnedTable` in bins.py, including its `Bundles`.
 cdef struct Binned:
     Py_ssize_t n_rows, n_panel_columns, n_bundles
     Scheme scheme
@@ -34,26 +36,27 @@ cdef struct Binned:
     const int32_t* panel_columns
     const uint8_t* bundles
     const int64_t* bundle_start
-    const uint32_t* bundle_places
-    Listing by_row
-    Listing by_column
-    const int32_t* common
+    const uint32_t* bundle_bins
+    SparseBins by_row
+    SparseBins by_column
+    const int32_t* default_bin
     const uint8_t* codes
     const int64_t* code_start
 
 
 cdef Binned view_binned(table, Arena arena) except *
-cdef Listing view_listing(listing, Arena arena) except *
+cdef SparseBins view_sparse_bins(sparse_bins, Arena arena) except *
 
 
 cdef inline Py_ssize_t panel_stride(Py_ssize_t n_columns) noexcept nogil:
-    """The bytes in a row of the first panel of so many columns."""
+    """Return the bytes per row of the next panel, when `n_columns` columns remain to be stored."""
     return min(<Py_ssize_t>PANEL_WIDTH, (n_columns + BLOCK_WIDTH - 1) // BLOCK_WIDTH * BLOCK_WIDTH)
 
 
 cdef inline Py_ssize_t count_below(
     const uint32_t* items, Py_ssize_t n, int64_t limit
 ) noexcept nogil:
+    """Return how many of the sorted items are below `limit`, by a branch-free binary search."""
     cdef Py_ssize_t half, low = 0
     while n > 1:
         half = n // 2

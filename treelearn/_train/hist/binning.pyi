@@ -24,6 +24,6 @@ def list_entries(
     scheme: BinScheme,
     codes: NDArray[np.uint8],
     code_start: NDArray[np.int64],
-    common: NDArray[np.int32],
+    default_bin: NDArray[np.int32],
     n_rows: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.uint32]]: ...

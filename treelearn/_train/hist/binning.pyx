@@ -1,4 +1,9 @@
-"""The loops over rows that make a `BinnedTable`."""
+"""The loops over rows that build a `BinnedTable`.
+
+A dense table is read in tiles of rows, and each value's bin number, its *code*, is written column
+by column. Codes are then copied into panels, or into a CSC array if the column is stored sparsely.
+A sparse table keeps its CSC structure, and each entry's value is replaced by its global bin.
+"""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
@@ -13,6 +18,7 @@ import numpy as np
 cdef enum:
     MIN_TILE_ROWS = 32
     MAX_TILE_ROWS = 512
+    # This many evenly spaced rows are read to find a column's most frequent bin.
     N_SAMPLES = 256
 
 
@@ -28,13 +34,13 @@ cdef Scheme view_scheme(scheme, Arena arena) except *:
     )
 
 
-cdef Listing view_listing(listing, Arena arena) except *:
-    if listing is None:
-        return Listing(NULL, NULL, NULL)
-    return Listing(
-        <const int64_t*>arena.keep(listing.start),
-        <const uint32_t*>arena.keep(listing.indices),
-        <const uint32_t*>arena.keep(listing.places),
+cdef SparseBins view_sparse_bins(sparse_bins, Arena arena) except *:
+    if sparse_bins is None:
+        return SparseBins(NULL, NULL, NULL)
+    return SparseBins(
+        <const int64_t*>arena.keep(sparse_bins.start),
+        <const uint32_t*>arena.keep(sparse_bins.indices),
+        <const uint32_t*>arena.keep(sparse_bins.global_bins),
     )
 
 
@@ -48,9 +54,9 @@ cdef Binned view_binned(table, Arena arena) except *:
         <const int32_t*>arena.keep(table.panel_columns),
         <const uint8_t*>arena.keep(table.bundles.panels),
         <const int64_t*>arena.keep(table.bundles.start),
-        <const uint32_t*>arena.keep(table.bundles.places),
-        view_listing(table.by_row, arena),
-        view_listing(table.by_column, arena),
+        <const uint32_t*>arena.keep(table.bundles.global_bins),
+        view_sparse_bins(table.by_row, arena),
+        view_sparse_bins(table.by_column, arena),
         <const int32_t*>arena.keep(table.common),
         <const uint8_t*>arena.keep(table.codes),
         <const int64_t*>arena.keep(table.code_start),
@@ -58,7 +64,7 @@ cdef Binned view_binned(table, Arena arena) except *:
 
 
 def place_edges(ranks, const int64_t[::1] bin_start, double[::1] edges):
-    """Put an edge midway between each two bins of the numeric columns."""
+    """Put an edge midway between each two neighbouring bins of every numeric column."""
     cdef const int32_t[::1] n_categories = ranks.n_categories, n_ranks = ranks.n_ranks
     cdef const int64_t[::1] value_start = ranks.value_start
     cdef const double[::1] lowest = ranks.lowest, highest = ranks.highest
@@ -71,7 +77,8 @@ def place_edges(ranks, const int64_t[::1] bin_start, double[::1] edges):
             )
 
 
-cdef EdgeTrees plant_trees(scheme, Arena arena) except *:
+cdef EdgeTrees make_edge_trees(scheme, Arena arena) except *:
+    """Arrange each numeric column's edges for a fast binary search."""
     n_edges = (scheme.n_bins - 1) * (scheme.n_categories < 0)
     return plant_edge_trees(scheme.edges, scheme.bin_start, n_edges, arena)
 
@@ -80,6 +87,7 @@ cdef inline void find_bins(
     const Scheme* scheme, const EdgeTrees* trees, Py_ssize_t column, const double* values,
     Py_ssize_t n, uint32_t* bins
 ) noexcept nogil:
+    """Write the bin of each of a column's values. NaN gets the bin for missing values."""
     cdef uint32_t missing = scheme.n_bins[column]
     cdef const uint32_t* bin_of_category = scheme.bin_of_category + scheme.category_start[column]
     cdef Py_ssize_t at
@@ -91,6 +99,7 @@ cdef inline void find_bins(
 
 
 cdef inline uint32_t code_at(const uint8_t* codes, bint is_wide, Py_ssize_t row) noexcept nogil:
+    """Return a row's code. A wide column takes four bytes a row, and any other takes one."""
     return (<const uint32_t*>codes)[row] if is_wide else codes[row]
 
 
@@ -103,6 +112,7 @@ cdef struct ColumnJob:
 
 
 cdef void code_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    """Write the codes of one tile of rows."""
     cdef ColumnJob* job = <ColumnJob*>context
     cdef const double* values = (<TileReader>job.reader).load(tile, thread)
     cdef Py_ssize_t column, row, n_rows = (<TileReader>job.reader).rows_in(tile)
@@ -121,20 +131,28 @@ cdef void code_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
 
 
 def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
-    """Fill `codes`. Returns each column's commonest bin and the others' share, from a sample."""
+    """Fill `codes` with the bins of a dense table.
+
+    Return each column's most frequent bin and the fraction of rows in its other bins. Both are
+    estimated from a sample.
+    """
     cdef TileReader reader = TileReader(
-        table, np.arange(table.n_columns, dtype=np.int32), thread_pool.size, MIN_TILE_ROWS, MAX_TILE_ROWS
+        table, np.arange(table.n_columns, dtype=np.int32), thread_pool.size, MIN_TILE_ROWS,
+        MAX_TILE_ROWS
     )
     cdef Arena arena = reader.arena
     cdef ColumnJob job = ColumnJob(
-        view_scheme(scheme, arena), plant_trees(scheme, arena), <void*>reader,
+        view_scheme(scheme, arena), make_edge_trees(scheme, arena), <void*>reader,
         <uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(code_start)
     )
-    thread_pool.run_interruptibly(reader.count_tiles(), code_tile, &job, reader.tile_rows * reader.n_slots)
+    thread_pool.run_interruptibly(
+        reader.count_tiles(), code_tile, &job, reader.tile_rows * reader.n_slots
+    )
 
-    common, uncommon_share = np.zeros(table.n_columns, np.int32), np.empty(table.n_columns)
-    cdef int32_t[::1] commonest = common, counts = np.empty(scheme.n_bins.max() + 1, np.int32)
-    cdef double[::1] shares = uncommon_share
+    default_bin, other_fraction = np.zeros(table.n_columns, np.int32), np.empty(table.n_columns)
+    cdef int32_t[::1] most_frequent = default_bin
+    cdef int32_t[::1] counts = np.empty(scheme.n_bins.max() + 1, np.int32)
+    cdef double[::1] fractions = other_fraction
     cdef Py_ssize_t column, sample, code, n_samples = min(<Py_ssize_t>N_SAMPLES, reader.n_rows)
     for column in range(job.scheme.n_columns):
         counts[:job.scheme.n_bins[column] + 1] = 0
@@ -144,46 +162,52 @@ def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
                 sample * reader.n_rows // n_samples
             )
             counts[code] += 1
-            if counts[code] > counts[commonest[column]]:
-                commonest[column] = code
-        shares[column] = 1 - <double>counts[commonest[column]] / n_samples
-    return common, uncommon_share
+            if counts[code] > counts[most_frequent[column]]:
+                most_frequent[column] = code
+        fractions[column] = 1 - <double>counts[most_frequent[column]] / n_samples
+    return default_bin, other_fraction
 
 
 cdef struct EntryJob:
     Scheme scheme
     EdgeTrees trees
     Entries entries
-    uint32_t* places
-    uint32_t* common
+    uint32_t* global_bins
+    uint32_t* default_bin
 
 
-cdef void code_some_entries(void* context, Py_ssize_t column, int thread) noexcept nogil:
+cdef void code_column_entries(void* context, Py_ssize_t column, int thread) noexcept nogil:
+    """Find one sparse column's default bin and the global bin of each of its entries."""
     cdef EntryJob* job = <EntryJob*>context
     cdef Py_ssize_t at, n, start = job.entries.line_start[column]
     cdef double values[MAX_TILE_ROWS]
-    find_bins(&job.scheme, &job.trees, column, job.entries.fill + column, 1, job.common + column)
+    find_bins(
+        &job.scheme, &job.trees, column, job.entries.fill + column, 1, job.default_bin + column
+    )
     while start < job.entries.line_start[column + 1]:
         n = min(<Py_ssize_t>MAX_TILE_ROWS, job.entries.line_start[column + 1] - start)
         for at in range(n):
             values[at] = entry_value(&job.entries, start + at)
-        find_bins(&job.scheme, &job.trees, column, values, n, job.places + start)
+        find_bins(&job.scheme, &job.trees, column, values, n, job.global_bins + start)
         for at in range(n):
-            job.places[start + at] += job.scheme.bin_start[column]
+            job.global_bins[start + at] += job.scheme.bin_start[column]
         start += n
 
 
 def code_entries(scheme, table, ThreadPool thread_pool):
-    """Each entry of a CSC table as a place in a histogram, and the bin of the absent ones."""
+    """Return the global bin of each entry of a CSC table, and each column's default bin."""
     cdef Arena arena = Arena()
-    places, common = np.empty(table.matrix.nnz, np.uint32), np.empty(table.n_columns, np.int32)
+    global_bins = np.empty(table.matrix.nnz, np.uint32)
+    default_bin = np.empty(table.n_columns, np.int32)
     cdef EntryJob job = EntryJob(
-        view_scheme(scheme, arena), plant_trees(scheme, arena),
-        view_entries(table.matrix, table.fill, arena), <uint32_t*>arena.keep(places),
-        <uint32_t*>arena.keep(common)
+        view_scheme(scheme, arena), make_edge_trees(scheme, arena),
+        view_entries(table.matrix, table.fill, arena), <uint32_t*>arena.keep(global_bins),
+        <uint32_t*>arena.keep(default_bin)
     )
-    thread_pool.run_interruptibly(len(common), code_some_entries, &job, len(places) // len(common) + 1)
-    return places, common
+    thread_pool.run_interruptibly(
+        len(default_bin), code_column_entries, &job, len(global_bins) // len(default_bin) + 1
+    )
+    return global_bins, default_bin
 
 
 cdef struct PanelJob:
@@ -194,6 +218,7 @@ cdef struct PanelJob:
 
 
 cdef void pack_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    """Copy one tile of rows from the columns of codes into the panels."""
     cdef PanelJob job = (<PanelJob*>context)[0]
     cdef Py_ssize_t column, first, stride, row, start = tile * MAX_TILE_ROWS
     cdef const uint8_t* codes
@@ -207,43 +232,48 @@ cdef void pack_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
 
 
 def pack_panels(codes, starts, Py_ssize_t n_rows, ThreadPool thread_pool):
-    """Copy the byte columns that begin at `starts` into panels, one after another."""
+    """Copy the one-byte columns that begin at `starts` into consecutive panels."""
     cdef Arena arena = Arena()
     cdef Py_ssize_t n_columns = len(starts)
     cdef Py_ssize_t size = n_rows * ((n_columns + BLOCK_WIDTH - 1) // BLOCK_WIDTH * BLOCK_WIDTH)
-    # Aligned rows never straddle two cache lines.
-    room = np.zeros(size + 2 * PANEL_WIDTH, np.uint8)
-    panels = room[(0 - <size_t>arena.keep(room)) % PANEL_WIDTH:]
+    # The panels are aligned, so that a row of 32 bytes never straddles two cache lines.
+    buffer = np.zeros(size + 2 * PANEL_WIDTH, np.uint8)
+    panels = buffer[(0 - <size_t>arena.keep(buffer)) % PANEL_WIDTH:]
     cdef PanelJob job = PanelJob(
         <const uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(starts), n_rows, n_columns,
         <uint8_t*>arena.keep(panels)
     )
-    thread_pool.run_interruptibly(n_rows // MAX_TILE_ROWS + 1, pack_tile, &job, MAX_TILE_ROWS * n_columns)
+    thread_pool.run_interruptibly(
+        n_rows // MAX_TILE_ROWS + 1, pack_tile, &job, MAX_TILE_ROWS * n_columns
+    )
     return panels
 
 
 def list_entries(
-    scheme, const uint8_t[::1] codes, const int64_t[::1] code_start, const int32_t[::1] common,
+    scheme, const uint8_t[::1] codes, const int64_t[::1] code_start, const int32_t[::1] default_bin,
     Py_ssize_t n_rows
 ):
-    """The cells outside their column's common bin, where there is one, as the parts of a CSC."""
+    """Return the cells outside their column's default bin, as the three arrays of a CSC matrix.
+
+    A column whose default bin is -1 gets no entries.
+    """
     cdef const int32_t[::1] n_bins = scheme.n_bins
     cdef const int64_t[::1] bin_start = scheme.bin_start
-    cdef int64_t[::1] start = np.zeros(len(common) + 1, np.int64)
+    cdef int64_t[::1] start = np.zeros(len(default_bin) + 1, np.int64)
     cdef Py_ssize_t column, row, n = 0
     cdef int32_t code
-    for column in range(len(common)):
-        for row in range(n_rows if common[column] >= 0 else 0):
+    for column in range(len(default_bin)):
+        for row in range(n_rows if default_bin[column] >= 0 else 0):
             code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
-            n += code != common[column]
+            n += code != default_bin[column]
         start[column + 1] = n
         PyErr_CheckSignals()
-    cdef uint32_t[::1] rows = np.empty(n + 1, np.uint32), places = np.empty(n + 1, np.uint32)
+    cdef uint32_t[::1] rows = np.empty(n + 1, np.uint32), global_bins = np.empty(n + 1, np.uint32)
     n = 0
-    for column in range(len(common)):
-        for row in range(n_rows if common[column] >= 0 else 0):
+    for column in range(len(default_bin)):
+        for row in range(n_rows if default_bin[column] >= 0 else 0):
             code = code_at(&codes[code_start[column]], n_bins[column] >= BYTE_VALUES, row)
-            rows[n], places[n] = row, bin_start[column] + code
-            n += code != common[column]
+            rows[n], global_bins[n] = row, bin_start[column] + code
+            n += code != default_bin[column]
         PyErr_CheckSignals()
-    return np.asarray(start), np.asarray(rows)[:n], np.asarray(places)[:n]
+    return np.asarray(start), np.asarray(rows)[:n], np.asarray(global_bins)[:n]

@@ -1,4 +1,9 @@
-"""A table as bin numbers, laid out for summing histograms and for partitioning rows."""
+"""A table as bin numbers, laid out for summing histograms and for partitioning rows.
+
+Start with `bin_table`. In a dense table, a column that is nearly all one bin is summed from sparse
+entries instead of a panel. With panels alone, fitting 30 trees to 50,000 rows of 200 columns that
+are 98% zero takes 1.3 times as long.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,28 +18,34 @@ from treelearn._data.table import DenseTable, SparseTable, Table
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist import binning
-from treelearn._train.hist.bundles import ENTRY_COST, Bundles, Listing, bundle_columns
+from treelearn._train.hist.bundles import ENTRY_COST, Bundles, SparseBins, bundle_columns
 from treelearn._train.hist.sampling import rank_sample
 
 _BYTE_VALUES = 256
-# The cost of a row's list of uncertain length, in updates of a panel.
-_LIST_COST = 8
+# Looping over a row's entries, whose number varies, costs as much as this many updates from a
+# panel.
+_SPARSE_ROW_COST = 8
+# In a column of identifiers, a category needs this many rows to get a bin of its own.
 MIN_IDENTIFIER_ROWS = 10
 
 
 @dataclass(frozen=True, slots=True)
 class BinScheme:
-    """Column ``j`` has ``n_bins[j]`` bins for known values, and then one for missing.
+    """The mapping from each column's values to its bins.
 
     Attributes
     ----------
+    n_categories
+        The number of categories in each column. It is negative for a numeric column.
+    n_bins
+        The number of bins for known values in each column. One more bin follows for missing values.
     bin_start
-        Where each column's bins start in a histogram.
+        The position in a histogram of each column's first bin, followed by the total.
     edges
-        Each numeric bin's highest value, or each categorical bin's category. A categorical column's
-        bin 0 holds the categories that are too rare to learn from.
+        By global bin, the upper edge of a numeric bin or the category of a categorical bin. Bin 0
+        of a categorical column holds all the categories that are too rare to learn from.
     bin_of_category, category_start
-        The inverse, for categorical columns.
+        Category ``c`` of column ``j`` is in bin ``bin_of_category[category_start[j] + c]``.
     """
 
     n_categories: NDArray[np.int32]
@@ -47,40 +58,45 @@ class BinScheme:
 
 @dataclass(frozen=True, slots=True)
 class RawValues:
-    """What an exact search needs in order to look inside bins.
+    """The data that an exact search needs in order to look inside bins.
 
     Attributes
     ----------
     table
-        Dense, or CSC.
+        The unbinned table, either dense or CSC.
     ranks
-        They give each numeric bin's lowest and highest value.
-    is_mixed, has_missing
-        By column: whether some bin holds several values, and whether some value is missing.
+        The source of each numeric bin's lowest and highest value.
+    is_multivalued, has_missing
+        For each column, whether some bin holds several values, and whether some value is missing.
     """
 
     table: Table
     ranks: Ranks
-    is_mixed: NDArray[np.bool_]
+    is_multivalued: NDArray[np.bool_]
     has_missing: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BinnedTable:
-    """Each column is summed from a panel, from a bundle or from lists.
+    """A table of bin numbers. Each column is summed from a panel, a bundle or `by_row`.
 
     Attributes
     ----------
     panels, panel_columns
-        Columns whose bins fit a byte, row by row, in panels of up to 32 columns.
+        The panels, one after another, and the columns that they hold.
     common
-        For each other column, the bin of the rows that have no entry. Otherwise -1.
+        The default bin of each column, or -1 if the column is not stored sparsely.
+    bundles
+        The sparsely stored columns that share a byte with others.
     by_row
-        The entries of the columns that are in no panel and no bundle.
+        The entries of the remaining sparsely stored columns, as a CSR array.
     codes, code_start
-        A dense table column by column, in one byte a row, or in four if the bins need it.
+        A dense table's bin numbers, column by column, and the byte at which each column starts. A
+        bin number takes one byte, or four if the column has too many bins for that.
     by_column
-        All the entries of a sparse table.
+        All the entries of a sparse table, as a CSC array.
+    raw
+        The unbinned values, which are kept only for an exact search.
     """
 
     n_rows: int
@@ -89,10 +105,10 @@ class BinnedTable:
     panel_columns: NDArray[np.int32]
     common: NDArray[np.int32]
     bundles: Bundles
-    by_row: Listing | None
+    by_row: SparseBins | None
     codes: NDArray[np.uint8] | None = None
     code_start: NDArray[np.int64] | None = None
-    by_column: Listing | None = None
+    by_column: SparseBins | None = None
     raw: RawValues | None = None
 
 
@@ -103,7 +119,11 @@ def bin_table(
     thread_pool: ThreadPool,
     unused: Sequence[int] = (),
 ) -> BinnedTable:
-    """Without `max_bins`, the bins only guide an exact search. Unused categories get no bins."""
+    """Choose the bins of the training table, and convert the table to them.
+
+    If `max_bins` is None, the bins only guide an exact search. The categories of the `unused`
+    columns get no bins of their own.
+    """
     table = data.table
     if isinstance(table, SparseTable):
         table = replace(table, matrix=table.matrix.tocsc())
@@ -114,7 +134,7 @@ def bin_table(
         )
     else:
         ranks = rank_sample(data, max_bins, thread_pool)
-    # Only the values are needed from here on.
+    # Only the value range of each rank is needed from here on, so the rows' ranks are freed.
     ranks = replace(ranks, codes=np.empty(0, np.uint8), by_row=None)
     scheme = _choose_bins(data, ranks, min_category_size, unused)
     if isinstance(table, DenseTable):
@@ -125,26 +145,30 @@ def bin_table(
 
 
 def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
+    """Collect the unbinned values for an exact search."""
     n_bins = np.where(ranks.n_categories < 0, ranks.n_ranks, 0)
     columns = np.arange(table.n_columns).repeat(n_bins)
-    places = np.arange(len(columns)) + (ranks.value_start - starts_of(n_bins))[columns]
-    is_mixed = np.zeros(table.n_columns, bool)
-    is_mixed[columns[ranks.lowest[places] < ranks.highest[places]]] = True
+    positions = np.arange(len(columns)) + (ranks.value_start - starts_of(n_bins))[columns]
+    is_multivalued = np.zeros(table.n_columns, bool)
+    is_multivalued[columns[ranks.lowest[positions] < ranks.highest[positions]]] = True
     if isinstance(table, DenseTable) and table.matrix is not None:
-        # Values are read a column at a time.
-        shared = [each for each in np.flatnonzero(is_mixed).tolist() if each not in table.columns]
-        copies = dict(zip(shared, np.ascontiguousarray(table.matrix.T[shared]), strict=True))
+        # The search reads one column at a time, so it gets contiguous copies of the columns.
+        in_matrix = [
+            each for each in np.flatnonzero(is_multivalued).tolist() if each not in table.columns
+        ]
+        copies = dict(zip(in_matrix, np.ascontiguousarray(table.matrix.T[in_matrix]), strict=True))
         table = replace(table, columns={**table.columns, **copies})
-    return RawValues(table, ranks, is_mixed, table.find_missing_columns())
+    return RawValues(table, ranks, is_multivalued, table.find_missing_columns())
 
 
 def _choose_bins(
     data: TrainingData, ranks: Ranks, min_category_size: float, unused: Sequence[int]
 ) -> BinScheme:
+    """Give a bin to each rank of a numeric column and to each category that is large enough."""
     table, n_categories = data.table, data.schema.n_categories
     category_start = starts_of(np.maximum(n_categories, 0))
     category_sizes = _sum_categories(table, n_categories, category_start, data.sizes)
-    # A few rows, however heavy, are no evidence about their identifier.
+    # A few rows are no evidence about their identifier, however heavy they are.
     is_safe = data.sizes is None and min_category_size >= MIN_IDENTIFIER_ROWS
     for column in [] if is_safe else find_identifiers(data):
         codes = table.column(column)
@@ -165,7 +189,7 @@ def lay_out_bins(
     category_sizes: NDArray[np.float64],
     min_category_size: float,
 ) -> BinScheme:
-    """The edges of numeric columns are left to be placed."""
+    """Number the bins of all columns. The caller must still fill in the numeric columns' edges."""
     category_start = starts_of(np.maximum(n_categories, 0))
     is_kept = (category_sizes >= min_category_size) & (category_sizes > 0)
     n_kept_before = starts_of(is_kept)
@@ -198,7 +222,7 @@ def _sum_categories(
     category_start: NDArray[np.int64],
     sizes: NDArray[np.float64] | None,
 ) -> NDArray[np.float64]:
-    """The size of each category of each categorical column."""
+    """Return the total size of the rows in each category of each categorical column."""
     sums, columns = np.zeros(category_start[-1]), np.flatnonzero(n_categories > 0)
     if isinstance(table, DenseTable):
         for column in columns.tolist():
@@ -208,32 +232,38 @@ def _sum_categories(
         sizes = np.ones(table.n_rows) if sizes is None else sizes
         entries, fill = table.matrix[:, columns].tocoo(), table.fill[columns]
         absent = sizes.sum() - np.bincount(entries.col, sizes[entries.row], len(columns))
-        places = np.r_[
+        positions = np.r_[
             category_start[columns][entries.col] + entries.data, category_start[columns] + fill
         ]
-        is_known = ~np.isnan(places)
-        np.add.at(sums, places[is_known].astype(int), np.r_[sizes[entries.row], absent][is_known])
+        is_known = ~np.isnan(positions)
+        np.add.at(
+            sums, positions[is_known].astype(int), np.r_[sizes[entries.row], absent][is_known]
+        )
     return sums
 
 
 def place_codes(scheme: BinScheme, n_rows: int) -> NDArray[np.int64]:
+    """Return the byte at which each column's codes start, aligned to four, and then the total."""
     return starts_of(np.where(scheme.n_bins >= _BYTE_VALUES, 4 * n_rows, (n_rows + 3) // 4 * 4))
 
 
 def lay_out_plainly(
     scheme: BinScheme, codes: NDArray[np.uint8], n_rows: int, *, has_panels: bool
 ) -> BinnedTable:
-    """With no lists or bundles, which would differ from one piece of a table to the next."""
+    """Build a `BinnedTable` without sparse columns or bundles, for one shard of a table.
+
+    Those layouts depend on the rows, so they would differ from one shard to the next.
+    """
     code_start, n_columns = place_codes(scheme, n_rows), len(scheme.n_bins)
     panel_columns = np.flatnonzero((scheme.n_bins < _BYTE_VALUES) & has_panels).astype(np.int32)
-    nothing = np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint32)
+    no_bundles = np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint32)
     return BinnedTable(
         n_rows=n_rows,
         scheme=scheme,
         panels=binning.pack_panels(codes, code_start[panel_columns], n_rows, ThreadPool(1)),
         panel_columns=panel_columns,
         common=np.full(n_columns, -1, np.int32),
-        bundles=Bundles(*nothing, np.zeros(n_columns, bool)),
+        bundles=Bundles(*no_bundles, np.zeros(n_columns, bool)),
         by_row=None,
         codes=codes,
         code_start=code_start,
@@ -241,24 +271,27 @@ def lay_out_plainly(
 
 
 def _lay_out_dense(table: DenseTable, scheme: BinScheme, thread_pool: ThreadPool) -> BinnedTable:
+    """Bin a dense table, and choose for each column between a panel and sparse entries."""
     n_rows, is_wide = table.n_rows, scheme.n_bins >= _BYTE_VALUES
     code_start = place_codes(scheme, n_rows)
     codes = np.empty(code_start[-1], np.uint8)
-    common, uncommon_share = binning.code_columns(scheme, table, codes, code_start, thread_pool)
-    # A column that is nearly all one bin is quicker to sum from a list of its other rows.
-    saving = np.where(is_wide, 0, np.maximum(1 - ENTRY_COST * uncommon_share, 0))
-    is_listed = is_wide | ((saving > 0.5) & (saving.sum() > _LIST_COST))
-    common = np.where(is_listed, common, np.int32(-1))
-    panel_columns = np.flatnonzero(~is_listed).astype(np.int32)
+    default_bin, other_fraction = binning.code_columns(
+        scheme, table, codes, code_start, thread_pool
+    )
+    # The saving is the fraction of a column's summing time that sparse entries would avoid.
+    saving = np.where(is_wide, 0, np.maximum(1 - ENTRY_COST * other_fraction, 0))
+    is_sparse = is_wide | ((saving > 0.5) & (saving.sum() > _SPARSE_ROW_COST))
+    default_bin = np.where(is_sparse, default_bin, np.int32(-1))
+    panel_columns = np.flatnonzero(~is_sparse).astype(np.int32)
     panels = binning.pack_panels(codes, code_start[panel_columns], n_rows, thread_pool)
-    entries = Listing(*binning.list_entries(scheme, codes, code_start, common, n_rows))
-    bundles, by_row = bundle_columns(entries, scheme.bin_start, common, n_rows, thread_pool)
+    entries = SparseBins(*binning.list_entries(scheme, codes, code_start, default_bin, n_rows))
+    bundles, by_row = bundle_columns(entries, scheme.bin_start, default_bin, n_rows, thread_pool)
     return BinnedTable(
         n_rows=n_rows,
         scheme=scheme,
         panels=panels,
         panel_columns=panel_columns,
-        common=common,
+        common=default_bin,
         bundles=bundles,
         by_row=by_row,
         codes=codes,
@@ -267,15 +300,18 @@ def _lay_out_dense(table: DenseTable, scheme: BinScheme, thread_pool: ThreadPool
 
 
 def _lay_out_sparse(table: SparseTable, scheme: BinScheme, thread_pool: ThreadPool) -> BinnedTable:
-    places, common = binning.code_entries(scheme, table, thread_pool)
-    entries = Listing.of(table.matrix, places)
-    bundles, by_row = bundle_columns(entries, scheme.bin_start, common, table.n_rows, thread_pool)
+    """Bin a CSC table. All its columns stay sparse."""
+    global_bins, default_bin = binning.code_entries(scheme, table, thread_pool)
+    entries = SparseBins.of(table.matrix, global_bins)
+    bundles, by_row = bundle_columns(
+        entries, scheme.bin_start, default_bin, table.n_rows, thread_pool
+    )
     return BinnedTable(
         n_rows=table.n_rows,
         scheme=scheme,
         panels=np.empty(0, np.uint8),
         panel_columns=np.empty(0, np.int32),
-        common=common,
+        common=default_bin,
         bundles=bundles,
         by_row=by_row,
         by_column=entries,

@@ -1,18 +1,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._train.hist.bundles import Listing
+from treelearn._train.hist.bundles import SparseBins
 
 N_OPEN_BUNDLES: int
 MAX_CODES: int
 
-def fit_first(
-    listing: Listing, n_codes: NDArray[np.int64], columns: NDArray[np.intp], n_rows: int
+def first_fit(
+    sparse_bins: SparseBins, n_codes: NDArray[np.int64], columns: NDArray[np.intp], n_rows: int
 ) -> NDArray[np.intp]: ...
 def code_bundle(
-    listing: Listing,
+    sparse_bins: SparseBins,
     bin_start: NDArray[np.int64],
-    common: NDArray[np.int32],
+    default_bin: NDArray[np.int32],
     columns: NDArray[np.intp],
     codes: NDArray[np.uint8],
 ) -> NDArray[np.uint32]: ...

@@ -1,4 +1,4 @@
-"""Which columns a tree, and each of its nodes, may test."""
+"""Column sampling for each tree, and interaction constraints for each node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,22 +11,26 @@ Columns = NDArray[np.int32]
 
 @dataclass(frozen=True, slots=True)
 class ColumnConstraints:
-    #: The columns that trees draw from, in order, and how many each draws.
+    """The limits on which columns a tree and its nodes may split on."""
+
+    #: Trees sample from these columns, which are in ascending order.
     usable: Columns
+    #: Each tree samples this many columns.
     n_per_tree: int
-    #: By column, the column of the user's table that it is or comes from.
+    #: For each column, this is the column of the user's table that it is, or is derived from.
     sources: Columns
-    #: The sources on a path must all be in one of these groups, or be at most this many.
+    #: The source columns on a path from the root must all lie in one of these groups. An integer
+    #: instead limits how many different ones a path may have.
     interactions: Sequence[frozenset[int]] | int | None = None
 
     def draw(self, seed: int) -> Columns:
-        """A tree's columns, in order."""
+        """Return the sampled columns for one tree, in ascending order."""
         if self.n_per_tree >= len(self.usable):
             return self.usable
         return np.sort(np.random.default_rng(seed).choice(self.usable, self.n_per_tree, False))
 
     def narrow(self, columns: Columns, path: set[int]) -> Columns:
-        """Those of a tree's columns that may be tested below some others."""
+        """Return the tree's columns that are allowed below splits on the columns in `path`."""
         path, groups = set(self.sources[list(path)].tolist()), self.interactions
         if isinstance(groups, int) and len(path) < groups:
             return columns

@@ -1,41 +1,47 @@
 cimport cython
 from libc.stdint cimport uint32_t
 
-from treelearn._train.hist.bin_stats cimport Cell, Scales
+from treelearn._train.hist.bin_stats cimport Stats, Scales
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 
-cdef struct Sums:
+# These sums are on the scale of the loss's gradients and hessians, not on that of the integer
+# stats.
+cdef struct FloatSums:
     double gradient
     double hessian
 
 
 @cython.final
-cdef class RowCells:
+cdef class RowStats:
     cdef Arena arena
     cdef ThreadPool thread_pool
     cdef Py_ssize_t n_rows, n_chunks, n_planes
+    # The weights and the integer sizes are NULL if every row has a weight of 1.
     cdef const double* weights
     cdef const uint32_t* sizes
+    # A size of 1 is stored as this many integer units.
     cdef double size_scale
     cdef const float* gradients
     cdef const float* hessians
-    cdef Sums* chunk_sums
-    cdef Cell* chunk_totals
+    cdef FloatSums* chunk_sums
+    cdef Stats* chunk_totals
 
+    # The remaining fields describe the current tree.
     cdef Scales scales
-    cdef Cell* cells  # plane by plane
-    cdef Cell total
+    # This array holds each row's stats, one plane after another.
+    cdef Stats* stats
+    cdef Stats total
 
-    cdef void fill(self, const float* gradients, const float* hessians) noexcept nogil
-    cdef Sums measure(self, const float* gradients, const float* hessians) noexcept nogil
-    cdef void set_scales(self, Sums magnitudes) noexcept nogil
-    cdef void make(self) noexcept nogil
+    cdef void load(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef FloatSums measure(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef void set_scales(self, FloatSums magnitudes) noexcept nogil
+    cdef void quantize(self) noexcept nogil
     cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
-    cdef Sums sum_rows(self, Cell total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
-    cdef double weigh_rows(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
+    cdef FloatSums sum_rows(self, Stats total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
+    cdef double sum_weights(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
 
     cdef inline double gain_unit(self) noexcept nogil:
-        """What a gain of 1 among cells is among the derivatives."""
+        """Return the factor that converts a gain from integer stats to the gradients' own scale."""
         return self.scales.hessian_scale / self.scales.gradient_scale / self.scales.gradient_scale

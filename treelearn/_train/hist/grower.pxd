@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t, uint64_t
 
-from treelearn._train.hist.bin_stats cimport Cell
+from treelearn._train.hist.bin_stats cimport Stats
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.leaf_rows cimport Span
 from treelearn._train.hist.leaf_values cimport LeafValues
@@ -13,29 +13,34 @@ from treelearn._runtime.memory cimport Growable
 
 cdef class HistGrower:
     cdef LeafSearch search
-    cdef ObliviousSearch levels
+    cdef ObliviousSearch oblivious_search
     cdef LeafValues values
-    cdef object column_rules
+    cdef object constraints
+    # Each output's gradients are given in multiples of its unit.
     cdef const double[::1] gradient_units
     cdef double min_gain, noise
     cdef Py_ssize_t max_leaves, max_depth
     cdef bint is_depthwise, has_leaf_limit, limits_interactions, is_oblivious
 
-    # The tree in progress.
+    # The fields below describe the current tree. `columns` holds the columns that it sampled.
     cdef object columns
-    cdef set path  # the columns of an oblivious tree
+    # An oblivious tree has split on these columns so far.
+    cdef set path
+    # This array has a `Leaf` for every node, in order of creation. The root is node 0.
     cdef Growable leaves
+    # The leaves that have a useful split wait in this priority queue.
     cdef Queue queue
-    cdef Py_ssize_t n_nodes, n_categories
+    cdef Py_ssize_t n_nodes, oblivious_depth
+    # This is `min_gain` on the scale of the integer stats.
     cdef double needed_gain
 
-    # Only these touch the rows.
-    cdef int load(
+    # Only these three methods touch the rows, so `RemoteGrower` overrides them.
+    cdef int load_gradients(
         self, Py_ssize_t output, const float* gradients, const float* hessians,
-        const uint8_t* is_left_out, Span* drawn, Span* undrawn
+        const uint8_t* is_left_out, Span* in_bag, Span* out_of_bag
     ) except -1 nogil
-    cdef int divide(
-        self, Py_ssize_t node, Py_ssize_t* drawn_middle, Py_ssize_t* undrawn_middle
+    cdef int partition_leaf(
+        self, Py_ssize_t node, Py_ssize_t* in_bag_middle, Py_ssize_t* out_of_bag_middle
     ) except -1 nogil
     cdef int finish(self, Py_ssize_t output, double* scores, ForestBuilder builder) except -1 nogil
 
@@ -43,20 +48,21 @@ cdef class HistGrower:
         self, ForestBuilder builder, Py_ssize_t output, const float* gradients,
         const float* hessians, double* scores, const uint8_t[::1] is_left_out, uint64_t seed
     ) except -1
-    cdef int plant(self, Span drawn, Span undrawn) except -1 nogil
+    cdef int add_root(self, Span in_bag, Span out_of_bag) except -1 nogil
     cdef int add_depth(self) except -1 nogil
     cdef void set_leaf(
-        self, Py_ssize_t node, Py_ssize_t parent, Span drawn, Span undrawn, Cell total
+        self, Py_ssize_t node, Py_ssize_t parent, Span in_bag, Span out_of_bag, Stats total
     ) noexcept nogil
     cdef int enqueue(self, Py_ssize_t node) except -1 nogil
     cdef int split(self, Py_ssize_t node) except -1 nogil
-    cdef void release(self, Leaf* leaf) noexcept nogil
-    cdef void make_room(self, Leaf* leaf, Py_ssize_t n_more) noexcept nogil
-    cdef void pass_rules(self, const Leaf* parent, Leaf* children) noexcept nogil
-    cdef int allow_below(self, Py_ssize_t node) except -1
+    cdef void release_histogram(self, Leaf* leaf) noexcept nogil
+    cdef void reserve_histograms(self, Leaf* leaf, Py_ssize_t n_more) noexcept nogil
+    cdef void set_child_params(self, const Leaf* parent, Leaf* children) noexcept nogil
+    cdef int restrict_columns_below(self, Py_ssize_t node) except -1
 
     cdef inline Leaf* leaf(self, Py_ssize_t node) noexcept nogil:
         return <Leaf*>self.leaves.items + node
 
     cdef inline bint is_full(self) noexcept nogil:
+        """Return whether the tree has reached its limit on leaves."""
         return (self.n_nodes + 1) // 2 >= self.max_leaves

@@ -2,60 +2,67 @@ cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from treelearn._train.hist.binning cimport Binned
-from treelearn._train.hist.bin_stats cimport Cell
-from treelearn._train.hist.gradients cimport RowCells
+from treelearn._train.hist.bin_stats cimport Stats
+from treelearn._train.hist.gradients cimport RowStats
 from treelearn._train.hist.histogram_pool cimport Histogram
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 
 @cython.final
-cdef class Histograms:
+cdef class HistogramBuilder:
     cdef Arena arena
     cdef ThreadPool thread_pool
     cdef Binned table
-    cdef RowCells cells
-    cdef Py_ssize_t n_cells, max_parts, longest
+    cdef RowStats row_stats
+    cdef Py_ssize_t total_bins, max_partials, max_column_bins
+    # This estimates the cost of summing one row, in updates from a panel.
     cdef double updates_per_row
-    # In a wide table, each panel is summed just before its columns are searched, while in cache.
+    # If this is true, each panel is summed just before its columns are searched.
     cdef bint defers_panels
-    cdef const int32_t* panel_of  # by column; a listed one has that of the column before
-    # Only mixed columns need the second plane. If they are few, they are summed one by one.
-    cdef const uint8_t* is_mixed
-    cdef bint has_few_mixed
+    # This is each column's panel. A sparsely stored column has the panel of the column before it.
+    cdef const int32_t* panel_of
+    # Only multivalued columns need the second plane. If they are few, they are summed one by one.
+    cdef const uint8_t* is_multivalued
+    cdef bint has_few_multivalued
     cdef const uint8_t* is_bundled
+    # `drop_untouched_columns` marks columns here. Bundled columns are always marked.
     cdef uint8_t* is_touched
 
-    # The sum in progress. Each part after the first has cells of its own.
+    # The fields below describe the histogram that is being built.
     cdef const uint32_t* rows
-    cdef Py_ssize_t n_rows, n_parts
-    cdef bint goes_by_column
+    cdef Py_ssize_t n_rows, n_partials
+    cdef bint sums_by_column
     cdef Histogram* target
-    cdef const void* given  # the sum, if it was made elsewhere
-    cdef Cell* part_cells
-    # By thread:
+    # If this is not NULL, it holds the bin stats, which other machines have already summed.
+    cdef const void* remote_sum
+    # These are the partial histograms after the first, which is summed straight into `target`.
+    cdef Stats* partial_stats
+    # Each thread has its own section of these three work arrays.
     cdef void* chunks
-    cdef Cell* bundle_cells
-    cdef Cell* whole_columns
+    cdef Stats* bundle_stats
+    cdef Stats* whole_columns
 
     cdef void add_rows(
         self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows, bint is_root
     ) noexcept nogil
-    cdef void keep_touched(self) noexcept nogil
-    cdef void clear(self, Cell* cells) noexcept nogil
-    cdef void add_part(self, Py_ssize_t part, int thread) noexcept nogil
+    cdef void drop_untouched_columns(self) noexcept nogil
+    cdef void clear(self, Stats* stats) noexcept nogil
+    cdef void add_partial(self, Py_ssize_t partial, int thread) noexcept nogil
     cdef void add_panel(
-        self, Py_ssize_t panel, Cell* cells, const Cell* row_cells, const uint32_t* rows,
+        self, Py_ssize_t panel, Stats* stats, const Stats* row_stats, const uint32_t* rows,
         Py_ssize_t n_rows, int thread
     ) noexcept nogil
     cdef void add_bundles(
-        self, Cell* cells, const Cell* row_cells, const uint32_t* rows, Py_ssize_t n_rows,
+        self, Stats* stats, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
         int thread
     ) noexcept nogil
-    cdef void add_mixed(self, Cell* cells, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
+    cdef void add_multivalued(
+        self, Stats* stats, const uint32_t* rows, Py_ssize_t n_rows
+    ) noexcept nogil
     cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil
-    cdef Py_ssize_t align(self, Py_ssize_t at) noexcept nogil
+    cdef Py_ssize_t task_start(self, Py_ssize_t at) noexcept nogil
     cdef void finish_column(self, Py_ssize_t column, Histogram* parent) noexcept nogil
-    cdef const Cell* read_column(
-        self, const Histogram* histogram, Py_ssize_t column, Cell total, int thread
+    cdef const Stats* read_column(
+        self, const Histogram* histogram, Py_ssize_t column, Stats total, int thread
     ) noexcept nogil

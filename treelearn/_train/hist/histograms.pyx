@@ -1,7 +1,24 @@
-"""Sum histograms, and subtract them.
+"""Histogram building: sum the smaller child's rows, and subtract the result from the parent.
 
-A column's common bin is left empty, so a column in which some rows have no entry is not changed by
-taking those rows away.
+A histogram is one array of stats, indexed by global bin. `add_rows` gives each thread a range of
+the rows to sum into a partial histogram. `finish_column` then merges the partial histograms for one
+column, makes a numeric column cumulative, and subtracts it from the parent's.
+
+A column's default bin is left empty, and `read_column` fills it in on demand. Removing rows that
+have no entry in a column therefore leaves that column's stats unchanged.
+
+Four special cases give the same trees sooner:
+
+- In a wide table, each panel is summed just before its columns are searched, while its bins are
+  still in the cache. Without that, fitting 12 trees to 500 rows of 2,000 columns takes 1.1 times as
+  long.
+- A small node of a sparse table skips the columns in which its rows have no entry. Without that,
+  fitting 3 trees of 255 leaves to 5,000 rows of 20,000 columns, with 20 entries a row, takes 2.9
+  times as long.
+- The root of a sparse table with many bins is summed column by column. Row by row, fitting 20 trees
+  of depth 3 to 50,000 rows of 20,000 columns, with 50 entries a row, takes 1.25 times as long.
+- If few columns are multivalued, the second plane is summed for those alone. Without that, fitting
+  30 exact trees to 50,000 rows of 70 flags and one normal column takes 1.4 times as long.
 """
 
 cimport cython
@@ -11,246 +28,287 @@ from libc.string cimport memcpy, memset
 from treelearn._train.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, view_binned
 from treelearn._train.hist.bin_stats cimport accumulate, minus, plus
 from treelearn._train.hist.summing cimport (
-    TlChunk, tl_add_column, tl_add_entries, tl_add_listed, tl_add_panel
+    TlChunk, tl_add_column, tl_add_entries, tl_add_sparse_rows, tl_add_panel
 )
 
 import numpy as np
 
 cdef enum:
-    # Clearing and merging a part's cell costs about as much as this many updates.
-    UPDATES_PER_PART_CELL = 4
-    MIN_PART_UPDATES = 8192
-    PANELS_PER_HELPER = 4
-    CACHED_CELLS = 1 << 17
+    # Clearing and merging one bin of a partial histogram costs about as much as this many updates.
+    UPDATES_PER_PARTIAL_BIN = 4
+    MIN_PARTIAL_UPDATES = 8192
+    # Panels are deferred if there are more than one, plus this many for each thread after the
+    # first.
+    PANELS_PER_EXTRA_THREAD = 4
+    # A histogram with more bins than this is assumed not to fit in the cache.
+    CACHED_BINS = 1 << 17
 
 
-cdef void add_part(void* context, Py_ssize_t part, int thread) noexcept nogil:
-    (<Histograms>context).add_part(part, thread)
+cdef void add_partial(void* context, Py_ssize_t partial, int thread) noexcept nogil:
+    (<HistogramBuilder>context).add_partial(partial, thread)
 
 
 @cython.final
-cdef class Histograms:
-    def __init__(self, table, RowCells cells, Py_ssize_t max_bytes, ThreadPool thread_pool):
+cdef class HistogramBuilder:
+    """The builder of one histogram at a time, with its work arrays."""
+
+    def __init__(self, table, RowStats row_stats, Py_ssize_t max_bytes, ThreadPool thread_pool):
         cdef Arena arena = Arena()
-        self.arena, self.thread_pool, self.cells = arena, thread_pool, cells
+        self.arena, self.thread_pool, self.row_stats = arena, thread_pool, row_stats
         self.table = view_binned(table, arena)
-        self.n_cells = self.table.scheme.bin_start[self.table.scheme.n_columns]
+        self.total_bins = self.table.scheme.bin_start[self.table.scheme.n_columns]
         self.updates_per_row = self.table.n_panel_columns + self.table.n_bundles
         if table.by_row is not None:
-            self.updates_per_row += 2.0 * len(table.by_row.places) / table.n_rows
+            self.updates_per_row += 2.0 * len(table.by_row.global_bins) / table.n_rows
         self.defers_panels = (
-            self.table.n_panel_columns > PANEL_WIDTH * (1 + PANELS_PER_HELPER * (thread_pool.size - 1))
+            self.table.n_panel_columns
+            > PANEL_WIDTH * (1 + PANELS_PER_EXTRA_THREAD * (thread_pool.size - 1))
         )
-        if cells.n_planes > 1:
-            self.is_mixed = <const uint8_t*>arena.keep(table.raw.is_mixed)
-            self.has_few_mixed = (
-                table.codes is not None and 2 * table.raw.is_mixed.sum() < self.updates_per_row
+        if row_stats.n_planes > 1:
+            self.is_multivalued = <const uint8_t*>arena.keep(table.raw.is_multivalued)
+            self.has_few_multivalued = (
+                table.codes is not None
+                and 2 * table.raw.is_multivalued.sum() < self.updates_per_row
             )
         slots = np.maximum(np.cumsum(table.common < 0, dtype=np.int32) - 1, 0)
         self.panel_of = <const int32_t*>arena.keep(slots // PANEL_WIDTH)
         self.is_bundled = <const uint8_t*>arena.keep(table.bundles.is_bundled)
         self.is_touched = <uint8_t*>arena.keep(table.bundles.is_bundled.copy())
 
-        cdef Py_ssize_t part_size = cells.n_planes * self.n_cells
-        cdef Py_ssize_t affordable = max_bytes // (part_size * sizeof(Cell))
-        self.max_parts = 1 if self.defers_panels else max(1, min(thread_pool.size, affordable))
-        self.part_cells = <Cell*>arena.empty((self.max_parts - 1) * part_size, sizeof(Cell))
+        cdef Py_ssize_t partial_size = row_stats.n_planes * self.total_bins
+        cdef Py_ssize_t affordable = max_bytes // (partial_size * sizeof(Stats))
+        self.max_partials = 1 if self.defers_panels else max(1, min(thread_pool.size, affordable))
+        self.partial_stats = <Stats*>arena.empty(
+            (self.max_partials - 1) * partial_size, sizeof(Stats)
+        )
         self.chunks = arena.empty(thread_pool.size, sizeof(TlChunk))
-        self.bundle_cells = <Cell*>arena.empty(thread_pool.size * PANEL_WIDTH * BYTE_VALUES, sizeof(Cell))
-        self.longest = table.scheme.n_bins.max() + 1
-        self.whole_columns = <Cell*>arena.empty(thread_pool.size * self.longest, sizeof(Cell))
+        self.bundle_stats = <Stats*>arena.empty(
+            thread_pool.size * PANEL_WIDTH * BYTE_VALUES, sizeof(Stats)
+        )
+        self.max_column_bins = table.scheme.n_bins.max() + 1
+        self.whole_columns = <Stats*>arena.empty(
+            thread_pool.size * self.max_column_bins, sizeof(Stats)
+        )
 
     cdef void add_rows(
         self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows, bint is_root
     ) noexcept nogil:
-        """Begin a histogram. Each of its live columns then needs `finish_column`."""
-        self.target, self.rows, self.n_rows, self.n_parts = target, rows, n_rows, 1
-        if self.given:
-            memcpy(target.cells, self.given, self.n_cells * sizeof(Cell))
+        """Start to build a histogram. Each of its active columns then needs `finish_column`."""
+        self.target, self.rows, self.n_rows, self.n_partials = target, rows, n_rows, 1
+        if self.remote_sum:
+            memcpy(target.stats, self.remote_sum, self.total_bins * sizeof(Stats))
             return
         cdef bint is_sparse = self.table.by_column.start != NULL
-        self.goes_by_column = is_sparse and is_root and self.n_cells > CACHED_CELLS
-        if self.goes_by_column:
+        self.sums_by_column = is_sparse and is_root and self.total_bins > CACHED_BINS
+        if self.sums_by_column:
             return
         if is_sparse and n_rows * self.updates_per_row < 4 * self.table.scheme.n_columns:
-            self.keep_touched()
-        cdef double least = max(<Py_ssize_t>MIN_PART_UPDATES, UPDATES_PER_PART_CELL * self.n_cells)
-        self.n_parts = <Py_ssize_t>max(
-            1, min(self.max_parts, n_rows * self.updates_per_row / least)
+            self.drop_untouched_columns()
+        cdef double least = max(
+            <Py_ssize_t>MIN_PARTIAL_UPDATES, UPDATES_PER_PARTIAL_BIN * self.total_bins
         )
-        self.thread_pool.run(self.n_parts, add_part, <void*>self)
+        self.n_partials = <Py_ssize_t>max(
+            1, min(self.max_partials, n_rows * self.updates_per_row / least)
+        )
+        self.thread_pool.run(self.n_partials, add_partial, <void*>self)
 
-    cdef void keep_touched(self) noexcept nogil:
-        """A column in which the rows have no entry is not live."""
+    cdef void drop_untouched_columns(self) noexcept nogil:
+        """Deactivate the unbundled columns in which none of the rows has an entry."""
         cdef const int64_t* row_start = self.table.by_row.start
         cdef const uint32_t* columns = self.table.by_row.indices
         cdef uint8_t* is_touched = self.is_touched
-        cdef int32_t* live = self.target.live
-        cdef Py_ssize_t at, entry, column, n_live = 0
+        cdef int32_t* active = self.target.active
+        cdef Py_ssize_t at, entry, column, n_active = 0
         for at in range(self.n_rows if row_start else 0):
             for entry in range(row_start[self.rows[at]], row_start[self.rows[at] + 1]):
                 is_touched[columns[entry]] = True
-        for at in range(self.target.n_live):
-            live[n_live] = column = live[at]
-            n_live += is_touched[column]
+        for at in range(self.target.n_active):
+            active[n_active] = column = active[at]
+            n_active += is_touched[column]
             is_touched[column] = self.is_bundled[column]
-        self.target.n_live = n_live
+        self.target.n_active = n_active
 
-    cdef void clear(self, Cell* cells) noexcept nogil:
+    cdef void clear(self, Stats* stats) noexcept nogil:
+        """Zero the bins of the active columns, except those of deferred panels.
+
+        Neighbouring columns are cleared together.
+        """
         cdef const int64_t* bin_start = self.table.scheme.bin_start
         cdef Py_ssize_t at, column, start = 0, stop = 0
-        for at in range(self.target.n_live):
-            column = self.target.live[at]
-            if self.defers_panels and self.table.common[column] < 0:
+        for at in range(self.target.n_active):
+            column = self.target.active[at]
+            if self.defers_panels and self.table.default_bin[column] < 0:
                 continue
             if bin_start[column] != stop:
-                memset(cells + start, 0, (stop - start) * sizeof(Cell))
+                memset(stats + start, 0, (stop - start) * sizeof(Stats))
                 start = bin_start[column]
             stop = bin_start[column + 1]
-        memset(cells + start, 0, (stop - start) * sizeof(Cell))
+        memset(stats + start, 0, (stop - start) * sizeof(Stats))
 
-    cdef void add_part(self, Py_ssize_t part, int thread) noexcept nogil:
+    cdef void add_partial(self, Py_ssize_t partial, int thread) noexcept nogil:
+        """Sum one range of the rows into its partial histogram."""
         cdef const Binned* table = &self.table
-        cdef Py_ssize_t _, panel, n_planes = self.cells.n_planes
+        cdef Py_ssize_t _, panel, n_planes = self.row_stats.n_planes
         cdef Py_ssize_t n_panels = (table.n_panel_columns + PANEL_WIDTH - 1) // PANEL_WIDTH
-        cdef Py_ssize_t start = self.n_rows * part // self.n_parts
-        cdef Py_ssize_t n_rows = self.n_rows * (part + 1) // self.n_parts - start
+        cdef Py_ssize_t start = self.n_rows * partial // self.n_partials
+        cdef Py_ssize_t n_rows = self.n_rows * (partial + 1) // self.n_partials - start
         cdef const uint32_t* rows = self.rows + start
-        cdef const Cell* row_cells = self.cells.cells
-        cdef Cell* cells = (
-            self.part_cells + (part - 1) * n_planes * self.n_cells if part else self.target.cells
+        cdef const Stats* row_stats = self.row_stats.stats
+        cdef Stats* stats = (
+            self.partial_stats + (partial - 1) * n_planes * self.total_bins
+            if partial else self.target.stats
         )
-        if self.has_few_mixed:
-            self.add_mixed(cells + self.n_cells, rows, n_rows)
-        for _ in range(n_planes - self.has_few_mixed):
-            self.clear(cells)
+        if self.has_few_multivalued:
+            self.add_multivalued(stats + self.total_bins, rows, n_rows)
+        for _ in range(n_planes - self.has_few_multivalued):
+            self.clear(stats)
             for panel in range(0 if self.defers_panels else n_panels):
-                self.add_panel(panel, cells, row_cells, rows, n_rows, thread)
-            self.add_bundles(cells, row_cells, rows, n_rows, thread)
+                self.add_panel(panel, stats, row_stats, rows, n_rows, thread)
+            self.add_bundles(stats, row_stats, rows, n_rows, thread)
             if table.by_row.start:
-                tl_add_listed(
-                    table.by_row.start, table.by_row.places, row_cells, rows, n_rows, cells
+                tl_add_sparse_rows(
+                    table.by_row.start, table.by_row.global_bins, row_stats, rows, n_rows, stats
                 )
-            cells, row_cells = cells + self.n_cells, row_cells + table.n_rows
+            stats, row_stats = stats + self.total_bins, row_stats + table.n_rows
 
     cdef void add_panel(
-        self, Py_ssize_t panel, Cell* cells, const Cell* row_cells, const uint32_t* rows,
+        self, Py_ssize_t panel, Stats* stats, const Stats* row_stats, const uint32_t* rows,
         Py_ssize_t n_rows, int thread
     ) noexcept nogil:
+        """Add rows to the bins of one panel's columns. A deferred panel is cleared first."""
         cdef const Binned* table = &self.table
         cdef Py_ssize_t at, column, first = panel * PANEL_WIDTH
         cdef Py_ssize_t width = min(<Py_ssize_t>PANEL_WIDTH, table.n_panel_columns - first)
-        cdef Cell* columns[PANEL_WIDTH]
+        cdef Stats* columns[PANEL_WIDTH]
         for at in range(width):
             column = table.panel_columns[first + at]
-            columns[at] = cells + table.scheme.bin_start[column]
+            columns[at] = stats + table.scheme.bin_start[column]
             if self.defers_panels:
-                memset(columns[at], 0, (table.scheme.n_bins[column] + 1) * sizeof(Cell))
+                memset(columns[at], 0, (table.scheme.n_bins[column] + 1) * sizeof(Stats))
         tl_add_panel(
-            table.panels + first * table.n_rows, width, row_cells, rows, n_rows, columns,
+            table.panels + first * table.n_rows, width, row_stats, rows, n_rows, columns,
             <TlChunk*>self.chunks + thread
         )
 
     cdef void add_bundles(
-        self, Cell* cells, const Cell* row_cells, const uint32_t* rows, Py_ssize_t n_rows,
+        self, Stats* stats, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
         int thread
     ) noexcept nogil:
+        """Sum the rows by each bundle's codes, and copy the sums to the bins that they stand for.
+        """
         cdef const Binned* table = &self.table
-        cdef Cell* by_code = self.bundle_cells + thread * PANEL_WIDTH * BYTE_VALUES
-        cdef Cell* columns[PANEL_WIDTH]
+        cdef Stats* by_code = self.bundle_stats + thread * PANEL_WIDTH * BYTE_VALUES
+        cdef Stats* columns[PANEL_WIDTH]
         cdef const int64_t* start
         cdef Py_ssize_t at, code, width, first = 0
         while first < table.n_bundles:
             width = min(<Py_ssize_t>PANEL_WIDTH, table.n_bundles - first)
             start = table.bundle_start + first
-            memset(by_code, 0, (start[width] - start[0]) * sizeof(Cell))
+            memset(by_code, 0, (start[width] - start[0]) * sizeof(Stats))
             for at in range(width):
                 columns[at] = by_code + start[at] - start[0]
             tl_add_panel(
-                table.bundles + first * table.n_rows, width, row_cells, rows, n_rows, columns,
+                table.bundles + first * table.n_rows, width, row_stats, rows, n_rows, columns,
                 <TlChunk*>self.chunks + thread
             )
             for at in range(width):
                 for code in range(start[at] + 1, start[at + 1]):
-                    cells[table.bundle_places[code]] = by_code[code - start[0]]
+                    stats[table.bundle_bins[code]] = by_code[code - start[0]]
             first += width
 
-    cdef void add_mixed(self, Cell* cells, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
+    cdef void add_multivalued(
+        self, Stats* stats, const uint32_t* rows, Py_ssize_t n_rows
+    ) noexcept nogil:
+        """Sum the second plane for the active multivalued columns, one column at a time."""
         cdef Py_ssize_t at, column
-        cdef Cell* bins
-        for at in range(self.target.n_live):
-            column = self.target.live[at]
-            if self.is_mixed[column]:
-                bins = cells + self.table.scheme.bin_start[column]
-                memset(bins, 0, (self.table.scheme.n_bins[column] + 1) * sizeof(Cell))
+        cdef Stats* bins
+        for at in range(self.target.n_active):
+            column = self.target.active[at]
+            if self.is_multivalued[column]:
+                bins = stats + self.table.scheme.bin_start[column]
+                memset(bins, 0, (self.table.scheme.n_bins[column] + 1) * sizeof(Stats))
                 tl_add_column(
                     self.table.codes + self.table.code_start[column],
-                    self.cells.cells + self.table.n_rows, rows, n_rows, bins
+                    self.row_stats.stats + self.table.n_rows, rows, n_rows, bins
                 )
 
     cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil:
+        """Sum all the rows for one panel that `add_rows` left out."""
         cdef Py_ssize_t plane
-        for plane in range(self.cells.n_planes - self.has_few_mixed):
+        for plane in range(self.row_stats.n_planes - self.has_few_multivalued):
             self.add_panel(
-                panel, self.target.cells + plane * self.n_cells,
-                self.cells.cells + plane * self.table.n_rows, self.rows, self.n_rows, thread
+                panel, self.target.stats + plane * self.total_bins,
+                self.row_stats.stats + plane * self.table.n_rows, self.rows, self.n_rows, thread
             )
 
-    cdef Py_ssize_t align(self, Py_ssize_t at) noexcept nogil:
-        """The first place among the live columns, from this on, at which a task may start."""
-        cdef const int32_t* live = self.target.live
-        while self.defers_panels and 0 < at < self.target.n_live and (
-            self.panel_of[live[at]] == self.panel_of[live[at - 1]]
+    cdef Py_ssize_t task_start(self, Py_ssize_t at) noexcept nogil:
+        """Return the first position among the active columns, from `at`, where a task may start.
+
+        A deferred panel's columns must all belong to one task.
+        """
+        cdef const int32_t* active = self.target.active
+        while self.defers_panels and 0 < at < self.target.n_active and (
+            self.panel_of[active[at]] == self.panel_of[active[at - 1]]
         ):
             at += 1
         return at
 
     cdef void finish_column(self, Py_ssize_t column, Histogram* parent) noexcept nogil:
-        """Complete a column of the sum in progress. A parent's becomes the sibling's."""
+        """Complete one column of the histogram that is being built.
+
+        If `parent` is given, the column is subtracted from it, which leaves the sibling's stats.
+        """
         cdef const Binned* table = &self.table
-        cdef Py_ssize_t plane, part, at, start, first, n_known = table.scheme.n_bins[column]
-        cdef Py_ssize_t first_plain = n_known if table.scheme.n_categories[column] < 0 else 0
-        cdef Cell* cells
-        cdef Cell* others
-        cdef Py_ssize_t n_planes = 1 + self.is_mixed[column] if self.is_mixed else 1
+        cdef Py_ssize_t plane, partial, at, start, first, n_known = table.scheme.n_bins[column]
+        cdef Py_ssize_t n_cumulative = n_known if table.scheme.n_categories[column] < 0 else 0
+        cdef Stats* stats
+        cdef Stats* others
+        cdef Py_ssize_t n_planes = 1 + self.is_multivalued[column] if self.is_multivalued else 1
         for plane in range(n_planes):
-            start = plane * self.n_cells + table.scheme.bin_start[column]
-            cells = self.target.cells + start
-            if self.goes_by_column:
-                memset(cells, 0, (n_known + 1) * sizeof(Cell))
+            start = plane * self.total_bins + table.scheme.bin_start[column]
+            stats = self.target.stats + start
+            if self.sums_by_column:
+                memset(stats, 0, (n_known + 1) * sizeof(Stats))
                 first = table.by_column.start[column]
                 tl_add_entries(
-                    table.by_column.indices + first, table.by_column.places + first,
+                    table.by_column.indices + first, table.by_column.global_bins + first,
                     table.by_column.start[column + 1] - first,
-                    self.cells.cells + plane * table.n_rows,
-                    self.target.cells + plane * self.n_cells
+                    self.row_stats.stats + plane * table.n_rows,
+                    self.target.stats + plane * self.total_bins
                 )
-            for part in range(self.n_parts - 1):
-                others = self.part_cells + part * self.cells.n_planes * self.n_cells + start
+            for partial in range(self.n_partials - 1):
+                others = (
+                    self.partial_stats + partial * self.row_stats.n_planes * self.total_bins + start
+                )
                 for at in range(n_known + 1):
-                    cells[at] = plus(cells[at], others[at])
-            if table.common[column] >= 0:
-                cells[table.common[column]] = Cell(0, 0)
-            others = parent.cells + start if parent else NULL
-            accumulate(cells, others, first_plain)
+                    stats[at] = plus(stats[at], others[at])
+            if table.default_bin[column] >= 0:
+                stats[table.default_bin[column]] = Stats(0, 0)
+            others = parent.stats + start if parent else NULL
+            accumulate(stats, others, n_cumulative)
             if parent:
-                for at in range(first_plain, n_known + 1):
-                    others[at] = minus(others[at], cells[at])
+                for at in range(n_cumulative, n_known + 1):
+                    others[at] = minus(others[at], stats[at])
 
-    cdef const Cell* read_column(
-        self, const Histogram* histogram, Py_ssize_t column, Cell total, int thread
+    cdef const Stats* read_column(
+        self, const Histogram* histogram, Py_ssize_t column, Stats total, int thread
     ) noexcept nogil:
-        """A column's cells with the common bin filled in, until this thread reads the next."""
-        cdef const Cell* cells = histogram.cells + self.table.scheme.bin_start[column]
-        cdef Py_ssize_t at, common = self.table.common[column]
-        if common < 0:
-            return cells
+        """Return a column's bin stats with the default bin filled in from the node's `total`.
+
+        The result is valid until the same thread reads another column.
+        """
+        cdef const Stats* stats = histogram.stats + self.table.scheme.bin_start[column]
+        cdef Py_ssize_t at, default_bin = self.table.default_bin[column]
+        if default_bin < 0:
+            return stats
         cdef Py_ssize_t n_known = self.table.scheme.n_bins[column]
         cdef bint is_cumulative = self.table.scheme.n_categories[column] < 0
-        cdef Cell* whole = self.whole_columns + thread * self.longest
-        memcpy(whole, cells, (n_known + 1) * sizeof(Cell))
+        cdef Stats* whole = self.whole_columns + thread * self.max_column_bins
+        memcpy(whole, stats, (n_known + 1) * sizeof(Stats))
         for at in range(n_known - 1 if is_cumulative else 0, n_known + 1):
-            total = minus(total, cells[at])
-        for at in range(common, n_known if is_cumulative and common < n_known else common + 1):
+            total = minus(total, stats[at])
+        for at in range(
+            default_bin, n_known if is_cumulative and default_bin < n_known else default_bin + 1
+        ):
             whole[at] = plus(whole[at], total)
         return whole

@@ -1,19 +1,27 @@
+# The grower's record of one node. A node starts as a leaf, and keeps its record after it is split.
+
 from libc.stdint cimport int32_t
 
-from treelearn._train.hist.bin_stats cimport Cell, SplitParams
+from treelearn._train.hist.bin_stats cimport Stats, SplitParams
 from treelearn._train.hist.leaf_rows cimport Span
 from treelearn._train.hist.histogram_pool cimport Histogram
-from treelearn._train.hist.splits cimport Split
+from treelearn._train.hist.splits cimport SplitInfo
 
 
-# A node of the tree in progress.
 cdef struct Leaf:
-    Span drawn
-    Span undrawn  # rows that do not shape the tree, but need its prediction
-    Cell total
-    SplitParams rules
+    # These rows of the `DataPartition` decide the node's split.
+    Span in_bag
+    # These rows do not affect the splits, but their raw scores need the tree's prediction.
+    Span out_of_bag
+    # These are the summed stats of the in-bag rows.
+    Stats total
+    SplitParams params
     int32_t depth, parent
-    int32_t first_child  # 0 until it is split
+    # This is 0 until the node is split. The right child directly follows the left one.
+    int32_t first_child
+    # This is false if a limit on depth, leaves, size or hessian rules out any split.
     bint may_split
+    # The histogram is NULL if it was never needed, or has been released or evicted.
     Histogram* histogram
-    Split split
+    # This is the best split that the search found.
+    SplitInfo split

@@ -1,4 +1,10 @@
-"""The rows of each leaf, in ascending order, as spans of one array."""
+"""The rows of every leaf, as spans of one array, like LightGBM's DataPartition.
+
+The array holds the in-bag rows first and the out-of-bag rows after them, so a leaf has one span of
+each kind. Splitting a leaf partitions its spans in place. The partition is stable, so the rows of a
+leaf's span are in ascending order. A split is applied through a table that gives the side for each
+bin of its column.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -19,10 +25,11 @@ cdef extern from "treelearn/_train/partition.h" nogil:
 
 cdef enum:
     BATCH_ROWS = 512
+    # A column's codes are prefetched this many rows ahead.
     CODES_AHEAD = 4096
-    # Below this, handing rows to another core costs more than it saves.
-    MIN_PIECE_ROWS = 4096
-    # In place of a side: the threshold lies in this bin, so the value decides.
+    # Handing fewer rows than this to another core costs more than it saves.
+    MIN_SEGMENT_ROWS = 4096
+    # This marks the bin that contains an exact threshold, where each row's value decides its side.
     BY_VALUE = 2
 
 ctypedef fused Code:
@@ -33,19 +40,24 @@ ctypedef fused Code:
 cdef inline void look_up_codes(
     const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
-    cdef Py_ssize_t at, step, eighth
-    for eighth in range(n // 8):
-        prefetch_far(codes + rows[8 * eighth] + CODES_AHEAD)
+    """Set `sides[i]` to the item of `goes_right` for the code of row `rows[i]`."""
+    cdef Py_ssize_t at, step, group
+    for group in range(n // 8):
+        prefetch_far(codes + rows[8 * group] + CODES_AHEAD)
         for step in range(8):
-            sides[8 * eighth + step] = goes_right[codes[rows[8 * eighth + step]]]
+            sides[8 * group + step] = goes_right[codes[rows[8 * group + step]]]
     for at in range(n - n % 8, n):
         sides[at] = goes_right[codes[rows[at]]]
 
 
-cdef void find_sides(
+cdef void look_up_bins(
     const Binned* table, Py_ssize_t column, const uint8_t* goes_right, const uint32_t* rows,
     Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
+    """Set `sides[i]` to the item of `goes_right` for the bin of row `rows[i]` in a column.
+
+    The table may be dense or sparse. The rows must be in ascending order.
+    """
     cdef const uint8_t* codes
     if table.codes:
         codes = table.codes + table.code_start[column]
@@ -58,26 +70,26 @@ cdef void find_sides(
     cdef Py_ssize_t at, found, n_entries = table.by_column.start[column + 1] - first
     first += count_below(table.by_column.indices + first, n_entries, rows[0])
     cdef const uint32_t* stored = table.by_column.indices + first
-    cdef const uint32_t* places = table.by_column.places + first
+    cdef const uint32_t* global_bins = table.by_column.global_bins + first
     n_entries = count_below(stored, table.by_column.start[column + 1] - first, rows[n - 1] + 1)
-    memset(sides, goes_right[table.common[column]], n)
-    # Each item of the shorter list is sought in the longer.
+    memset(sides, goes_right[table.default_bin[column]], n)
+    # Each item of the shorter list is found in the longer one by binary search.
     if n_entries < n:
         for at in range(n_entries):
             found = count_below(rows, n, stored[at])
             if rows[found] == stored[at]:
-                sides[found] = goes_right[places[at] - first_bin]
+                sides[found] = goes_right[global_bins[at] - first_bin]
     else:
         for at in range(n):
             found = count_below(stored, n_entries, rows[at])
             if found < n_entries and stored[found] == rows[at]:
-                sides[at] = goes_right[places[found] - first_bin]
+                sides[at] = goes_right[global_bins[found] - first_bin]
 
 
 cdef inline void gather_column(
     const ColumnView* view, const uint32_t* rows, Py_ssize_t n, double* values
 ) noexcept nogil:
-    """Of a numeric column."""
+    """Copy the values of some rows from a dense numeric column."""
     cdef Py_ssize_t at
     cdef const char* cell
     for at in range(n):
@@ -85,23 +97,25 @@ cdef inline void gather_column(
         values[at] = (<const float*>cell)[0] if view.cell_type == FLOAT32 else (<double*>cell)[0]
 
 
-cdef void split_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
-    (<LeafRows>context).split_piece(index)
+cdef void split_segment(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<DataPartition>context).split_segment(index)
 
 
-cdef void move_piece(void* context, Py_ssize_t index, int thread) noexcept nogil:
-    (<LeafRows>context).move_piece(index)
+cdef void move_segment(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<DataPartition>context).move_segment(index)
 
 
 @cython.final
-cdef class LeafRows:
+cdef class DataPartition:
+    """The assignment of the training rows to the leaves of the current tree."""
+
     def __init__(self, table, ThreadPool thread_pool):
         cdef Arena arena = Arena()
         self.arena, self.thread_pool, self.table = arena, thread_pool, view_binned(table, arena)
         self.rows = <uint32_t*>arena.zeros(table.n_rows + ROWS_AHEAD, sizeof(uint32_t))
         self.lefts = <uint32_t*>arena.empty(table.n_rows, sizeof(uint32_t))
         self.rights = <uint32_t*>arena.empty(table.n_rows, sizeof(uint32_t))
-        self.pieces = <Piece*>arena.empty(thread_pool.size, sizeof(Piece))
+        self.segments = <Segment*>arena.empty(thread_pool.size, sizeof(Segment))
         self.goes_right = <uint8_t*>arena.empty(table.scheme.n_bins.max() + 1, sizeof(uint8_t))
         self.is_exact = table.raw is not None
         if self.is_exact and table.by_column is None:
@@ -111,7 +125,7 @@ cdef class LeafRows:
             self.entries = view_entries(table.raw.table.matrix, table.raw.table.fill, arena)
 
     cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil:
-        """Put first, and count, the rows that shape the tree."""
+        """Reset the rows with the in-bag ones first, and return how many are in bag."""
         cdef uint32_t row, n_rows = self.table.n_rows
         cdef uint32_t* rows = self.rows
         for row in range(n_rows):
@@ -122,8 +136,8 @@ cdef class LeafRows:
         memcpy(rows + n_rows - n_left_out, self.rights, n_left_out * sizeof(uint32_t))
         return n_rows - n_left_out
 
-    cdef void aim(self, const Split* split) noexcept nogil:
-        """Prepare to partition by a split."""
+    cdef void set_split(self, const SplitInfo* split) noexcept nogil:
+        """Fill `goes_right` for a split. This routes the training rows, missing values included."""
         cdef const double* edges = self.table.scheme.edges
         cdef Py_ssize_t at, missing = self.table.scheme.n_bins[split.column]
         self.column, self.threshold = split.column, split.threshold
@@ -140,6 +154,7 @@ cdef class LeafRows:
         self.goes_right[missing] = split.missing_goes_right
 
     cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        """Return the unbinned value of one cell."""
         cdef double value = 0
         if self.views:
             read_column(self.views + column, row, 1, &value)
@@ -155,6 +170,7 @@ cdef class LeafRows:
     cdef void read_values(
         self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, double* values
     ) noexcept nogil:
+        """Copy the unbinned values of some rows from a numeric column."""
         cdef Py_ssize_t at
         if self.views:
             gather_column(self.views + column, rows, n, values)
@@ -165,77 +181,89 @@ cdef class LeafRows:
         self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
         uint8_t* found
     ) noexcept nogil:
-        find_sides(&self.table, column, by_bin, rows, n, found)
+        """Write to `found` the item of `by_bin` for each row's bin in a column."""
+        look_up_bins(&self.table, column, by_bin, rows, n, found)
 
-    cdef Py_ssize_t pick(
-        self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* picked
+    cdef Py_ssize_t select_rows(
+        self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* selected
     ) noexcept nogil:
-        """List the rows in some bins, and count them. The list needs room for the whole span."""
+        """List a span's rows that are in the wanted bins, and return their number.
+
+        `selected` must be as long as the whole span.
+        """
         cdef uint8_t sides[BATCH_ROWS]
         cdef uint32_t others[BATCH_ROWS]
         cdef Py_ssize_t count, at = span.start, n = 0
         while at < span.stop:
             count = min(<Py_ssize_t>BATCH_ROWS, span.stop - at)
-            find_sides(&self.table, column, is_wanted, self.rows + at, count, sides)
-            n += tl_partition(self.rows + at, sides, count, others, picked + n)
+            look_up_bins(&self.table, column, is_wanted, self.rows + at, count, sides)
+            n += tl_partition(self.rows + at, sides, count, others, selected + n)
             at += count
         return n
 
-    cdef Py_ssize_t partition(self, Span span) noexcept nogil:
-        """Put the rows that go left first, and return where the others start."""
-        cdef Py_ssize_t index, n = span.stop - span.start, goal = span.start
-        cdef Py_ssize_t n_pieces = max(1, min(self.thread_pool.size, n // MIN_PIECE_ROWS))
-        cdef Piece* pieces = self.pieces
-        for index in range(n_pieces):
-            pieces[index].span = Span(
-                span.start + n * index // n_pieces, span.start + n * (index + 1) // n_pieces
+    cdef Py_ssize_t split_span(self, Span span) noexcept nogil:
+        """Partition a span by the split that was set, and return where its right rows start."""
+        cdef Py_ssize_t index, n = span.stop - span.start, position = span.start
+        cdef Py_ssize_t n_segments = max(1, min(self.thread_pool.size, n // MIN_SEGMENT_ROWS))
+        cdef Segment* segments = self.segments
+        for index in range(n_segments):
+            segments[index].span = Span(
+                span.start + n * index // n_segments, span.start + n * (index + 1) // n_segments
             )
-        self.thread_pool.run(n_pieces, split_piece, <void*>self)
-        for index in range(n_pieces):
-            pieces[index].left_goal = goal
-            goal += pieces[index].n_left
-        cdef Py_ssize_t middle = goal
-        for index in range(n_pieces):
-            pieces[index].right_goal = goal
-            goal += pieces[index].span.stop - pieces[index].span.start - pieces[index].n_left
-        self.thread_pool.run(n_pieces, move_piece, <void*>self)
+        self.thread_pool.run(n_segments, split_segment, <void*>self)
+        for index in range(n_segments):
+            segments[index].left_start = position
+            position += segments[index].n_left
+        cdef Py_ssize_t middle = position
+        for index in range(n_segments):
+            segments[index].right_start = position
+            position += (
+                segments[index].span.stop - segments[index].span.start - segments[index].n_left
+            )
+        self.thread_pool.run(n_segments, move_segment, <void*>self)
         return middle
 
-    cdef void split_piece(self, Py_ssize_t index) noexcept nogil:
-        cdef Piece* piece = self.pieces + index
-        cdef Py_ssize_t start = piece.span.start, n = piece.span.stop - start
+    cdef void split_segment(self, Py_ssize_t index) noexcept nogil:
+        """Separate one segment's rows into a left list and a right list."""
+        cdef Segment* segment = self.segments + index
+        cdef Py_ssize_t start = segment.span.start, n = segment.span.stop - start
         cdef uint32_t* rows = self.rows + start
-        # The first piece's left rows can go straight to their places.
+        # The first segment's left rows can be written straight to their final positions.
         cdef uint32_t* lefts = self.lefts + start if index else rows
         cdef uint32_t* rights = self.rights + start if index else self.rights
         cdef uint8_t sides[BATCH_ROWS]
-        cdef Py_ssize_t count, place, at = 0, n_right = 0
+        cdef Py_ssize_t count, offset, at = 0, n_right = 0
         while at < n:
             count = min(<Py_ssize_t>BATCH_ROWS, n - at)
-            find_sides(&self.table, self.column, self.goes_right, rows + at, count, sides)
-            for place in range(count if self.is_exact else 0):
-                if sides[place] == BY_VALUE:
-                    sides[place] = self.read_value(rows[at + place], self.column) > self.threshold
+            look_up_bins(&self.table, self.column, self.goes_right, rows + at, count, sides)
+            for offset in range(count if self.is_exact else 0):
+                if sides[offset] == BY_VALUE:
+                    sides[offset] = self.read_value(rows[at + offset], self.column) > self.threshold
             n_right += tl_partition(rows + at, sides, count, lefts + at - n_right, rights + n_right)
             at += count
-        piece.n_left = n - n_right
+        segment.n_left = n - n_right
 
-    cdef void move_piece(self, Py_ssize_t index) noexcept nogil:
-        cdef Piece* piece = self.pieces + index
-        cdef Py_ssize_t start = piece.span.start if index else 0
-        cdef Py_ssize_t n_right = piece.span.stop - piece.span.start - piece.n_left
+    cdef void move_segment(self, Py_ssize_t index) noexcept nogil:
+        """Copy one segment's left and right lists to their final positions."""
+        cdef Segment* segment = self.segments + index
+        cdef Py_ssize_t start = segment.span.start if index else 0
+        cdef Py_ssize_t n_right = segment.span.stop - segment.span.start - segment.n_left
         if index:
-            memcpy(self.rows + piece.left_goal, self.lefts + start, piece.n_left * sizeof(uint32_t))
-        memcpy(self.rows + piece.right_goal, self.rights + start, n_right * sizeof(uint32_t))
+            memcpy(
+                self.rows + segment.left_start, self.lefts + start,
+                segment.n_left * sizeof(uint32_t)
+            )
+        memcpy(self.rows + segment.right_start, self.rights + start, n_right * sizeof(uint32_t))
 
     cdef void add_value(self, Span span, Span block, double value, double* scores) noexcept nogil:
-        """Add to the scores of those of a span's rows whose numbers lie in a block."""
+        """Add `value` to the raw scores of a span's rows whose row numbers lie within `block`."""
         cdef const uint32_t* rows = self.rows + span.start
         cdef Py_ssize_t at, n = span.stop - span.start
         for at in range(count_below(rows, n, block.start), count_below(rows, n, block.stop)):
             scores[rows[at]] += value
 
-    cdef void mark(self, Span span, uint32_t leaf, uint32_t* leaf_of) noexcept nogil:
+    cdef void label_rows(self, Span span, uint32_t leaf, uint32_t* leaf_of) noexcept nogil:
+        """Set `leaf_of` to `leaf` for each row of a span."""
         cdef const uint32_t* rows = self.rows
         cdef Py_ssize_t at
         for at in range(span.start, span.stop):

@@ -9,7 +9,7 @@ from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.bins import BinnedTable
 from treelearn._train.hist.settings import SearchSettings
 
-class Offer:
+class SplitCandidate:
     gain: float
     steps: tuple[float, float]
 
@@ -22,10 +22,10 @@ class LeafSplitter:
         thread_pool: ThreadPool,
     ) -> None: ...
     def load(self, gradients: NDArray[np.float32], hessians: NDArray[np.float32]) -> None: ...
-    def offer(
+    def find_split(
         self, rows: NDArray[np.uint32], slope: float, curvature: float, cross: float, cost: float
-    ) -> Offer | None: ...
-    def divide(
-        self, rows: NDArray[np.uint32], offer: Offer
+    ) -> SplitCandidate | None: ...
+    def partition_rows(
+        self, rows: NDArray[np.uint32], candidate: SplitCandidate
     ) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]: ...
-    def write(self, taken: Iterable[tuple[int, Offer]], output: int) -> Forest: ...
+    def build_tree(self, splits: Iterable[tuple[int, SplitCandidate]], output: int) -> Forest: ...

@@ -1,11 +1,15 @@
-"""Search and divide any set of rows, for a learner that steers the growth itself."""
+"""The split search for any set of rows, for a learner that decides itself which leaf to split.
+
+RGF keeps each leaf's rows in an array of its own. Every call copies such an array to the start of
+the `DataPartition` and treats it as a single leaf. No histogram is kept between calls.
+"""
 
 cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
-from treelearn._train.hist.bin_stats cimport NOISE, Cell, minus, plus, value_of
+from treelearn._train.hist.bin_stats cimport GAIN_TOLERANCE, Stats, minus, plus, value_of
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.leaf_rows cimport Span
 from treelearn._train.hist.search cimport LeafSearch
@@ -16,8 +20,11 @@ import numpy as np
 
 
 @cython.final
-cdef class Offer:
-    """A split, with its gain and each side's step, on the scale of the derivatives."""
+cdef class SplitCandidate:
+    """A leaf's best split, with its gain and the step that each child adds to the leaf's value.
+
+    The gain and the steps are on the scale of the gradients, not on that of the integer stats.
+    """
 
     cdef Leaf leaf
     cdef readonly double gain
@@ -26,79 +33,86 @@ cdef class Offer:
 
 @cython.final
 cdef class LeafSplitter:
+    """The operations that RGF needs: finding a split, partitioning rows and building a tree."""
+
     cdef LeafSearch search
 
     def __init__(self, table, data, settings, ThreadPool thread_pool):
         self.search = LeafSearch(table, data.weights, data.sizes, settings, thread_pool)
-        self.search.allow(np.arange(len(table.common), dtype=np.int32), False)
-        self.search.has_own_rules = True
+        self.search.allow(np.arange(len(table.scheme.n_bins), dtype=np.int32), False)
+        self.search.ignores_gain_bounds = True
 
     def load(self, const float[::1] gradients, const float[::1] hessians):
+        """Set the gradients and hessians of all rows for the searches that follow."""
         with nogil:
-            self.search.cells.fill(&gradients[0], &hessians[0])
+            self.search.row_stats.load(&gradients[0], &hessians[0])
             self.search.finder.start_tree(1)
 
-    def offer(
+    def find_split(
         self, const uint32_t[::1] rows, double slope, double curvature, double cross, double cost
     ):
-        """The best split of some rows in ascending order, or None if none gains.
+        """Return the best split of some rows, given in ascending order, or None if none gains.
 
-        Steps a and b add ``cost + slope (a + b) + curvature (a**2 + b**2) / 2 + cross a b`` to the
-        penalty. The gain is twice the fall in loss and penalty.
+        Steps a and b in the two children add ``cost + slope (a + b) + curvature (a**2 + b**2) / 2 +
+        cross a b`` to the penalty. The gain is twice the decrease in loss plus penalty.
         """
-        cdef Offer offer = Offer()
-        cdef Leaf* leaf = &offer.leaf
-        cdef double gradient_scale = self.search.cells.scales.gradient_scale
-        cdef double hessian_scale = self.search.cells.scales.hessian_scale
+        cdef SplitCandidate candidate = SplitCandidate()
+        cdef Leaf* leaf = &candidate.leaf
+        cdef double gradient_scale = self.search.row_stats.scales.gradient_scale
+        cdef double hessian_scale = self.search.row_stats.scales.hessian_scale
         cdef Py_ssize_t at
         with nogil:
-            leaf.drawn, leaf.total, leaf.split.gain = self.put(rows), self.search.cells.total, -1
-            leaf.depth = rows.shape[0] < self.search.cells.n_rows
+            leaf.in_bag = self.set_rows(rows)
+            leaf.total = self.search.row_stats.total
+            leaf.split.gain = -1
+            # The search needs to know only whether the leaf is a root, which has all the rows.
+            leaf.depth = rows.shape[0] < self.search.row_stats.n_rows
             if leaf.depth:
-                leaf.total = Cell(0, 0)
+                leaf.total = Stats(0, 0)
                 for at in range(rows.shape[0]):
-                    leaf.total = plus(leaf.total, self.search.cells.cells[rows[at]])
+                    leaf.total = plus(leaf.total, self.search.row_stats.stats[rows[at]])
             leaf.may_split = self.search.finder.is_large_enough(leaf.total)
-            leaf.rules = self.search.finder.rules_for(leaf.total, -INFINITY, INFINITY)
-            leaf.rules.l2, leaf.rules.cross = curvature * hessian_scale, cross * hessian_scale
-            leaf.rules.offset = slope * gradient_scale
-            leaf.rules.unsplit = 2 * cost / self.search.cells.gain_unit()
-            leaf.rules.is_plain = slope == 0 and cross == 0
-            self.search.examine_alone(leaf)
-            self.search.histogram_pool.give_back(leaf.histogram)
-        if not leaf.split.gain > NOISE * fabs(leaf.rules.unsplit):
+            leaf.params = self.search.finder.params_for(leaf.total, -INFINITY, INFINITY)
+            leaf.params.l2, leaf.params.cross = curvature * hessian_scale, cross * hessian_scale
+            leaf.params.offset = slope * gradient_scale
+            leaf.params.parent_score = 2 * cost / self.search.row_stats.gain_unit()
+            leaf.params.is_unconstrained = slope == 0 and cross == 0
+            self.search.search_leaf(leaf)
+            self.search.histogram_pool.release(leaf.histogram)
+        if not leaf.split.gain > GAIN_TOLERANCE * fabs(leaf.params.parent_score):
             return None
-        offer.gain = leaf.split.gain * self.search.cells.gain_unit()
-        offer.steps = (
-            value_of(leaf.split.left, &leaf.rules) * hessian_scale / gradient_scale,
-            value_of(minus(leaf.total, leaf.split.left), &leaf.rules) * hessian_scale
+        candidate.gain = leaf.split.gain * self.search.row_stats.gain_unit()
+        candidate.steps = (
+            value_of(leaf.split.left, &leaf.params) * hessian_scale / gradient_scale,
+            value_of(minus(leaf.total, leaf.split.left), &leaf.params) * hessian_scale
             / gradient_scale,
         )
-        return offer
+        return candidate
 
-    def divide(self, const uint32_t[::1] rows, Offer offer):
-        """Take an offer that was made for these rows. Returns those of each side."""
+    def partition_rows(self, const uint32_t[::1] rows, SplitCandidate candidate):
+        """Return the left and the right rows under a candidate that was found for these rows."""
         cdef Py_ssize_t middle
-        cdef uint32_t[::1] parted = np.empty(len(rows), np.uint32)
+        cdef uint32_t[::1] partitioned = np.empty(len(rows), np.uint32)
         with nogil:
-            self.put(rows)
-            self.search.settle(&offer.leaf)
-            middle = self.search.rows.partition(offer.leaf.drawn)
-            memcpy(&parted[0], self.search.rows.rows, rows.shape[0] * sizeof(uint32_t))
-        return parted.base[:middle], parted.base[middle:]
+            self.set_rows(rows)
+            self.search.prepare_partition(&candidate.leaf)
+            middle = self.search.partition.split_span(candidate.leaf.in_bag)
+            memcpy(&partitioned[0], self.search.partition.rows, rows.shape[0] * sizeof(uint32_t))
+        return partitioned.base[:middle], partitioned.base[middle:]
 
-    def write(self, taken, int output):
-        """The tree made by pairs of a node and the offer that it took, with gains but no values."""
+    def build_tree(self, splits, int output):
+        """Return the tree made by pairs of a node and its split. It has gains but no values."""
         cdef ForestBuilder builder = ForestBuilder(1)
-        cdef Offer offer
+        cdef SplitCandidate candidate
         cdef Py_ssize_t node
         builder.start_tree(output)
-        for node, offer in taken:
+        for node, candidate in splits:
             builder.add_children(node, 2)
-            self.search.finder.write_test(&offer.leaf.split, builder, node)
-            builder.node(node).gain = offer.gain
+            self.search.finder.write_split(&candidate.leaf.split, builder, node)
+            builder.node(node).gain = candidate.gain
         return builder.to_forest()
 
-    cdef Span put(self, const uint32_t[::1] rows) noexcept nogil:
-        memcpy(self.search.rows.rows, &rows[0], rows.shape[0] * sizeof(uint32_t))
+    cdef Span set_rows(self, const uint32_t[::1] rows) noexcept nogil:
+        """Copy rows to the start of the partition, and return their span."""
+        memcpy(self.search.partition.rows, &rows[0], rows.shape[0] * sizeof(uint32_t))
         return Span(0, rows.shape[0])

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
-from treelearn._train.hist.gradients cimport Sums
+from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.search cimport LeafSearch
 from treelearn._train.quantiles cimport Weighted
@@ -9,12 +9,15 @@ from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.memory cimport Arena, Growable
 
 
-# What becomes of a node.
-cdef struct Outcome:
-    Sums sums
+# This holds what is computed for one node after the tree has grown.
+cdef struct NodeResult:
+    FloatSums sums
+    # The weight includes out-of-bag rows. Monotonic constraints set the bounds on the value.
     double weight, value, lowest, highest
+    # These tell whether the node still has children after pruning, and whether it still exists.
     bint is_inner, is_kept
-    int32_t index  # in the finished tree
+    # This is the node's index in the finished tree.
+    int32_t index
 
 
 @cython.final
@@ -22,29 +25,31 @@ cdef class LeafValues:
     cdef Arena arena
     cdef LeafSearch search
     cdef double learning_rate, max_step, error_unit, min_kept_gain
-    # Where leaves take a quantile of their rows' residuals:
+    # These three fields are set only if the loss gives each leaf a quantile of its residuals.
     cdef double quantile
     cdef const double* targets
     cdef Weighted* residuals
 
-    cdef Growable room
-    cdef Outcome* outcomes
+    # The fields below describe the current tree. `buffer` holds the memory for `results`.
+    cdef Growable buffer
+    cdef NodeResult* results
     cdef const Leaf* leaves
     cdef Py_ssize_t n_nodes
     cdef double gradient_unit
     cdef double* scores
-    cdef uint32_t* leaf_of  # if set, it takes the place of the scores
-    cdef const double* own_targets
-    # By node, if the rows are elsewhere:
-    cdef const double* given_weights
-    cdef const double* given_quantiles
+    # If this is not NULL, each row's leaf is written here and the raw scores are left alone.
+    cdef uint32_t* leaf_of
+    cdef const double* output_targets
+    # If the rows are on other machines, the grower provides these two arrays, indexed by node.
+    cdef const double* remote_weights
+    cdef const double* remote_quantiles
 
     cdef int finish(
         self, const Leaf* leaves, Py_ssize_t n_nodes, Py_ssize_t output, double gradient_unit,
         double* scores, ForestBuilder builder
     ) except -1 nogil
     cdef void sum_and_prune(self) noexcept nogil
-    cdef double step_for(self, Sums sums, bint is_root) noexcept nogil
+    cdef double step_for(self, FloatSums sums, bint is_root) noexcept nogil
     cdef void take_quantile(self, Py_ssize_t node) noexcept nogil
     cdef void average_children(self) noexcept nogil
     cdef void pass_bounds(self, Py_ssize_t node) noexcept nogil

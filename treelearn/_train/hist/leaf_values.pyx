@@ -1,4 +1,8 @@
-"""Finish a grown tree: prune it, give its nodes their values, and add those to the scores."""
+"""The last step for a grown tree: prune it, compute its values and update the raw scores.
+
+There is one `NodeResult` for each of the grower's nodes. Children come after their parent, so one
+backward pass sums and prunes the tree, and one forward pass bounds the values and writes the nodes.
+"""
 
 cimport cython
 from libc.math cimport INFINITY, copysign, fabs
@@ -11,8 +15,8 @@ from treelearn._runtime.memory cimport reserve
 
 import numpy as np
 
-# The scores of this many rows stay in the second-level cache while every leaf adds to them.
 cdef enum:
+    # The raw scores of this many rows stay in the second-level cache while every leaf adds to them.
     BLOCK_ROWS = 32768
 
 
@@ -26,6 +30,8 @@ cdef void take_quantile(void* context, Py_ssize_t node, int thread) noexcept nog
 
 @cython.final
 cdef class LeafValues:
+    """The stage that turns the grower's nodes into a finished tree with values."""
+
     def __init__(self, LeafSearch search, targets, settings, loss):
         self.arena, self.search = Arena(), search
         self.learning_rate, self.min_kept_gain = settings.learning_rate, settings.min_kept_gain
@@ -37,69 +43,81 @@ cdef class LeafValues:
             self.residuals = <Weighted*>self.arena.empty(len(targets), sizeof(Weighted))
 
     def __dealloc__(self):
-        free(self.room.items)
+        free(self.buffer.items)
 
     cdef int finish(
         self, const Leaf* leaves, Py_ssize_t n_nodes, Py_ssize_t output, double gradient_unit,
         double* scores, ForestBuilder builder
     ) except -1 nogil:
-        cdef Py_ssize_t node, mark, n_rows = self.search.cells.n_rows
-        self.outcomes = <Outcome*>reserve(&self.room, n_nodes, sizeof(Outcome))
+        """Write the finished tree to `builder`, and add its values to the raw scores.
+
+        If `leaf_of` is set, the rows are labelled instead. Remote rows are left to the caller.
+        """
+        cdef Py_ssize_t node, label, n_rows = self.search.row_stats.n_rows
+        self.results = <NodeResult*>reserve(&self.buffer, n_nodes, sizeof(NodeResult))
         self.leaves, self.n_nodes = leaves, n_nodes
         self.gradient_unit, self.scores = gradient_unit, scores
         self.sum_and_prune()
         if self.targets:
-            self.own_targets = self.targets + output * n_rows
+            self.output_targets = self.targets + output * n_rows
             self.search.thread_pool.run(n_nodes, take_quantile, <void*>self)
             self.average_children()
         builder.start_tree(output)
         self.write(builder)
-        if self.given_weights:
+        if self.remote_weights:
             return 0
         if not self.leaf_of:
             self.search.thread_pool.run(n_rows // BLOCK_ROWS + 1, add_values, <void*>self)
             return 0
         for node in range(n_nodes):
-            if self.outcomes[node].is_kept and not self.outcomes[node].is_inner:
-                mark = 2 * self.outcomes[node].index
-                self.search.rows.mark(leaves[node].drawn, mark, self.leaf_of)
-                self.search.rows.mark(leaves[node].undrawn, mark + 1, self.leaf_of)
+            if self.results[node].is_kept and not self.results[node].is_inner:
+                label = 2 * self.results[node].index
+                self.search.partition.label_rows(leaves[node].in_bag, label, self.leaf_of)
+                self.search.partition.label_rows(leaves[node].out_of_bag, label + 1, self.leaf_of)
         return 0
 
     cdef void sum_and_prune(self) noexcept nogil:
-        """A weak split stays only above a strong one."""
-        cdef const uint32_t* rows = self.search.rows.rows
+        """Compute each node's sums, weight and Newton step, and prune from the leaves upwards.
+
+        A split that gains less than `min_kept_gain` stays only if a split below it stays.
+        """
+        cdef const uint32_t* rows = self.search.partition.rows
         cdef double min_gain = self.min_kept_gain / self.gradient_unit / self.gradient_unit
-        cdef Py_ssize_t node, n_drawn
+        cdef Py_ssize_t node, n_in_bag
         cdef const Leaf* leaf
-        cdef Outcome* own
-        cdef Outcome* left
+        cdef NodeResult* result
+        cdef NodeResult* left
         for node in range(self.n_nodes - 1, -1, -1):
-            leaf, own = self.leaves + node, self.outcomes + node
-            left = self.outcomes + leaf.first_child
+            leaf, result = self.leaves + node, self.results + node
+            left = self.results + leaf.first_child
             if leaf.first_child:
-                own.sums.gradient = left.sums.gradient + left[1].sums.gradient
-                own.sums.hessian = left.sums.hessian + left[1].sums.hessian
-                own.weight = left.weight + left[1].weight
-                own.is_inner = left.is_kept = left[1].is_kept = (
+                result.sums.gradient = left.sums.gradient + left[1].sums.gradient
+                result.sums.hessian = left.sums.hessian + left[1].sums.hessian
+                result.weight = left.weight + left[1].weight
+                result.is_inner = left.is_kept = left[1].is_kept = (
                     left.is_inner or left[1].is_inner
-                    or leaf.split.gain * self.search.cells.gain_unit() >= min_gain
+                    or leaf.split.gain * self.search.row_stats.gain_unit() >= min_gain
                 )
             else:
-                n_drawn = leaf.drawn.stop - leaf.drawn.start
-                own.sums = self.search.cells.sum_rows(leaf.total, rows + leaf.drawn.start, n_drawn)
-                own.weight = self.search.cells.weigh_rows(rows + leaf.drawn.start, n_drawn)
-                own.weight += self.search.cells.weigh_rows(
-                    rows + leaf.undrawn.start, leaf.undrawn.stop - leaf.undrawn.start
+                n_in_bag = leaf.in_bag.stop - leaf.in_bag.start
+                result.sums = self.search.row_stats.sum_rows(
+                    leaf.total, rows + leaf.in_bag.start, n_in_bag
                 )
-                if self.given_weights:
-                    own.weight = self.given_weights[node]
-                own.is_inner = False
-            own.value = self.step_for(own.sums, node == 0)
-        self.outcomes.is_kept = True
+                result.weight = self.search.row_stats.sum_weights(
+                    rows + leaf.in_bag.start, n_in_bag
+                )
+                result.weight += self.search.row_stats.sum_weights(
+                    rows + leaf.out_of_bag.start, leaf.out_of_bag.stop - leaf.out_of_bag.start
+                )
+                if self.remote_weights:
+                    result.weight = self.remote_weights[node]
+                result.is_inner = False
+            result.value = self.step_for(result.sums, node == 0)
+        self.results.is_kept = True
 
-    cdef double step_for(self, Sums sums, bint is_root) noexcept nogil:
-        # Only the root can lack the hessian that a leaf needs.
+    cdef double step_for(self, FloatSums sums, bint is_root) noexcept nogil:
+        """Return a node's penalised Newton step times the learning rate, capped at `max_step`."""
+        # Only the root can have less hessian than a leaf needs, since splits respect that limit.
         if sums.hessian <= 0 or (is_root and sums.hessian < self.search.finder.min_leaf_hessian):
             return 0
         cdef double l1 = self.search.finder.l1 / self.gradient_unit
@@ -108,81 +126,95 @@ cdef class LeafValues:
         return copysign(min(step * self.gradient_unit, self.max_step), -sums.gradient)
 
     cdef void take_quantile(self, Py_ssize_t node) noexcept nogil:
-        """Of all the leaf's rows, because a sample by gradient would shift it.
+        """Set a leaf's value to a quantile of its rows' residuals, times the learning rate.
 
-        Only rows that are held out have no hessian.
+        Out-of-bag rows count too, because sampling by gradient would otherwise shift the quantile.
+        Rows that are held out do not count. They are the only rows with a hessian of 0.
         """
-        if self.outcomes[node].is_inner or not self.outcomes[node].is_kept:
+        if self.results[node].is_inner or not self.results[node].is_kept:
             return
-        if self.given_quantiles:
-            self.outcomes[node].value = self.learning_rate * self.given_quantiles[node]
+        if self.remote_quantiles:
+            self.results[node].value = self.learning_rate * self.remote_quantiles[node]
             return
-        cdef const double* weights = self.search.cells.weights
-        cdef Span[2] spans = [self.leaves[node].drawn, self.leaves[node].undrawn]
+        cdef const double* weights = self.search.row_stats.weights
+        cdef Span[2] spans = [self.leaves[node].in_bag, self.leaves[node].out_of_bag]
+        # Each leaf uses its own range of the buffer, so that leaves can run in parallel.
         cdef Weighted* residuals = (
-            self.residuals + spans[0].start + spans[1].start - self.leaves.undrawn.start
+            self.residuals + spans[0].start + spans[1].start - self.leaves.out_of_bag.start
         )
         cdef Py_ssize_t span, at, row, n = 0
         for span in range(2):
             for at in range(spans[span].start, spans[span].stop):
-                row = self.search.rows.rows[at]
+                row = self.search.partition.rows[at]
                 residuals[n] = Weighted(
-                    self.own_targets[row] - self.scores[row], weights[row] if weights else 1
+                    self.output_targets[row] - self.scores[row], weights[row] if weights else 1
                 )
-                n += self.search.cells.hessians[row] > 0
-        self.outcomes[node].value = self.learning_rate * find_quantile(residuals, n, self.quantile)
+                n += self.search.row_stats.hessians[row] > 0
+        self.results[node].value = self.learning_rate * find_quantile(residuals, n, self.quantile)
 
     cdef void average_children(self) noexcept nogil:
+        """Set each inner node's value to the weighted mean of its children's values."""
         cdef Py_ssize_t node
-        cdef Outcome* left
+        cdef NodeResult* left
         for node in range(self.n_nodes - 1, -1, -1):
-            if self.outcomes[node].is_inner:
-                left = self.outcomes + self.leaves[node].first_child
-                self.outcomes[node].value = left.value + (left[1].value - left.value) * (
-                    left[1].weight / self.outcomes[node].weight
+            if self.results[node].is_inner:
+                left = self.results + self.leaves[node].first_child
+                self.results[node].value = left.value + (left[1].value - left.value) * (
+                    left[1].weight / self.results[node].weight
                 )
 
     cdef void pass_bounds(self, Py_ssize_t node) noexcept nogil:
-        """The search keeps to bounds too, but it sees rounded Newton steps, not these values."""
-        cdef Outcome* own = self.outcomes + node
-        cdef Outcome* children = self.outcomes + self.leaves[node].first_child
-        cdef int side, direction = self.search.finder.order_of(&self.leaves[node].split)
+        """Clip the children's values to a node's monotonic bounds, and set the children's bounds.
+
+        The search respects such bounds too, but it sees rounded Newton steps, not the final values.
+        """
+        cdef NodeResult* result = self.results + node
+        cdef NodeResult* children = self.results + self.leaves[node].first_child
+        cdef int side, direction = self.search.finder.direction_of_split(&self.leaves[node].split)
         for side in range(2):
-            children[side].lowest, children[side].highest = own.lowest, own.highest
-            children[side].value = min(max(children[side].value, own.lowest), own.highest)
+            children[side].lowest, children[side].highest = result.lowest, result.highest
+            children[side].value = min(max(children[side].value, result.lowest), result.highest)
         cdef double middle = children.value / 2 + children[1].value / 2
         if direction:
-            middle = min(max(middle, own.lowest), own.highest)
+            middle = min(max(middle, result.lowest), result.highest)
             children[direction < 0].highest = children[direction > 0].lowest = middle
 
     cdef int write(self, ForestBuilder builder) except -1 nogil:
+        """Write the nodes that survive pruning to `builder`, from the root downwards."""
         cdef double unit = self.gradient_unit / self.error_unit
-        cdef double gain_unit = self.search.cells.gain_unit() * unit
+        cdef double gain_unit = self.search.row_stats.gain_unit() * unit
         cdef Py_ssize_t node
         cdef const Leaf* leaf
-        cdef Outcome* own = self.outcomes
-        own.index, own.lowest, own.highest = 0, -INFINITY, INFINITY
+        cdef NodeResult* result = self.results
+        result.index, result.lowest, result.highest = 0, -INFINITY, INFINITY
         for node in range(self.n_nodes):
-            leaf, own = self.leaves + node, self.outcomes + node
-            if not own.is_kept:
-                own.value = self.outcomes[leaf.parent].value
+            leaf, result = self.leaves + node, self.results + node
+            if not result.is_kept:
+                # The rows of a pruned node get the value of the ancestor that became their leaf.
+                result.value = self.results[leaf.parent].value
                 continue
-            own.value = min(max(own.value, own.lowest), own.highest)
-            builder.node(own.index).weight, builder.value(own.index)[0] = own.weight, own.value
-            if own.is_inner:
-                self.outcomes[leaf.first_child].index = builder.add_children(own.index, 2)
-                self.outcomes[leaf.first_child + 1].index = builder.node(own.index).first_child + 1
-                self.search.finder.write_test(&leaf.split, builder, own.index)
-                builder.node(own.index).gain = leaf.split.gain * gain_unit * unit
+            result.value = min(max(result.value, result.lowest), result.highest)
+            builder.node(result.index).weight = result.weight
+            builder.value(result.index)[0] = result.value
+            if result.is_inner:
+                self.results[leaf.first_child].index = builder.add_children(result.index, 2)
+                self.results[leaf.first_child + 1].index = (
+                    builder.node(result.index).first_child + 1
+                )
+                self.search.finder.write_split(&leaf.split, builder, result.index)
+                builder.node(result.index).gain = leaf.split.gain * gain_unit * unit
                 self.pass_bounds(node)
         return 0
 
     cdef void add_values(self, Py_ssize_t block) noexcept nogil:
+        """Add every leaf's value to the raw scores of its rows within one block of rows."""
         cdef Span rows = Span(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
         cdef Py_ssize_t node
         cdef double value
         for node in range(self.n_nodes):
             if not self.leaves[node].first_child:
-                value = self.outcomes[node].value
-                self.search.rows.add_value(self.leaves[node].drawn, rows, value, self.scores)
-                self.search.rows.add_value(self.leaves[node].undrawn, rows, value, self.scores)
+                value = self.results[node].value
+                self.search.partition.add_value(self.leaves[node].in_bag, rows, value, self.scores)
+                self.search.partition.add_value(
+                    self.leaves[node].out_of_bag, rows, value, self.scores
+                )

@@ -1,7 +1,8 @@
-"""Find the one test that gains most over all the leaves of an oblivious tree.
+"""The search for the one split that gains most over all the leaves of an oblivious tree.
 
-While the leaves are examined, each adds the gain of every cut to `LeafSearch.depth_gains`. A leaf
-that the chosen test cannot split within the limits stays whole, and takes part in the next level.
+While the leaves are searched, each adds the gain of every cut to `LeafSearch.depth_gains`, which is
+indexed by global bin. The best split is then at the largest item of that array. A leaf that this
+split cannot divide within the limits stays whole, and takes part again at the next depth.
 """
 
 cimport cython
@@ -11,126 +12,150 @@ from libc.string cimport memcpy, memset
 
 from treelearn._train.hist.binning cimport count_below
 from treelearn._train.hist.bin_stats cimport (
-    NOISE, SplitParams, gain_of, hessian_of, minus, plus, score_cuts
+    GAIN_TOLERANCE, SplitParams, gain_of, hessian_of, minus, plus, score_cuts
 )
-from treelearn._train.hist.search cimport Side
+from treelearn._train.hist.search cimport ChildSearch
 from treelearn._train.numerics cimport find_largest
 from treelearn._runtime.seeded cimport draw_bits
 
-cdef Py_ssize_t N_PROBES = 2048
-# Of the sum of four uniform 16-bit numbers, which is near enough to normal.
+# The spread of the gradients is estimated from this many evenly spaced rows.
+cdef Py_ssize_t N_SAMPLED_ROWS = 2048
+# This is the standard deviation of the sum of four uniform 16-bit numbers, which is nearly normal.
 cdef double DRAW_DEVIATION = 37837
 
 
 @cython.final
 cdef class ObliviousSearch:
+    """The choice of one shared split for each depth of an oblivious tree."""
+
     def __init__(self, LeafSearch search, has_missing):
         self.arena, self.search = Arena(), search
         search.depth_gains = <double*>self.arena.empty(
-            2 * search.histograms.n_cells, sizeof(double)
+            2 * search.histograms.total_bins, sizeof(double)
         )
         search.has_missing = <const uint8_t*>self.arena.keep(has_missing)
-        search.has_own_rules = True
+        search.ignores_gain_bounds = True
 
     cdef void begin(self) noexcept nogil:
-        memset(self.search.depth_gains, 0, 2 * self.search.histograms.n_cells * sizeof(double))
-        self.search.choose_columns(&self.search.sides[0])
-        cdef Side* sides = self.search.sides
-        memcpy(sides[1].is_chosen, sides[0].is_chosen, self.search.n_columns)
+        """Start a new depth: clear the gains, and sample the columns that all its leaves use."""
+        memset(self.search.depth_gains, 0, 2 * self.search.histograms.total_bins * sizeof(double))
+        self.search.sample_columns(&self.search.children[0])
+        cdef ChildSearch* children = self.search.children
+        memcpy(children[1].is_sampled, children[0].is_sampled, self.search.n_columns)
 
     cdef void set_noise(self, double strength) noexcept nogil:
-        """A strength of 1 is as much as the gradients' own noise moves the root of a score."""
-        cdef const Cell* cells = self.search.cells.cells
-        cdef Py_ssize_t at, n_rows = self.search.cells.n_rows, n = min(n_rows, N_PROBES)
+        """Scale the noise to the current gradients.
+
+        At a strength of 1, it moves the square root of a score as much as their own noise does.
+        """
+        cdef const Stats* row_stats = self.search.row_stats.stats
+        cdef Py_ssize_t at, n_rows = self.search.row_stats.n_rows, n = min(n_rows, N_SAMPLED_ROWS)
         cdef double squares = 0, hessian = 1
-        cdef Cell cell
+        cdef Stats stats
         for at in range(n if strength else 0):
-            cell = cells[at * n_rows // n]
-            squares += <double>cell.gradient * cell.gradient
-            hessian += hessian_of(cell, self.search.cells.scales.size_bits)
+            stats = row_stats[at * n_rows // n]
+            squares += <double>stats.gradient * stats.gradient
+            hessian += hessian_of(stats, self.search.row_stats.scales.size_bits)
         self.noise = strength * sqrt(squares / hessian)
 
-    cdef void add_noise(self, double* gains, Py_ssize_t n, double unsplit) noexcept nogil:
-        """Cuts that gain nothing stay out of the draw, and the others stay in."""
+    cdef void add_noise(self, double* gains, Py_ssize_t n, double parent_score) noexcept nogil:
+        """Replace each gain by the square root of the total score plus noise.
+
+        A cut that gains nothing becomes 0, so it cannot win. The noise is never negative, so every
+        other cut stays above 0.
+        """
         cdef uint64_t bits, state = draw_bits(&self.search.random_state)
         cdef double scale = self.noise / DRAW_DEVIATION
         cdef Py_ssize_t at
         for at in range(n):
             bits = draw_bits(&state)
             bits = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48)
-            gains[at] = (gains[at] > NOISE * unsplit) * (
-                sqrt(unsplit + fabs(gains[at])) + scale * <int64_t>bits
+            gains[at] = (gains[at] > GAIN_TOLERANCE * parent_score) * (
+                sqrt(parent_score + fabs(gains[at])) + scale * <int64_t>bits
             )
 
-    cdef bint choose(self, double unsplit) noexcept nogil:
-        """Set the shared test, if one gains. Ties go as they do in one leaf."""
-        cdef Py_ssize_t at, column, side, n_known, cut = 0
-        cdef double top = -1, best = 0 if self.noise else NOISE * unsplit
+    cdef bint choose(self, double parent_score) noexcept nogil:
+        """Set `best` to the split with the highest total gain, and return whether any gains.
+
+        Ties go to the lowest column, then to missing values on the right, then to the lowest cut.
+        """
+        cdef Py_ssize_t at, column, missing_left, n_known, cut = 0
+        cdef double top = -1, best = 0 if self.noise else GAIN_TOLERANCE * parent_score
         cdef bint is_found = False
         cdef double* gains
         for at in range(self.search.n_allowed):
             column = self.search.allowed[at]
             n_known = self.search.finder.scheme.n_bins[column]
-            for side in range(1 + self.search.has_missing[column]):
+            for missing_left in range(1 + self.search.has_missing[column]):
                 gains = (
-                    self.search.depth_gains + side * self.search.histograms.n_cells
+                    self.search.depth_gains + missing_left * self.search.histograms.total_bins
                     + self.search.finder.scheme.bin_start[column]
                 )
-                if self.noise and self.search.is_chosen(&self.search.sides[0], column):
-                    self.add_noise(gains, n_known + 1, unsplit)
+                if self.noise and self.search.is_sampled(&self.search.children[0], column):
+                    self.add_noise(gains, n_known + 1, parent_score)
                 find_largest(gains, n_known + 1, &top)
                 if top > best:
                     best, cut, is_found = top, 0, True
                     while gains[cut] != top:
                         cut += 1
-                    self.shared.column, self.shared.missing_goes_right = column, not side
+                    self.best.column, self.best.missing_goes_right = column, not missing_left
                     if self.search.finder.scheme.n_categories[column] >= 0:
-                        self.shared.missing_goes_right = cut != n_known
-        self.shared.bin_below, self.shared.bin_above = cut, cut + 1
-        self.shared.n_left_bins, self.shared.left_bins[0] = 1, cut
+                        self.best.missing_goes_right = cut != n_known
+        self.best.bin_below, self.best.bin_above = cut, cut + 1
+        self.best.n_left_bins, self.best.left_bins[0] = 1, cut
         return is_found
 
-    cdef void offer(self, Leaf* leaves, Py_ssize_t n_nodes) noexcept nogil:
-        """Give each open leaf the shared test, with a negative gain if it cannot take it."""
-        cdef Py_ssize_t node, column = self.shared.column
-        cdef double rating = 0, top = 0, lead = 0
+    cdef void assign_split(self, Leaf* leaves, Py_ssize_t n_nodes) noexcept nogil:
+        """Give the chosen split to each leaf that may split, with a gain of -1 where it cannot."""
+        cdef Py_ssize_t node, column = self.best.column
+        cdef double rating = 0, top = 0, left_excess = 0
         cdef Leaf* leaf
-        cdef SplitParams rules
+        cdef SplitParams params
         for node in range(n_nodes):
             leaf = leaves + node
             if leaf.first_child or not leaf.may_split:
                 continue
-            leaf.split, rules = self.shared, leaf.rules
+            leaf.split, params = self.best, leaf.params
             leaf.split.left = self.sum_left(leaf)
-            rules.direction = self.search.finder.order_of(&self.shared)
-            score_cuts(&leaf.split.left, 1, Cell(0, 0), leaf.total, &rules, &rating, &top)
-            # Under plain rules, a loss to the L2 penalty is part of the level's gain.
-            leaf.split.gain = max(gain_of(top, &rules), 0)
-            if top < 0 or (top == 0 and not rules.is_plain):
+            params.direction = self.search.finder.direction_of_split(&self.best)
+            score_cuts(&leaf.split.left, 1, Stats(0, 0), leaf.total, &params, &rating, &top)
+            # Without constraints, the depth's total already counts a leaf that loses to the L2
+            # penalty, so such a leaf is split too.
+            leaf.split.gain = max(gain_of(top, &params), 0)
+            if top < 0 or (top == 0 and not params.is_unconstrained):
                 leaf.split.gain = -1
-            lead += 2 * hessian_of(leaf.split.left, rules.size_bits)
-            lead -= hessian_of(leaf.total, rules.size_bits)
-        if self.search.finder.scheme.n_categories[column] < 0 and not self.search.has_missing[column]:
+            left_excess += 2 * hessian_of(leaf.split.left, params.size_bits)
+            left_excess -= hessian_of(leaf.total, params.size_bits)
+        # If training saw no missing value, one goes to the side with more hessian over all leaves.
+        if (
+            self.search.finder.scheme.n_categories[column] < 0
+            and not self.search.has_missing[column]
+        ):
             for node in range(n_nodes):
                 if not leaves[node].first_child:
-                    leaves[node].split.missing_goes_right = lead <= 0
+                    leaves[node].split.missing_goes_right = left_excess <= 0
 
-    cdef Cell sum_left(self, Leaf* leaf) noexcept nogil:
-        cdef Py_ssize_t at, column = self.shared.column
-        cdef const Cell* bins
-        cdef Cell left = leaf.total
+    cdef Stats sum_left(self, Leaf* leaf) noexcept nogil:
+        """Return the stats of the rows of a leaf that the chosen split sends left.
+
+        They come from the rows themselves if the histogram was evicted. If the column is not active
+        in the leaf, the leaf's total is returned, which makes the split invalid there.
+        """
+        cdef Py_ssize_t at, column = self.best.column
+        cdef const Stats* bins
+        cdef Stats left = leaf.total
         if leaf.histogram == NULL:
-            self.search.settle(leaf)
-            for at in range(self.search.rows.pick(
-                leaf.drawn, column, self.search.rows.goes_right, self.search.rows.rights
+            self.search.prepare_partition(leaf)
+            for at in range(self.search.partition.select_rows(
+                leaf.in_bag, column, self.search.partition.goes_right, self.search.partition.rights
             )):
-                left = minus(left, self.search.cells.cells[self.search.rows.rights[at]])
+                left = minus(left, self.search.row_stats.stats[self.search.partition.rights[at]])
             return left
-        at = count_below(<const uint32_t*>leaf.histogram.live, leaf.histogram.n_live, column)
-        if at == leaf.histogram.n_live or leaf.histogram.live[at] != column:
+        at = count_below(<const uint32_t*>leaf.histogram.active, leaf.histogram.n_active, column)
+        if at == leaf.histogram.n_active or leaf.histogram.active[at] != column:
             return left
         bins = self.search.histograms.read_column(leaf.histogram, column, leaf.total, 0)
-        left = bins[self.shared.bin_below]
-        if self.search.finder.scheme.n_categories[column] < 0 and not self.shared.missing_goes_right:
+        left = bins[self.best.bin_below]
+        if self.search.finder.scheme.n_categories[column] < 0 and not self.best.missing_goes_right:
             left = plus(left, bins[self.search.finder.scheme.n_bins[column]])
         return left

@@ -1,16 +1,19 @@
-"""The histogram grower, for rows that are on other machines.
+"""The histogram grower for rows that are on other machines.
 
-Asking for a histogram costs a round trip, so the leaves that are likely to be split soon are
-divided along with the one that is needed. A wrong guess wastes work, and never changes the tree.
-A leaf's spans here are only as long as its size.
+Each request for a histogram costs a round trip. The leaves that are likely to be split soon are
+therefore partitioned in the same request as the one that is needed. A wrong guess wastes work, but
+never changes the tree.
+
+The shards know nothing of nodes, and number their row sets as shard.pxd describes. This machine has
+no rows, so the length of a leaf's span is set to its size, which tells which child is smaller.
 """
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from treelearn._train.hist.bin_stats cimport Cell, size_of
-from treelearn._train.hist.gradients cimport Sums
+from treelearn._train.hist.bin_stats cimport Stats, size_of
+from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.grower cimport HistGrower
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.leaf_rows cimport Span
@@ -21,93 +24,110 @@ from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
 
-# Of the splits that are left, this share is guessed at.
-cdef double GUESSED_SHARE = 0.6
+# A request guesses at this fraction of the splits that the tree may still make.
+cdef double GUESSED_FRACTION = 0.6
 cdef Py_ssize_t MAX_REPLY_BYTES = 1 << 25
 
 
 @cython.final
 cdef class RemoteGrower(HistGrower):
-    cdef object given  # keeps the histogram alive
+    """A `HistGrower` that asks `rows`, which represents all the shards, for its histograms."""
+
+    # This reference keeps the memory of the latest histogram alive.
+    cdef object histogram
     cdef object rows
-    cdef dict part_of  # by node
-    cdef list node_of_part
-    cdef dict divided  # by node: its first side's part, and a histogram
+    # These two map nodes to row sets and back. The two sets of a guessed split belong to the parent
+    # node until that split is made.
+    cdef dict set_of_node
+    cdef list node_of_set
+    # For each node that the shards have partitioned but the grower has not yet split, this holds
+    # the left child's row set and the smaller child's histogram, or None if that is not needed.
+    cdef dict partitioned
 
     def __init__(self, table, data, settings, loss, rows):
-        """`table` and `data` stand in for the rows, and `settings` must allow every histogram."""
+        """Set up the search. `table` and `data` are placeholders that describe the columns.
+
+        `settings` must allow enough memory that no histogram is ever evicted.
+        """
         super().__init__(table, data, settings, loss, ThreadPool(1))
         self.max_leaves, self.max_depth = settings.max_leaves, settings.max_depth or 1 << 30
         self.rows = rows
         self.search.histograms.defers_panels = False
-        self.search.cells.size_scale = rows.size_scale
-        self.search.cells.scales.size_bits = rows.size_bits
+        self.search.row_stats.size_scale = rows.size_scale
+        self.search.row_stats.scales.size_bits = rows.size_bits
 
     def grow(self, rows, is_left_out, uint64_t seed):
+        """Sample the rows on every shard, then grow and return one tree for each output."""
         cdef ForestBuilder builder = ForestBuilder(1)
         self.rows.draw(seed)
         for output in range(len(self.gradient_units)):
             self.grow_tree(builder, output, NULL, NULL, NULL, None, seed)
         return builder.to_forest()
 
-    cdef int give(self, histogram) except -1:
-        cdef const int64_t[:, ::1] cells = histogram
-        self.given = histogram
-        self.search.histograms.given = NULL
+    cdef int set_histogram(self, histogram) except -1:
+        """Make the next search use a histogram that the shards have summed."""
+        cdef const int64_t[:, ::1] stats = histogram
+        self.histogram = histogram
+        self.search.histograms.remote_sum = NULL
         if histogram is not None:
-            self.search.histograms.given = &cells[0, 0]
+            self.search.histograms.remote_sum = &stats[0, 0]
         return 0
 
-    cdef inline Py_ssize_t size(self, Cell cell) noexcept nogil:
-        return size_of(cell, self.search.cells.scales.size_bits)
+    cdef inline Py_ssize_t size(self, Stats stats) noexcept nogil:
+        return size_of(stats, self.search.row_stats.scales.size_bits)
 
-    cdef int load(
+    cdef int load_gradients(
         self, Py_ssize_t output, const float* gradients, const float* hessians,
-        const uint8_t* is_left_out, Span* drawn, Span* undrawn
+        const uint8_t* is_left_out, Span* in_bag, Span* out_of_bag
     ) except -1 nogil:
+        """Start a tree on every shard, and receive the root's histogram."""
         with gil:
             magnitudes, histogram = self.rows.plant(output)
-            self.give(histogram)
-            self.search.cells.set_scales(Sums(magnitudes[0], magnitudes[1]))
+            self.set_histogram(histogram)
+            self.search.row_stats.set_scales(FloatSums(magnitudes[0], magnitudes[1]))
+            # The bins of any one column add up to the root's total.
             total = histogram[:self.search.finder.scheme.bin_start[1]].sum(axis=0)
-            self.search.cells.total = Cell(total[0], total.view(np.uint64)[1])
-            self.part_of, self.node_of_part, self.divided = {0: 0}, [0], {}
-        drawn[0], undrawn[0] = Span(0, self.size(self.search.cells.total)), Span(0, 0)
+            self.search.row_stats.total = Stats(total[0], total.view(np.uint64)[1])
+            self.set_of_node, self.node_of_set, self.partitioned = {0: 0}, [0], {}
+        in_bag[0], out_of_bag[0] = Span(0, self.size(self.search.row_stats.total)), Span(0, 0)
         return 0
 
-    cdef int divide(
-        self, Py_ssize_t node, Py_ssize_t* drawn_middle, Py_ssize_t* undrawn_middle
+    cdef int partition_leaf(
+        self, Py_ssize_t node, Py_ssize_t* in_bag_middle, Py_ssize_t* out_of_bag_middle
     ) except -1 nogil:
+        """Have the shards partition a leaf, unless an earlier request already included it."""
         cdef Leaf* leaf = self.leaf(node)
         with gil:
-            if node not in self.divided:
-                self.ask([node, *self.guess_next()])
-            first, histogram = self.divided.pop(node)
-            self.give(histogram)
+            if node not in self.partitioned:
+                self.request_partitions([node, *self.guess_next()])
+            first, histogram = self.partitioned.pop(node)
+            self.set_histogram(histogram)
             for side in range(2):
-                self.part_of[leaf.first_child + side] = first + side
-                self.node_of_part[first + side] = leaf.first_child + side
-        drawn_middle[0], undrawn_middle[0] = leaf.drawn.start + self.size(leaf.split.left), 0
+                self.set_of_node[leaf.first_child + side] = first + side
+                self.node_of_set[first + side] = leaf.first_child + side
+        in_bag_middle[0], out_of_bag_middle[0] = leaf.in_bag.start + self.size(leaf.split.left), 0
         return 0
 
     cdef list guess_next(self):
+        """Return the leaves that are likely to be split soon and are not yet partitioned."""
         cdef const Waiting* heap = <Waiting*>self.queue.heap.items
         cdef Py_ssize_t at, n_left = self.max_leaves - (self.n_nodes + 1) // 2
         cdef Leaf* leaf
         nodes = []
         if self.is_oblivious:
-            # The last two nodes are not set yet.
+            # The last two nodes are the children of the current split, and are not initialised yet.
             for at in range(self.n_nodes - 2):
                 leaf = self.leaf(at)
                 if leaf.may_split and not leaf.first_child and leaf.split.gain >= self.needed_gain:
                     nodes.append(at)
         else:
             waiting = sorted([(-heap[at].priority, heap[at].item) for at in range(self.queue.size)])
-            nodes = [node for _, node in waiting[:round(GUESSED_SHARE * n_left)]]
-        nodes = [node for node in nodes if node not in self.divided]
-        return nodes[:MAX_REPLY_BYTES // (self.search.histograms.n_cells * sizeof(Cell))]
+            nodes = [node for _, node in waiting[:round(GUESSED_FRACTION * n_left)]]
+        nodes = [node for node in nodes if node not in self.partitioned]
+        return nodes[:MAX_REPLY_BYTES // (self.search.histograms.total_bins * sizeof(Stats))]
 
-    cdef int ask(self, list nodes) except -1:
+    cdef int request_partitions(self, list nodes) except -1:
+        """Have the shards partition these leaves and sum the smaller child of each, if needed."""
         cdef uint8_t[:, ::1] requests = np.empty((len(nodes), sizeof(Request)), np.uint8)
         cdef Request request
         cdef Leaf* leaf
@@ -115,16 +135,18 @@ cdef class RemoteGrower(HistGrower):
         is_summed = []
         for at, node in enumerate(nodes):
             leaf = self.leaf(node)
-            self.search.settle(leaf)
-            request.split, request.part, request.summed_side = leaf.split, self.part_of[node], -1
-            if max(leaf.depth + 1, self.n_categories) < self.max_depth and not self.is_full():
+            self.search.prepare_partition(leaf)
+            request.split = leaf.split
+            request.row_set = self.set_of_node[node]
+            request.summed_side = -1
+            if max(leaf.depth + 1, self.oblivious_depth) < self.max_depth and not self.is_full():
                 request.summed_side = 2 * self.size(leaf.split.left) > self.size(leaf.total)
             is_summed.append(request.summed_side >= 0)
             memcpy(&requests[at, 0], &request, sizeof(Request))
         histograms = iter(self.rows.divide(requests.base, sum(is_summed)))
         for node, has_one in zip(nodes, is_summed):
-            self.divided[node] = len(self.node_of_part), next(histograms) if has_one else None
-            self.node_of_part += [node, node]
+            self.partitioned[node] = len(self.node_of_set), next(histograms) if has_one else None
+            self.node_of_set += [node, node]
         return 0
 
     cdef int finish(self, Py_ssize_t output, double* scores, ForestBuilder builder) except -1 nogil:
@@ -132,16 +154,17 @@ cdef class RemoteGrower(HistGrower):
             return self.write(output, builder)
 
     cdef int write(self, Py_ssize_t output, ForestBuilder builder) except -1:
+        """Finish the tree with the shards' weights and quantiles, and send them its values."""
         cdef Py_ssize_t node
         cdef const double[::1] weights, quantiles
-        node_of_part = np.array(self.node_of_part, np.uint32)
+        node_of_set = np.array(self.node_of_set, np.uint32)
         sizes = np.array([self.size(self.leaf(node).total) for node in range(self.n_nodes)], float)
-        weights = self.rows.weigh(node_of_part, sizes)
-        self.values.given_weights = &weights[0]
+        weights = self.rows.weigh(node_of_set, sizes)
+        self.values.remote_weights = &weights[0]
         if self.values.targets:
-            quantiles = self.rows.find_quantiles(output, node_of_part, self.n_nodes)
-            self.values.given_quantiles = &quantiles[0]
+            quantiles = self.rows.find_quantiles(output, node_of_set, self.n_nodes)
+            self.values.remote_quantiles = &quantiles[0]
         HistGrower.finish(self, output, NULL, builder)
-        values = np.array([self.values.outcomes[node].value for node in range(self.n_nodes)])
-        self.rows.add_values(output, values[node_of_part])
+        values = np.array([self.values.results[node].value for node in range(self.n_nodes)])
+        self.rows.add_values(output, values[node_of_set])
         return 0

@@ -1,67 +1,77 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from treelearn._train.hist.exact cimport ExactCuts
-from treelearn._train.hist.gradients cimport RowCells
-from treelearn._train.hist.histograms cimport Histograms
+from treelearn._train.hist.exact cimport ExactSearch
+from treelearn._train.hist.gradients cimport RowStats
+from treelearn._train.hist.histograms cimport HistogramBuilder
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport LeafRows
+from treelearn._train.hist.leaf_rows cimport DataPartition
 from treelearn._train.hist.histogram_pool cimport Histogram, HistogramPool
-from treelearn._train.hist.splits cimport Split, SplitFinder
+from treelearn._train.hist.splits cimport SplitInfo, SplitFinder
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport Task, ThreadPool
 
 
-# What one of two siblings needs while its columns are examined.
-cdef struct Side:
+# This is the state of the search in one of two siblings.
+cdef struct ChildSearch:
     Leaf* leaf
-    uint8_t* is_chosen  # by column
-    uint8_t* is_live  # by place in the list of live columns
-    Split* best  # by thread
+    # For each column, this tells whether `max_features` sampled it for this leaf.
+    uint8_t* is_sampled
+    # For each position in the list of active columns, this tells whether the column stays active.
+    uint8_t* is_active
+    # Each thread keeps the best split that it has found.
+    SplitInfo* best
 
 
 @cython.final
 cdef class LeafSearch:
     cdef Arena arena
     cdef ThreadPool thread_pool
-    cdef LeafRows rows
-    cdef RowCells cells
+    cdef DataPartition partition
+    cdef RowStats row_stats
     cdef HistogramPool histogram_pool
-    cdef Histograms histograms
+    cdef HistogramBuilder histograms
     cdef SplitFinder finder
-    cdef ExactCuts exact
+    cdef ExactSearch exact
+    # `is_narrowed` is true if the parent may have active columns that are no longer allowed.
     cdef bint is_sparse, is_narrowed
-    cdef bint has_own_rules  # the caller sets terms in them for which ceilings do not hold
+    # RGF and oblivious trees set this, because the gain bounds do not hold for their searches.
+    cdef bint ignores_gain_bounds
+    # `unpolled` counts the work since the last check for an interrupt.
     cdef Py_ssize_t n_columns, max_features, n_allowed, n_tasks, unpolled
+    # The next leaves may split on these columns. `shuffled` is a copy that is used for sampling.
     cdef int32_t* allowed
     cdef int32_t* shuffled
     cdef uint64_t random_state
-    cdef Side sides[2]
-    # In an oblivious tree: each cut's gain over all leaves, with missing values right, then left.
+    # The first child is the one that is summed, and the second is found by subtraction.
+    cdef ChildSearch children[2]
+    # In an oblivious tree, this holds each cut's gain summed over the leaves: first for all bins
+    # with missing values on the right, then with them on the left. Otherwise it is NULL.
     cdef double* depth_gains
     cdef const uint8_t* has_missing
-    cdef Side* side  # in a pass over one side's columns
+    # This is the child whose columns `finish_search` is processing.
+    cdef ChildSearch* child
 
     cdef void allow(self, const int32_t[::1] columns, bint is_narrowed) noexcept
-    cdef int examine_alone(self, Leaf* leaf) except -1 nogil
-    cdef int examine_pair(self, Leaf* left, Leaf* right, Histogram* parent) except -1 nogil
-    cdef int examine_again(self, Leaf* leaf) except -1 nogil
+    cdef int search_leaf(self, Leaf* leaf) except -1 nogil
+    cdef int search_siblings(self, Leaf* left, Leaf* right, Histogram* parent) except -1 nogil
+    cdef int search_again(self, Leaf* leaf) except -1 nogil
     cdef void keep_allowed(self, Histogram* histogram) noexcept nogil
-    cdef int examine(self, Leaf* summed, Leaf* sibling) except -1 nogil
+    cdef int build_and_search(self, Leaf* summed, Leaf* sibling) except -1 nogil
     cdef int run(self, Task task, const Histogram* histogram) except -1 nogil
-    cdef void choose_columns(self, Side* side) noexcept nogil
-    cdef void examine_columns(self, Py_ssize_t task, int thread) noexcept nogil
-    cdef void set_ceiling(self, Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil
-    cdef void sift_columns(self, Py_ssize_t task, int thread) noexcept nogil
-    cdef void open_bins(self, Py_ssize_t task, int thread) noexcept nogil
-    cdef bint try_column(self, Side* side, Py_ssize_t column, int thread) noexcept nogil
-    cdef bint add_to_depth(self, const Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil
-    cdef int conclude(self, Side* side) except -1 nogil
-    cdef void take_best(self, Side* side) noexcept nogil
-    cdef void settle(self, Leaf* leaf) noexcept nogil
+    cdef void sample_columns(self, ChildSearch* child) noexcept nogil
+    cdef void search_columns(self, Py_ssize_t task, int thread) noexcept nogil
+    cdef void set_gain_bound(self, Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil
+    cdef void search_bounded_columns(self, Py_ssize_t task, int thread) noexcept nogil
+    cdef void search_inside_bins(self, Py_ssize_t task, int thread) noexcept nogil
+    cdef bint try_column(self, ChildSearch* child, Py_ssize_t column, int thread) noexcept nogil
+    cdef bint add_depth_gains(self, const Leaf* leaf, Py_ssize_t column, int thread) noexcept nogil
+    cdef int finish_search(self, ChildSearch* child) except -1 nogil
+    cdef void take_best(self, ChildSearch* child) noexcept nogil
+    cdef void prepare_partition(self, Leaf* leaf) noexcept nogil
 
-    cdef inline bint is_mixed(self, Py_ssize_t column) noexcept nogil:
-        return self.cells.n_planes > 1 and self.exact.is_mixed[column]
+    cdef inline bint is_multivalued(self, Py_ssize_t column) noexcept nogil:
+        return self.row_stats.n_planes > 1 and self.exact.is_multivalued[column]
 
-    cdef inline bint is_chosen(self, const Side* side, Py_ssize_t column) noexcept nogil:
-        return self.max_features >= self.n_allowed or side.is_chosen[column]
+    cdef inline bint is_sampled(self, const ChildSearch* child, Py_ssize_t column) noexcept nogil:
+        return self.max_features >= self.n_allowed or child.is_sampled[column]

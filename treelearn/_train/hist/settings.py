@@ -1,4 +1,4 @@
-"""What the histogram grower is asked to do."""
+"""The parameters of the split search and of the histogram grower."""
 
 from dataclasses import dataclass
 
@@ -10,36 +10,45 @@ from treelearn._train.hist.columns import ColumnConstraints
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SearchSettings:
-    """Sizes are sums of sample weights. Penalties are on the scale of sums of derivatives."""
+    """The parameters of the split search.
 
+    A size is a sum of sample weights without class weights. The penalties are on the scale of sums
+    of gradients and hessians.
+    """
+
+    #: Each node samples this many columns.
     max_features: int
     max_leaves: int | None
     min_leaf_size: float
     min_leaf_hessian: float = 0.0
     l1: float = 0.0
     l2: float = 0.0
-    #: By column, the sign that the prediction's slope must have.
+    #: This is each column's monotonic constraint: 1 for increasing, -1 for decreasing, 0 for none.
     directions: NDArray[np.int8] | None = None
-    #: Whether an exact search settles ties, thresholds and unseen gaps as XGBoost's does.
+    #: If this is true, an exact search treats ties, thresholds and missing values that it did not
+    #: see in training as XGBoost does.
     follows_xgboost: bool = False
-    #: Past this, the smallest leaves give up their histograms.
+    #: Beyond this much memory, the leaves with the fewest rows give up their histograms.
     max_histogram_bytes: int = 1 << 28
 
     @property
     def min_category_size(self) -> float:
-        """A category with fewer rows than this, in the table or in a node, goes with the rest."""
+        """Return the size that a category needs, in the table and in a node, to be split off."""
         return min(self.min_leaf_size / 2, 10.0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HistSettings(SearchSettings):
+    """The parameters for growing whole trees, in addition to those of the split search."""
+
     learning_rate: float
     columns: ColumnConstraints
     max_depth: int | None
-    #: "leafwise", "depthwise" or "oblivious".
+    #: The growth policy is "leafwise", "depthwise" or "oblivious".
     shape: str = "leafwise"
-    #: The strength of the noise in an oblivious tree's scores.
+    #: This is the strength of the random noise that is added to an oblivious tree's split scores.
     noise: float = 0.0
-    #: A split must exceed the first while the tree grows, and reach the second to stay in it.
+    #: A split is made only if its gain exceeds this.
     min_gain: float = 0.0
+    #: A split that gains less than this is pruned afterwards, unless a split below it is kept.
     min_kept_gain: float = 0.0

@@ -1,4 +1,9 @@
-"""Some of the rows of a tree that a `RemoteGrower` grows: their cells, parts and histograms."""
+"""One shard's rows in a tree that a `RemoteGrower` grows.
+
+A shard has its own row stats and its own `DataPartition`, in which each row set is a pair of spans.
+It returns plain histograms that are not cumulative, as int64 arrays with two items a bin. All
+shards use the same scales, so their histograms can simply be added together.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
@@ -6,9 +11,9 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from treelearn._train.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, Binned
-from treelearn._train.hist.bin_stats cimport Cell, plus
-from treelearn._train.hist.gradients cimport RowCells, Sums
-from treelearn._train.hist.leaf_rows cimport LeafRows, Span
+from treelearn._train.hist.bin_stats cimport Stats, plus
+from treelearn._train.hist.gradients cimport RowStats, FloatSums
+from treelearn._train.hist.leaf_rows cimport DataPartition, Span
 from treelearn._train.hist.summing cimport ROWS_AHEAD, TlChunk, tl_add_panel
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 from treelearn._runtime.thread_pool cimport ThreadPool
@@ -18,21 +23,25 @@ from dataclasses import replace
 import numpy as np
 
 
-cdef struct Part:
-    Span drawn
-    Span undrawn
-    bint is_divided
+cdef struct RowSet:
+    Span in_bag
+    Span out_of_bag
+    bint is_split
 
 
 @cython.final
 cdef class Scratch:
-    """What a thread needs for any shard of up to so many rows."""
+    """The work arrays of one thread, which serve any shard of up to `n_rows` rows."""
 
     cdef Arena arena
     cdef uint32_t* rights
     cdef TlChunk* chunk
 
     def __init__(self, Py_ssize_t n_rows):
+        """Allocate the shard's arrays. `table` must have no sparse columns and no bundles.
+
+        Each array that grows with the rows is passed through `keep`, which may move it elsewhere.
+        """
         self.arena = Arena()
         self.rights = <uint32_t*>self.arena.empty(n_rows, sizeof(uint32_t))
         self.chunk = <TlChunk*>self.arena.empty(1, sizeof(TlChunk))
@@ -40,124 +49,146 @@ cdef class Scratch:
 
 @cython.final
 cdef class ShardRows:
-    cdef LeafRows rows
-    cdef RowCells cells  # None if no row is ever drawn
-    cdef Growable parts
-    cdef Py_ssize_t n_parts
+    """The rows of one shard, with the operations that a `RemoteGrower` requests."""
 
-    def __init__(self, table, weights, sizes, bint is_drawn, keep):
-        """`table` has no lists or bundles. `keep` may move an array that grows with the rows."""
+    cdef DataPartition partition
+    # This is None in a validation shard, whose rows are all out of bag.
+    cdef RowStats row_stats
+    cdef Growable row_sets
+    cdef Py_ssize_t n_row_sets
+
+    def __init__(self, table, weights, sizes, bint is_training, keep):
         cdef ThreadPool thread_pool = ThreadPool(1)
-        self.rows = LeafRows(replace(table, n_rows=0), thread_pool)
-        self.rows.table.n_rows = table.n_rows
-        cdef Arena arena = self.rows.arena
-        self.rows.rows = <uint32_t*>arena.keep(keep(np.zeros(table.n_rows + ROWS_AHEAD, np.uint32)))
-        if is_drawn:
-            room = keep(np.zeros((table.n_rows, 2), np.int64))
-            self.cells = RowCells(table, None, None, 1, thread_pool, room)
-            self.cells.weights = <const double*>arena.keep(weights)
-            self.cells.sizes = <const uint32_t*>arena.keep(sizes)
+        # A table with no rows stops the partition from allocating work arrays of its own.
+        self.partition = DataPartition(replace(table, n_rows=0), thread_pool)
+        self.partition.table.n_rows = table.n_rows
+        cdef Arena arena = self.partition.arena
+        self.partition.rows = <uint32_t*>arena.keep(
+            keep(np.zeros(table.n_rows + ROWS_AHEAD, np.uint32))
+        )
+        if is_training:
+            buffer = keep(np.zeros((table.n_rows, 2), np.int64))
+            self.row_stats = RowStats(table, None, None, 1, thread_pool, buffer)
+            self.row_stats.weights = <const double*>arena.keep(weights)
+            self.row_stats.sizes = <const uint32_t*>arena.keep(sizes)
 
     def __dealloc__(self):
-        free(self.parts.items)
+        free(self.row_sets.items)
 
-    cdef inline Part* part(self, Py_ssize_t index) noexcept nogil:
-        return <Part*>self.parts.items + index
+    cdef inline RowSet* row_set(self, Py_ssize_t index) noexcept nogil:
+        return <RowSet*>self.row_sets.items + index
 
     def measure(self, const float[::1] gradients, const float[::1] hessians):
-        cdef Sums magnitudes
+        """Return the weighted sums of the absolute gradients and of the absolute hessians."""
+        cdef FloatSums magnitudes
         with nogil:
-            magnitudes = self.cells.measure(&gradients[0], &hessians[0])
+            magnitudes = self.row_stats.measure(&gradients[0], &hessians[0])
         return magnitudes.gradient, magnitudes.hessian
 
     def plant(self, Scratch scratch, const uint8_t[::1] is_left_out):
-        cdef const uint8_t* marks = NULL
-        cdef Py_ssize_t n_drawn
+        """Start a new tree, with all the rows in row set 0."""
+        cdef const uint8_t* flags = NULL
+        cdef Py_ssize_t n_in_bag
         if is_left_out is not None:
-            marks = &is_left_out[0]
-        self.rows.rights, self.n_parts = scratch.rights, 1
+            flags = &is_left_out[0]
+        self.partition.rights, self.n_row_sets = scratch.rights, 1
         with nogil:
-            n_drawn = self.rows.start_tree(marks) * (self.cells is not None)
-            reserve(&self.parts, 1, sizeof(Part))
-            self.part(0)[0] = Part(Span(0, n_drawn), Span(n_drawn, self.rows.table.n_rows), False)
+            n_in_bag = self.partition.start_tree(flags) * (self.row_stats is not None)
+            reserve(&self.row_sets, 1, sizeof(RowSet))
+            self.row_set(0)[0] = RowSet(
+                Span(0, n_in_bag), Span(n_in_bag, self.partition.table.n_rows), False
+            )
 
     def make_cells(
         self, const float[::1] gradients, const float[::1] hessians, magnitudes, int size_bits
     ):
-        """At the scale of all shards."""
-        self.cells.gradients, self.cells.hessians = &gradients[0], &hessians[0]
-        self.cells.scales.size_bits = size_bits
-        self.cells.set_scales(Sums(magnitudes[0], magnitudes[1]))
+        """Compute the row stats, at the scales given by the `magnitudes` of all shards together."""
+        self.row_stats.gradients, self.row_stats.hessians = &gradients[0], &hessians[0]
+        self.row_stats.scales.size_bits = size_bits
+        self.row_stats.set_scales(FloatSums(magnitudes[0], magnitudes[1]))
         with nogil:
-            self.cells.make()
+            self.row_stats.quantize()
 
     def sum_root(self, Scratch scratch, int64_t[:, ::1] histogram):
+        """Add the in-bag rows to `histogram`."""
         with nogil:
-            self.add_rows(self.part(0).drawn, <Cell*>&histogram[0, 0], scratch.chunk)
+            self.add_rows(self.row_set(0).in_bag, <Stats*>&histogram[0, 0], scratch.chunk)
 
     def divide(self, Scratch scratch, const uint8_t[:, ::1] requests, int64_t[:, :, ::1] sums):
-        """Partition parts, and add the wanted sides to histograms if those are given."""
+        """Partition a row set for each request, and add the wanted children to `sums` if given."""
         cdef Py_ssize_t at, middle, other, n_summed = 0
         cdef bint is_summed = sums is not None
         cdef Request request
-        cdef Part* whole
-        cdef Part* sides
-        self.rows.rights = scratch.rights
+        cdef RowSet* parent
+        cdef RowSet* children
+        self.partition.rights = scratch.rights
         with nogil:
-            reserve(&self.parts, self.n_parts + 2 * requests.shape[0], sizeof(Part))
+            reserve(&self.row_sets, self.n_row_sets + 2 * requests.shape[0], sizeof(RowSet))
             for at in range(requests.shape[0]):
                 memcpy(&request, &requests[at, 0], sizeof(Request))
-                whole, sides = self.part(request.part), self.part(self.n_parts)
-                self.rows.aim(&request.split)
-                middle, other = self.rows.partition(whole.drawn), self.rows.partition(whole.undrawn)
-                sides[0] = sides[1] = whole[0]
-                sides[0].drawn.stop = sides[1].drawn.start = middle
-                sides[0].undrawn.stop = sides[1].undrawn.start = other
-                whole.is_divided = True
-                self.n_parts += 2
+                parent, children = self.row_set(request.row_set), self.row_set(self.n_row_sets)
+                self.partition.set_split(&request.split)
+                middle = self.partition.split_span(parent.in_bag)
+                other = self.partition.split_span(parent.out_of_bag)
+                children[0] = children[1] = parent[0]
+                children[0].in_bag.stop = children[1].in_bag.start = middle
+                children[0].out_of_bag.stop = children[1].out_of_bag.start = other
+                parent.is_split = True
+                self.n_row_sets += 2
                 if is_summed and request.summed_side >= 0:
                     self.add_rows(
-                        sides[request.summed_side].drawn, <Cell*>&sums[n_summed, 0, 0],
+                        children[request.summed_side].in_bag, <Stats*>&sums[n_summed, 0, 0],
                         scratch.chunk
                     )
                     n_summed += 1
 
-    cdef void add_rows(self, Span span, Cell* histogram, TlChunk* chunk) noexcept nogil:
-        cdef const Binned* table = &self.rows.table
-        cdef const uint32_t* rows = self.rows.rows + span.start
+    cdef void add_rows(self, Span span, Stats* histogram, TlChunk* chunk) noexcept nogil:
+        """Add a span's rows to a histogram: first the panels, then the columns with wide codes."""
+        cdef const Binned* table = &self.partition.table
+        cdef const uint32_t* rows = self.partition.rows + span.start
         cdef const uint32_t* codes
-        cdef Cell* columns[PANEL_WIDTH]
-        cdef Cell* cell
+        cdef Stats* columns[PANEL_WIDTH]
+        cdef Stats* bin_stats
         cdef Py_ssize_t at, column, width, first = 0, n = span.stop - span.start
         while first < table.n_panel_columns:
             width = min(<Py_ssize_t>PANEL_WIDTH, table.n_panel_columns - first)
             for at in range(width):
                 columns[at] = histogram + table.scheme.bin_start[table.panel_columns[first + at]]
             tl_add_panel(
-                table.panels + first * table.n_rows, width, self.cells.cells, rows, n, columns,
+                table.panels + first * table.n_rows, width, self.row_stats.stats, rows, n, columns,
                 chunk
             )
             first += width
         for column in range(table.scheme.n_columns):
             codes = <const uint32_t*>(table.codes + table.code_start[column])
             for at in range(n if table.scheme.n_bins[column] >= BYTE_VALUES else 0):
-                cell = histogram + table.scheme.bin_start[column] + codes[rows[at]]
-                cell[0] = plus(cell[0], self.cells.cells[rows[at]])
+                bin_stats = histogram + table.scheme.bin_start[column] + codes[rows[at]]
+                bin_stats[0] = plus(bin_stats[0], self.row_stats.stats[rows[at]])
 
-    def add_values(self, const double[::1] by_part, double[::1] scores):
+    def add_values(self, const double[::1] by_set, double[::1] scores):
+        """Add the value of each unsplit row set to the raw scores of its rows."""
         cdef Span every = Span(0, scores.shape[0])
         cdef Py_ssize_t index
         with nogil:
-            for index in range(self.n_parts):
-                if not self.part(index).is_divided:
-                    self.rows.add_value(self.part(index).drawn, every, by_part[index], &scores[0])
-                    self.rows.add_value(self.part(index).undrawn, every, by_part[index], &scores[0])
+            for index in range(self.n_row_sets):
+                if not self.row_set(index).is_split:
+                    self.partition.add_value(
+                        self.row_set(index).in_bag, every, by_set[index], &scores[0]
+                    )
+                    self.partition.add_value(
+                        self.row_set(index).out_of_bag, every, by_set[index], &scores[0]
+                    )
 
-    def find_leaves(self, const uint32_t[::1] node_of_part):
-        cdef uint32_t[::1] leaf_of = np.empty(self.rows.table.n_rows, np.uint32)
+    def find_leaves(self, const uint32_t[::1] node_of_set):
+        """Return the node that each row has reached."""
+        cdef uint32_t[::1] leaf_of = np.empty(self.partition.table.n_rows, np.uint32)
         cdef Py_ssize_t index
-        for index in range(self.n_parts):
-            if not self.part(index).is_divided:
-                self.rows.mark(self.part(index).drawn, node_of_part[index], &leaf_of[0])
-                self.rows.mark(self.part(index).undrawn, node_of_part[index], &leaf_of[0])
+        for index in range(self.n_row_sets):
+            if not self.row_set(index).is_split:
+                self.partition.label_rows(
+                    self.row_set(index).in_bag, node_of_set[index], &leaf_of[0]
+                )
+                self.partition.label_rows(
+                    self.row_set(index).out_of_bag, node_of_set[index], &leaf_of[0]
+                )
         return leaf_of.base

@@ -1,7 +1,16 @@
-"""Find the best split of one column from its histogram.
+"""The best split of one column, found from its bin stats.
 
-Within a column, ties go to missing values on the right, and then to the lowest cut. Under XGBoost's
-rules they go to the highest cut wherever missing values go left, as they do in a complete column.
+A numeric column's stats are cumulative, so each bin is the left side of one cut. The cuts are
+scored with missing values on the right, and again with them on the left. If the leaf has none, any
+seen at prediction go to the child with the larger hessian. A categorical column's bins, including
+the one for missing values, are sorted by their mean gradient and taken from either end.
+
+Within a column, ties go to missing values on the right, and then to the lowest cut. When the search
+follows XGBoost, they go to the highest cut whenever missing values go left, and missing values
+always go left in a column that had none in training.
+
+Cuts that leave too few rows on one side are skipped in blocks, without being scored. Without that,
+fitting 100 trees to 1,000 rows of 30 columns takes 1.2 times as long.
 """
 
 cimport cython
@@ -15,32 +24,34 @@ from treelearn._train.hist.bin_stats cimport (
 )
 from treelearn._model.nodes cimport CATEGORIES, THRESHOLD, Node
 
-# What `try_cuts` returns in place of a cut.
+# `try_cuts` returns one of these if no cut becomes the best.
 cdef enum:
     NONE_BETTER = -1
     NONE_ALLOWED = -2
 
-# Cuts are skipped in blocks that fill the vector loops.
 cdef enum:
+    # Cuts are skipped in blocks of this many, so that the remaining ones fill the vector loops.
     CUTS_PER_BLOCK = 16
+    # With up to this many categories, each one is tried alone against the rest.
+    MAX_ONE_VS_REST_CATEGORIES = 4
 
-# Among a few categories, one is tried against the rest.
-cdef enum:
-    MAX_SINGLY_TRIED_CATEGORIES = 4
-
-# The more categories, the more of the best subset is luck. So each category's mean, and the subset's
-# gain, is shrunk by a hessian that grows with their number.
+# With more categories, more of the best subset's gain is luck. Each category's mean and the
+# subset's gain are therefore shrunk by an extra hessian that grows with the number of categories.
 cdef double SMOOTHING_PER_CATEGORY = 0.25, MAX_SMOOTHING = 64
 
 
 cdef inline int64_t at_least(double amount) noexcept nogil:
-    """The least integer that reaches an amount, rounding aside. No cell reaches 2**52."""
+    """Return the least integer that reaches `amount`, allowing for rounding error.
+
+    The result is capped at 2**52, which no stats reach.
+    """
     return <int64_t>ceil(min(amount * (1 - 1e-12), ldexp(1, 52)))
 
 
 cdef inline Py_ssize_t find_rating(
     const double* ratings, double rating, Py_ssize_t at, Py_ssize_t step
 ) noexcept nogil:
+    """Return the first allowed cut with this rating, scanning from `at` in steps of `step`."""
     while ratings[at] != rating or signbit(ratings[at]):
         at += step
     return at
@@ -48,120 +59,144 @@ cdef inline Py_ssize_t find_rating(
 
 @cython.final
 cdef class SplitFinder:
-    def __init__(self, table, RowCells cells, settings, int n_threads):
+    """The search for the best split within one column of one leaf."""
+
+    def __init__(self, table, RowStats row_stats, settings, int n_threads):
         cdef Arena arena = Arena()
-        self.arena, self.scheme, self.cells = arena, view_binned(table, arena).scheme, cells
+        self.arena, self.scheme, self.row_stats = arena, view_binned(table, arena).scheme, row_stats
         self.directions = <const int8_t*>arena.keep(settings.directions)
         if settings.follows_xgboost:
             self.has_missing = <const uint8_t*>arena.keep(table.raw.has_missing)
         self.l1, self.l2 = settings.l1, settings.l2
         self.min_leaf_hessian = settings.min_leaf_hessian
-        self.min_leaf_size, self.min_category_size = settings.min_leaf_size, settings.min_category_size
-        cdef Py_ssize_t thread, longest = table.scheme.n_bins.max() + 2 * MAX_LEFT_CATEGORIES
+        self.min_leaf_size = settings.min_leaf_size
+        self.min_category_size = settings.min_category_size
+        cdef Py_ssize_t thread
+        cdef Py_ssize_t max_column_bins = table.scheme.n_bins.max() + 2 * MAX_LEFT_CATEGORIES
         self.scratch = <Scratch*>arena.empty(n_threads, sizeof(Scratch))
         for thread in range(n_threads):
             self.scratch[thread] = Scratch(
-                <double*>arena.empty(longest, sizeof(double)),
-                <uint64_t*>arena.empty(longest, sizeof(uint64_t)),
-                <uint64_t*>arena.empty(longest, sizeof(uint64_t)),
-                <Cell*>arena.empty(2 * MAX_LEFT_CATEGORIES, sizeof(Cell)),
+                <double*>arena.empty(max_column_bins, sizeof(double)),
+                <uint64_t*>arena.empty(max_column_bins, sizeof(uint64_t)),
+                <uint64_t*>arena.empty(max_column_bins, sizeof(uint64_t)),
+                <Stats*>arena.empty(2 * MAX_LEFT_CATEGORIES, sizeof(Stats)),
             )
 
     cdef void start_tree(self, double gradient_unit) noexcept nogil:
-        cdef double hessian_scale = self.cells.scales.hessian_scale
-        self.rules = SplitParams(
-            self.l1 / gradient_unit * self.cells.scales.gradient_scale,
+        """Convert the penalties and the limits to the scale of the new tree's stats."""
+        cdef double hessian_scale = self.row_stats.scales.hessian_scale
+        self.params = SplitParams(
+            self.l1 / gradient_unit * self.row_stats.scales.gradient_scale,
             min(self.l2 * hessian_scale, 1e100),
             max(at_least(self.min_leaf_hessian * hessian_scale), 1),
-            at_least(self.min_leaf_size * self.cells.size_scale),
-            self.cells.scales.size_bits,
+            at_least(self.min_leaf_size * self.row_stats.size_scale),
+            self.row_stats.scales.size_bits,
             0, self.directions == NULL, 0, -INFINITY, INFINITY, 0, 0
         )
-        self.min_category = at_least(self.min_category_size * self.cells.size_scale)
+        self.min_category_count = at_least(self.min_category_size * self.row_stats.size_scale)
 
-    cdef bint is_large_enough(self, Cell total) noexcept nogil:
+    cdef bint is_large_enough(self, Stats total) noexcept nogil:
+        """Return whether a node has enough hessian and size for two children."""
         return (
-            hessian_of(total, self.rules.size_bits) >= 2 * self.rules.min_hessian
-            and size_of(total, self.rules.size_bits) >= 2 * self.rules.min_size
+            hessian_of(total, self.params.size_bits) >= 2 * self.params.min_hessian
+            and size_of(total, self.params.size_bits) >= 2 * self.params.min_size
         )
 
-    cdef SplitParams rules_for(self, Cell total, double lowest, double highest) noexcept nogil:
-        cdef SplitParams rules = self.rules
-        rules.lowest, rules.highest = lowest, highest
-        rules.unsplit = score_at(
-            value_of(total, &rules), total.gradient, curvature_of(total, &rules), rules.l1
+    cdef SplitParams params_for(self, Stats total, double lowest, double highest) noexcept nogil:
+        """Return the split parameters for a leaf with these stats and these bounds on values."""
+        cdef SplitParams params = self.params
+        params.lowest, params.highest = lowest, highest
+        params.parent_score = score_at(
+            value_of(total, &params), total.gradient, curvature_of(total, &params), params.l1
         )
-        return rules
+        return params
 
     cdef bint try_column(
-        self, Py_ssize_t column, const Cell* bins, Cell total, const SplitParams* rules, int thread,
-        Split* best
+        self, Py_ssize_t column, const Stats* bins, Stats total, const SplitParams* params,
+        int thread, SplitInfo* best
     ) noexcept nogil:
-        """Improve on `best` if the column can. Returns False if no node below can use it."""
+        """Replace `best` if the column has a better split.
+
+        Return False if neither the leaf nor any node below it can be split on this column.
+        """
         if self.scheme.n_categories[column] < 0:
-            return self.try_thresholds(column, bins, total, rules, self.scratch + thread, best)
-        return self.try_categories(column, bins, total, rules, self.scratch + thread, best)
+            return self.try_thresholds(column, bins, total, params, self.scratch + thread, best)
+        return self.try_categories(column, bins, total, params, self.scratch + thread, best)
 
     cdef Py_ssize_t try_cuts(
-        self, Py_ssize_t column, const Cell* cuts, Py_ssize_t n, Cell missing, Cell total,
-        const SplitParams* rules, int direction, double* ratings, Split* best
+        self, Py_ssize_t column, const Stats* cuts, Py_ssize_t n, Stats missing, Stats total,
+        const SplitParams* params, int direction, double* ratings, SplitInfo* best
     ) noexcept nogil:
-        """Try ascending cuts with missing values on each side. Returns one that is now the best."""
-        cdef SplitParams directed = rules[0]
-        cdef Cell extra = Cell(0, 0)
+        """Score ascending cuts with missing values on each side, and replace `best` if one wins.
+
+        Return the index of the winning cut, or else `NONE_BETTER` or `NONE_ALLOWED`.
+        """
+        cdef SplitParams directed = params[0]
+        cdef Stats extra = Stats(0, 0)
         cdef Py_ssize_t at, found = NONE_ALLOWED
         cdef double top = -1
-        cdef int missing_goes_left, bits = rules.size_bits
-        cdef bint descends
+        cdef int missing_goes_left, bits = params.size_bits
+        cdef bint prefers_last
         cdef uint64_t tie_break
         directed.direction = direction
-        for missing_goes_left in range(1 + (missing.mass != 0)):
+        for missing_goes_left in range(1 + (missing.hessian_size != 0)):
             extra = missing if missing_goes_left else extra
             score_cuts(cuts, n, extra, total, &directed, ratings, &top)
             if top < 0:
                 continue
             found = max(found, <Py_ssize_t>NONE_BETTER)
-            if gain_of(top, rules) < best.gain:
+            if gain_of(top, params) < best.gain:
                 continue
-            descends = self.has_missing != NULL and (missing_goes_left or not self.has_missing[column])
-            at = find_rating(ratings, top, n - 1 if descends else 0, -1 if descends else 1)
-            tie_break = INT64_MAX - cuts[at].mass // 2 if descends else cuts[at].mass // 2
+            prefers_last = (
+                self.has_missing != NULL and (missing_goes_left or not self.has_missing[column])
+            )
+            at = find_rating(ratings, top, n - 1 if prefers_last else 0, -1 if prefers_last else 1)
+            # A cut's position is measured by its left side's stats, so that cuts between bins and
+            # cuts inside them can be compared.
+            tie_break = (
+                INT64_MAX - cuts[at].hessian_size // 2
+                if prefers_last else cuts[at].hessian_size // 2
+            )
             tie_break |= <uint64_t>missing_goes_left << 63
-            if not beats(gain_of(top, rules), column, tie_break, best):
+            if not is_better(gain_of(top, params), column, tie_break, best):
                 continue
-            found, best.gain, best.column = at, gain_of(top, rules), column
+            found, best.gain, best.column = at, gain_of(top, params), column
             best.left, best.tie_break = plus(cuts[at], extra), tie_break
-            best.missing_goes_right = not (missing_goes_left or descends)
-            if missing.mass == 0 and self.has_missing == NULL:
+            best.missing_goes_right = not (missing_goes_left or prefers_last)
+            if missing.hessian_size == 0 and self.has_missing == NULL:
+                # The leaf has no missing values, so later ones follow the larger hessian.
                 best.missing_goes_right = 2 * hessian_of(best.left, bits) <= hessian_of(total, bits)
         return found
 
     cdef bint try_thresholds(
-        self, Py_ssize_t column, const Cell* bins, Cell total, const SplitParams* rules,
-        Scratch* scratch, Split* best
+        self, Py_ssize_t column, const Stats* bins, Stats total, const SplitParams* params,
+        Scratch* scratch, SplitInfo* best
     ) noexcept nogil:
+        """Do the work of `try_column` for a numeric column."""
         cdef Py_ssize_t below, above, n_known = self.scheme.n_bins[column]
         cdef int direction = self.direction_of(column)
-        # In a small leaf, many cuts at either end leave too few rows on one side.
-        cdef int bits = rules.size_bits
-        cdef int64_t least = rules.min_size - size_of(bins[n_known], bits)
-        cdef int64_t most = size_of(total, bits) - rules.min_size
+        # In a small leaf, many cuts at each end leave too few rows on one side and can be skipped.
+        cdef int bits = params.size_bits
+        cdef int64_t least = params.min_size - size_of(bins[n_known], bits)
+        cdef int64_t most = size_of(total, bits) - params.min_size
         cdef Py_ssize_t block, first = 0, stop = 0
         for block in range(1, (n_known - 1) // CUTS_PER_BLOCK + 1):
             first += CUTS_PER_BLOCK * (size_of(bins[block * CUTS_PER_BLOCK - 1], bits) < least)
             stop += CUTS_PER_BLOCK * (size_of(bins[block * CUTS_PER_BLOCK], bits) <= most)
         stop = max(first, min(stop + CUTS_PER_BLOCK, n_known))
         below = self.try_cuts(
-            column, bins + first, stop - first, bins[n_known], total, rules, direction,
+            column, bins + first, stop - first, bins[n_known], total, params, direction,
             scratch.ratings, best
         )
         below += first * (below >= 0)
-        if direction and bins[n_known].mass and self.try_cuts(
-            column, bins + n_known - 1, 1, bins[n_known], total, rules, 0, scratch.ratings, best
+        # A monotonic constraint does not apply to the split between known and missing values.
+        if direction and bins[n_known].hessian_size and self.try_cuts(
+            column, bins + n_known - 1, 1, bins[n_known], total, params, 0, scratch.ratings, best
         ) == 0:
             below = n_known - 1
         if below < 0:
             return below != NONE_ALLOWED
+        # Skip empty bins to find the nearest bin with rows on each side of the cut.
         above = below + 1
         while above < n_known and is_equal(bins[above], bins[below]):
             above += 1
@@ -171,20 +206,26 @@ cdef class SplitFinder:
         return True
 
     cdef Py_ssize_t order_categories(
-        self, const Cell* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
+        self, const Stats* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
     ) noexcept nogil:
-        """Sort the bins that are large enough by their smoothed mean gradient, and count them."""
+        """Sort the bins that are large enough by smoothed mean gradient, and return their number.
+
+        The result is in `scratch.order`. Bin 0, which holds the rare categories, is left out.
+        """
         cdef Py_ssize_t at, n = 0
-        cdef int bits = self.rules.size_bits
+        cdef int bits = self.params.size_bits
         cdef uint32_t lowest = UINT32_MAX, highest = 0
-        cdef Cell cell
+        cdef Stats stats
         for at in range(1, n_bins):
             scratch.order[n] = at
-            n += (size_of(bins[at], bits) >= self.min_category) & (hessian_of(bins[at], bits) > 0)
+            n += (
+                (size_of(bins[at], bits) >= self.min_category_count)
+                & (hessian_of(bins[at], bits) > 0)
+            )
         for at in range(n):
-            cell = bins[scratch.order[at]]
+            stats = bins[scratch.order[at]]
             scratch.order[at] = score_key(
-                cell.gradient / (hessian_of(cell, bits) + smoothing), scratch.order[at]
+                stats.gradient / (hessian_of(stats, bits) + smoothing), scratch.order[at]
             )
             lowest = min(lowest, rank_of(scratch.order[at]))
             highest = max(highest, rank_of(scratch.order[at]))
@@ -193,51 +234,59 @@ cdef class SplitFinder:
         return n
 
     cdef bint try_categories(
-        self, Py_ssize_t column, const Cell* bins, Cell total, const SplitParams* given,
-        Scratch* scratch, Split* best
+        self, Py_ssize_t column, const Stats* bins, Stats total, const SplitParams* leaf_params,
+        Scratch* scratch, SplitInfo* best
     ) noexcept nogil:
-        """The left side is one category, or a run from either end of their order."""
+        """Do the work of `try_column` for a categorical column.
+
+        The left side is one category, or a run of categories from either end of the sorted order.
+        """
         cdef Py_ssize_t missing = self.scheme.n_bins[column]
-        cdef double smoothing = self.cells.scales.hessian_scale * min(
+        cdef double smoothing = self.row_stats.scales.hessian_scale * min(
             SMOOTHING_PER_CATEGORY * missing, MAX_SMOOTHING
         )
         cdef Py_ssize_t at, n = self.order_categories(bins, missing + 1, smoothing, scratch)
         if n == 0:
             return False
         cdef const uint64_t* order = scratch.order
-        cdef Cell* cuts = scratch.cuts
-        cdef SplitParams rules = given[0]
-        cdef bint is_singly = self.scheme.n_categories[column] <= MAX_SINGLY_TRIED_CATEGORIES
-        cdef Py_ssize_t reach = min(<Py_ssize_t>MAX_LEFT_CATEGORIES, (n + 1) // 2)
-        cdef Cell low = Cell(0, 0), high = Cell(0, 0)
-        if is_singly:
+        cdef Stats* cuts = scratch.cuts
+        cdef SplitParams params = leaf_params[0]
+        cdef bint is_one_vs_rest = self.scheme.n_categories[column] <= MAX_ONE_VS_REST_CATEGORIES
+        cdef Py_ssize_t max_run = min(<Py_ssize_t>MAX_LEFT_CATEGORIES, (n + 1) // 2)
+        cdef Stats low = Stats(0, 0), high = Stats(0, 0)
+        if is_one_vs_rest:
             for at in range(n):
                 cuts[at] = bins[row_of(order[at])]
         else:
-            rules.l2 += smoothing
-            for at in range(reach):
+            params.l2 += smoothing
+            for at in range(max_run):
                 cuts[at] = low = plus(low, bins[row_of(order[at])])
-                cuts[reach + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
+                cuts[max_run + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
         cdef double top = -1
         score_cuts(
-            cuts, n if is_singly else 2 * reach, Cell(0, 0), total, &rules, scratch.ratings, &top
+            cuts, n if is_one_vs_rest else 2 * max_run, Stats(0, 0), total, &params,
+            scratch.ratings, &top
         )
-        if top < 0 or not beats(gain_of(top, given), column, 0, best):
+        if top < 0 or not is_better(gain_of(top, leaf_params), column, 0, best):
             return True
 
         cdef Py_ssize_t cut = find_rating(scratch.ratings, top, 0, 1)
-        best.gain, best.column, best.left = gain_of(top, given), column, cuts[cut]
-        best.n_left_bins = 1 if is_singly else cut % reach + 1
-        order += cut if is_singly else 0 if cut < reach else n - best.n_left_bins
+        best.gain, best.column, best.left = gain_of(top, leaf_params), column, cuts[cut]
+        best.n_left_bins = 1 if is_one_vs_rest else cut % max_run + 1
+        order += cut if is_one_vs_rest else 0 if cut < max_run else n - best.n_left_bins
         best.missing_goes_right = True
         for at in range(best.n_left_bins):
             best.left_bins[at] = row_of(order[at])
             best.missing_goes_right &= best.left_bins[at] != missing
         return True
 
-    cdef int write_test(
-        self, const Split* split, ForestBuilder builder, Py_ssize_t index
+    cdef int write_split(
+        self, const SplitInfo* split, ForestBuilder builder, Py_ssize_t index
     ) except -1 nogil:
+        """Store a split in a node of the model, including the child that takes missing values.
+
+        The categories that are not listed, including unseen ones, go right.
+        """
         cdef Node* node = builder.node(index)
         node.column, node.missing_child = split.column, split.missing_goes_right
         if self.scheme.n_categories[split.column] < 0:
@@ -249,7 +298,9 @@ cdef class SplitFinder:
         cdef uint64_t keys[2 * MAX_LEFT_CATEGORIES]
         for at in range(split.n_left_bins):
             keys[at] = make_key(split.left_bins[at], 0)
-        cdef uint64_t* bins = sort_keys(keys, keys + MAX_LEFT_CATEGORIES, split.n_left_bins, 0, missing)
+        cdef uint64_t* bins = sort_keys(
+            keys, keys + MAX_LEFT_CATEGORIES, split.n_left_bins, 0, missing
+        )
         for at in range(split.n_left_bins):
             if rank_of(bins[at]) != missing:
                 builder.add_branch(index, categories[rank_of(bins[at])], 0)

@@ -1,6 +1,8 @@
+# This file declares summing.h, which holds the loops that add row stats to a histogram.
+
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from treelearn._train.hist.bin_stats cimport Cell
+from treelearn._train.hist.bin_stats cimport Stats
 
 
 cdef extern from "treelearn/_train/hist/summing.h" nogil:
@@ -9,17 +11,18 @@ cdef extern from "treelearn/_train/hist/summing.h" nogil:
     ctypedef struct TlChunk:
         pass
     void tl_add_panel(
-        const uint8_t* panel, int n_columns, const Cell* cells, const uint32_t* rows,
-        Py_ssize_t n_rows, Cell** columns, TlChunk* chunk
+        const uint8_t* panel, int n_columns, const Stats* row_stats, const uint32_t* rows,
+        Py_ssize_t n_rows, Stats** columns, TlChunk* chunk
     )
-    void tl_add_listed(
-        const int64_t* row_start, const uint32_t* listed, const Cell* cells, const uint32_t* rows,
-        Py_ssize_t n_rows, Cell* histogram
+    void tl_add_sparse_rows(
+        const int64_t* row_start, const uint32_t* global_bins, const Stats* row_stats,
+        const uint32_t* rows, Py_ssize_t n_rows, Stats* histogram
     )
     void tl_add_column(
-        const uint8_t* codes, const Cell* cells, const uint32_t* rows, Py_ssize_t n_rows, Cell* bins
+        const uint8_t* codes, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
+        Stats* bins
     )
     void tl_add_entries(
-        const uint32_t* rows, const uint32_t* places, Py_ssize_t n, const Cell* cells,
-        Cell* histogram
+        const uint32_t* rows, const uint32_t* global_bins, Py_ssize_t n, const Stats* row_stats,
+        Stats* histogram
     )

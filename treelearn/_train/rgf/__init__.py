@@ -1,5 +1,6 @@
 """The regularized greedy forest (Johnson and Zhang, 2014).
 
-``grower`` makes the best split of the newest trees or of a new root, which the histogram grower's
-exact search finds. ``trees`` holds each tree with its penalty, and ``sweeps`` corrects the values.
+Start with `GreedyGrower.grow` in ``grower``. At each step it makes the best split in the newest
+trees or starts a new tree, using the exact search of the ``hist`` package. ``trees`` holds each
+growing tree with its penalty. ``sweeps`` periodically corrects the values of all leaves.
 """

@@ -1,4 +1,4 @@
-"""Grow one output's forest, a split at a time."""
+"""The main loop of RGF, which grows one output's forest one split at a time."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,26 +12,36 @@ from treelearn._train.losses.losses import ScoredRows
 from treelearn._train.rgf.sweeps import correct_leaves
 from treelearn._train.rgf.trees import OpenTree, Penalty
 
-# Below this share of the first gain, rounding would decide how the forest grows.
-_NOISE = 1e-13
+# Growth stops below this fraction of the first gain, where rounding would decide the splits.
+_GAIN_TOLERANCE = 1e-13
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GreedySettings:
+    """The parameters for growing one output's forest."""
+
+    #: Growth ends when all the trees together have this many leaves.
     max_leaves: int
     penalty: Penalty
-    #: Factors on the penalty, beside a sum of losses.
+    #: The penalty is multiplied by this factor and added to the sum of the rows' losses.
     strength: float
+    #: This factor replaces `strength` while splits are searched.
     search_strength: float
+    #: Only this many of the newest trees may still be split.
     n_searched_trees: int
+    #: All leaf values are corrected each time that this many leaves have been added.
     correction_interval: int
+    #: A correction makes this many passes of coordinate descent over all the leaves.
     n_sweeps: int
+    #: Each Newton step of a sweep is multiplied by this factor.
     learning_rate: float
-    #: The most that a sweep may change a value.
+    #: One sweep may change a value by at most this much.
     max_step: float
 
 
 class GreedyGrower:
+    """The grower of one output's forest."""
+
     def __init__(
         self, splitter: LeafSplitter, rows: ScoredRows, settings: GreedySettings, output: int
     ) -> None:
@@ -41,80 +51,96 @@ class GreedyGrower:
         self.searched: list[OpenTree] = []
 
     def grow(self, earlier: Sequence[OpenTree], progress: Any) -> list[Forest]:
-        """Add to earlier trees, which keep their shapes. `progress` is a bar that counts leaves."""
+        """Grow the forest, and return each of its trees.
+
+        The `earlier` trees keep their splits, but their values are corrected with the others.
+        `progress` is a progress bar that counts leaves.
+        """
         settings, self.trees = self.settings, list(earlier)
         self.rows.needs_loss = not progress.disable
         n_leaves = n_earlier = sum(len(tree.leaves) for tree in earlier)
         progress.update(min(n_leaves, settings.max_leaves))
         self._restore_scores()
-        seedling, first_gain = self._search(self._sow(), ()), 0.0
+        new_tree, first_gain = self._search(self._make_root(), ()), 0.0
         while n_leaves < settings.max_leaves:
-            # Of equal gains, the oldest tree's wins.
-            offers = [(t, leaf) for t in (*self.searched, seedling) for leaf in t.offers]
-            if not offers:
+            # Among equal gains, `max` takes the first, which belongs to the oldest tree.
+            candidates = [(t, leaf) for t in (*self.searched, new_tree) for leaf in t.candidates]
+            if not candidates:
                 break
-            tree, leaf = max(offers, key=lambda pair: pair[0].offers[pair[1]].gain)
-            first_gain = first_gain or tree.offers[leaf].gain
-            if tree.offers[leaf].gain < _NOISE * first_gain:
+            tree, leaf = max(candidates, key=lambda pair: pair[0].candidates[pair[1]].gain)
+            first_gain = first_gain or tree.candidates[leaf].gain
+            if tree.candidates[leaf].gain < _GAIN_TOLERANCE * first_gain:
                 break
-            n_new = 1 + (tree is seedling)
-            if tree is seedling:
-                self._plant(seedling)
-                seedling = self._sow()
+            n_new = 1 + (tree is new_tree)
+            if tree is new_tree:
+                self._add_tree(new_tree)
+                new_tree = self._make_root()
             stale: Iterable[tuple[OpenTree, int]] = self._split(tree, leaf)
             progress.update(min(n_new, settings.max_leaves - n_leaves))
             n_leaves += n_new
             is_due = n_leaves % settings.correction_interval < n_new
             if is_due:
                 self._correct()
+            # In these cases, the gains of leaves other than the two new ones have changed too.
             if is_due or len(self.searched) > 1 or settings.penalty.kind != "l2":
                 stale = [(each, leaf) for each in self.searched for leaf in each.leaves]
-            self._search(seedling, stale)
+            self._search(new_tree, stale)
             progress.set_postfix_str(f"loss={self.loss:.3g}", refresh=False)
         progress.update(max(settings.max_leaves - n_leaves, 0))
         if not self.trees:
-            # With no split at all, one leaf can still learn the mean.
-            self._plant(seedling)
+            self._add_tree(new_tree)
         if n_leaves == n_earlier or any(tree.n_corrected < len(tree.values) for tree in self.trees):
             self._correct()
         return [tree.finish(self._close(tree), self.rows.data.weights) for tree in self.trees]
 
-    def _sow(self) -> OpenTree:
+    def _make_root(self) -> OpenTree:
+        """Return a tree of one leaf that holds all the rows, and that is not yet in the forest."""
         tree = OpenTree(self.settings.penalty, len(self.all_rows))
         tree.rows[0] = self.all_rows
         return tree
 
-    def _plant(self, tree: OpenTree) -> None:
+    def _add_tree(self, tree: OpenTree) -> None:
+        """Add a tree to the forest, and close the oldest searched tree if there are too many."""
         self.trees.append(tree)
         self.searched.append(tree)
         if len(self.searched) > self.settings.n_searched_trees:
             self._close(self.searched.pop(0))
 
     def _close(self, tree: OpenTree) -> Forest:
-        if tree.shape is None:
-            tree.shape = self.splitter.write(tree.taken, self.output)
-            tree.rows, tree.offers, tree.taken = {}, {}, []
-        return tree.shape
+        """Fix a tree's splits, free what only its growth needed, and return its structure."""
+        if tree.structure is None:
+            tree.structure = self.splitter.build_tree(tree.splits, self.output)
+            tree.rows, tree.candidates, tree.splits = {}, {}, []
+        return tree.structure
 
     def _split(self, tree: OpenTree, leaf: int) -> list[tuple[OpenTree, int]]:
-        offer = tree.offers[leaf]
-        sides = self.splitter.divide(tree.rows[leaf], offer)
-        for rows, step in zip(sides, offer.steps, strict=True):
+        """Split a leaf and update its rows' raw scores. Return the children, each with the tree."""
+        candidate = tree.candidates[leaf]
+        sides = self.splitter.partition_rows(tree.rows[leaf], candidate)
+        for rows, step in zip(sides, candidate.steps, strict=True):
             self.rows.scores[0][rows] += step
         return [(tree, child) for child in tree.split(leaf, sides)]
 
-    def _search(self, seedling: OpenTree, stale: Iterable[tuple[OpenTree, int]]) -> OpenTree:
+    def _search(self, new_tree: OpenTree, stale: Iterable[tuple[OpenTree, int]]) -> OpenTree:
+        """Update the gradients, and find the best splits of the `stale` leaves and of `new_tree`.
+
+        Return `new_tree`.
+        """
         self.loss = self.rows.update()
         self.splitter.load(self.rows.gradients[0], self.rows.hessians[0])
-        for tree, leaf in (*stale, (seedling, 0)):
+        for tree, leaf in (*stale, (new_tree, 0)):
             terms = (self.settings.search_strength * term for term in tree.find_terms(leaf))
-            tree.offers.pop(leaf, None)
-            if offer := self.splitter.offer(tree.rows[leaf], *terms):
-                tree.offers[leaf] = offer
-        return seedling
+            tree.candidates.pop(leaf, None)
+            if candidate := self.splitter.find_split(tree.rows[leaf], *terms):
+                tree.candidates[leaf] = candidate
+        return new_tree
 
     def _correct(self) -> None:
-        """New leaves start again from 0. The sweeps are too few to converge, so that matters."""
+        """Improve the values of all leaves by a few sweeps of coordinate descent.
+
+        Leaves that are new since the last correction start from 0. The starting point matters,
+        because the sweeps are too few to converge.
+        """
         for tree in self.trees:
             tree.values[tree.n_corrected :], tree.n_corrected = 0, len(tree.values)
         self._restore_scores()
@@ -127,6 +153,7 @@ class GreedyGrower:
                 )
 
     def _restore_scores(self) -> None:
+        """Recompute the raw scores from the values of all trees."""
         self.rows.scores[:] = 0
         for tree in self.trees:
             self.rows.scores[0] += tree.values.take(tree.leaf_of)

@@ -1,4 +1,8 @@
-"""One step of coordinate descent on each leaf of a tree."""
+"""One step of coordinate descent on each leaf of a tree, for RGF's correction of leaf values.
+
+One pass over the rows sums their gradients and hessians by leaf, and another adds the steps to
+their raw scores. Each leaf has `N_LANES` pairs of sums, which are added up when its step is taken.
+"""
 
 from treelearn._train.leaf_sums cimport N_LANES, Node, add_steps, sum_by_leaf
 
@@ -9,7 +13,11 @@ def correct_leaves(
     const Node[::1] leaf_of, const Py_ssize_t[::1] leaves, double[::1] values,
     const double[::1] matrix, rows, settings
 ):
-    """Update the values and the rows' scores. `matrix` is the penalty's, or its diagonal."""
+    """Take a Newton step on each leaf in turn, and update `values` and the rows' raw scores.
+
+    `values` is indexed by node. `matrix` is the flattened penalty matrix or its diagonal, in the
+    order of `leaves`.
+    """
     cdef const float[:, ::1] gradients = rows.gradients, hessians = rows.hessians
     cdef const double[::1] weights = rows.data.weights
     cdef double[:, ::1] scores = rows.scores

@@ -1,14 +1,15 @@
-"""A tree whose leaves' values are still open, and their penalty.
+"""A tree whose leaf values can still change, and the penalty on those values.
 
-The penalty is w'Qw / 2 in the leaves' values w. With c = depth_penalty ** depth:
+The penalty is the quadratic form w'Qw / 2 of the leaf values w. With ``c = depth_penalty ** depth``
+at each node, the three kinds are as follows.
 
 l2
-    The sum of c w**2 / 2 over leaves. Q is diagonal, and is kept as a vector.
+    The penalty is the sum of c w**2 / 2 over the leaves. Q is diagonal, and is stored as a vector.
 min_penalty
-    The sum of c (b - b_parent)**2 / 2 over nodes. b is w at a leaf, 0 above the root, and elsewhere
-    whatever makes the sum least.
+    The penalty is the sum of c (b - b_parent)**2 / 2 over all nodes. Here b is w at a leaf and 0
+    above the root, and at an inner node it is whatever makes the sum least.
 sum_to_zero
-    The same sum, where an inner node's b is the mean of its children's.
+    The penalty is the same sum, but an inner node's b is the mean of its children's.
 """
 
 import math
@@ -19,17 +20,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._model.forest import Forest
-from treelearn._train.hist.leaf_splitter import Offer
+from treelearn._train.hist.leaf_splitter import SplitCandidate
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.uint32]
 
-# A deeper leaf is as good as forbidden, and its penalty would overflow.
+# The logarithm of c is capped here. A deeper leaf is as good as forbidden, and c would overflow.
 _MAX_EXPONENT = 100
 
 
-class Terms(NamedTuple):
-    """What a split adds to the penalty, as `LeafSplitter.offer` takes it."""
+class PenaltyTerms(NamedTuple):
+    """The coefficients of what a split adds to the penalty, for `LeafSplitter.find_split`."""
 
     slope: float
     curvature: float
@@ -37,34 +38,44 @@ class Terms(NamedTuple):
     cost: float
 
 
-class _Sharing(NamedTuple):
-    #: The part of its parent's row of Q that a child inherits.
-    share: float
-    #: How far the parent, now free to move, eases the other leaves.
-    ease: float
+class _PenaltyChange(NamedTuple):
+    """The change in Q when a leaf is replaced by two children."""
+
+    #: Each child inherits this fraction of its parent's row of Q.
+    fraction: float
+    #: The parent's b becomes free to move, so the other leaves' block of Q loses this multiple of
+    #: the outer product of the parent's row.
+    relaxation: float
     curvature: float
     cross: float
 
 
 @dataclass(frozen=True, slots=True)
 class Penalty:
+    """One of the three kinds of penalty, with the factor by which it grows at each depth."""
+
     kind: str
     depth_factor: float
 
-    def share_out(self, curvature: float, depth: int) -> _Sharing:
+    def for_children(self, curvature: float, depth: int) -> _PenaltyChange:
+        """Return how Q changes when a leaf at `depth` is split. `curvature` is its item of Q."""
         c = self.depth_factor ** min(
             depth + 1, _MAX_EXPONENT / (math.log(self.depth_factor) or 1e-9)
         )
         if self.kind == "l2":
-            return _Sharing(0, 0, c, 0)
+            return _PenaltyChange(0, 0, c, 0)
         if self.kind == "sum_to_zero":
-            return _Sharing(1 / 2, 0, curvature / 4 + c / 2, curvature / 4 - c / 2)
-        share = c / (curvature + 2 * c)
-        return _Sharing(share, share / c, c - c * share, -c * share)
+            return _PenaltyChange(1 / 2, 0, curvature / 4 + c / 2, curvature / 4 - c / 2)
+        fraction = c / (curvature + 2 * c)
+        return _PenaltyChange(fraction, fraction / c, c - c * fraction, -c * fraction)
 
 
 class OpenTree:
-    """Nodes are numbered as they are made, and `leaves` is in that order."""
+    """A tree whose leaf values can still change, with its penalty matrix Q.
+
+    Nodes are numbered in order of creation. `leaves` lists the current leaves in that order, which
+    is also the order of the rows of Q, the `matrix`. `values` and `depths` are indexed by node.
+    """
 
     def __init__(self, penalty: Penalty, n_rows: int) -> None:
         self.penalty, self.depths, self.leaves = penalty, [0], [0]
@@ -72,68 +83,70 @@ class OpenTree:
         self.leaf_of: NDArray[np.unsignedinteger] = np.zeros(n_rows, np.uint8)
         #: The nodes before this one have had their values corrected.
         self.n_corrected = 0
-        #: While it grows: each leaf's rows and best split, and the splits that were made.
+        #: While the tree grows, these hold each leaf's rows and best split, and the splits so far.
         self.rows: dict[int, Rows] = {}
-        self.offers: dict[int, Offer] = {}
-        self.taken: list[tuple[int, Offer]] = []
-        #: Its tests, once it grows no more.
-        self.shape: Forest | None = None
+        self.candidates: dict[int, SplitCandidate] = {}
+        self.splits: list[tuple[int, SplitCandidate]] = []
+        #: Once the tree has stopped growing, this holds its nodes and splits.
+        self.structure: Forest | None = None
 
     @classmethod
-    def of(cls, shape: Forest, leaf_of: NDArray[np.int64], penalty: Penalty) -> "OpenTree":
-        """A finished tree, whose values may change again."""
-        tree, inner = cls(penalty, 0), np.flatnonzero(~shape.is_leaf)
-        for node in inner[np.argsort(shape.first_child[inner])].tolist():
-            tree._branch(node)
-        tree.values, tree.leaf_of = shape.value[:, 0].copy(), leaf_of.astype(tree.leaf_of.dtype)
-        tree.shape, tree.n_corrected = shape, len(tree.values)
+    def of(cls, structure: Forest, leaf_of: NDArray[np.int64], penalty: Penalty) -> "OpenTree":
+        """Reopen a finished tree for a warm start, so that its values can change again."""
+        tree, inner = cls(penalty, 0), np.flatnonzero(~structure.is_leaf)
+        for node in inner[np.argsort(structure.first_child[inner])].tolist():
+            tree._add_children(node)
+        tree.values, tree.leaf_of = structure.value[:, 0].copy(), leaf_of.astype(tree.leaf_of.dtype)
+        tree.structure, tree.n_corrected = structure, len(tree.values)
         return tree
 
-    def find_terms(self, leaf: int) -> Terms:
+    def find_terms(self, leaf: int) -> PenaltyTerms:
+        """Return what a split of this leaf would add to the penalty."""
         at, value = self.leaves.index(leaf), float(self.values[leaf])
         if self.matrix.ndim == 1:
-            curvature = self.penalty.share_out(0, self.depths[leaf]).curvature
+            curvature = self.penalty.for_children(0, self.depths[leaf]).curvature
             cost = (curvature - self.matrix[at] / 2) * value * value
-            return Terms(curvature * value, curvature, 0, cost)
-        sharing = self.penalty.share_out(self.matrix[at, at], self.depths[leaf])
+            return PenaltyTerms(curvature * value, curvature, 0, cost)
+        change = self.penalty.for_children(self.matrix[at, at], self.depths[leaf])
         slope = float((self.matrix[at] * self.values[self.leaves]).sum())
-        cost = -sharing.ease * slope * slope / 2
-        return Terms(sharing.share * slope, sharing.curvature, sharing.cross, cost)
+        cost = -change.relaxation * slope * slope / 2
+        return PenaltyTerms(change.fraction * slope, change.curvature, change.cross, cost)
 
     def split(self, leaf: int, sides: tuple[Rows, Rows]) -> tuple[int, int]:
-        """Take a leaf's offer, and return its children."""
-        offer, left = self.offers.pop(leaf), len(self.depths)
-        self._branch(leaf)
-        self.values = np.append(self.values, self.values[leaf] + np.array(offer.steps))
-        self.taken.append((leaf, offer))
+        """Apply a leaf's best split, given the rows of each side, and return the two children."""
+        candidate, left = self.candidates.pop(leaf), len(self.depths)
+        self._add_children(leaf)
+        self.values = np.append(self.values, self.values[leaf] + np.array(candidate.steps))
+        self.splits.append((leaf, candidate))
         del self.rows[leaf]
         for child, rows in enumerate(sides, left):
             self.rows[child], self.leaf_of[rows] = rows, child
         return left, left + 1
 
-    def finish(self, shape: Forest, weights: Floats | None) -> Forest:
-        """The tree, in which an inner node has the mean value of its rows."""
+    def finish(self, structure: Forest, weights: Floats | None) -> Forest:
+        """Return the finished tree, in which an inner node has the mean value of its rows."""
         weight = np.bincount(self.leaf_of, weights, len(self.values)).astype(float)
         value = self.values.copy()
-        for node in np.flatnonzero(~shape.is_leaf)[::-1].tolist():
-            children = slice(shape.first_child[node], shape.first_child[node] + 2)
+        for node in np.flatnonzero(~structure.is_leaf)[::-1].tolist():
+            children = slice(structure.first_child[node], structure.first_child[node] + 2)
             weight[node] = weight[children].sum()
             value[node] = (value[children] * weight[children] / (weight[node] or 1)).sum()
-        return replace(shape, weight=weight, value=value[:, None])
+        return replace(structure, weight=weight, value=value[:, None])
 
-    def _branch(self, leaf: int) -> None:
+    def _add_children(self, leaf: int) -> None:
+        """Replace a leaf by two children in `leaves` and in the penalty matrix."""
         at, n_nodes = self.leaves.index(leaf), len(self.depths)
-        sharing = self.penalty.share_out(self.matrix[(at,) * self.matrix.ndim], self.depths[leaf])
+        change = self.penalty.for_children(self.matrix[(at,) * self.matrix.ndim], self.depths[leaf])
         order = [*range(at), *range(at + 1, len(self.leaves)), at, at]
         if self.matrix.ndim == 1:
             self.matrix = self.matrix[order]
-            self.matrix[-2:] = sharing.curvature
+            self.matrix[-2:] = change.curvature
         else:
             matrix = self.matrix[np.ix_(order, order)]
-            matrix[:-2, :-2] -= sharing.ease * np.outer(matrix[-1, :-2], matrix[-1, :-2])
-            matrix[-2:, :-2] *= sharing.share
-            matrix[:-2, -2:] *= sharing.share
-            matrix[-2:, -2:] = np.where(np.eye(2), sharing.curvature, sharing.cross)
+            matrix[:-2, :-2] -= change.relaxation * np.outer(matrix[-1, :-2], matrix[-1, :-2])
+            matrix[-2:, :-2] *= change.fraction
+            matrix[:-2, -2:] *= change.fraction
+            matrix[-2:, -2:] = np.where(np.eye(2), change.curvature, change.cross)
             self.matrix = matrix
         self.leaves = [*self.leaves[:at], *self.leaves[at + 1 :], n_nodes, n_nodes + 1]
         self.depths += [self.depths[leaf] + 1] * 2
