@@ -1,4 +1,4 @@
-"""Plain boosting, with equal settings, in treelearn and its peers."""
+"""Make plain gradient boosters with equal settings in treelearn, LightGBM and XGBoost."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def in_lightgbm(is_classification: bool, n_threads: int) -> Any:
 
 
 def in_xgboost(is_classification: bool, n_threads: int) -> Any:
-    """XGBoost has no limit on the rows in a leaf."""
+    """Return the closest match in XGBoost, which has no minimum number of rows in a leaf."""
     make = xgboost.XGBClassifier if is_classification else xgboost.XGBRegressor
     return make(
         tree_method="hist",

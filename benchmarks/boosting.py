@@ -1,4 +1,4 @@
-"""Exact boosting, greedy forests, unusual shapes of table, and each loss, beside their peers."""
+"""Time exact boosting, RGF, unusual table shapes and each loss against other libraries."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -16,9 +16,10 @@ from tasks import Task
 from treelearn import GBDTClassifier, RGFClassifier
 
 
-def _race(
+def _compare_fits(
     job: str, models: Mapping[str, Any], task: Task, target: float, n_runs: int | None = None
 ) -> Row:
+    """Time the fit of each model, and compute its held-out loss."""
     fits = race({name: partial(m.fit, task.X, task.y) for name, m in models.items()}, n_runs)
     losses = {name: task.loss(model) for name, model in models.items()}
     return Row(f"{job} fit, {task.name}", 1, fits, target, losses)
@@ -27,34 +28,37 @@ def _race(
 def gbdt() -> Iterator[Row]:
     peer = xgboost.XGBClassifier(tree_method="exact", learning_rate=0.1, n_estimators=100, n_jobs=1)
     models = {"treelearn": GBDTClassifier(n_jobs=1), "XGBoost": peer}
-    yield _race("GBDT", models, tasks.dense(200_000), 3, n_runs=1)
+    yield _compare_fits("GBDT", models, tasks.dense(200_000), 3, n_runs=1)
 
 
 def greedy_forest() -> Iterator[Row]:
-    """Both get one-hot columns, which is all that the peer takes."""
+    """Time RGF. Both libraries get one-hot columns, because the peer takes only numbers."""
     for task in tasks.named("adult"):
         models = {"treelearn": RGFClassifier(n_jobs=1), "rgf_python": rgf.sklearn.RGFClassifier()}
-        yield _race("RGF", models, task.as_one_hot(), 3)
+        yield _compare_fits("RGF", models, task.as_one_hot(), 3)
 
 
 def hist_shapes() -> Iterator[Row]:
-    """Ten rounds and one run. LightGBM sits out the sparse tables, where it takes far longer."""
+    """Time ten rounds, once, on wide, many-class and sparse tables.
+
+    LightGBM is left out on the sparse tables, where it takes far longer.
+    """
     models = {name: make(True, 1).set_params(n_estimators=10) for name, make in BOOSTERS.items()}
     for make_task in (tasks.wide, tasks.many_classes):
-        yield _race("HistGBDT", models, make_task(), 1.5, n_runs=1)
+        yield _compare_fits("HistGBDT", models, make_task(), 1.5, n_runs=1)
     del models["LightGBM"]
     for is_skewed in (False, True):
-        yield _race("HistGBDT", models, tasks.sparse(is_skewed=is_skewed), 1.5, n_runs=1)
+        yield _compare_fits("HistGBDT", models, tasks.sparse(is_skewed=is_skewed), 1.5, n_runs=1)
 
 
 def hist_sampling() -> Iterator[Row]:
-    """Each tree sees three tenths of the rows."""
+    """Time gradient-based sampling, in which each tree sees three tenths of the rows."""
     goss = {"data_sample_strategy": "goss", "top_rate": 0.2, "other_rate": 0.1}
     models = {
         "treelearn": ours(True, 1).set_params(subsample=0.3, sampling_method="gradient"),
         "LightGBM": in_lightgbm(True, 1).set_params(**goss),
     }
-    yield _race("Sampled", models, tasks.dense(200_000), 1.5, n_runs=1)
+    yield _compare_fits("Sampled", models, tasks.dense(200_000), 1.5, n_runs=1)
 
 
 def _huber_loss(y: Any, predicted: Any, delta: float) -> float:
@@ -63,7 +67,10 @@ def _huber_loss(y: Any, predicted: Any, delta: float) -> float:
 
 
 def hist_losses() -> Iterator[Row]:
-    """The losses shown are each model's own, held out. Targets are in standard deviations."""
+    """Time each regression loss, and report that same loss on the held-out rows.
+
+    The targets are divided by their standard deviation.
+    """
     cases = [
         ({"loss": "absolute_error"}, {"objective": "l1"}, metrics.mean_absolute_error),
         (

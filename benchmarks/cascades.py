@@ -1,4 +1,4 @@
-"""Deep forests beside DF21, and the scanner on images.
+"""Time deep forests against the DF21 library, and the multi-grained scanner on images.
 
 DF21 needs older libraries than ours, so it runs in an environment of its own, whose Python is named
 by DF21_PYTHON. FASHION_MNIST names a folder with that set's four .gz files.
@@ -35,7 +35,7 @@ print(time.perf_counter() - start, np.mean(model.predict(X_test) != y_test))
 
 
 def deep_forest() -> Iterator[Row]:
-    """One fit each, since the peer's takes minutes."""
+    """Time one fit in each library, since a fit of DF21 takes minutes."""
     if not (python := os.environ.get("DF21_PYTHON")):
         print("Skipped deep forests: DF21_PYTHON is not set.", file=sys.stderr)
         return
@@ -72,14 +72,17 @@ def _compare(
 
 
 def _fit_once(model, task: Task) -> tuple[float, float]:
-    """The seconds of the fit, and the held-out error."""
+    """Return the seconds that a fit takes, and the held-out error."""
     start = time.perf_counter()
     model.fit(task.X, task.y)
     return time.perf_counter() - start, task.error(model)
 
 
 def _run_df21(python: str, task: Task) -> tuple[float, ...]:
-    """It takes neither categories nor missing values, so it gets codes, and -1 for missing."""
+    """Return the seconds that a fit of DF21 takes, and the held-out error.
+
+    DF21 takes neither categories nor missing values, so it gets codes, and -1 for a missing value.
+    """
     task = task.as_codes()
     arrays = [np.nan_to_num(a, nan=-1).tolist() for a in (task.X, task.y, task.X_test, task.y_test)]
     printed = subprocess.check_output([python, "-c", _DF21], input=pickle.dumps(arrays))

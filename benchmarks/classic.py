@@ -22,12 +22,13 @@ PROGRAMS = {
     "c50_boost10": C50Classifier(n_estimators=10),
 }
 N_FOLDS = 10
-# On a smaller set, one row moves the mean too much.
+# In a data set with fewer rows than this, a single row moves the mean accuracy too much.
 LARGE_SET_ROWS = 150
 SIZES = ["leaves", "nodes", "train_correct"]
 
 
 def measure(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, int]:
+    """Count the correct predictions in cross-validation and in training, and the model's size."""
     order, cv_correct = np.random.RandomState(0).permutation(len(X)), 0
     for fold in range(N_FOLDS):
         is_test = np.isin(np.arange(len(X)), order[fold::N_FOLDS])
@@ -39,7 +40,7 @@ def measure(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, int]:
 
 
 def compare(folder: Path) -> pd.DataFrame:
-    """A row for each program and set, with our figures and the reference's."""
+    """Return a row for each program and data set, with our figures and the reference's."""
     reference = pd.read_csv(folder.resolve().parent / "reference" / "classic.csv")
     # Our C5.0 has no empty branches, and a rule set's size is its number of rules.
     is_c50 = reference["program"].str.startswith("c50")

@@ -1,4 +1,4 @@
-"""Boosting on a local Dask cluster of two workers with one thread each."""
+"""Measure boosting on a local Dask cluster of two workers with one thread each."""
 
 import resource
 import tempfile
@@ -42,7 +42,7 @@ def _cluster(**options: Any) -> Iterator[Client]:
 
 @contextmanager
 def _count_traffic() -> Iterator[list[int]]:
-    """The bytes of integers that one worker sends in each round trip."""
+    """Yield a list that records the bytes of integers that a worker sends in each round trip."""
     ask, sizes = Coordinator.ask, []
 
     def counted(coordinator: Coordinator, *arguments: Any) -> Any:
@@ -55,7 +55,7 @@ def _count_traffic() -> Iterator[list[int]]:
 
 
 def dask_fit() -> Iterator[Row]:
-    """One run each, on arrays that the workers already hold."""
+    """Time one fit in each library, on arrays that the workers already hold."""
     task = tasks.dense(4_000_000)
     models = {name: ON_DASK[name](**make(True, 1).get_params()) for name, make in BOOSTERS.items()}
     with _cluster() as client, _count_traffic() as sizes:
@@ -77,6 +77,7 @@ def dask_fit() -> Iterator[Row]:
 
 
 def _spread(client: Client, array: Any) -> Any:
+    """Return a Dask array of 16 blocks, which alternate between the two workers."""
     workers, pieces = sorted(client.nthreads()), []
     for index, piece in enumerate(np.array_split(array, 16)):
         future = client.scatter(piece, workers=workers[index % 2], hash=False)
@@ -86,7 +87,7 @@ def _spread(client: Client, array: Any) -> Any:
 
 
 def dask_memory() -> Iterator[Row]:
-    """Ten rounds on Parquet files whose float32 table is twice the workers' total limit."""
+    """Measure a worker's peak memory on Parquet files of twice the workers' total memory limit."""
     task = tasks.dense(_FILE_ROWS)
     table = pd.DataFrame(task.X).add_prefix("x").assign(target=task.y.astype(np.int8))
     n_files = -(-4 * _WORKER_BYTES // table.memory_usage().sum())

@@ -1,4 +1,7 @@
-"""Time rivals side by side, and print the results as rows of one table."""
+"""Time treelearn and its peers side by side, and format the results as rows of one table.
+
+A peer is whatever treelearn is compared with, which is usually another library.
+"""
 
 import statistics
 import time
@@ -14,7 +17,7 @@ _LINE = "{:<34}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
 def race(
     calls: Mapping[str, Callable[[], object]], min_runs: int | None = None
 ) -> dict[str, float]:
-    """The median seconds of each call, with their runs interleaved."""
+    """Run the calls in turn, several times, and return the median seconds of each."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     deadline, n_runs = time.perf_counter() + MIN_SECONDS, 0
     while n_runs < (min_runs or MIN_RUNS) or time.perf_counter() < deadline:
@@ -28,11 +31,13 @@ def race(
 
 @dataclass(frozen=True)
 class Row:
-    """treelearn against the best of its peers. Lower figures and losses are better."""
+    """A comparison of treelearn with the best of its peers. Lower figures and losses are better."""
 
     job: str
     n_threads: int
+    #: This maps "treelearn" and each peer to its time or its memory, in `unit`.
     figures: Mapping[str, float]
+    #: We aim for at least this ratio of the peer's figure to ours.
     target: float | None = None
     losses: Mapping[str, float] | None = None
     unit: str = "s"

@@ -36,7 +36,7 @@ from treelearn import CARTClassifier, CARTRegressor
 THREAD_COUNTS = sorted({1, joblib.cpu_count()})
 
 
-def race_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row, Row]:
+def compare_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row, Row]:
     models = {name: make(task.is_classification, n_threads) for name, make in BOOSTERS.items()}
     fits = race({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
     losses = {name: task.loss(model) for name, model in models.items()}
@@ -50,23 +50,23 @@ def race_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row
     )
 
 
-def race_fitted(
+def compare_with_peer(
     ours: Any, task: Task, peer: Any, peer_task: Task, peer_name: str
 ) -> tuple[dict[str, float], dict[str, float], dict[str, float]]:
-    """The seconds of fit and of predict, and the held-out errors."""
+    """Return the seconds of fit, the seconds of predict and the held-out error, by library."""
     entries = {"treelearn": (ours, task), peer_name: (peer, peer_task)}
     fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
     predictions = race({name: partial(m.predict, t.X_test) for name, (m, t) in entries.items()})
     return fits, predictions, {name: t.error(m) for name, (m, t) in entries.items()}
 
 
-def race_trees(task: Task, target: float) -> tuple[Row, Row]:
-    """treelearn reads the raw table. The peer gets float32 codes, made outside its time."""
+def compare_trees(task: Task, target: float) -> tuple[Row, Row]:
+    """Time CART on the raw table. The peer gets float32 codes, whose making is not timed."""
     if task.is_classification:
         ours, peer = CARTClassifier(), DecisionTreeClassifier(random_state=0)
     else:
         ours, peer = CARTRegressor(), DecisionTreeRegressor(random_state=0)
-    fits, predictions, errors = race_fitted(ours, task, peer, task.as_codes(), "sklearn.tree")
+    fits, predictions, errors = compare_with_peer(ours, task, peer, task.as_codes(), "sklearn.tree")
     return (
         Row(f"CART fit, {task.name}", 1, fits, target, errors),
         Row(f"CART predict, {task.name}", 1, predictions, target),
@@ -74,7 +74,7 @@ def race_trees(task: Task, target: float) -> tuple[Row, Row]:
 
 
 def with_mean(rows: Iterable[Row], job: str, target: float) -> Iterator[Row]:
-    """The rows, and then their geometric mean."""
+    """Yield the rows, and then a row with their geometric mean."""
     seen = []
     for row in rows:
         seen.append(row)
@@ -91,11 +91,11 @@ def with_mean(rows: Iterable[Row], job: str, target: float) -> Iterator[Row]:
 
 def hist_dense() -> Iterator[Row]:
     for n_threads in THREAD_COUNTS:
-        yield from race_boosters(tasks.dense(1_000_000), n_threads, 2.5)
+        yield from compare_boosters(tasks.dense(1_000_000), n_threads, 2.5)
 
 
 def hist_rivals() -> Iterator[Row]:
-    """Against LightGBM's quantized gradients, and against our own single thread."""
+    """Time HistGBDT against LightGBM's quantized gradients, and against itself on one thread."""
     task, most = tasks.dense(1_000_000), THREAD_COUNTS[-1]
     models = {
         "one": BOOSTERS["treelearn"](True, 1),
@@ -117,26 +117,26 @@ def hist_memory() -> Iterator[Row]:
 
 def hist_real() -> Iterator[Row]:
     for n_threads in THREAD_COUNTS:
-        rows = (race_boosters(task, n_threads, None)[0] for task in tasks.real())
+        rows = (compare_boosters(task, n_threads, None)[0] for task in tasks.real())
         yield from with_mean(rows, "HistGBDT fit, real tables", 2)
 
 
 def cart_dense() -> Iterator[Row]:
-    yield race_trees(tasks.dense(200_000), 5)[0]
-    yield from race_trees(tasks.small(), 1)
+    yield compare_trees(tasks.dense(200_000), 5)[0]
+    yield from compare_trees(tasks.small(), 1)
 
 
 def cart_real() -> Iterator[Row]:
-    rows = (race_trees(task, 3)[0] for task in tasks.real())
+    rows = (compare_trees(task, 3)[0] for task in tasks.real())
     yield from with_mean(rows, "CART fit, real tables", 3)
 
 
 def quinlan() -> Iterator[Row]:
-    """The peer gets one-hot columns, made outside its time."""
+    """Measure C4.5 and C5.0. The peer gets one-hot columns, whose making is not timed."""
     for task in tasks.named("adult"):
         peer, one_hot = DecisionTreeClassifier(random_state=0), task.as_one_hot()
         for name, model in TREES.items():
-            fits, _, errors = race_fitted(model, task, peer, one_hot, "sklearn.tree")
+            fits, _, errors = compare_with_peer(model, task, peer, one_hot, "sklearn.tree")
             yield Row(f"{name} fit, adult", 1, fits, 1, errors)
         peaks = {"treelearn": peak_megabytes("C5.0"), "our C4.5": peak_megabytes("C4.5")}
         yield Row("C5.0 memory, adult", 1, peaks, 1, unit="MB")
@@ -151,14 +151,14 @@ def quinlan() -> Iterator[Row]:
         yield Row(f"{name} fit, {task.name}", 1, fits)
 
 
-def race_forests(
+def compare_forests(
     task: Task, target: float, n_trees: int = 10, **options: int
 ) -> tuple[Row, Row, Row]:
-    """Fit, prediction and pickled size on one thread. The peer gets codes, as for CART."""
+    """Measure fit, predict and pickled size on one thread. The peer gets codes, as for CART."""
     name = "RandomForestClassifier" if task.is_classification else "RandomForestRegressor"
     ours = getattr(treelearn, name)(n_trees, n_jobs=1, random_state=0, **options)
     peer = getattr(sklearn.ensemble, name)(n_trees, random_state=0)
-    fits, predictions, errors = race_fitted(ours, task, peer, task.as_codes(), "scikit-learn")
+    fits, predictions, errors = compare_with_peer(ours, task, peer, task.as_codes(), "scikit-learn")
     sizes = {
         "treelearn": len(pickle.dumps(ours)) / 1e6,
         "scikit-learn": len(pickle.dumps(peer)) / 1e6,
@@ -173,8 +173,8 @@ def race_forests(
 
 def forest_dense() -> Iterator[Row]:
     task = tasks.dense(200_000)
-    yield from race_forests(task, 6)
-    yield race_forests(task, 12, max_bins=255)[0]
+    yield from compare_forests(task, 6)
+    yield compare_forests(task, 12, max_bins=255)[0]
     forests = {"treelearn": THREAD_COUNTS[-1], "one thread": 1}
     fits = race(
         {
@@ -186,13 +186,13 @@ def forest_dense() -> Iterator[Row]:
 
 
 def forest_real() -> Iterator[Row]:
-    results = [race_forests(task, 4) for task in tasks.real()]
+    results = [compare_forests(task, 4) for task in tasks.real()]
     yield from with_mean((rows[0] for rows in results), "Forest fit, real tables", 4)
     yield from list(with_mean((rows[1] for rows in results), "Forest predict, real tables", 2))[-1:]
 
 
 def encoder() -> Iterator[Row]:
-    """A million rows of four text columns, with 10 to 10,000 categories."""
+    """Time the encoders on a million rows of four text columns, with 10 to 10,000 categories."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({f"c{n}": rng.integers(0, 10**n, 10**6).astype(str) for n in range(1, 5)})
     y = rng.integers(0, 2, len(X))
@@ -204,7 +204,7 @@ def encoder() -> Iterator[Row]:
 def adaboost() -> Iterator[Row]:
     task, ours = tasks.dense(200_000), treelearn.AdaBoostClassifier(n_jobs=1)
     peer = sklearn.ensemble.AdaBoostClassifier(random_state=0)
-    fits, _, errors = race_fitted(ours, task, peer, task, "scikit-learn")
+    fits, _, errors = compare_with_peer(ours, task, peer, task, "scikit-learn")
     yield Row(f"AdaBoost fit, {task.name}", 1, fits, 10, errors)
 
 

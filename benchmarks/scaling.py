@@ -1,4 +1,4 @@
-"""How each family's time and memory grow at ten times the rows."""
+"""Measure how each family's time and memory grow with ten times as many rows."""
 
 import math
 import tracemalloc
@@ -27,7 +27,7 @@ _MODELS = {
 
 
 def scaling() -> Iterator[Row]:
-    """The "peer" is the small fit, grown as n log n in time and as n in memory."""
+    """Compare the large fit with the small one, extrapolated as n log n in time and n in memory."""
     task = tasks.dense(_MANY)
     for name, model in _MODELS.items():
         fits = {str(n): partial(model.fit, task.X[:n], task.y[:n]) for n in (_FEW, _MANY)}
@@ -40,7 +40,7 @@ def scaling() -> Iterator[Row]:
 
 
 def _trace_megabytes(fit: partial) -> float:
-    """Of what Python and NumPy allocate, which is all but the growing lists of nodes."""
+    """Return the peak that Python and NumPy allocate, which omits only the growing node lists."""
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,4 +1,4 @@
-"""Explaining and serving models, beside the peers."""
+"""Time SHAP values and single-row predictions against other libraries."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +14,7 @@ import treelearn
 
 
 def shap_values() -> Iterator[Row]:
-    """Models of equal settings. Each peer's explainer is built outside its time."""
+    """Time SHAP on models of equal settings. Building the peer's explainer is not timed."""
     task = tasks.dense(200_000)
     X, y, rows = task.X[:20_000], task.y[:20_000], task.X_test[:256]
     pairs = {
@@ -34,7 +34,7 @@ def shap_values() -> Iterator[Row]:
 
 
 def one_row() -> Iterator[Row]:
-    """100 trees. CatBoost gets a table of one row, made outside its time, or a list."""
+    """Time 100 trees on one row. CatBoost gets a ready-made table of one row, or a list."""
     for task in tasks.named("adult"):
         task = task.as_text()
         categorical = list(task.X.select_dtypes(exclude="number"))
@@ -49,17 +49,17 @@ def one_row() -> Iterator[Row]:
             "a list": [list(row.values()) for row in rows],
         }
         for form, inputs in forms.items():
-            ask = partial(peer.predict_proba, thread_count=1)
+            predict = partial(peer.predict_proba, thread_count=1)
             seconds = race(
                 {
-                    "treelearn": partial(_ask_all, predictor.predict_proba, rows),
-                    "CatBoost": partial(_ask_all, ask, inputs),
+                    "treelearn": partial(_predict_each, predictor.predict_proba, rows),
+                    "CatBoost": partial(_predict_each, predict, inputs),
                 }
             )
             each = {name: 1e6 * total / len(rows) for name, total in seconds.items()}
             yield Row(f"One row, against {form}", 1, each, 10, unit="us")
 
 
-def _ask_all(predict: Callable[[object], object], rows: list[object]) -> None:
+def _predict_each(predict: Callable[[object], object], rows: list[object]) -> None:
     for row in rows:
         predict(row)

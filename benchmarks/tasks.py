@@ -1,4 +1,4 @@
-"""The data that the benchmarks use."""
+"""Generate or load the data that the benchmarks use."""
 
 import functools
 import os
@@ -18,6 +18,8 @@ N_DENSE_TEST_ROWS = 200_000
 
 @dataclass(frozen=True)
 class Task:
+    """A data set, divided into training rows and held-out rows."""
+
     name: str
     is_classification: bool
     X: Any
@@ -26,24 +28,24 @@ class Task:
     y_test: Any
 
     def loss(self, model: Any) -> float:
-        """Held-out log loss or RMSE."""
+        """Return the held-out log loss or RMSE."""
         if self.is_classification:
             return log_loss(self.y_test, model.predict_proba(self.X_test), labels=model.classes_)
         return root_mean_squared_error(self.y_test, model.predict(self.X_test))
 
     def error(self, model: Any) -> float:
-        """Held-out error rate or RMSE, for trees whose probabilities are all 0 or 1."""
+        """Return the held-out error rate or RMSE. This suits trees whose log loss is infinite."""
         if self.is_classification:
             return float(np.mean(model.predict(self.X_test) != self.y_test))
         return self.loss(model)
 
     def as_codes(self) -> "Task":
-        """The same task with each category as its code, for a peer that takes only numbers."""
+        """Return the task with each category as its code, for a peer that takes only numbers."""
         X, X_test = _as_codes(self.X), _as_codes(self.X_test)
         return Task(self.name, self.is_classification, X, self.y, X_test, self.y_test)
 
     def as_text(self) -> "Task":
-        """The same task with missing categories as a word, which CatBoost needs."""
+        """Return the task with a word in place of each missing category, which CatBoost needs."""
         X, X_test = (
             X.assign(
                 **{
@@ -69,7 +71,7 @@ def _as_codes(X: Any) -> Any:
 
 
 def _draw_dense(n_rows: int, seed: int) -> tuple[Any, Any]:
-    """Normal columns, and a label from a logistic model of 20 curves and 20 interactions."""
+    """Draw normal columns, and a label from a logistic model of 20 curves and 20 interactions."""
     rng, terms = np.random.default_rng(seed), np.random.default_rng(0)
     X = rng.standard_normal((n_rows, N_DENSE_COLUMNS), np.float32)
     curves = [np.sin, np.tanh, lambda x: np.abs(x) - 0.8, lambda x: (x * x - 1) / 2]
@@ -93,14 +95,14 @@ def small() -> Task:
     return Task("500 x 10", True, X[:500], y[:500], X[500:], y[500:])
 
 
-def many_levels() -> Task:
-    """200,000 rows, whose label mostly follows a column of 100,000 levels, or else a number."""
+def many_categories() -> Task:
+    """Return 200,000 training rows, whose label mostly follows a column of 100,000 categories."""
     rng = np.random.default_rng(0)
     codes = rng.permutation(250_000) % 100_000
     codes[:200_000] = rng.permutation(200_000) % 100_000
-    X = pd.DataFrame({"level": codes.astype(str), "number": rng.normal(size=len(codes))})
+    X = pd.DataFrame({"category": codes.astype(str), "number": rng.normal(size=len(codes))})
     y = np.where(rng.random(len(codes)) < 0.8, codes % 2, X["number"] > 0)
-    return Task("100,000 levels", True, X[:200_000], y[:200_000], X[200_000:], y[200_000:])
+    return Task("100,000 categories", True, X[:200_000], y[:200_000], X[200_000:], y[200_000:])
 
 
 def real(seed: int = 0) -> list[Task]:
@@ -108,9 +110,9 @@ def real(seed: int = 0) -> list[Task]:
 
 
 def named(pattern: str, n_first: int | None = None, seed: int = 0) -> list[Task]:
-    """Tables in ``$TREELEARN_DATA/bench``, whose last column, ``target``, is the label.
+    """Load the matching tables in ``$TREELEARN_DATA/bench``, whose label is the column ``target``.
 
-    The training rows are a random three quarters, or the first so many.
+    The training rows are a random three quarters, or else the first `n_first` rows.
     """
     folder = os.environ.get("TREELEARN_DATA")
     paths = sorted(Path(folder, "bench").glob(f"{pattern}.parquet")) if folder else []
@@ -138,7 +140,7 @@ def _hold_out_quarter(name: str, X: Any, y: Any) -> Task:
 
 
 def wide() -> Task:
-    """20,000 training rows: the dense task's columns among 2,000."""
+    """Return 20,000 training rows of 2,000 columns: those of the dense task, and noise."""
     X, y = _draw_dense(26_667, 4)
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((len(X), 2000 - N_DENSE_COLUMNS), np.float32)
@@ -147,10 +149,10 @@ def wide() -> Task:
 
 
 def sparse(*, is_skewed: bool) -> Task:
-    """60,000 training rows of 100,000 columns, 0.1% filled: evenly, or by Zipf's law."""
+    """Return 60,000 training rows of 100,000 columns, 0.1% filled evenly or by Zipf's law."""
     rng, n_rows, n_columns = np.random.default_rng(0), 80_000, 100_000
-    chances = 1 / (np.arange(n_columns) * is_skewed + 20)
-    columns = rng.choice(n_columns, 100 * n_rows, p=chances / chances.sum())
+    frequencies = 1 / (np.arange(n_columns) * is_skewed + 20)
+    columns = rng.choice(n_columns, 100 * n_rows, p=frequencies / frequencies.sum())
     values = rng.integers(1, 5, len(columns)).astype(np.float32)
     X = csr_matrix((values, (np.arange(len(columns)) // 100, columns)), (n_rows, n_columns))
     logit = X[:, :1000] @ rng.normal(size=1000)
@@ -159,7 +161,7 @@ def sparse(*, is_skewed: bool) -> Task:
 
 
 def many_classes() -> Task:
-    """15,000 training rows of 28 columns, in 100 overlapping clusters."""
+    """Return 15,000 training rows of 28 columns, in 100 overlapping clusters."""
     rng = np.random.default_rng(0)
     y = rng.integers(0, 100, 20_000)
     X = 0.7 * rng.normal(size=(100, N_DENSE_COLUMNS))[y] + rng.normal(

@@ -1,4 +1,8 @@
-"""The Dask actor that keeps some shards on a worker, and takes them through each step."""
+"""The Dask actor that keeps shards on a worker and runs each step of a fit on them.
+
+An actor is an object that Dask keeps on one worker, and whose methods the client can call. A shard
+is a piece of a partition, binned and small enough for one thread.
+"""
 
 import pickle
 import threading
@@ -15,66 +19,77 @@ from treelearn.dask._coding import MAX_SHARD_ROWS, Coded, Recipe
 from treelearn.dask._paging import Pager
 from treelearn.dask._shards import Reply, Shard, count_bytes
 
-#: The name of a method of `Shard`, and its arguments.
+#: A step is the name of a method of `Shard`, and the arguments to call it with.
 Step = tuple[str, tuple[Any, ...]]
 
-# Dask pauses a worker at 80% of its limit, and the partitions being read need room too.
-_MEMORY_SHARE = 0.55
+# Shards go to disk once the worker uses this fraction of its memory limit. Dask pauses a worker at
+# 80% of the limit, and the partitions that are being read need memory too.
+_MEMORY_FRACTION = 0.55
 
-_hosts: WeakValueDictionary[str, "ShardActor"] = WeakValueDictionary()
+# Tasks on this worker find its actors here, by name.
+_actors: WeakValueDictionary[str, "ShardActor"] = WeakValueDictionary()
 
 
 class LostStateError(OSError):
-    """Dask has made the actor anew, on a worker that came back at the same address."""
+    """Dask has recreated the actor without its shards, after its worker restarted."""
 
 
 class ShardActor:
+    """The shards that one worker holds, and a scratch buffer for each of its threads."""
+
     def __init__(self, name: str, recipe: Recipe, n_threads: int) -> None:
         self.recipe, self.n_steps = recipe, 0
+        #: This maps the index of each partition to its shards.
         self.partitions: dict[int, list[Shard]] = {}
         self.scratches = [Scratch(MAX_SHARD_ROWS) for _ in range(n_threads)]
         self.lock = threading.Lock()
-        _hosts[name] = self
+        _actors[name] = self
 
-    def run(self, n_partitions: int, n_done: int, pickled: bytes) -> Reply | Exception:
-        """The reply to the last step. An error is returned, so that it is told from Dask's own."""
-        if (n_partitions, n_done) != (len(self.partitions), self.n_steps):
+    def run(self, n_partitions: int, n_steps_sent: int, pickled_steps: bytes) -> Reply | Exception:
+        """Run the steps on every shard, and return the sum of the replies to the last step.
+
+        The two counts say what the client believes this actor has received so far. An error is
+        returned and not raised, so that the client can distinguish it from Dask's own errors.
+        """
+        if (n_partitions, n_steps_sent) != (len(self.partitions), self.n_steps):
             return LostStateError()
-        steps: list[Step] = pickle.loads(pickled)
+        steps: list[Step] = pickle.loads(pickled_steps)
         self.n_steps += len(steps)
-        waiting = iter([shard for shards in self.partitions.values() for shard in shards])
+        queue = iter([shard for shards in self.partitions.values() for shard in shards])
         try:
             if len(self.scratches) == 1:
-                return _work(waiting, steps, self.scratches[0])
+                return _run_steps(queue, steps, self.scratches[0])
             with ThreadPoolExecutor(len(self.scratches)) as pool:
                 reply = Reply()
-                for each in pool.map(lambda own: _work(waiting, steps, own), self.scratches):
+                for each in pool.map(lambda own: _run_steps(queue, steps, own), self.scratches):
                     reply += each
                 return reply
         except Exception as error:
             return error
 
 
-def _work(shards: Iterator[Shard], steps: Sequence[Step], scratch: Scratch) -> Reply:
+def _run_steps(queue: Iterator[Shard], steps: Sequence[Step], scratch: Scratch) -> Reply:
+    """Take shards from a queue that all the threads share, and run the steps on each."""
     reply = Reply()
-    for shard in shards:
+    for shard in queue:
         for number, (name, arguments) in enumerate(steps, 1):
             getattr(shard, name)(scratch, reply if number == len(steps) else None, *arguments)
-        shard.pager.rest()
+        shard.pager.release_pages()
     return reply
 
 
-def adopt(name: str, index: int, pieces: Sequence[Coded]) -> None:
-    """A task, on the worker of the host that has this name."""
-    if (host := _hosts.get(name)) is None:
+def add_partition(actor_name: str, index: int, pieces: Sequence[Coded]) -> None:
+    """Give the binned pieces of a partition to an actor. This runs as a task on its worker."""
+    if (actor := _actors.get(actor_name)) is None:
         return
     worker, shards = get_worker(), []
     limit = worker.memory_manager.memory_limit
-    with host.lock:
-        for coded in pieces:
-            n_bytes = count_bytes(coded, host.recipe)
-            is_full = limit and psutil.Process().memory_info().rss + n_bytes > _MEMORY_SHARE * limit
+    with actor.lock:
+        for piece in pieces:
+            n_bytes = count_bytes(piece, actor.recipe)
+            n_used = psutil.Process().memory_info().rss
+            is_full = limit and n_used + n_bytes > _MEMORY_FRACTION * limit
             pager = Pager(worker.local_directory if is_full else None, n_bytes)
-            shards.append(Shard(coded, host.recipe, pager))
-            pager.rest()
-        host.partitions[index] = shards
+            shards.append(Shard(piece, actor.recipe, pager))
+            pager.release_pages()
+        actor.partitions[index] = shards

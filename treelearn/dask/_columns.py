@@ -1,4 +1,7 @@
-"""Summaries of one column, of bounded size, that merge into that of the whole table."""
+"""Summarise one column of a partition, and merge such summaries into one for the whole table.
+
+A summary has a bounded size, however many rows it describes.
+"""
 
 import heapq
 from dataclasses import dataclass, field, replace
@@ -16,43 +19,48 @@ from treelearn._train.hist.bins import MIN_IDENTIFIER_ROWS
 
 Floats = NDArray[np.float64]
 
-# Every category has a cell in each histogram that is sent. Summaries keep spares, since a category may
-# be common in the whole table and not in any part of it.
+# The categories are limited because each has a bin in every histogram that a worker sends.
+# A summary keeps more, since a category may be common in the whole table but in no one partition.
 MAX_CATEGORIES, _MAX_SUMMARY_CATEGORIES = 10_000, 50_000
-_POINTS_PER_BIN, _LEAST_POINTS = 8, 2048
+# These set how many values the summary of a numeric column keeps.
+_POINTS_PER_BIN, _MIN_POINTS = 8, 2048
+# An unweighted numeric column with more rows than this is summarised from a sample.
 _SAMPLE_ROWS = 25_000
 
 
 @dataclass(frozen=True)
 class NumberSummary:
-    """Distinct values in order, each with the weight of the rows for which it stands."""
+    """A quantile sketch: sorted distinct values, each with the weight of the rows it stands for."""
 
     kind: Kind
     time_zone: str | None
     has_missing: bool
     values: Floats
     weights: Floats
+    #: The sketch keeps at most this many values, apart from the minimum and the maximum.
     n_points: int
-    #: Whether float64 merges some values that differ.
+    #: This is true if some values that differ are equal as float64.
     is_rounded: bool
 
     @classmethod
     def of(cls, encoding: Ordered, cells: Floats, weights: Floats | None, max_bins: int) -> Self:
         is_known = ~np.isnan(cells)
-        has_missing, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _LEAST_POINTS)
+        has_missing, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _MIN_POINTS)
         if has_missing:
             cells, weights = cells[is_known], None if weights is None else weights[is_known]
         if is_rounded := len(encoding.pairs) > 0:
             cells = encoding.pairs.real[cells.astype(np.intp)]
         if weights is None and len(cells) > (n_drawn := max(_SAMPLE_ROWS, n_points)):
-            # A rare flag may escape the sample, but is the least or the greatest value.
+            # The sample may miss a rare flag, so the minimum and the maximum are added to it.
             drawn = cells[np.random.default_rng(0).integers(len(cells), size=n_drawn)]
             values, counts = np.unique(np.r_[drawn, cells.min(), cells.max()], return_counts=True)
             weights = counts * (len(cells) / counts.sum())
         else:
-            values, weights = _add_equal(cells, weights)
+            values, weights = _merge_equal_values(cells, weights)
         kind, zone = encoding.kind, encoding.time_zone
-        return cls(kind, zone, has_missing, *_thin(values, weights, n_points), n_points, is_rounded)
+        return cls(
+            kind, zone, has_missing, *_compress(values, weights, n_points), n_points, is_rounded
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -60,7 +68,7 @@ class NumberSummary:
 
     def merge(self, other: Self) -> Self:
         values, weights = np.r_[self.values, other.values], np.r_[self.weights, other.weights]
-        values, weights = _thin(*_add_equal(values, weights), self.n_points)
+        values, weights = _compress(*_merge_equal_values(values, weights), self.n_points)
         is_rounded = self.is_rounded or other.is_rounded
         return replace(self, values=values, weights=weights, is_rounded=is_rounded)
 
@@ -70,18 +78,21 @@ class NumberSummary:
 
 @dataclass(frozen=True)
 class CategorySummary:
+    """The categories of a column that have the greatest total weight."""
+
     kind: Kind
     time_zone: str | None
     has_missing: bool
-    #: By text, or by the pair of a number: its weight and its rows. The heaviest are kept.
+    #: This maps each category to its total weight and its number of rows. A key is a text, or a
+    #: number in the form that `CategoricalEncoding.pairs` uses.
     categories: dict[Any, tuple[float, int]] = field(repr=False)
 
     @classmethod
     def of(cls, encoding: CategoricalEncoding, cells: Floats, weights: Floats | None) -> Self:
         codes = np.nan_to_num(cells + 1).astype(np.intp)
         sizes, counts = (np.bincount(codes, each, len(encoding) + 1) for each in (weights, None))
-        tallies = zip(sizes[1:].tolist(), counts[1:].tolist(), strict=True)
-        categories = dict(zip([*encoding.pairs.tolist(), *encoding.texts], tallies, strict=True))
+        stats = zip(sizes[1:].tolist(), counts[1:].tolist(), strict=True)
+        categories = dict(zip([*encoding.pairs.tolist(), *encoding.texts], stats, strict=True))
         categories = _keep_heaviest(categories, _MAX_SUMMARY_CATEGORIES)
         return cls(encoding.kind, encoding.time_zone, bool(counts[0]), categories)
 
@@ -103,9 +114,12 @@ class CategorySummary:
         return CategoricalEncoding(self.kind, self.time_zone, pairs, texts)
 
     def list_sizes(self, encoding: CategoricalEncoding) -> Floats:
-        """A few rows, however heavy, are no evidence about their identifier."""
-        tallies = [self.categories[each] for each in (*encoding.pairs.tolist(), *encoding.texts)]
-        sizes, counts = np.reshape(tallies, (-1, 2)).T
+        """Return the total weight of each category of the encoding.
+
+        In a column of identifiers, a category with few rows gets zero, however heavy they are.
+        """
+        stats = [self.categories[each] for each in (*encoding.pairs.tolist(), *encoding.texts)]
+        sizes, counts = np.reshape(stats, (-1, 2)).T
         if is_identifier(len(self.categories), sum(count for _, count in self.categories.values())):
             return sizes * (counts >= MIN_IDENTIFIER_ROWS)
         return sizes
@@ -123,7 +137,10 @@ def summarise_column(
 
 
 def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
-    """A partition in which a column is empty says nothing of its type."""
+    """Merge two summaries of a column, and raise if they hold different types.
+
+    A summary in which every value is missing is compatible with any type.
+    """
     if first.is_empty or second.is_empty:
         return replace(second if first.is_empty else first, has_missing=True)
     kinds = {first.kind, second.kind} - {"empty"}
@@ -133,25 +150,26 @@ def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
             f"Cannot read column {label} of X. It holds {held[0]} in one partition and {held[1]} "
             "in another. Convert it to one type."
         )
-    # Numbers take in booleans, and datetimes take in dates.
+    # The later name in the alphabet is the wider kind: numbers over booleans, datetimes over dates.
     kind, zone = max(kinds, default="empty"), first.time_zone or second.time_zone
     has_missing = first.has_missing or second.has_missing
     return replace(first.merge(second), kind=kind, time_zone=zone, has_missing=has_missing)
 
 
-def _add_equal(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    distinct, places = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(places, weights, len(distinct)).astype(np.float64)
+def _merge_equal_values(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Return the sorted distinct values, and the total weight of each."""
+    distinct, indices = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(indices, weights, len(distinct)).astype(np.float64)
 
 
-def _thin(values: Floats, weights: Floats, n_points: int) -> tuple[Floats, Floats]:
-    """The values in the middle of runs of equal weight, and the two ends."""
+def _compress(values: Floats, weights: Floats, n_points: int) -> tuple[Floats, Floats]:
+    """Reduce sorted values to `n_points` evenly spaced weighted quantiles and the two extremes."""
     if len(values) <= n_points:
         return values, weights
-    ends = weights.cumsum()
-    places = ends.searchsorted((np.arange(n_points) + 0.5) * (ends[-1] / n_points))
-    shares = np.r_[1e-6, np.ones(n_points), 1e-6] * (ends[-1] / n_points)
-    return _add_equal(values[np.r_[0, places, -1]], shares)
+    cumulative = weights.cumsum()
+    indices = cumulative.searchsorted((np.arange(n_points) + 0.5) * (cumulative[-1] / n_points))
+    point_weights = np.r_[1e-6, np.ones(n_points), 1e-6] * (cumulative[-1] / n_points)
+    return _merge_equal_values(values[np.r_[0, indices, -1]], point_weights)
 
 
 def _keep_heaviest(categories: dict[Any, Any], n: int) -> dict[Any, Any]:

@@ -1,7 +1,8 @@
-"""Place the partitions on the workers, send them steps, and replace the hosts that are lost.
+"""Place the partitions on the workers, send them the steps of a fit, and replace lost actors.
 
-Dask cannot rebuild an actor, so every step is kept in a journal. A new host gets the partitions of
-a lost one, and takes them through the journal without summing histograms.
+Dask cannot rebuild the state of an actor, so the client keeps a log of every step. When a worker
+is lost, new actors receive its partitions and replay the log. They sum no histograms while they
+replay, because only the last step needs a reply.
 """
 
 import pickle
@@ -15,28 +16,36 @@ from uuid import uuid4
 import dask
 from distributed import Client, Future, LocalCluster
 
-from treelearn.dask._actor import LostStateError, ShardActor, Step, adopt
+from treelearn.dask._actor import LostStateError, ShardActor, Step, add_partition
 from treelearn.dask._coding import Recipe
 from treelearn.dask._partitions import Partition
 from treelearn.dask._shards import Reply
 
-_POLL_SECONDS, _LOOK_SECONDS = 0.02, 1.0
-# A nanny restarts a worker within so long, and waiting for it keeps the load even.
+# While it waits, the client polls its futures often, and checks less often that the worker lives.
+_POLL_SECONDS, _LIVENESS_SECONDS = 0.02, 1.0
+# Dask restarts a lost worker within this time. Waiting for that worker keeps the load even.
 _RESTART_SECONDS = 10
 _MAX_ATTEMPTS = 4
 
 
 @dataclass
-class _Post:
+class _ActorHandle:
+    """What the client knows about one `ShardActor`."""
+
+    #: This is the address of the actor's worker.
     address: str
+    #: These are the indices of the partitions that the actor holds.
     partitions: list[int]
-    #: The host's future, and while it is loading those of its partitions.
+    #: The first future creates the actor, and each later one gives it a partition.
     futures: list[Future]
+    #: This is Dask's proxy for the actor, or None if the actor has not started or is lost.
     actor: Any = None
-    n_done: int = 0
+    n_steps_sent: int = 0
 
 
 class Coordinator:
+    """The client's side of a fit, which runs each step on all the shards of the cluster."""
+
     def __init__(
         self,
         client: Client,
@@ -47,58 +56,69 @@ class Coordinator:
     ) -> None:
         self.client, self.recipe, self.n_jobs = client, recipe, n_jobs
         self.partitions, self.n_training = [*training, *validation], len(training)
-        self.posts: list[_Post] = []
-        self.journal: list[Step] = []
+        self.handles: list[_ActorHandle] = []
+        self.step_log: list[Step] = []
         self.n_workers, self.was_direct = 1, client.direct_to_workers
         if isinstance(client.cluster, LocalCluster):
-            # Its workers are surely within reach, so calls need not go by the scheduler.
+            # The client can always reach local workers, so calls can bypass the scheduler.
             client.direct_to_workers = True
 
     def close(self) -> None:
+        """Free the actors, and restore the client's settings."""
         self.client.direct_to_workers = self.was_direct
-        self._dismiss(list(self.posts))
+        self._release(list(self.handles))
 
     def tell(self, name: str, *arguments: Any) -> None:
-        """A step that goes along with the next question."""
-        self.journal.append((name, arguments))
+        """Queue a step that needs no reply. It is sent together with the next one that does."""
+        self.step_log.append((name, arguments))
 
     def ask(self, name: str, *arguments: Any) -> Reply:
+        """Run the queued steps and then this one on every shard, and return the summed reply."""
         self.tell(name, *arguments)
-        reply, posts = Reply(), self.posts[:] or self._hire(range(len(self.partitions)))
+        reply, handles = (
+            Reply(),
+            self.handles[:] or self._place_partitions(range(len(self.partitions))),
+        )
         for _ in range(_MAX_ATTEMPTS):
-            calls, lost = [self._call(post) for post in posts], []
-            for post, call in zip(posts, calls, strict=True):
-                if (answer := self._hear(post, call)) is None:
-                    lost.append(post)
+            calls, lost = [self._send_steps(handle) for handle in handles], []
+            for handle, call in zip(handles, calls, strict=True):
+                if (result := self._receive_reply(handle, call)) is None:
+                    lost.append(handle)
                 else:
-                    reply += answer
+                    reply += result
             if not lost:
                 return reply
-            self._dismiss(lost)
-            posts = self._hire([index for post in lost for index in post.partitions])
+            self._release(lost)
+            handles = self._place_partitions(
+                [index for handle in lost for index in handle.partitions]
+            )
         raise RuntimeError(
             f"Workers were lost {_MAX_ATTEMPTS} times in one step of the fit. If they ran out of "
             "memory, give them more, or make the partitions smaller."
         )
 
-    def _hire(self, indices: Sequence[int]) -> list[_Post]:
+    def _place_partitions(self, indices: Sequence[int]) -> list[_ActorHandle]:
+        """Start actors for these partitions, and balance the partitions per worker thread."""
         threads = self._find_workers()
         loads = dict.fromkeys(sorted(threads), 0)
-        for post in self.posts:
-            if post.address in loads:
-                loads[post.address] += len(post.partitions)
-        shares: dict[str, list[int]] = {}
+        for handle in self.handles:
+            if handle.address in loads:
+                loads[handle.address] += len(handle.partitions)
+        assigned: dict[str, list[int]] = {}
         for index in indices:
             address = min(loads, key=lambda each: (loads[each] + 1) / threads[each])
-            shares.setdefault(address, []).append(index)
+            assigned.setdefault(address, []).append(index)
             loads[address] += 1
-        posts = [_Post(address, share, []) for address, share in shares.items()]
-        self.posts += posts
-        names = [self._start(post, threads[post.address]) for post in posts]
-        self._load([(post, name) for post, name in zip(posts, names, strict=True) if post.actor])
-        return posts
+        handles = [_ActorHandle(address, own, []) for address, own in assigned.items()]
+        self.handles += handles
+        names = [self._start_actor(handle, threads[handle.address]) for handle in handles]
+        self._load_partitions(
+            [(handle, name) for handle, name in zip(handles, names, strict=True) if handle.actor]
+        )
+        return handles
 
     def _find_workers(self) -> dict[str, int]:
+        """Return the thread count of each worker, after waiting for lost workers to restart."""
         deadline = time.monotonic() + _RESTART_SECONDS
         while len(threads := self.client.nthreads()) < self.n_workers:
             if threads and time.monotonic() > deadline:
@@ -107,81 +127,95 @@ class Coordinator:
         self.n_workers = len(threads)
         return threads
 
-    def _start(self, post: _Post, n_threads: int) -> str:
-        name, n_jobs = f"treelearn-host-{uuid4().hex}", self.n_jobs or 1
+    def _start_actor(self, handle: _ActorHandle, n_threads: int) -> str:
+        """Create an actor on a worker that has `n_threads` threads, and return its name."""
+        name, n_jobs = f"treelearn-actor-{uuid4().hex}", self.n_jobs or 1
         n_threads = max(min(n_threads, n_jobs if n_jobs > 0 else n_threads + 1 + n_jobs), 1)
         arguments = ShardActor, name, self.recipe, n_threads
-        post.futures = [self.client.submit(*arguments, key=name, actor=True, workers=post.address)]
-        if self._wait(post):
-            post.actor = post.futures[0].result()
+        handle.futures = [
+            self.client.submit(*arguments, key=name, actor=True, workers=handle.address)
+        ]
+        if self._wait_for_setup(handle):
+            handle.actor = handle.futures[0].result()
         return name
 
-    def _load(self, named: Sequence[tuple[_Post, str]]) -> None:
-        """Dask codes the partitions where it likes, and each then moves to its host."""
+    def _load_partitions(self, named: Sequence[tuple[_ActorHandle, str]]) -> None:
+        """Bin the partitions on any workers that Dask chooses, and move each to its actor."""
         recipe = dask.delayed(self.recipe, traverse=False)
-        homes = sorted((index, post, name) for post, name in named for index in post.partitions)
+        placements = sorted(
+            (index, handle, name) for handle, name in named for index in handle.partitions
+        )
         tasks = [
             dask.delayed(Recipe.code)(recipe, at, at >= self.n_training, *self.partitions[at])
-            for at, _, _ in homes
+            for at, _, _ in placements
         ]
         coded = self.client.compute(tasks)
         try:
-            for (index, post, name), pieces in zip(homes, coded, strict=True):
-                where = {"workers": post.address, "priority": 10, "pure": False}
-                post.futures.append(self.client.submit(adopt, name, index, pieces, **where))
+            for (index, handle, name), pieces in zip(placements, coded, strict=True):
+                options = {"workers": handle.address, "priority": 10, "pure": False}
+                handle.futures.append(
+                    self.client.submit(add_partition, name, index, pieces, **options)
+                )
         finally:
             for pieces in coded:
                 pieces.release()
-        for post, _ in named:
-            if not self._wait(post):
-                post.actor = None
+        for handle, _ in named:
+            if not self._wait_for_setup(handle):
+                handle.actor = None
 
-    def _wait(self, post: _Post) -> bool:
-        """For a post's tasks. Returns False if its worker is gone."""
-        for is_time_to_look in cycle([False] * int(_LOOK_SECONDS / _POLL_SECONDS) + [True]):
-            if all(future.status == "finished" for future in post.futures):
+    def _wait_for_setup(self, handle: _ActorHandle) -> bool:
+        """Wait for the tasks that set up an actor. Return False if its worker is lost."""
+        for checks_liveness in cycle([False] * int(_LIVENESS_SECONDS / _POLL_SECONDS) + [True]):
+            if all(future.status == "finished" for future in handle.futures):
                 break
-            failed = [each for each in post.futures if each.status in ("error", "cancelled")]
-            if (failed or is_time_to_look) and not self._is_alive(post):
+            failed = [each for each in handle.futures if each.status in ("error", "cancelled")]
+            if (failed or checks_liveness) and not self._is_alive(handle):
                 return False
             for future in failed:
                 future.result()
             time.sleep(_POLL_SECONDS)
         return True
 
-    def _is_alive(self, post: _Post) -> bool:
-        return post.address in self.client.nthreads()
+    def _is_alive(self, handle: _ActorHandle) -> bool:
+        return handle.address in self.client.nthreads()
 
-    def _call(self, post: _Post) -> Any:
-        n_done, post.n_done = post.n_done, len(self.journal)
+    def _send_steps(self, handle: _ActorHandle) -> Any:
+        """Send an actor the steps that it lacks. Return a future, or None if it is lost."""
+        first, handle.n_steps_sent = handle.n_steps_sent, len(self.step_log)
         try:
-            # Dask would look through a list item by item.
-            steps = pickle.dumps(self.journal[n_done:])
-            return post.actor and post.actor.run(len(post.partitions), n_done, steps)
+            # The steps are pickled here, because Dask would inspect a list item by item.
+            steps = pickle.dumps(self.step_log[first:])
+            return handle.actor and handle.actor.run(len(handle.partitions), first, steps)
         except RuntimeError:  # Dask knows that the worker is lost.
             return None
 
-    def _hear(self, post: _Post, call: Any) -> Reply | None:
-        """A call to a lost actor may fail, or may never return."""
+    def _receive_reply(self, handle: _ActorHandle, call: Any) -> Reply | None:
+        """Wait for an actor's reply, and return None if the actor is lost.
+
+        A call to a lost actor may fail, or it may never return.
+        """
         while call is not None:
             try:
-                answer = call.result(_LOOK_SECONDS)
+                result = call.result(_LIVENESS_SECONDS)
             except TimeoutError:
-                call = call if self._is_alive(post) else None
+                call = call if self._is_alive(handle) else None
                 continue
             except (OSError, KeyError):
                 break
-            if isinstance(answer, LostStateError):
+            if isinstance(result, LostStateError):
                 break
-            if isinstance(answer, Exception):
-                raise answer
-            return answer
+            if isinstance(result, Exception):
+                raise result
+            return result
         return None
 
-    def _dismiss(self, posts: Sequence[_Post]) -> None:
-        self.posts = [each for each in self.posts if not any(each is post for post in posts)]
-        futures = [future for post in posts for future in post.futures]
-        for post in posts:
-            post.actor, post.futures = None, []
+    def _release(self, handles: Sequence[_ActorHandle]) -> None:
+        """Forget these actors, and let Dask free their memory."""
+        self.handles = [
+            each for each in self.handles if not any(each is handle for handle in handles)
+        ]
+        futures = [future for handle in handles for future in handle.futures]
+        for handle in handles:
+            handle.actor, handle.futures = None, []
         if futures:
             self.client.cancel(futures)

@@ -1,4 +1,4 @@
-"""Keep a shard's arrays in memory or, where a worker has no room for them, in a mapped file."""
+"""Keep a shard's arrays in memory, or in a memory-mapped file if the worker is short of memory."""
 
 import mmap
 import tempfile
@@ -6,36 +6,41 @@ from typing import Any
 
 import numpy as np
 
-_LINE = 64
+_CACHE_LINE = 64
 
 
 class Pager:
-    """Dask counts mapped pages against a worker's limit, so `rest` hands them to the system."""
+    """The storage for the arrays of one shard."""
 
     def __init__(self, directory: str | None, n_bytes: int) -> None:
-        """Without a directory, arrays stay in memory."""
+        """Map a file of `n_bytes` in the directory. Without a directory, arrays stay in memory."""
         self.pages, self.n_used = None, 0
         if directory is not None:
             with tempfile.TemporaryFile(dir=directory) as file:
-                # A full disk is an error here, and would be a crash in a mapped page.
+                # Writing the whole file makes a full disk raise an error here. Running out of
+                # space while writing to a mapped page would crash the worker.
                 file.write(bytes(n_bytes))
                 file.flush()
                 self.pages = mmap.mmap(file.fileno(), n_bytes)
 
     def keep(self, array: Any) -> Any:
-        """A copy, on a cache line. What came over the network may be read-only or unaligned."""
+        """Return a copy of the array that starts on a cache line.
+
+        An array that came over the network may be read-only or unaligned.
+        """
         if array is None:
             return None
         if self.pages is None:
-            room = np.empty(array.nbytes + _LINE, np.uint8)
-            room = room[-room.ctypes.data % _LINE :][: array.nbytes]
+            buffer = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+            buffer = buffer[-buffer.ctypes.data % _CACHE_LINE :][: array.nbytes]
         else:
-            room = np.frombuffer(self.pages, np.uint8, array.nbytes, self.n_used)
-            self.n_used += array.nbytes + -array.nbytes % _LINE
-        kept = room.view(array.dtype).reshape(array.shape)
-        kept[...] = array
-        return kept
+            buffer = np.frombuffer(self.pages, np.uint8, array.nbytes, self.n_used)
+            self.n_used += array.nbytes + -array.nbytes % _CACHE_LINE
+        copy = buffer.view(array.dtype).reshape(array.shape)
+        copy[...] = array
+        return copy
 
-    def rest(self) -> None:
+    def release_pages(self) -> None:
+        """Give mapped pages back to the system, since Dask counts them as the worker's memory."""
         if self.pages is not None and hasattr(mmap, "MADV_DONTNEED"):
             self.pages.madvise(mmap.MADV_DONTNEED)

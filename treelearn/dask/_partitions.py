@@ -17,14 +17,19 @@ from treelearn._data.table import DenseTable
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._data.weights import read_sample_weights
-from treelearn.dask._order import check_index, check_shuffles, have_one_source, is_lazy_frame
+from treelearn.dask._order import check_index, check_shuffles, have_common_source, is_lazy_frame
 
-#: X, y and the weights of the same rows. Each is delayed, or else the same for all partitions.
+#: A partition holds X, y and the sample weights of the same rows. Each is a delayed value, except
+#: that weights given as None or as one number are repeated in every partition.
 Partition = tuple[Any, Any, Any]
 
 
 def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
-    """Cut the others as X is. Data frames of equally many partitions are taken to be alike."""
+    """Divide y and the sample weights into the same partitions as X.
+
+    Two data frames with equally many partitions are assumed to be divided alike, which saves a pass
+    to count their rows.
+    """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     tables, lengths = list_pieces(X, "X")
@@ -33,21 +38,21 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
         if other is None or np.isscalar(other):
             paired.append([other] * len(tables))
             continue
-        pieces, own = list_pieces(other, name)
+        pieces, own_lengths = list_pieces(other, name)
         check_shuffles(X, other, name)
         are_frames = is_lazy_frame(X) and is_lazy_frame(other)
-        if needs_recut := len(pieces) != len(tables) or not are_frames:
-            lengths = lengths or _measure(tables)
-            pieces = _recut(pieces, own or _measure(pieces), lengths, name)
-        if are_frames and (needs_recut or not have_one_source(X, other)):
+        if needs_repartition := len(pieces) != len(tables) or not are_frames:
+            lengths = lengths or _compute_lengths(tables)
+            pieces = _repartition(pieces, own_lengths or _compute_lengths(pieces), lengths, name)
+        if are_frames and (needs_repartition or not have_common_source(X, other)):
             pairs = zip(tables, pieces, strict=True)
-            pieces = [dask.delayed(check_index)(*pair, name, needs_recut) for pair in pairs]
+            pieces = [dask.delayed(check_index)(*pair, name, needs_repartition) for pair in pairs]
         paired.append(pieces)
     return list(zip(*paired, strict=True))
 
 
 def list_pieces(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
-    """The pieces, and their lengths if those are known."""
+    """Return the partitions of one argument of fit, and their lengths if those are known."""
     if isinstance(data, dask.array.Array):
         if data.ndim not in (1, 2):
             raise ValueError(f"{name} must have one or two dimensions, but has {data.ndim}.")
@@ -64,7 +69,7 @@ def list_pieces(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
     return data.to_delayed(optimize_graph=False), None
 
 
-def _measure(pieces: list[Delayed]) -> list[int]:
+def _compute_lengths(pieces: list[Delayed]) -> list[int]:
     return list(dask.compute(*map(dask.delayed(_count_rows), pieces)))
 
 
@@ -72,14 +77,15 @@ def _count_rows(piece: Any) -> int:
     return piece.shape[0]
 
 
-def _recut(pieces: list[Any], own: list[int], wanted: list[int], name: str) -> list[Any]:
-    if sum(own) != sum(wanted):
+def _repartition(pieces: list[Any], lengths: list[int], wanted: list[int], name: str) -> list[Any]:
+    """Turn pieces that have the given lengths into delayed pieces of the wanted lengths."""
+    if sum(lengths) != sum(wanted):
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {sum(wanted)} "
-            f"rows, but {name} has {sum(own)}."
+            f"rows, but {name} has {sum(lengths)}."
         )
-    starts, recut = starts_of(np.array(own)), []
-    cut = dask.delayed(_cut) if isinstance(pieces[0], Delayed) else _cut
+    starts, result = starts_of(np.array(lengths)), []
+    cut = dask.delayed(_slice_rows) if isinstance(pieces[0], Delayed) else _slice_rows
     for start, stop in pairwise(starts_of(np.array(wanted)).tolist()):
         first = min(int(starts.searchsorted(start, "right")) - 1, len(pieces) - 1)
         last = max(int(starts.searchsorted(stop)), first + 1)
@@ -87,15 +93,15 @@ def _recut(pieces: list[Any], own: list[int], wanted: list[int], name: str) -> l
             cut(pieces[at], max(start - int(starts[at]), 0), stop - int(starts[at]))
             for at in range(first, last)
         ]
-        recut.append(dask.delayed(_join)(*slices))
-    return recut
+        result.append(dask.delayed(_concatenate)(*slices))
+    return result
 
 
-def _cut(piece: Any, start: int, stop: int) -> Any:
+def _slice_rows(piece: Any, start: int, stop: int) -> Any:
     return getattr(piece, "iloc", piece)[start:stop]
 
 
-def _join(*slices: Any) -> Any:
+def _concatenate(*slices: Any) -> Any:
     if len(slices) == 1:
         return slices[0]
     return get_pandas().concat(slices) if hasattr(slices[0], "iloc") else np.concatenate(slices)
@@ -103,11 +109,17 @@ def _join(*slices: Any) -> Any:
 
 @dataclass(frozen=True)
 class Reader:
+    """The settings with which every worker reads its partitions."""
+
     categorical_features: Any
     is_classifier: bool
 
     def read(self, X: Any, y: Any, sample_weight: Any, **known: Any) -> TrainingData | None:
-        """Weights stay as they are given, since only the whole table can scale them."""
+        """Read one partition, or return None if it has no rows of positive weight.
+
+        `known` holds the schema and the labels, once they have been learned. The weights are not
+        scaled, because their scale depends on the whole table.
+        """
         n_rows, weights = X.shape[0], None
         for name, other in (("y", y), ("sample_weight", sample_weight)):
             if other is not None and not np.isscalar(other) and len(other) != n_rows:
@@ -115,7 +127,7 @@ class Reader:
                     f"A partition of X has {n_rows:,} rows, but that of {name} has "
                     f"{len(other):,}. Select both from one data frame."
                 )
-        if not n_rows or _is_weightless(sample_weight):
+        if not n_rows or _is_all_zero(sample_weight):
             return None
         if sample_weight is not None:
             weights = read_sample_weights(sample_weight, n_rows)
@@ -134,7 +146,7 @@ class Reader:
         return replace(data, sizes=weights, weights=weights)
 
 
-def _is_weightless(sample_weight: Any) -> bool:
+def _is_all_zero(sample_weight: Any) -> bool:
     if sample_weight is None or np.isscalar(sample_weight):
         return False
     vectors, _ = open_vectors(sample_weight, "sample_weight")

@@ -1,4 +1,4 @@
-"""Accuracy and R2, from sums over each partition."""
+"""Compute accuracy and R2 from a few statistics of each partition."""
 
 from typing import Any
 
@@ -10,13 +10,18 @@ from treelearn._train.losses.losses import Floats
 
 
 def tally_accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float] | None:
+    """Return a partition's total weight and its accuracy, or None if it has no weight."""
     if not (weights := _read_weights(X, sample_weight)).any():
         return None
     return weights.sum(), accuracy_score(y, model.predict(X), sample_weight=weights)
 
 
 def tally_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats] | None:
-    """By output: the weight, and the target's mean, variance and squared error."""
+    """Return a partition's statistics for R2, or None if it has no weight.
+
+    They are the total weight, the target's mean, its variance and the mean squared error. Each has
+    one value for each output.
+    """
     if not (weights := _read_weights(X, sample_weight)).any():
         return None
     predicted = model.predict(X).reshape(len(weights), -1)
@@ -27,8 +32,9 @@ def tally_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats]
     return [np.full_like(mean, weights.sum()), mean, *squares]
 
 
-def combine_r2(tallies: Floats) -> float:
-    weights, means, variances, errors = tallies.swapaxes(0, 1)
+def combine_r2(stats: Floats) -> float:
+    """Return the mean R2 of the outputs, from stats of shape (n_partitions, 4, n_outputs)."""
+    weights, means, variances, errors = stats.swapaxes(0, 1)
     variances = variances + np.square(means - np.average(means, 0, weights))
     variance, error = np.average(variances, 0, weights), np.average(errors, 0, weights)
     # A constant target scores 1 or 0, as in scikit-learn.

@@ -1,4 +1,8 @@
-"""All that the client learns of a table: enough for the schema, the bins and the first scores."""
+"""Summarise a distributed table in one pass over its partitions.
+
+The client never sees the rows. The summary is enough for it to choose the schema, the bins and the
+initial raw scores.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -33,24 +37,31 @@ from treelearn.dask._columns import (
 )
 from treelearn.dask._partitions import Partition, Reader
 
+# A regression target is summarised by this many values, apart from its two extremes.
 _N_TARGET_POINTS = 2048
+# One task merges this many summaries.
 _MERGED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class Summary:
-    #: Only its width and names count.
+    """A description, of bounded size, of the columns and the target of some partitions."""
+
+    #: This schema gives only the number of columns and their names.
     header: Schema
     columns: list[ColumnSummary]
     labels: Labels | None
-    #: A few rows with the mean and the quantiles of each output, or a row for each class.
+    #: For regression, these are a few weighted rows that keep the mean and the quantiles of each
+    #: output. For classification, there is one row for each class.
     targets: Any
     target_weights: Floats
     n_rows: int
+    #: This is true if some sample weight is not a whole number.
     has_fractions: bool
 
     @classmethod
     def of(cls, reader: Reader, max_bins: int, *partition: Any) -> Self | None:
+        """Summarise one partition, or return None if it has no rows of positive weight."""
         if (data := reader.read(*partition)) is None:
             return None
         schema, weights = data.schema, data.weights
@@ -64,7 +75,7 @@ class Summary:
             Schema(schema.n_columns, schema.names, {}),
             columns,
             data.labels,
-            *_condense(data.targets, weights, data.labels),
+            *_compress_targets(data.targets, weights, data.labels),
             data.table.n_rows,
             weights is not None and bool((weights % 1).any()),
         )
@@ -77,19 +88,21 @@ class Summary:
         pairs = enumerate(zip(self.columns, other.columns, strict=True))
         labels, targets = None, np.r_[self.targets, other.targets]
         if self.labels and other.labels:
-            labels, targets = Labels.learn([_join(self.labels.classes[0], other.labels.classes[0])])
+            labels, targets = Labels.learn(
+                [_concatenate_labels(self.labels.classes[0], other.labels.classes[0])]
+            )
         return type(self)(
             header,
             [merge_columns(*pair, header.column_label(at)) for at, pair in pairs],
             labels,
-            *_condense(targets, np.r_[self.target_weights, other.target_weights], labels),
+            *_compress_targets(targets, np.r_[self.target_weights, other.target_weights], labels),
             self.n_rows + other.n_rows,
             self.has_fractions or other.has_fractions,
         )
 
     @property
     def size_factor(self) -> float:
-        """What brings the weights up to a mean of 1."""
+        """Return the factor that raises the mean sample weight to 1, or 1 if it is that high."""
         check_total(self.target_weights)
         factor = self.n_rows / self.target_weights.sum()
         return factor if factor > 1 + 1e-9 else 1.0
@@ -104,12 +117,17 @@ class Summary:
         return Schema(self.header.n_columns, self.header.names, encodings)
 
     def weigh_classes(self, class_weight: Any) -> Floats | None:
+        """Return the weight of each class, or None if classes are not weighted."""
         if self.labels is None or class_weight is None:
             return None
         return class_factors(class_weight, self.labels, self.targets, self.target_weights)
 
     def stand_in(self, by_class: Floats | None) -> TrainingData:
-        """Rows without cells, from which a loss and the settings can be made."""
+        """Return training data that has the summary's targets and no values of X.
+
+        It is enough to set up a loss and the settings of the trees. `by_class` holds the class
+        weights, and `sizes` are the sample weights without them.
+        """
         n_rows, sizes = len(self.targets), self.target_weights * self.size_factor
         if by_class is not None:
             sizes = sizes * (by_class > 0)
@@ -120,13 +138,18 @@ class Summary:
         )
 
     def list_missing_columns(self) -> list[bool]:
-        """The categories that the schema has no room for are read as missing."""
+        """Return whether each column has missing values.
+
+        Categories past `MAX_CATEGORIES` are left out of the schema, and so are read as missing.
+        """
         return [
-            each.has_missing or len(getattr(each, "levels", ())) > MAX_CATEGORIES
+            each.has_missing
+            or (isinstance(each, CategorySummary) and len(each.categories) > MAX_CATEGORIES)
             for each in self.columns
         ]
 
     def choose_bins(self, max_bins: int, min_category_size: float) -> BinScheme:
+        """Choose the bins of every column, which all the workers then use."""
         ranks, category_sizes = {}, [np.empty(0)]
         n_ranks = np.zeros(len(self.columns), np.int32)
         for at, column in enumerate(self.columns):
@@ -158,7 +181,10 @@ class Summary:
 
 
 def summarise(partitions: Sequence[Partition], reader: Reader, max_bins: int) -> Delayed:
-    """Merged in an order that only the partitions decide. The result is None without rows."""
+    """Return the delayed summary of all the partitions, which is None if they have no rows.
+
+    The order of the merges depends only on the partitions, so the workers cannot affect the result.
+    """
     parts = [dask.delayed(Summary.of)(reader, max_bins, *each) for each in partitions]
     while len(parts) > 1:
         starts = range(0, len(parts), _MERGED_AT_ONCE)
@@ -171,31 +197,40 @@ def _merge(*parts: Summary | None) -> Summary | None:
     return reduce(Summary.merge, known) if known else None
 
 
-def _join(first: Any, second: Any) -> Any:
+def _concatenate_labels(first: Any, second: Any) -> Any:
+    """Concatenate two arrays of class labels, without turning numbers into text."""
     kinds = {first.dtype.kind, second.dtype.kind}
     if len(kinds) == 1 or kinds <= set("iuf"):
         return np.concatenate([first, second])
     return object_array([*first, *second])
 
 
-def _condense(targets: Any, weights: Floats | None, labels: Labels | None) -> tuple[Any, Floats]:
+def _compress_targets(
+    targets: Any, weights: Floats | None, labels: Labels | None
+) -> tuple[Any, Floats]:
+    """Return the `targets` and the `target_weights` of a summary."""
     if labels is not None:
         codes = np.arange(labels.n_classes[0], dtype=np.int32)
         return codes[:, None], np.bincount(targets[:, 0], weights, len(codes)).astype(np.float64)
     weights = np.ones(len(targets)) if weights is None else weights
     if len(targets) <= _N_TARGET_POINTS + 2:
         return targets, weights
-    shares = np.r_[1e-15, np.ones(_N_TARGET_POINTS), 1e-15] / _N_TARGET_POINTS
+    fractions = np.r_[1e-15, np.ones(_N_TARGET_POINTS), 1e-15] / _N_TARGET_POINTS
     points = [_average_runs(values, weights / weights.sum()) for values in targets.T]
-    return np.column_stack(points), shares * weights.sum()
+    return np.column_stack(points), fractions * weights.sum()
 
 
-def _average_runs(values: Floats, shares: Floats) -> Floats:
-    """The least value, the means of runs of equal weight in order, and the greatest."""
+def _average_runs(values: Floats, fractions: Floats) -> Floats:
+    """Sort the values, divide them into runs of equal weight, and return the mean of each run.
+
+    The minimum and the maximum are added at the ends. `fractions` are weights that sum to 1.
+    """
     order = values.argsort()
-    values, shares = values[order], shares[order]
+    values, fractions = values[order], fractions[order]
     middle = values[len(values) // 2]
-    areas = np.r_[0, ((values - middle) * shares).cumsum()]
+    areas = np.r_[0, ((values - middle) * fractions).cumsum()]
     cuts = np.linspace(0, 1, _N_TARGET_POINTS + 1)
-    means = middle + np.diff(np.interp(cuts, np.r_[0, shares.cumsum()], areas)) * _N_TARGET_POINTS
+    means = (
+        middle + np.diff(np.interp(cuts, np.r_[0, fractions.cumsum()], areas)) * _N_TARGET_POINTS
+    )
     return np.r_[values[0], means.clip(values[0], values[-1]), values[-1]]
