@@ -6,7 +6,7 @@ import zoo
 
 matplotlib.use("agg")
 if "PYTEST_XDIST_WORKER" in os.environ:
-    # The other cores have tests of their own.
+    # Each xdist worker uses one thread, because the other cores are running tests too.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 

@@ -1,4 +1,4 @@
-"""Run a query on a data frame, in each real engine, or a graph in onnxruntime."""
+"""Run an exported query in a real SQL engine, or an exported graph in onnxruntime."""
 
 import os
 import sqlite3
@@ -25,7 +25,10 @@ _POSTGRES_TYPES = {
 
 
 def run_query(dialect, query, X, table="t", collation=None):
-    """`collation` is for every column. "nocase" ignores case in each engine."""
+    """Load X into a table of the engine, and return the query's result as a data frame.
+
+    `collation` applies to every column. The collation "nocase" ignores case in each engine.
+    """
     text = collation and f"TEXT COLLATE {collation}"
     X = X.astype({name: X[name].cat.categories.dtype for name in X.select_dtypes("category")})
     if dialect == "sqlite":
@@ -44,7 +47,7 @@ def run_query(dialect, query, X, table="t", collation=None):
         if collation:
             database.execute(
                 "CREATE COLLATION pg_temp.nocase "
-                "(provider = icu, locale = 'und-u-ks-category2', deterministic = false)"
+                "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
             )
             text = f"TEXT COLLATE pg_temp.{collation}"
         types = {name: text or _postgres_type(X[name]) for name in X}
@@ -70,6 +73,7 @@ def _postgres_type(column):
 
 
 def run_graph(graph, X):
+    """Check an ONNX graph, run it on X, and return its outputs by name."""
     onnx.checker.check_model(graph, full_check=True)
     session, feed = onnxruntime.InferenceSession(graph.SerializeToString()), {}
     for each in session.get_inputs():

@@ -12,15 +12,17 @@ import treelearn
 
 @dataclass(frozen=True)
 class Family:
+    """The classifier and the regressor of one algorithm, and what the tests must know of them."""
+
     classifier: type | None
     regressor: type | None
-    #: Parameters under which a few hundred rows are learned in milliseconds.
+    #: With these parameters, a few hundred rows are learned in milliseconds.
     quick: dict = field(default_factory=dict)
-    #: Whether it warns about an id column, where the others withstand it.
+    #: This is true if the family overfits an id column, and so warns about one.
     memorises_ids: bool = False
-    #: Parameters under which it learns from the fact that a value is missing.
+    #: With these parameters, it learns from the fact that a value is missing.
     learns_absence: dict = field(default_factory=dict)
-    #: Parameters under which it keeps every split that it finds.
+    #: With these parameters, it keeps every split that it finds.
     unpruned: dict = field(default_factory=dict)
 
 
@@ -64,7 +66,7 @@ FAMILIES = [
 
 @dataclass(frozen=True)
 class Maker:
-    """Calling it gives a quick, seeded estimator."""
+    """A factory of quick, seeded estimators of one class."""
 
     cls: type
     family: Family
@@ -76,11 +78,17 @@ class Maker:
     def __str__(self):
         return self.cls.__name__ + "-rules" * ("rules" in self.family.quick)
 
+    def at_defaults(self, **parameters):
+        """Return a seeded estimator without the quick parameters."""
+        seed = {"random_state": 0} if "random_state" in self.cls().get_params() else {}
+        return self.cls(**seed, **parameters)
+
     def learning_absence(self):
+        """Return an estimator that can learn from the fact that a value is missing."""
         return self(**self.family.learns_absence)
 
     def where_known(self, **parameters):
-        """Leave out the parameters that this estimator does not have."""
+        """Return a quick estimator, and set those of the parameters that it has."""
         estimator = self.cls(**self.family.quick)
         if hasattr(estimator, "estimator"):
             tree = treelearn.CARTClassifier if is_classifier(estimator) else treelearn.CARTRegressor
@@ -91,7 +99,7 @@ class Maker:
 
 
 def locate(estimator, name):
-    """AdaBoost has its trees' parameters in its learner."""
+    """Return a parameter's full name. AdaBoost keeps its trees' parameters in `estimator`."""
     is_inner = name not in estimator.get_params() and f"estimator__{name}" in estimator.get_params()
     return f"estimator__{name}" if is_inner else name
 
@@ -111,12 +119,12 @@ each_estimator = each_of(ESTIMATORS)
 
 
 def scores(model, X):
-    """The finest prediction that a model makes."""
+    """Return the probabilities of a classifier, or the predictions of a regressor."""
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
 
 def assert_predicts(model, X, y):
-    """Whole-number targets serve both tasks: a regressor must round to them."""
+    """Check predictions against whole numbers, to which those of a regressor must round."""
     assert_array_equal(np.round(model.predict(X)), y)
 
 

@@ -6,22 +6,23 @@ import polars as pl
 import pyarrow as pa
 
 N_ROWS = 480
-#: The numbers 0 to 7, each 60 times, shuffled.
+#: This holds the numbers 0 to 7, each 60 times, in a random order.
 STEP = np.random.default_rng(0).permutation(N_ROWS) % 8
-#: A target that one threshold on STEP gives.
+#: One threshold on STEP gives this target.
 HIGH = (STEP >= 4).astype(int)
-#: A target that needs every value of STEP kept apart from its neighbours.
+#: To learn this target, a model must keep every value of STEP apart from its neighbours.
 ODD = STEP % 2
 
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 
 
 def by_step(eight_cells):
+    """Return a column in which each number of STEP is replaced by one of eight cells."""
     return [eight_cells[step] for step in STEP]
 
 
 def one_column(vector):
-    """A table of the vector's own library. A data frame calls the column "x"."""
+    """Wrap a vector in a table of its own library. A data frame calls the column "x"."""
     if isinstance(vector, list):
         return [[cell] for cell in vector]
     if isinstance(vector, np.ndarray):
@@ -32,14 +33,14 @@ def one_column(vector):
 
 
 def noisy_matrix(n_rows=N_ROWS):
-    """Small whole numbers, and a target with enough noise to make any change in a model show."""
+    """Return small whole numbers, and a target noisy enough to reveal any change in a model."""
     rng = np.random.default_rng(1)
     X = rng.integers(0, 6, (n_rows, 4)).astype(float)
     return X, (X[:, 0] + X[:, 1] + rng.normal(size=n_rows) > 5).astype(int)
 
 
 def raw_table():
-    """Text, nulls and dates. The target depends on "town" and "joined" alone."""
+    """Return text, missing values and dates, and a target that follows "town" and "joined"."""
     rng = np.random.default_rng(2)
     town = rng.choice(np.array(["Oslo", "Lima", "Pune", None]), N_ROWS)
     weeks = rng.integers(0, 10, N_ROWS)

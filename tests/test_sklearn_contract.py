@@ -23,23 +23,10 @@ each_library = pytest.mark.parametrize("wrap", [lambda X: X, pl.from_pandas], id
 
 
 CLASSES = list(dict.fromkeys(make.cls for make in ESTIMATORS))
-# At their defaults these grow a thousand trees or leaves for every fit.
-SMALLER = {
-    treelearn.DeepForestClassifier: {"n_estimators": 8, "max_layers": 2},
-    treelearn.DeepForestRegressor: {"n_estimators": 8, "max_layers": 2},
-    treelearn.RGFClassifier: {"max_total_leaves": 30},
-    treelearn.RGFRegressor: {"max_total_leaves": 30},
-}
 
 
-@parametrize_with_checks([cls(**SMALLER.get(cls, {})) for cls in CLASSES])
+@parametrize_with_checks([cls() for cls in CLASSES])
 def test_estimator_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.slow
-@parametrize_with_checks([cls() for cls in SMALLER])
-def test_estimator_checks_at_full_size(estimator, check):
     check(estimator)
 
 

@@ -24,7 +24,7 @@ ODD_NAME = 'we\'ird "名" \\ --; <script> $x$\nname'
 
 
 def make_table(n_rows=900, seed=0):
-    """With another seed than 0, it has categories that training did not see."""
+    """Return a table and a signal. Any seed but 0 adds categories that training did not see."""
     rng = np.random.default_rng(seed)
     shop, odd, day = (rng.integers(0, n + bool(seed), n_rows) for n in (40, len(ODD_TEXTS), 6))
     days, size = rng.integers(0, 400, n_rows), rng.normal(size=n_rows).round(2)
@@ -91,8 +91,11 @@ _RECIPES = {
     "deep": (tl.DeepForestClassifier(n_estimators=4, max_layers=2), "three"),
 }
 NAMES = list(_RECIPES)
+#: These models have one layer of trees.
 FLAT = [name for name in NAMES if name != "deep"]
+#: These models add up the values of their trees.
 SUMS = [name for name in FLAT if not name.startswith(("rules", "c50-trials", "ada-amount"))]
+#: These models consist of trees, and not of rules.
 TREES = [name for name in NAMES if not name.startswith("rules")]
 
 
@@ -108,6 +111,7 @@ def each_model(names):
 
 
 def new_rows(n_rows=150):
+    """Return so many training rows, followed by as many rows that training did not see."""
     return pd.concat(
         [
             make_table()[0][:n_rows].astype({"day": float}),

@@ -1,3 +1,5 @@
+"""Neither the shape of the cluster nor the loss of a worker changes the model."""
+
 import gc
 import os
 import time
@@ -11,7 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from treelearn import CARTClassifier, DeepForestClassifier, RandomForestClassifier
-from treelearn.dask import DaskHistGBDTRegressor, _coordinator, _host
+from treelearn.dask import DaskHistGBDTRegressor, _actor, _coordinator
 
 X = np.random.default_rng(0).normal(size=(6000, 5))
 Y = X[:, 0] * X[:, 1] + X[:, 2]
@@ -24,17 +26,18 @@ def fit(**settings):
     return np.r_[model.predict(X), model.validation_score_]
 
 
-def at_question(monkeypatch, number, action):
-    ask, asked = _coordinator.Coordinator.ask, []
+def before_round_trip(monkeypatch, number, action):
+    """Run an action before the round trip with this number. Return a list of the round trips."""
+    ask, round_trips = _coordinator.Coordinator.ask, []
 
-    def ask_after_action(coordinator, *arguments):
-        asked.append(arguments)
-        if len(asked) == number:
+    def run_after_action(coordinator, *arguments):
+        round_trips.append(arguments)
+        if len(round_trips) == number:
             action(coordinator)
         return ask(coordinator, *arguments)
 
-    monkeypatch.setattr(_coordinator.Coordinator, "ask", ask_after_action)
-    return asked
+    monkeypatch.setattr(_coordinator.Coordinator, "ask", run_after_action)
+    return round_trips
 
 
 def die_once(marker, *arguments):
@@ -45,9 +48,11 @@ def die_once(marker, *arguments):
 
 
 def assert_clean(client):
+    """Wait until no worker holds any data or any actor."""
+
     def count_held(dask_worker):
         gc.collect()
-        return len(dask_worker.data) + len(dask_worker.state.actors) + len(_host._hosts)
+        return len(dask_worker.data) + len(dask_worker.state.actors) + len(_actor._actors)
 
     for _ in range(100):
         if not any(held := list(client.run(count_held).values())):
@@ -56,32 +61,57 @@ def assert_clean(client):
     raise AssertionError(held)
 
 
-@pytest.mark.slow
+def fit_and_inspect(client, **settings):
+    """Return the result of `fit`, and each actor's thread count and whether it uses files."""
+    found = []
+
+    def inspect_actors():
+        return [
+            (len(actor.scratches), all(own[0].pager.pages for own in actor.partitions.values()))
+            for actor in _actor._actors.values()
+        ]
+
+    assert_clean(client)
+    with pytest.MonkeyPatch.context() as patch:
+        before_round_trip(patch, 2, lambda _: found.extend(client.run(inspect_actors).values()))
+        result = fit(**settings)
+    return result, [actor for actors in found for actor in actors]
+
+
 def test_workers_threads_and_paging_change_nothing(client, monkeypatch):
-    expected, one = fit(), dict([min(client.nthreads().items())])
-    monkeypatch.setattr(client, "nthreads", lambda: one)
-    assert_array_equal(fit(n_jobs=1), expected)
+    expected, actors = fit_and_inspect(client, n_jobs=2)
+    assert actors == [(2, False)] * 2
+    one_worker = dict([min(client.nthreads().items())])
+    monkeypatch.setattr(client, "nthreads", lambda: one_worker)
+    found, actors = fit_and_inspect(client, n_jobs=1)
+    assert actors == [(1, False)]
+    assert_array_equal(found, expected)
     monkeypatch.undo()
-    client.run(lambda: setattr(_host, "_MEMORY_SHARE", 0))
+
+    def set_memory_fraction(fraction):
+        _actor._MEMORY_FRACTION = fraction
+
+    client.run(set_memory_fraction, 0)
     try:
-        assert_array_equal(fit(), expected)
+        found, actors = fit_and_inspect(client, n_jobs=2)
     finally:
-        client.run(lambda share: setattr(_host, "_MEMORY_SHARE", share), _host._MEMORY_SHARE)
+        client.run(set_memory_fraction, _actor._MEMORY_FRACTION)
+    assert actors == [(2, True)] * 2
+    assert_array_equal(found, expected)
     assert_clean(client)
 
 
 def test_a_worker_killed_between_steps_changes_nothing(client, monkeypatch):
     expected, before = fit(), set(client.nthreads())
     pids = client.run(os.getpid)
-    asked = at_question(
-        monkeypatch, 25, lambda coordinator: os.kill(pids[coordinator.posts[0].address], 9)
+    round_trips = before_round_trip(
+        monkeypatch, 25, lambda coordinator: os.kill(pids[coordinator.handles[0].address], 9)
     )
     assert_array_equal(fit(), expected)
-    assert len(asked) > 25 and set(client.nthreads()) != before
+    assert len(round_trips) > 25 and set(client.nthreads()) != before
     assert_clean(client)
 
 
-@pytest.mark.slow
 def test_a_worker_that_dies_inside_a_step_changes_nothing(client, tmp_path):
     def loss(marker, y, scores):
         if marker and len(y) != 2050 and scores.std() > 0.2:
@@ -92,10 +122,9 @@ def test_a_worker_that_dies_inside_a_step_changes_nothing(client, tmp_path):
     assert (tmp_path / "died").exists()
 
 
-@pytest.mark.slow
 def test_a_worker_that_dies_while_loading_changes_nothing(client, tmp_path):
     def read(block):
-        return die_once(tmp_path / "died", block) if _host._hosts else block
+        return die_once(tmp_path / "died", block) if _actor._actors else block
 
     table = da.from_array(X, (1000, 5))
     expected = DaskHistGBDTRegressor(2).fit(table, Y).predict(X)
@@ -118,11 +147,12 @@ def test_nothing_is_left_after_an_interrupt_or_an_error(client, monkeypatch):
         fit(loss=loss)
     with pytest.raises(ValueError, match="X_val") as unread:
         DaskHistGBDTRegressor(2).fit(da.from_array(X, 999), Y, X_val=X[:9, :2], y_val=Y[:9])
-    at_question(monkeypatch, 10, interrupt)
+    before_round_trip(monkeypatch, 10, interrupt)
     with pytest.raises(KeyboardInterrupt) as interrupted:
         fit()
     assert_clean(client)
-    assert error.tb and unread.tb and interrupted.tb
+    # The tracebacks are kept until here, as a notebook keeps them, with the frames of each fit.
+    del error, unread, interrupted
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""With few distinct values the bins are those of one machine, and so are the trees."""
+"""A fit on a cluster gives the model that one machine gives.
+
+With few distinct values the two choose the same bins, and so they grow the same trees.
+"""
 
 import pickle
 
@@ -13,6 +16,9 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 import treelearn
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.dask import DaskHistGBDTClassifier, DaskHistGBDTRegressor
+from treelearn.dask._columns import MAX_CATEGORIES
+from treelearn.dask._partitions import Reader
+from treelearn.dask._summary import Summary
 
 pytestmark = pytest.mark.usefixtures("client")
 N = 3000
@@ -111,7 +117,6 @@ def test_arrays_in_blocks_with_several_outputs():
     ],
     ids=range(6),
 )
-@pytest.mark.slow
 def test_other_losses_and_sampling_do_as_well_as_on_one_machine(settings):
     (X, y), (X_new, y_new) = make_table(8000), make_table(8000, 1)
     settings = {"learning_rate": 0.4, "max_depth": 4, "categorical_method": "partition", **settings}
@@ -146,9 +151,21 @@ def test_the_defaults_stop_early_and_the_local_copy_is_ordinary(tmp_path):
     treelearn.save(model, tmp_path / "model")
     for other in (treelearn.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(other.predict(X_new), local.predict(X_new))
-    shares = treelearn.shap_values(local, X_new[:5])
-    assert_allclose(shares.values.sum(axis=1) + shares.base_values, local.predict(X_new[:5]))
+    explanation = treelearn.shap_values(local, X_new[:5])
+    assert_allclose(
+        explanation.values.sum(axis=1) + explanation.base_values, local.predict(X_new[:5])
+    )
     assert "flag" in treelearn.export_sql(local)
+
+
+def test_categories_past_the_limit_count_as_missing_values():
+    def has_missing(n_categories):
+        X = np.arange(n_categories).astype(str)[:, None]
+        summary = Summary.of(Reader("from_dtype", False), 255, X, np.ones(len(X)), None)
+        return summary.list_missing_columns()
+
+    assert has_missing(MAX_CATEGORIES) == [False]
+    assert has_missing(MAX_CATEGORIES + 1) == [True]
 
 
 def test_odd_partitions():
@@ -222,7 +239,7 @@ def test_predictions_keep_the_partitions_of_files(tmp_path):
         assert_array_equal(found.compute(), model.predict(X))
 
 
-def test_score_refuses_gaps_and_negative_weights():
+def test_score_refuses_missing_targets_and_negative_weights():
     X, y = make_table(200)
     model = DaskHistGBDTRegressor(2).fit(X, y)
     with pytest.raises(ValueError, match="missing"):

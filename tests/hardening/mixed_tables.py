@@ -53,7 +53,7 @@ MAKERS = {str(make): make for make in ESTIMATORS} | {
 
 
 def draw_table(rng, n_rows, kinds):
-    """A table with gaps, and a number for each row that depends on most of its columns."""
+    """Return a table with missing values, and a signal that depends on most of its columns."""
     X = pd.DataFrame({f"{kind} {at}": _KINDS[kind](rng, n_rows) for at, kind in enumerate(kinds)})
     signal = rng.normal(size=n_rows)
     for name in X:
@@ -63,7 +63,7 @@ def draw_table(rng, n_rows, kinds):
 
 
 def draw_problem(rng, estimator, n_rows, kinds=None):
-    """The arguments of fit, and later rows."""
+    """Return the arguments of fit, and further rows to predict."""
     kinds = kinds or rng.choice(list(_KINDS), rng.integers(2, 10)).tolist()
     X, y = draw_table(rng, n_rows + 100, kinds)
     if not is_regressor(estimator):
@@ -73,13 +73,13 @@ def draw_problem(rng, estimator, n_rows, kinds=None):
 
 
 def draw_fixed_problem(estimator, n_rows):
-    """With one column of each kind."""
+    """Return a problem that has one column of each kind."""
     return draw_problem(np.random.default_rng(0), estimator, n_rows, list(_KINDS))
 
 
 def make_small(name):
     estimator = MAKERS[name]()
-    # A single tree stays one.
+    # A parameter that is 1 keeps that value, so that a single tree does not become an ensemble.
     known = {name for name, value in estimator.get_params().items() if value != 1}
     return estimator.set_params(**{each: _SMALL[each] for each in _SMALL.keys() & known})
 
@@ -94,7 +94,7 @@ def draw_estimator(rng, name):
 
 
 def answer(model, X):
-    """The finest output that a model has, as numbers."""
+    """Return a model's probabilities, its predictions or its transformed columns, as numbers."""
     if hasattr(model, "predict"):
         return getattr(model, "predict_proba", model.predict)(X)
     return pd.DataFrame(model.transform(X)).select_dtypes(float).to_numpy()

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 if platform.libc_ver()[0] != "glibc" or hasattr(ctypes.CDLL(None), "__asan_init"):
-    pytest.skip("needs glibc's malloc, which AddressSanitizer replaces", allow_module_category=True)
+    pytest.skip("needs glibc's malloc, which AddressSanitizer replaces", allow_module_level=True)
 
 import resource
 
@@ -31,6 +31,8 @@ _ENVIRONMENT = {
 
 
 def in_own_process(test):
+    """Decorate a test that takes no arguments, so that it runs in a new interpreter."""
+
     @functools.wraps(test)
     def start():
         script = (
@@ -50,11 +52,14 @@ def in_own_process(test):
 
 
 def spare_small_blocks():
-    """NumPy itself crashes without an iterator's buffer, so those must not meet the cap."""
+    """Reserve memory for small blocks, so that they never meet the cap.
+
+    NumPy itself crashes if it cannot allocate the buffer of an iterator.
+    """
     np.setbufsize(4096)
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-    # Holes that cannot merge, and so serve no larger block.
+    # Freeing every other block leaves holes that cannot merge, and so serve no larger block.
     blocks = [libc.malloc(66 * KIB) for _ in range(2000)]
     for block in blocks[::2]:
         libc.free(block)
@@ -62,6 +67,7 @@ def spare_small_blocks():
 
 @contextmanager
 def room_for(n_bytes):
+    """Cap the address space at so many bytes more than the process is using."""
     n_used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     before = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (n_used + n_bytes, before[1]))

@@ -1,4 +1,4 @@
-"""A kernel that is refused any one of its blocks raises, and is torn down half built."""
+"""When any one allocation fails, a kernel raises MemoryError and cleans up safely."""
 
 from itertools import count
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ N_FIRST_BLOCKS = 60
 
 
 def failing_at(number):
+    """Return a substitute for NumPy, in which the allocation with this number fails."""
     numbers = count()
 
     def empty(*arguments):

@@ -21,9 +21,9 @@ class MallocInfo(ctypes.Structure):
 
 
 def measure_memory():
-    """The bytes that malloc has handed out, and the number of Python's small blocks."""
+    """Return the bytes that malloc has handed out, and the number of Python's small blocks."""
     gc.collect()
-    # It keeps the names of attributes alive.
+    # The type cache keeps the names of attributes alive.
     sys._clear_type_cache()
     LIBC.mallinfo2.restype = MallocInfo
     counts = LIBC.mallinfo2().counts
@@ -32,7 +32,10 @@ def measure_memory():
 
 
 def leaks(work):
-    """Caches fill up in the first batch, whereas a leak takes a block or more at every call."""
+    """Return whether repeated calls keep using more memory.
+
+    Caches fill up in the first batch, whereas a leak takes a block or more at every call.
+    """
     readings = np.zeros((N_BATCHES, 2))
     for batch in range(N_BATCHES):
         for _ in range(N_FITS):
@@ -46,7 +49,6 @@ def fit_and_answer(model, X, y):
     answer(model.fit(X, y), X)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
 @in_own_process
 def test_a_thousand_fits_leak_nothing():

@@ -1,6 +1,9 @@
-"""Input past a stated limit is refused within a little memory. At the limit, nothing overflows."""
+"""Input past a stated limit is refused using little memory, and input at the limit is accepted.
 
-from contextlib import contextmanager, suppress
+test_index_arithmetic.py checks that nothing overflows within the limits.
+"""
+
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -22,7 +25,7 @@ def refused(things):
 
 
 def blank_tables(*shape):
-    """Neither takes any memory, unless it is copied."""
+    """Return a dense and a sparse table of zeros, which take no memory unless they are copied."""
     return np.broadcast_to(np.float32(0), shape), sp.coo_array(shape)
 
 
@@ -53,20 +56,18 @@ def test_past_each_limit():
         tl.CatEncoder(combinations=[list(wide)]).fit(wide, labels[:1000] % 2)
 
 
-@pytest.mark.slow
 @in_own_process
 def test_at_each_limit():
-    """The input is taken, and is either fitted or found too large for the memory."""
-    labels = np.arange(limits.MAX_CLASSES)
+    """The input passes validation, and the fit then asks for more memory than there is.
+
+    A size that had wrapped around would ask for too little, or raise another error.
+    """
     for name in MAKERS:
         model = make_small(name)
         problems = [(X, [0, 1]) for X in blank_tables(2, limits.MAX_COLUMNS)]
-        # A greedy forest for each class fits in the memory, and takes many minutes.
-        if is_classifier(model) and name != "RGFClassifier":
-            problems.append((labels[:, None] % 2, labels))
-        elif not is_classifier(model):
+        if not is_classifier(model):
             y = np.broadcast_to(0.5, limits.MAX_ROWS)
             problems += [(X, y) for X in blank_tables(limits.MAX_ROWS, 1)]
         for X, y in problems:
-            with room_for(64 * MIB), suppress(MemoryError):
+            with room_for(64 * MIB), pytest.raises(MemoryError):
                 model.fit(X, y)

@@ -8,11 +8,10 @@ import pytest
 from mixed_tables import MAKERS, answer, draw_fixed_problem, make_small
 from numpy.testing import assert_array_equal
 from own_process import GIB, KIB, MIB, in_own_process, room_for
+from thread_use import must_use_threads
 
-from treelearn._runtime import threads
 
-
-def sweep(work):
+def retry_with_more_memory(work):
     """Raise the cap until the work is done. Return its result and the number of failures."""
     room, n_failures = 0, 0
     while True:
@@ -23,7 +22,6 @@ def sweep(work):
             room, n_failures = room + max(room // 4, 80 * KIB), n_failures + 1
 
 
-@pytest.mark.slow
 @in_own_process
 def test_fit_and_predict_under_each_cap():
     # The other regressors allocate as their classifiers do.
@@ -32,8 +30,8 @@ def test_fit_and_predict_under_each_cap():
         model = make_small(name)
         (X, y, weights), _ = draw_fixed_problem(model, 10_000)
         expected = answer(make_small(name).fit(X, y, weights), X)
-        _, n_failed_fits = sweep(partial(model.fit, X, y, weights))
-        found, n_failed_answers = sweep(partial(answer, model, X))
+        _, n_failed_fits = retry_with_more_memory(partial(model.fit, X, y, weights))
+        found, n_failed_answers = retry_with_more_memory(partial(answer, model, X))
         assert min(n_failed_fits, n_failed_answers) > 0
         assert_array_equal(found, expected)
 
@@ -47,13 +45,12 @@ def set_default_stack(n_bytes):
 
 @in_own_process
 def test_the_caller_does_the_work_of_threads_that_cannot_start():
-    threads._CELLS_PER_THREAD = 1
     set_default_stack(GIB)
     for name in ("HistGBDTClassifier", "GBDTRegressor", "RGFRegressor"):
         model = make_small(name)
         (X, y, weights), _ = draw_fixed_problem(model, 12_000)
         expected = answer(model.fit(X, y, weights), X)
-        with room_for(500 * MIB):
+        with room_for(500 * MIB), must_use_threads(4):
             with pytest.raises(RuntimeError, match="can't start new thread"):
                 threading.Thread().start()
             found = answer(model.set_params(n_jobs=4).fit(X, y, weights), X)

@@ -1,6 +1,7 @@
-"""What holds for any table and any options. input/test_invariances.py has the small tables."""
+"""These properties hold for any table and options. input/test_invariances.py has small tables."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,14 @@ from hypothesis import strategies as st
 from mixed_tables import MAKERS, answer, draw_estimator, draw_problem
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from thread_use import must_use_threads
 from threadpoolctl import threadpool_limits
 
 import treelearn as tl
-from treelearn._runtime import threads
-from treelearn._train.bagging import bagging
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*memorise")
 
-# A smaller seed is no simpler a table, so there is nothing to shrink.
+# A smaller seed does not give a simpler table, so hypothesis has nothing to shrink.
 SEEDED = {"derandomize": True, "database": None, "deadline": None, "phases": [Phase.generate]}
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -41,15 +41,14 @@ def fit_random(rng, name):
 def test_the_number_of_threads_changes_nothing(name):
     rng = np.random.default_rng(list(name.encode()))
     model = draw_estimator(rng, name)
-    # Enough rows for the kernels, and for BLAS, to share out one sum.
+    # With this many rows, both the kernels and BLAS divide a sum among their threads.
     training, _ = draw_problem(rng, model, 12_000)
     found = []
     for n_threads in (1, 3):
-        if hasattr(model, "n_jobs"):
+        if has_threads := hasattr(model, "n_jobs"):
             model.set_params(n_jobs=n_threads)
-        with pytest.MonkeyPatch.context() as patch, threadpool_limits(n_threads, user_api="blas"):
-            patch.setattr(threads, "_CELLS_PER_THREAD", 1)
-            patch.setattr(bagging, "_CELLS_PER_JOB", 1)
+        check = must_use_threads(n_threads) if has_threads else nullcontext()
+        with check, threadpool_limits(n_threads, user_api="blas"):
             found.append(answer(model.fit(*training), training[0]))
     assert_array_equal(*found)
 
@@ -68,8 +67,8 @@ def test_the_library_and_the_order_of_categories_change_nothing(name, rng):
         return table.astype({each: pd.CategoricalDtype(categories[each]) for each in texts})
 
     for convert in (as_categories, pl.from_pandas, pa.table):
-        twin = clone(model).fit(convert(X), y, weights)
-        assert_array_equal(answer(twin, later), answer(model, later))
+        other = clone(model).fit(convert(X), y, weights)
+        assert_array_equal(answer(other, later), answer(model, later))
 
 
 @each_with("predict_proba")
@@ -77,10 +76,10 @@ def test_the_library_and_the_order_of_categories_change_nothing(name, rng):
 @given(generators)
 def test_probabilities_sum_to_one(name, rng):
     model, _, later = fit_random(rng, name)
-    shares = model.predict_proba(later)
-    assert shares.shape == (len(later), len(model.classes_))
-    assert shares.min() >= 0
-    assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
+    probabilities = model.predict_proba(later)
+    assert probabilities.shape == (len(later), len(model.classes_))
+    assert probabilities.min() >= 0
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-12)
 
 
 @each_with("fit")
@@ -90,8 +89,8 @@ def test_a_stored_model_predicts_the_same(name, tmp_path_factory, rng):
     model, _, later = fit_random(rng, name)
     path = tmp_path_factory.mktemp("stored") / "model.treelearn"
     tl.save(model, path)
-    for twin in (tl.load(path), pickle.loads(pickle.dumps(model))):
-        assert_array_equal(answer(twin, later), answer(model, later), strict=True)
+    for other in (tl.load(path), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(answer(other, later), answer(model, later), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +104,8 @@ def test_a_query_predicts_the_same(name, rng):
     found = run_query("sqlite", query, later)
     assert_allclose(found.prediction, model.predict(later), rtol=1e-9, atol=1e-12)
     if is_classifier(model):
-        shares = found.filter(regex="^probability")
-        assert_allclose(shares, model.predict_proba(later), rtol=1e-9, atol=1e-12)
+        probabilities = found.filter(regex="^probability")
+        assert_allclose(probabilities, model.predict_proba(later), rtol=1e-9, atol=1e-12)
 
 
 def test_a_query_with_a_threshold_just_below_zero():

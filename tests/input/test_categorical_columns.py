@@ -1,4 +1,4 @@
-"""Text and categories are categories, and are matched by value."""
+"""Text and categorical columns are read as categories, which are matched by value."""
 
 import enum
 import io
@@ -12,17 +12,21 @@ from estimators import (
     ESTIMATORS,
     assert_all_alike,
     assert_predicts,
+    each_classifier,
     each_estimator,
     each_of,
     scores,
 )
+from sklearn.pipeline import make_pipeline
 from tables import N_ROWS, ODD, STEP, by_step, one_column
+
+from treelearn import CatEncoder
 
 LETTERS = list("abcdefgh")
 
 
 def declared(cells):
-    """In another order than the sorted one, and with a category that no row has."""
+    """Return the categories in reverse order, together with one that no row has."""
     return ["spare", *sorted({cell for cell in cells if cell is not None}, reverse=True)]
 
 
@@ -56,6 +60,12 @@ def test_no_text_is_special(make, wrap, words):
 
 
 @each_estimator
+def test_punctuation_does_not_divide_a_category(make):
+    X = one_column(pd.Series(by_step(["p", "p,q", "q", "p|q", "p:q", "p'q", 'p"q', "p\\q"])))
+    assert_predicts(make().fit(X, ODD), X, ODD)
+
+
+@each_estimator
 @each_text_type
 def test_categories_match_by_value(make, wrap):
     model = make().fit(one_column(pd.Categorical(by_step(LETTERS))), ODD)
@@ -85,10 +95,18 @@ def test_integer_categories_survive_an_empty_cell_in_a_csv(make):
 
 @each_estimator
 @each_text_type
-@pytest.mark.parametrize("last", ["h", None], ids=["complete", "with gaps"])
+@pytest.mark.parametrize("last", ["h", None], ids=["complete", "with missing"])
 def test_an_unseen_category_is_missing(make, wrap, last):
     model = make().fit(one_column(wrap(by_step([*LETTERS[:7], last]))), ODD)
     assert_all_alike(scores(model, one_column(pd.Series([None, "", "cc", "zz", "spare"]))))
+
+
+@each_estimator
+def test_unseen_categories_do_not_disturb_the_other_rows(make):
+    model = make().fit(one_column(pd.Categorical(by_step(LETTERS))), ODD)
+    # The new categories sort first, so pandas gives every known category another code.
+    later = one_column(pd.Categorical(["A", "B", "C", None, *LETTERS]))
+    assert np.round(model.predict(later)[4:]).tolist() == [0, 1] * 4
 
 
 @each_estimator
@@ -105,7 +123,7 @@ def test_a_category_seen_only_at_weight_zero_is_unseen(make):
 
 @each_estimator
 @pytest.mark.filterwarnings("ignore:.*looks like an identifier")
-@pytest.mark.parametrize("n_categories", [300, pytest.param(66_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_categories", [300, 66_000])
 def test_any_number_of_categories(make, n_categories):
     # The common categories would share a code if codes wrapped at 8 or 16 bits.
     common = np.array([0, 256 if n_categories < 2**16 else 2**16])
@@ -137,7 +155,18 @@ def test_an_id_column_is_harmless_or_named_in_a_warning(make, weight):
     assert make().fit(X, y, weight).score(later, truth) > plain - 0.02
 
 
+@each_classifier
+@pytest.mark.parametrize("n_categories", [4, 3000])
+def test_an_encoded_column_of_noise_is_harmless(make, n_categories):
+    rng = np.random.default_rng(0)
+    step, noise = rng.integers(0, 8, 1500), rng.integers(0, n_categories, 1500)
+    X = pd.DataFrame({"step": step, "noise": noise}).astype(str)
+    y = step % 2 ^ (rng.random(1500) < 0.1)
+    model = make_pipeline(CatEncoder(random_state=0), make(min_samples_leaf=25))
+    assert model.fit(X[:1000], y[:1000]).score(X[1000:], step[1000:] % 2) > 0.9
+
+
 @each_of([make for make in ESTIMATORS if make.family.memorises_ids])
-def test_honest_categories_draw_no_warning(make, recwarn):
+def test_ordinary_categories_cause_no_warning(make, recwarn):
     make().fit(one_column([f"shop {row % 100}" for row in range(N_ROWS)]), ODD)
     assert not recwarn.list

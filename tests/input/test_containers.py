@@ -1,4 +1,4 @@
-"""Whatever holds the values, the model is the same and the holder is left alone."""
+"""Every kind of container gives the same model, and no container is changed."""
 
 import tracemalloc
 
@@ -71,7 +71,6 @@ def test_an_absent_sparse_entry_is_zero(make, form, index_type):
     assert_array_equal(scores(make().fit(sparse, y), X), scores(dense_model, X))
 
 
-@pytest.mark.slow
 def test_sparse_input_is_not_made_dense(make):
     n_rows, n_columns = 6_000, 160_000
     rows = np.arange(n_rows)
@@ -105,6 +104,15 @@ def test_arrays_are_not_changed(make, weights, categorical):
     given = [array.copy() for array in originals]
     make(categorical_features=categorical).fit(*given).predict(given[0])
     np.testing.assert_equal(given, list(originals))
+    assert all(array.flags.writeable for array in given)
+
+
+def test_float32_arrays_in_fortran_order_are_not_changed(make):
+    # The kernels can read this layout in place, with no copy to protect it.
+    originals = [*noisy_matrix(), 1 + ODD]
+    given = [np.array(array, "f4", order="F") for array in originals]
+    make().fit(*given).predict(given[0])
+    np.testing.assert_equal(given, originals)
     assert all(array.flags.writeable for array in given)
 
 

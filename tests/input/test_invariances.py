@@ -1,4 +1,4 @@
-"""Ways of writing down the same data, which must not change the model."""
+"""Different ways of writing down the same data give the same model."""
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ def draw_columns(rng, n_rows):
 
 
 def draw_problem(rng, n_rows):
-    """A training frame, its target, and later rows that show where the splits lie."""
+    """Return a training frame, its target, and later rows that show where the splits lie."""
     X, later = (pd.DataFrame(draw_columns(rng, size)) for size in (n_rows, 60))
     return X, rng.integers(0, 3, n_rows), later
 

@@ -1,4 +1,4 @@
-"""What y may be, and how it comes back."""
+"""Labels of any type come back as they were given, and invalid targets are refused."""
 
 import datetime as dt
 
@@ -57,9 +57,9 @@ def test_one_class(make, n_rows):
 @pytest.mark.filterwarnings("ignore:Number of classes in training fold")
 def test_a_class_absent_from_a_fold(make):
     y = np.concatenate([[1], 2 * HIGH[1:]])
-    shares = cross_val_predict(make(), X, y, cv=KFold(3), method="predict_proba")
-    assert shares[0, 1] == 0
-    assert_array_equal(shares.argmax(axis=1)[1:], y[1:])
+    probabilities = cross_val_predict(make(), X, y, cv=KFold(3), method="predict_proba")
+    assert probabilities[0, 1] == 0
+    assert_array_equal(probabilities.argmax(axis=1)[1:], y[1:])
 
 
 @each_regressor

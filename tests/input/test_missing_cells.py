@@ -1,4 +1,4 @@
-"""Missing cells, and columns that hold nothing to learn from."""
+"""Missing cells are recognised, and columns that hold nothing to learn from are ignored."""
 
 import datetime as dt
 from decimal import Decimal
@@ -14,7 +14,7 @@ from tables import HIGH, LIBRARIES, N_ROWS, ODD, STEP, by_step, noisy_matrix, on
 
 pytestmark = each_estimator
 
-# Each holds its type's zero, which a gap must not turn into.
+# Each list holds its type's zero, which a missing value must not turn into.
 PRESENT = {
     "integer": [-1, 0, 0, 1],
     "float": [-0.5, 0.0, 0.0, 0.5],
@@ -40,9 +40,9 @@ def test_a_null_is_missing_in_every_library(make, kind, library):
     assert_predicts(make.learning_absence().fit(X, HIGH), X, HIGH)
 
 
-@pytest.mark.parametrize("gap", [1, 6])
-def test_missing_values_learn_their_side(make, gap):
-    X = one_column(np.where(np.equal(STEP, gap), np.nan, STEP))
+@pytest.mark.parametrize("missing_step", [1, 6])
+def test_missing_values_learn_their_side(make, missing_step):
+    X = one_column(np.where(np.equal(STEP, missing_step), np.nan, STEP))
     assert_predicts(make.learning_absence().fit(X, HIGH), X, HIGH)
 
 
@@ -80,7 +80,7 @@ EMPTY = [
 
 @pytest.mark.parametrize("kind", PRESENT)
 def test_an_empty_column_at_predict_is_missing_whatever_its_type(make, kind):
-    # Gaps are the rarer class, so that the larger side would be the wrong one.
+    # The missing values are the rarer class, so sending them to the larger child would be wrong.
     X = one_column(pd.Series(by_step([None, *PRESENT[kind], *PRESENT[kind][:3]])))
     model = make.learning_absence().fit(X, (STEP == 0).astype(int))
     for vector in EMPTY:

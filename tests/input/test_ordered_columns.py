@@ -56,19 +56,19 @@ def test_infinity_is_not_missing(make):
     assert_predicts(make.learning_absence().fit(X, ODD), X, ODD)
 
 
-WITH_GAP = by_step([0, 1, 2, None, 4, 5, 6, 7])
+WITH_MISSING = by_step([0, 1, 2, None, 4, 5, 6, 7])
 FLAGS = by_step([True, False, True, None] * 2)
-CENTS = [None if cell is None else Decimal(cell) / 100 for cell in WITH_GAP]
+CENTS = [None if cell is None else Decimal(cell) / 100 for cell in WITH_MISSING]
 TYPED = {
     **{
-        dtype: (WITH_GAP, pd.array(WITH_GAP, dtype=dtype))
+        dtype: (WITH_MISSING, pd.array(WITH_MISSING, dtype=dtype))
         for dtype in ("Int8", "UInt64", "Float32", "int32[pyarrow]", "double[pyarrow]")
     },
     "boolean": (FLAGS, pd.array(FLAGS, dtype="boolean")),
     "bool[pyarrow]": (FLAGS, pd.array(FLAGS, dtype="bool[pyarrow]")),
-    "polars integer": (WITH_GAP, pl.Series(WITH_GAP)),
+    "polars integer": (WITH_MISSING, pl.Series(WITH_MISSING)),
     "polars boolean": (FLAGS, pl.Series(FLAGS)),
-    "arrow integer": (WITH_GAP, pa.array(WITH_GAP)),
+    "arrow integer": (WITH_MISSING, pa.array(WITH_MISSING)),
     "pandas decimal": (CENTS, pd.Series(CENTS)),
     "polars decimal": (CENTS, pl.Series(CENTS)),
     "arrow decimal": (CENTS, pa.array(CENTS)),

@@ -20,7 +20,7 @@ def test_leaf_sizes_count_weight(make, wrap):
     assert_predicts(heavy, X, y)
     light = make(min_samples_leaf=30).fit(X, y, sample_weight=wrap([10] * 4))
     assert_all_alike(scores(light, X))
-    # R2 predicts the mean of one sample of the rows, not of all.
+    # AdaBoost.R2 predicts the mean of one sample of the rows, not of all.
     if make.cls is not AdaBoostRegressor:
         assert_allclose(scores(light, X), 0.5, atol=0.02)
 
