@@ -20,9 +20,8 @@ from report import race
 from tasks import Task
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
-from treelearn._train.boosting import presets
+from treelearn._train.boosting import growers, presets, tuning
 from treelearn._train.features import combinations, ordered_statistics, selection
-from treelearn.ensemble import _hist_planning
 
 GROUPS = {
     "real": tasks.real,
@@ -39,25 +38,25 @@ WITHOUT: dict[str, tuple[dict[str, Any], list[tuple[Any, str, Any]]]] = {
         [
             (
                 presets,
-                "MIXES",
+                "PRESETS",
                 {
-                    name: presets.MIXES[name.replace("smooth", "usual")][-1:]
-                    for name in presets.MIXES
+                    name: presets.PRESETS[name.replace("smooth", "usual")][-1:]
+                    for name in presets.PRESETS
                 },
             )
         ],
     ),
     "leaf-wise trees": (
         {},
-        [(presets, "MIXES", {name: mix[:1] for name, mix in presets.MIXES.items()})],
+        [(presets, "PRESETS", {name: mix[:1] for name, mix in presets.PRESETS.items()})],
     ),
-    "a choice of mixes": (
+    "a choice of presets": (
         {},
-        [(_hist_planning, "_MIN_DEEP_ROWS", _NEVER), (_hist_planning, "_MAX_SMOOTH_ROWS", 0)],
+        [(tuning, "_MIN_DEEP_ROWS", _NEVER), (tuning, "_MAX_SMOOTH_ROWS", 0)],
     ),
     "column sampling": ({"max_features": 1.0}, []),
-    "noise in scores": ({}, [(_hist_planning, "_NOISE", 0)]),
-    "vector leaves": ({}, [(_hist_planning, "_MIN_VECTOR_CLASSES", _NEVER)]),
+    "noise in scores": ({}, [(growers, "_NOISE", 0)]),
+    "vector leaves": ({}, [(growers, "_MIN_VECTOR_CLASSES", _NEVER)]),
     "ordered statistics": ({"categorical_method": "partition"}, []),
     "combinations": (
         {},

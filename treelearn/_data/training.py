@@ -22,21 +22,43 @@ from treelearn._data.weights import (
 
 
 @dataclass(frozen=True, slots=True)
+class Targets:
+    """All that a loss knows of some rows. `TrainingData` explains the fields."""
+
+    values: NDArray[Any]
+    weights: Weights | None = None
+    groups: NDArray[np.intp] | None = None
+    offsets: NDArray[np.float64] | None = None
+    #: This is 0 for a regressor.
+    n_classes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class TrainingData:
-    """The rows of positive weight. Arrays may be the caller's own, so they are never written."""
+    """The rows of positive weight. Arrays may be the caller's own, so nothing writes to them."""
 
     table: Table
     schema: Schema
-    #: Class codes (int32) or numbers (float64), C-contiguous, of shape (n_rows, n_outputs).
+    #: The targets are class codes (int32) or numbers (float64), in a C-contiguous array of the
+    #: shape (n_rows, n_outputs).
     targets: NDArray[Any]
     labels: Labels | None
-    #: What each row counts toward the size of a leaf. None if all are 1.
+    #: A row's size is its sample weight, which ``min_samples_leaf`` counts. None means all are 1.
     sizes: Weights | None
-    #: Sizes times class weights. The same object as ``sizes`` if there are no class weights.
+    #: A row's weight is its size times its class weight. Without class weights, this is `sizes`.
     weights: Weights | None
-    #: The position of each row in the input. None if these are all the rows, in order.
+    #: These are the rows' positions in the input. None means all the rows, in order.
     kept_rows: NDArray[np.integer] | None
     n_input_rows: int
+    #: Rows with the same group code belong together, and must stay on one side of a split.
+    groups: NDArray[np.intp] | None = None
+    #: Boosting adds these to the raw scores. Their shape is (n_rows, 1) or (n_rows, n_scores).
+    offsets: NDArray[np.float64] | None = None
+
+    @property
+    def y(self) -> Targets:
+        n_classes = self.labels.n_classes[0] if self.labels else 0
+        return Targets(self.targets, self.weights, self.groups, self.offsets, n_classes)
 
     @property
     def total_size(self) -> float:
@@ -57,6 +79,8 @@ class TrainingData:
             sizes=sizes,
             weights=sizes if self.weights is self.sizes else _select(self.weights, rows),
             kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
+            groups=_select(self.groups, rows),
+            offsets=_select(self.offsets, rows),
         )
 
 
@@ -116,12 +140,12 @@ def read_training_data(
 
 
 def read_targets_alone(y: Any, sample_weight: Any, *, is_classifier: bool) -> TrainingData:
-    """The targets and the weights, with a blank column for a table."""
+    """Read only the targets and the weights. The table of the result is one blank column."""
     blank = np.zeros((open_column(y, "y").shape[0], 1), np.float32)
     return read_training_data(
         blank, y, sample_weight, categorical_features=(), is_classifier=is_classifier
     )
 
 
-def _select(weights: Weights | None, rows: NDArray[np.integer]) -> Weights | None:
-    return None if weights is None else weights[rows]
+def _select(values: NDArray[Any] | None, rows: NDArray[np.integer]) -> NDArray[Any] | None:
+    return None if values is None else values[rows]

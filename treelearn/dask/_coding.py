@@ -1,4 +1,4 @@
-"""Turn a partition into the bytes that a worker keeps."""
+"""Turn a partition into shards of binned rows, which a worker keeps during a fit."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,16 +18,16 @@ from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.hist.binning import code_columns
 from treelearn._train.hist.bins import BinScheme, place_codes
 from treelearn._train.hist.gradients import round_sizes
-from treelearn._train.losses.losses import Floats, Loss
+from treelearn._train.losses.base import Floats, Loss
 from treelearn.dask._partitions import Reader
 
-# A thread takes a shard at a time, and one of this size stays in the cache between its passes.
+# A thread works on one shard at a time. A shard of this size stays in the cache between passes.
 MAX_SHARD_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
 class Coded:
-    """A shard's rows. Only its partition decides which they are."""
+    """The binned rows of one shard. They depend only on its partition, and not on the worker."""
 
     seed: int
     is_validation: bool
@@ -42,7 +42,7 @@ class Coded:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """What every worker knows of a fit."""
+    """What every worker needs to know in order to bin its partitions and take part in a fit."""
 
     reader: Reader
     schema: Schema
@@ -51,17 +51,19 @@ class Recipe:
     loss: Loss
     sampler: RowSampler
     seed: int
-    held_share: float
+    held_fraction: float
     is_weighted: bool
+    #: These are the class weights, by class code.
     by_class: Floats | None
     size_factor: float
-    #: A row's size counts up to `enough`, as so many integers to the unit.
-    enough: float
+    #: A row's size is capped at `max_size`, and stored as an integer multiple of 1 / `size_scale`.
+    max_size: float
     size_scale: float
-    #: Integers to a unit of weight. Their sums do not depend on which worker has which rows.
+    #: Weights are multiplied by this and summed as integers, so that no order of addition matters.
     weight_scale: float
 
     def code(self, index: int, is_validation: bool, *partition: Any) -> list[Coded]:
+        """Return the shards of the partition numbered `index`, with the training shards first."""
         try:
             data = self._read(partition)
         except ValueError as error:
@@ -73,8 +75,8 @@ class Recipe:
         seed, n_rows = derive_seed(self.seed, index), data.table.n_rows
         is_kept = np.ones(n_rows, bool) if data.weights is None else data.weights > 0
         is_held = np.full(n_rows, is_validation)
-        if self.held_share:
-            _, held = next(split_rows(n_rows, BernoulliHoldout(self.held_share), seed))
+        if self.held_fraction:
+            _, held = next(split_rows(n_rows, BernoulliHoldout(self.held_fraction), seed))
             is_held[held] = True
         shards: list[Coded] = []
         for is_held_out in (False, True):
@@ -90,8 +92,8 @@ class Recipe:
         if data is None:
             return None
         if self.labels is None:
-            check_outputs(data.targets.shape[1], len(self.loss.base))
-        self.loss.find_floor(data)
+            check_outputs(data.targets.shape[1], self.loss.n_scores)
+        self.loss.check_targets(data.y)
         if not self.is_weighted and data.sizes is None:
             return data
         sizes = self.size_factor * (
@@ -107,5 +109,5 @@ class Recipe:
         code_columns(self.scheme, data.table, codes, code_start, ThreadPool(1))
         sizes = None
         if data.sizes is not None and not is_validation:
-            sizes = round_sizes(np.minimum(data.sizes, self.enough), self.size_scale)
+            sizes = round_sizes(np.minimum(data.sizes, self.max_size), self.size_scale)
         return Coded(seed, is_validation, codes, data.targets, data.weights, sizes)

@@ -14,16 +14,20 @@ from sklearn.base import is_classifier
 from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn._train.boosting.loop import count_rounds
 from treelearn.dask._partitions import Reader, list_pieces, pair_partitions
 from treelearn.dask._scoring import combine_r2, tally_accuracy, tally_errors
 from treelearn.dask._summary import summarise
 from treelearn.dask._training import Training
+from treelearn.ensemble._boosting import Booster, has_validation_data
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
-from treelearn.ensemble._hist_planning import HistBooster
 
 
-class _DaskBooster(HistBooster):
+class _DaskBooster(Booster):
+    """Replaces the methods of HistGBDT that read a table by ones that take Dask collections."""
+
+    max_bins: int
+    categorical_method: str
+
     def fit(
         self,
         X: Any,
@@ -63,20 +67,16 @@ class _DaskBooster(HistBooster):
             client, reader = _find_client(), Reader(self.categorical_features, is_classifier(self))
             check_input_names(self, _make_header(X), reset=True)
             training, validation = pair_partitions(X, y, sample_weight), []
-            if any(each is not None for each in held.values()):
-                if X_val is None or y_val is None:
-                    raise ValueError("Validation data needs both X_val and y_val.")
+            if has_validation_data(X_val, y_val, sample_weight_val):
                 validation = pair_partitions(X_val, y_val, sample_weight_val)
             summary = _compute(client, summarise(training, reader, self.max_bins))
             if summary is None:
                 raise ValueError("X has no rows, or every sample_weight is zero.")
-            self._categorical, self._seed = self._list_categorical(), self._draw_seed()
+            self._categorical = self._list_categorical()
             if summary.labels is not None:
                 self._set_labels(summary.labels)
-            result = Training(self, summary, reader, training, validation).run(client)
-            self.train_score_ = np.array(result.training_scores)
-            self.validation_score_ = np.array(result.validation_scores)
-            self._model, self.n_estimators_ = result.model, count_rounds(result.model)
+            fit = Training(self._make_config(), summary, reader, training, validation)
+            self._store_result(fit.run(client))
         return self
 
     def to_local(self) -> Any:
@@ -149,23 +149,25 @@ class _DaskBooster(HistBooster):
         return combine_r2(tallies)
 
     def _map(self, method: str, X: Any) -> Any:
+        """Call a method of the local model on each partition, and join the results lazily."""
         if not dask.is_dask_collection(X):
             return getattr(public_class(self), method)(self, X)
         local = self._send(X)
-        nothing = getattr(public_class(self), method)(self, _make_header(X))[:0]
+        empty = getattr(public_class(self), method)(self, _make_header(X))[:0]
         tables, known = list_pieces(X, "X")
         lengths: Sequence[float] = known or [np.nan] * len(tables)
         blocks = [
             dask.array.from_delayed(
-                dask.delayed(_call)(table, local, method, nothing),
-                (length, *nothing.shape[1:]),
-                meta=nothing,
+                dask.delayed(_call)(table, local, method, empty),
+                (length, *empty.shape[1:]),
+                meta=empty,
             )
             for table, length in zip(tables, lengths, strict=True)
         ]
         return dask.array.concatenate(blocks)
 
     def _send(self, X: Any) -> Any:
+        """Check the columns of X, and return a local model that all tasks of a graph can use."""
         local = self.to_local().set_params(n_jobs=1)
         check_input_names(local, _make_header(X), reset=False)
         return dask.delayed(local, traverse=False)
@@ -224,7 +226,7 @@ class DaskHistGBDTClassifier(_DaskBooster, HistGBDTClassifier):
         return self._map("predict_proba", X)
 
     def decision_function(self, X: Any) -> Any:
-        """Predict the sums of the trees.
+        """Predict the raw scores, which are the sums of the trees.
 
         Parameters
         ----------
@@ -273,12 +275,12 @@ def _compute(client: Client, task: Any) -> Any:
     try:
         return future.result()
     finally:
-        # A traceback would keep it alive.
+        # The traceback of an error would otherwise keep the task alive on the cluster.
         future.cancel()
 
 
 def _make_header(X: Any) -> Any:
-    """One missing row with the columns of X."""
+    """Return a table with the columns of X and one row of missing values."""
     if hasattr(X, "columns"):
         return get_pandas().DataFrame(np.nan, index=[0], columns=X.columns)
     if not isinstance(X, dask.array.Array) or X.ndim != 2 or np.isnan(X.shape[1]):
@@ -286,5 +288,5 @@ def _make_header(X: Any) -> Any:
     return np.full((1, X.shape[1]), np.nan)
 
 
-def _call(X: Any, model: Any, method: str, nothing: Any) -> Any:
-    return getattr(model, method)(X) if X.shape[0] else nothing
+def _call(X: Any, model: Any, method: str, empty: Any) -> Any:
+    return getattr(model, method)(X) if X.shape[0] else empty

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._train.losses.losses import Floats
+from treelearn._train.losses.base import Floats
 from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._shards import DIGIT_BITS, Nodes, Reply, flip_negatives
 
 
 class RemoteRows:
+    """Each method has all shards take the step of the same name, and combines their replies."""
+
     def __init__(self, coordinator: Coordinator) -> None:
         self.coordinator, self.recipe = coordinator, coordinator.recipe
         size, n_training, n_validation = _integers(coordinator.ask("count")).tolist() or (0, 0, 0)
@@ -28,11 +30,11 @@ class RemoteRows:
         return loss / weight
 
     def score(self, _: Any) -> float:
-        """Validation rows go down each tree as it grows, so they are already up to date."""
+        """Return minus the validation loss. Those rows follow each tree while it grows."""
         return -self.held_loss
 
     def draw(self, seed: int) -> None:
-        if self.recipe.sampler.share < 1:
+        if self.recipe.sampler.fraction < 1:
             self.magnitudes = _sum(self.coordinator.ask("draw", seed))
 
     def plant(self, output: int) -> tuple[list[float], NDArray[np.int64]]:
@@ -48,21 +50,26 @@ class RemoteRows:
         return ()
 
     def weigh(self, node_of_part: Nodes, sizes: Floats) -> Floats:
-        """The weight in each leaf, given the size of its drawn rows."""
-        if not self.recipe.is_weighted and self.recipe.sampler.share >= 1:
+        """Return the weight of all the rows in each leaf. `sizes` counts only those drawn."""
+        if not self.recipe.is_weighted and self.recipe.sampler.fraction >= 1:
             return sizes
         reply = self.coordinator.ask("weigh", node_of_part, len(sizes))
         return _integers(reply) / self.recipe.weight_scale
 
     def find_quantiles(self, output: int, node_of_part: Nodes, n_nodes: int) -> Floats:
-        """Of each leaf's residuals as float32, a digit at a time."""
+        """Return a weighted quantile of each leaf's residuals, by radix selection.
+
+        The residuals are float32. Each round trip finds one more byte of every leaf's quantile.
+        """
         prefixes, nodes, wanted = np.zeros(n_nodes, np.uint32), np.arange(n_nodes), None
         for shift in range(32 - DIGIT_BITS, -1, -DIGIT_BITS):
             reply = self.coordinator.ask("count_digits", output, node_of_part, prefixes, shift)
             weights = _integers(reply).reshape(n_nodes, -1)
             ends = weights.cumsum(axis=1)
             if wanted is None:
-                wanted = np.ceil(ends[:, -1] * self.recipe.loss.leaf_quantile).astype(np.int64)
+                wanted = np.ceil(ends[:, -1] * self.recipe.loss.leaf_quantile(output)).astype(
+                    np.int64
+                )
             digits = (ends >= np.minimum(wanted, ends[:, -1])[:, None]).argmax(axis=1)
             wanted = wanted - (ends - weights)[nodes, digits]
             prefixes = prefixes << DIGIT_BITS | digits.astype(np.uint32)

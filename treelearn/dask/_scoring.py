@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from treelearn._data.targets import open_vectors, read_finite_numbers
-from treelearn._train.losses.losses import Floats
+from treelearn._train.losses.base import Floats
 
 
 def tally_accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float] | None:

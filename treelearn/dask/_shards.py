@@ -12,7 +12,7 @@ from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.bins import lay_out_plainly
 from treelearn._train.hist.shard import Scratch, ShardRows
-from treelearn._train.losses.losses import Floats, ScoredRows
+from treelearn._train.losses.base import Floats, ScoredRows
 from treelearn.dask._coding import Coded, Recipe
 from treelearn.dask._paging import Pager
 
@@ -22,12 +22,17 @@ Nodes = NDArray[np.uint32]
 
 @dataclass
 class Reply:
-    """Integers are summed on the way, and floats only at the end, so that no order matters."""
+    """The answer of one or more shards to a step.
+
+    Integers are summed as replies merge. Floats are only collected, and are summed exactly at the
+    end, so the result does not depend on which worker has which shard.
+    """
 
     integers: NDArray[np.int64] | None = None
     floats: list[Sequence[float]] = field(default_factory=list)
 
-    def room(self, *shape: int) -> NDArray[np.int64]:
+    def accumulator(self, *shape: int) -> NDArray[np.int64]:
+        """Return the integers to add to, which start as zeros of the given shape."""
         if self.integers is None:
             self.integers = np.zeros(shape, np.int64)
         return self.integers
@@ -42,13 +47,17 @@ class Reply:
 
 
 def count_bytes(coded: Coded, recipe: Recipe) -> int:
-    """At least what a `Shard` keeps."""
-    n_rows, n_outputs = len(coded.targets), len(recipe.loss.base)
+    """Return an upper bound on the memory that a `Shard` of these rows takes."""
+    n_rows, n_outputs = len(coded.targets), recipe.loss.n_scores
     return coded.__sizeof__() + n_rows * (len(recipe.scheme.n_bins) + 28 + 16 * n_outputs) + 4096
 
 
 class Shard:
-    """A step is a method. It is given no reply if nobody waits for one, and then only keeps up."""
+    """Some rows of the table, with their scores and their leaves in the tree being grown.
+
+    Each public method is a step of the fit. If nobody waits for a step's result, its `reply` is
+    None, and the shard only updates its own state.
+    """
 
     def __init__(self, coded: Coded, recipe: Recipe, pager: Pager) -> None:
         n_rows, keep = len(coded.targets), pager.keep
@@ -62,7 +71,7 @@ class Shard:
         self.parts = ShardRows(table, weights, sizes, self.trains, keep)
         blank = DenseTable(n_rows, 0)
         data = TrainingData(blank, recipe.schema, targets.T, None, weights, weights, None, n_rows)
-        self.rows = rows = ScoredRows.at_base(data, recipe.loss, ThreadPool(1))
+        self.rows = rows = ScoredRows.from_base(data, recipe.loss, ThreadPool(1))
         rows.scores, rows.gradients, rows.hessians = map(
             keep, (rows.scores, rows.gradients, rows.hessians)
         )
@@ -70,10 +79,10 @@ class Shard:
 
     def count(self, _: Scratch, reply: Reply | None) -> None:
         if reply:
-            reply.room(3)[:] += self.size, self.trains, not self.trains
+            reply.accumulator(3)[:] += self.size, self.trains, not self.trains
 
     def update(self, _: Scratch, reply: Reply | None) -> None:
-        """Replies with the training and the validation loss and weight, and then as `draw`."""
+        """Reply with the training loss and weight, those of validation, and then as `draw` does."""
         own = self.rows.update() * self.weight, self.weight
         if reply:
             reply.floats.append((*own, 0, 0) if self.trains else (0, 0, *own))
@@ -93,17 +102,17 @@ class Shard:
             derivatives = self.rows.gradients[output], self.rows.hessians[output]
             self.parts.make_cells(*derivatives, magnitudes, size_bits)
         if self.trains and reply:
-            self.parts.sum_root(scratch, reply.room(self.recipe.scheme.bin_start[-1], 2))
+            self.parts.sum_root(scratch, reply.accumulator(self.recipe.scheme.bin_start[-1], 2))
 
     def divide(self, scratch: Scratch, reply: Reply | None, requests: Any, n_summed: int) -> None:
         sums = None
         if self.trains and reply:
-            sums = reply.room(n_summed, self.recipe.scheme.bin_start[-1], 2)
+            sums = reply.accumulator(n_summed, self.recipe.scheme.bin_start[-1], 2)
         self.parts.divide(scratch, requests, sums)
 
     def weigh(self, _: Scratch, reply: Reply | None, node_of_part: Nodes, n_nodes: int) -> None:
         if self.trains and reply:
-            self._tally(reply, self.parts.find_leaves(node_of_part), slice(None), n_nodes)
+            self._add_weights(reply, self.parts.find_leaves(node_of_part), slice(None), n_nodes)
 
     def count_digits(
         self,
@@ -114,7 +123,7 @@ class Shard:
         prefixes: Nodes,
         shift: int,
     ) -> None:
-        """Weigh each next digit of the residuals that begin as their leaf's quantile does."""
+        """Sum the weights by leaf and next digit, of residuals that have their leaf's prefix."""
         if not (self.trains and reply):
             return
         leaf_of = self.parts.find_leaves(node_of_part)
@@ -124,24 +133,24 @@ class Shard:
         ) >> shift
         rows = np.flatnonzero(keys >> DIGIT_BITS == prefixes[leaf_of])
         places = leaf_of[rows] << DIGIT_BITS | keys[rows] & (1 << DIGIT_BITS) - 1
-        self._tally(reply, places, rows, len(prefixes) << DIGIT_BITS)
+        self._add_weights(reply, places, rows, len(prefixes) << DIGIT_BITS)
 
     def add_values(self, _: Scratch, reply: Reply | None, output: int, by_part: Floats) -> None:
         self.parts.add_values(by_part, self.rows.scores[output])
 
     def _measure(self) -> list[float]:
-        """The magnitudes of each output's gradients and hessians."""
+        """Return the magnitudes of each output's gradients and hessians."""
         if not self.trains:
             return [0.0] * 2 * len(self.rows.scores)
         pairs = map(self.parts.measure, self.rows.gradients, self.rows.hessians)
         return [each for pair in pairs for each in pair]
 
-    def _tally(self, reply: Reply, places: NDArray[Any], rows: Any, n_places: int) -> None:
+    def _add_weights(self, reply: Reply, places: NDArray[Any], rows: Any, n_places: int) -> None:
         weights = self.rows.data.weights
         sums = np.bincount(places, None if weights is None else weights[rows], n_places)
-        reply.room(n_places)[:] += np.ceil(sums * self.recipe.weight_scale).astype(np.int64)
+        reply.accumulator(n_places)[:] += np.ceil(sums * self.recipe.weight_scale).astype(np.int64)
 
 
 def flip_negatives(bits: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Makes the bits of floats sort as they do, and undoes that."""
+    """Make the bits of floats sort as the floats do. A second call undoes the first."""
     return bits ^ (bits >> 31 & 0x7FFFFFFF)

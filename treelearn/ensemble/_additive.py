@@ -1,6 +1,6 @@
-"""Estimators whose prediction is a sum of trees, through a link."""
+"""Estimators whose raw score is a sum of trees, which a link turns into the prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from treelearn._base import TreeEstimator
+from treelearn._data.labels import Labels
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     N_JOBS,
@@ -16,11 +17,14 @@ from treelearn._data.parameters import (
     Integer,
     Real,
 )
+from treelearn._model.model import Model
 
 Floats = NDArray[np.float64]
 
 
 class AdditiveEnsemble(TreeEstimator):
+    """The base of the gradient-boosting estimators and of RGF."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "l2_regularization": Real(0),
         "categorical_features": CATEGORICAL_FEATURES,
@@ -33,8 +37,8 @@ class AdditiveEnsemble(TreeEstimator):
     warm_start: bool
     n_jobs: int | None
     verbose: int
-    #: A table and its sums, on the stand-in that a scorer is given during a fit.
-    _known_sums: tuple[Any, Floats] | None = None
+    #: During a fit, the copy that a scorer is given holds the validation table and its raw scores.
+    _cached_scores: tuple[Any, Floats] | None = None
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Find the leaf that each row reaches in each tree.
@@ -52,12 +56,17 @@ class AdditiveEnsemble(TreeEstimator):
         return self._fitted_model().find_leaves(self._read_table(X), self.n_jobs)
 
     def _predict_raw(self, X: Any) -> Floats:
-        if self._known_sums and X is self._known_sums[0]:
-            return self._known_sums[1].copy()
+        if self._cached_scores and X is self._cached_scores[0]:
+            return self._cached_scores[1].copy()
         return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
 
 
-class AdditiveRegressor(RegressorMixin, AdditiveEnsemble):
+class AdditiveRegressor(RegressorMixin):
+    """The prediction methods of an `AdditiveEnsemble` that is a regressor."""
+
+    _model: Model
+    _predict_raw: Callable[[Any], Floats]
+
     def predict(self, X: Any) -> Floats:
         """Predict the target.
 
@@ -76,9 +85,15 @@ class AdditiveRegressor(RegressorMixin, AdditiveEnsemble):
         return flatten_single(self._model.link.apply(raw))
 
 
-class AdditiveClassifier(ClassifierMixin, AdditiveEnsemble):
+class AdditiveClassifier(ClassifierMixin):
+    """The prediction methods of an `AdditiveEnsemble` that is a classifier."""
+
+    _model: Model
+    _labels: Labels
+    _predict_raw: Callable[[Any], Floats]
+
     def decision_function(self, X: Any) -> Floats:
-        """Predict the sums of the trees.
+        """Predict the raw scores, which are the sums of the trees.
 
         Parameters
         ----------
@@ -106,7 +121,8 @@ class AdditiveClassifier(ClassifierMixin, AdditiveEnsemble):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._fitted_model().link.apply(self._predict_raw(X))
+        raw = self._predict_raw(X)
+        return self._model.link.apply(raw)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the most probable class.
@@ -128,4 +144,5 @@ class AdditiveClassifier(ClassifierMixin, AdditiveEnsemble):
 
 
 def flatten_single(raw: Floats) -> Floats:
+    """Return an array of one column as a vector, and any other as it is."""
     return raw[:, 0] if raw.shape[1] == 1 else raw

@@ -1,7 +1,6 @@
-"""What gradient-boosting estimators share, whatever grows their trees."""
+"""The base classes of GBDT and HistGBDT. The algorithm is in `treelearn._train.boosting`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from treelearn import _settings
-from treelearn._data.errors import InputError
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
@@ -26,19 +24,18 @@ from treelearn._data.sampling.splitting import Holdout, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
-from treelearn._model.features.derived import list_sources
-from treelearn._model.features.lookups import Lookup
-from treelearn._model.links import SOFTMAX
 from treelearn._model.model import Model
-from treelearn._model.nodes import ForestBuilder
-from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._runtime.threads import thread_pool_for
-from treelearn._train.boosting.loop import Plan, Schedule, boost, count_rounds
-from treelearn._train.boosting.row_sampling import RowSampler
-from treelearn._train.hist.columns import ColumnConstraints
-from treelearn._train.hist.settings import HistSettings
-from treelearn._train.losses.custom_loss import CustomLoss
-from treelearn._train.losses.losses import Loss
+from treelearn._train.boosting.config import BoostingConfig
+from treelearn._train.boosting.planning import ResumeState, count_rounds, plan_boosting
+from treelearn._train.boosting.training import BoostingResult, LocalValidator, train
+from treelearn._train.losses.base import Loss
+from treelearn._train.losses.registry import (
+    CLASSIFICATION_LOSSES,
+    REGRESSION_LOSSES,
+    LossName,
+    make_loss,
+)
 from treelearn.ensemble._additive import (
     AdditiveClassifier,
     AdditiveEnsemble,
@@ -48,18 +45,21 @@ from treelearn.ensemble._additive import (
 )
 from treelearn.ensemble._scoring import ScorerName, make_scorer
 
-_POWERS = {"poisson": 1.0, "gamma": 2.0}
-CLASSIFIER_CONSTRAINTS = {"loss": OneOf("log_loss") | CALLABLE, "class_weight": CLASS_WEIGHT}
+CLASSIFIER_CONSTRAINTS = {
+    "loss": LossName(CLASSIFICATION_LOSSES) | CALLABLE,
+    "class_weight": CLASS_WEIGHT,
+}
 REGRESSOR_CONSTRAINTS = {
-    "loss": OneOf("squared_error", "absolute_error", "huber", "quantile", *_POWERS, "tweedie")
-    | CALLABLE,
+    "loss": LossName(REGRESSION_LOSSES) | CALLABLE,
     "quantile": Real(0, 1, open_low=True, open_high=True),
     "huber_delta": OneOf("auto") | Real(0, open_low=True),
     "tweedie_power": Real(1, 2),
 }
 
 
-class Booster(AdditiveEnsemble, ABC):
+class Booster(AdditiveEnsemble):
+    """Reads the arguments of ``fit``, has the boosting planned and run, and keeps the results."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **AdditiveEnsemble._constraints,
         "n_estimators": Integer(1, 2**31 - 1),
@@ -83,23 +83,12 @@ class Booster(AdditiveEnsemble, ABC):
         "tol": Real(0),
         "random_state": RANDOM_STATE,
     }
-    _predicts_several: ClassVar[bool] = False
-    _follows_xgboost: ClassVar[bool] = False
+    _allows_multi_output: ClassVar[bool] = False
     n_estimators: Any
     n_estimators_: int
-    loss: Any
-    min_split_gain: float
-    l1_regularization: float
-    subsample: float
-    sampling_method: str
-    max_features_per_tree: Any
-    monotonic_cst: Any
-    interaction_cst: Any
-    early_stopping: bool | str
+    train_score_: Floats
+    validation_score_: Floats
     scoring: Any
-    validation_fraction: float
-    n_iter_no_change: Any
-    tol: float
 
     def fit(
         self,
@@ -134,123 +123,84 @@ class Booster(AdditiveEnsemble, ABC):
         self
         """
         with self._fitting():
-            earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
-            if earlier:
-                n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
-                self._check_resumable(n_wanted, self.n_estimators_)
-                training = self._read_more(X, y, sample_weight, earlier.schema)
+            resume = self._resume() if self.warm_start and self.__sklearn_is_fitted__() else None
+            if resume:
+                data = self._read_more(X, y, sample_weight, resume.model.schema)
             else:
-                several = self._predicts_several
-                training = self._read_training_data(X, y, sample_weight, multi_output=several)
-                self._seed = self._draw_seed()
-                self.train_score_ = self.validation_score_ = np.empty(0)
-            training, validation = self._set_aside(training, X_val, y_val, sample_weight_val)
-            loss = self._make_loss(training)
-            if callable(self.loss):
-                loss = CustomLoss.of(self.loss, loss, training)
-            if earlier:
-                _check_same_task(earlier, loss)
-            with thread_pool_for(self.n_jobs, training.table.n_cells) as thread_pool:
-                plan = self._plan(training, loss, earlier, validation is not None, thread_pool)
-                schedule = self._make_schedule(plan, X if X_val is None else X_val, validation)
-                empty = ForestBuilder(plan.n_values).to_forest()
-                start = earlier or Model(training.schema, empty, loss.base, loss.link)
-                result = boost(start, plan, loss, training, validation, schedule, thread_pool)
-            n_earlier, is_relative = count_rounds(start), callable(self.loss)
-            self.train_score_ = _extend(
-                self.train_score_, n_earlier, result.training_scores, is_relative
-            )
-            self.validation_score_ = _extend(
-                self.validation_score_,
-                n_earlier,
-                result.validation_scores,
-                is_relative and self.scoring == "loss",
-            )
-            self._model, self.n_estimators_ = result.model, count_rounds(result.model)
+                multi_output = self._allows_multi_output
+                data = self._read_training_data(X, y, sample_weight, multi_output=multi_output)
+            config = self._make_config(resume)
+            data, validation = self._split_validation(config, data, X_val, y_val, sample_weight_val)
+            loss = make_loss(data.y, config.loss_params)
+            if resume:
+                _check_same_task(resume.model, loss)
+            with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
+                plan, rows = plan_boosting(
+                    config, data, loss, resume, thread_pool, has_validation=bool(validation)
+                )
+                validator = scorer = None
+                if validation and self.scoring != "loss":
+                    X_held = take_table_rows(X if X_val is None else X_val, validation.kept_rows)
+                    scorer = make_scorer(self, X_held, validation)
+                if validation:
+                    validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
+                result = train(config, plan, rows, validator, has_scorer=bool(scorer))
+            self._store_result(result, plan.plan.first_round, loss.is_relative)
         return self
 
-    @abstractmethod
-    def _make_loss(self, data: TrainingData) -> Loss:
-        """The loss that is named, or in place of a function the default one."""
+    def _resume(self) -> ResumeState:
+        """Check that a warm start is possible, and return what it continues from."""
+        n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
+        self._check_resumable(n_wanted, self.n_estimators_)
+        if not hasattr(self, "settings_"):
+            return ResumeState(self._model)
+        rate, has_vector_leaves = self.settings_["learning_rate"], self.settings_["vector_leaves"]
+        return ResumeState(self._model, self._mix, rate, has_vector_leaves, self._n_lookups)
 
-    @abstractmethod
-    def _plan(
-        self,
-        data: TrainingData,
-        loss: Loss,
-        earlier: Model | None,
-        validates: bool,
-        thread_pool: ThreadPool,
-    ) -> Plan: ...
+    def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
+        if not resume:
+            self._seed = self._draw_seed()
+            self.train_score_ = self.validation_score_ = np.empty(0)
+        return BoostingConfig.from_params(vars(self), self._seed, type(self).__name__)
 
-    def _make_sampler(self) -> RowSampler:
-        return RowSampler(self.subsample, self.sampling_method == "gradient")
-
-    def _make_schedule(self, plan: Plan, X: Any, validation: TrainingData | None) -> Schedule:
-        scorer = None
-        if validation and self.scoring != "loss":
-            scorer = make_scorer(self, take_table_rows(X, validation.kept_rows), validation)
-        patience = plan.patience if self.n_iter_no_change == "auto" else self.n_iter_no_change
-        return Schedule(
-            sampler=self._make_sampler(),
-            patience=patience if self.early_stopping else None,
-            tolerance=self.tol,
-            scorer=scorer,
-            seed=self._seed,
-            progress_label=type(self).__name__ if self.verbose else None,
+    def _store_result(
+        self, result: BoostingResult, n_earlier: int = 0, is_relative: bool = False
+    ) -> None:
+        """Set the fitted attributes. The model had `n_earlier` rounds before this fit."""
+        self._model, self.n_estimators_ = result.model, count_rounds(result.model)
+        self.train_score_ = _extend(
+            self.train_score_, n_earlier, result.training_scores, is_relative
         )
-
-    def _read_settings(
-        self,
-        shape: Any,
-        learning_rate: float,
-        data: TrainingData,
-        loss: Loss,
-        lookups: Sequence[Lookup] = (),
-        unused: Sequence[int] = (),
-    ) -> HistSettings:
-        """`shape` has the parameters that size a tree. `data` has only the user's own columns."""
-        schema = data.schema
-        sources = list_sources(schema, lookups)
-        directions = _settings.read_directions(self.monotonic_cst, schema)
-        if directions is not None and loss.link is SOFTMAX and len(loss.base) > 1:
-            raise InputError(
-                f"monotonic_cst needs a regression or two classes, but y has {len(loss.base)}."
-            )
-        usable = np.delete(np.arange(len(sources), dtype=np.int32), list(unused))
-        n_per_tree = _settings.count_features(self.max_features_per_tree, len(usable))
-        interactions = _settings.read_interactions(self.interaction_cst, schema)
-        return HistSettings(
-            learning_rate=learning_rate,
-            columns=ColumnConstraints(usable, n_per_tree, sources, interactions),
-            max_features=_settings.count_features(shape.max_features, n_per_tree),
-            max_leaves=shape.max_leaf_nodes,
-            max_depth=shape.max_depth,
-            min_leaf_size=_settings.resolve_min_samples(shape.min_samples_leaf, data, unlimited=1),
-            min_leaf_hessian=shape.min_child_weight,
-            l1=self.l1_regularization,
-            l2=shape.l2_regularization,
-            directions=None if directions is None else directions[sources],
-            follows_xgboost=self._follows_xgboost,
+        is_relative &= self.scoring == "loss"
+        self.validation_score_ = _extend(
+            self.validation_score_, n_earlier, result.validation_scores, is_relative
         )
+        if choices := result.choices:
+            self.settings_: dict[str, Any] = choices.to_settings()
+            self._mix: str | None = choices.preset
+            self._n_lookups: int = choices.n_active_derived
 
     def _read_more(self, X: Any, y: Any, sample_weight: Any, schema: Schema) -> TrainingData:
-        return self._read_like(X, y, sample_weight, schema, multi_output=self._predicts_several)
+        return self._read_like(X, y, sample_weight, schema, multi_output=self._allows_multi_output)
 
-    def _set_aside(
-        self, data: TrainingData, X_val: Any, y_val: Any, sample_weight_val: Any
+    def _split_validation(
+        self,
+        config: BoostingConfig,
+        data: TrainingData,
+        X_val: Any,
+        y_val: Any,
+        sample_weight_val: Any,
     ) -> tuple[TrainingData, TrainingData | None]:
-        if X_val is None and y_val is None and sample_weight_val is None:
-            if self.early_stopping and self.early_stopping != "auto":
-                return hold_out(data, self.validation_fraction, self._seed)
+        """Return the training rows, and the validation rows that were given or are held out."""
+        if not has_validation_data(X_val, y_val, sample_weight_val):
+            if config.early_stopping and config.early_stopping != "auto":
+                return hold_out(data, config.validation_fraction, config.seed)
             return data, None
-        if X_val is None or y_val is None:
-            raise ValueError("Validation data needs both X_val and y_val.")
         try:
             validation = self._read_more(X_val, y_val, sample_weight_val, data.schema)
             check_outputs(validation.targets.shape[1], data.targets.shape[1])
-            if not callable(self.loss):
-                self._make_loss(data).find_floor(validation)
+            if not callable(config.loss_params.loss):
+                make_loss(data.y, config.loss_params).check_targets(validation.y)
         except ValueError as error:
             raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
         return data, validation
@@ -259,11 +209,22 @@ class Booster(AdditiveEnsemble, ABC):
         return self._fitted_model().predict_stages(self._read_table(X), self.n_jobs)
 
 
+def has_validation_data(X_val: Any, y_val: Any, sample_weight_val: Any) -> bool:
+    """Return whether ``fit`` was given validation rows, and raise if they are incomplete."""
+    if X_val is None and y_val is None and sample_weight_val is None:
+        return False
+    if X_val is None or y_val is None:
+        raise ValueError("Validation data needs both X_val and y_val.")
+    return True
+
+
 def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
     """Split the rows at random into training and validation rows, stratified by class."""
     n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
     rng = np.random.RandomState(seed)
-    training, held = next(split_rows(n_rows, Holdout(fraction), rng, strata=strata))
+    training, held = next(
+        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=data.groups)
+    )
     if not len(held):
         raise ValueError(
             f"There are too few rows (n_samples={n_rows}) to set validation_fraction={fraction} "
@@ -273,7 +234,7 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
 
 
 def _check_same_task(model: Model, loss: Loss) -> None:
-    check_outputs(len(loss.base), len(model.base))
+    check_outputs(loss.n_scores, len(model.base))
     if loss.link is not model.link:
         raise ValueError(
             "With warm_start=True, loss cannot change between one that fits the logarithm of the "
@@ -282,7 +243,10 @@ def _check_same_task(model: Model, loss: Loss) -> None:
 
 
 def _extend(scores: Floats, n_earlier: int, more: list[float], is_relative: bool) -> Floats:
-    """Scores by round, with NaN for the rounds of an earlier fit that had none."""
+    """Append new rounds' scores, with NaN for the rounds of an earlier fit that had none.
+
+    Relative scores start at 0, and so continue from the last earlier one.
+    """
     if not more:
         return np.empty(0)
     if not len(scores):
@@ -291,10 +255,7 @@ def _extend(scores: Floats, n_earlier: int, more: list[float], is_relative: bool
 
 
 class BoostingRegressor(AdditiveRegressor, Booster):
-    _predicts_several = True
-    quantile: float
-    huber_delta: float | str
-    tweedie_power: float
+    _allows_multi_output = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -314,17 +275,6 @@ class BoostingRegressor(AdditiveRegressor, Booster):
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         return map(self._as_targets, self._staged_raw(X))
-
-    def _make_loss(self, data: TrainingData) -> Loss:
-        if self.loss == "absolute_error":
-            return Loss.quantile(data, 0.5, "absolute_error")
-        if self.loss == "quantile":
-            return Loss.quantile(data, self.quantile)
-        if self.loss == "huber":
-            return Loss.huber(data, None if self.huber_delta == "auto" else float(self.huber_delta))
-        if self.loss in (*_POWERS, "tweedie"):
-            return Loss.tweedie(data, _POWERS.get(self.loss, float(self.tweedie_power)))
-        return Loss.squared_error(data)
 
 
 class BoostingClassifier(AdditiveClassifier, Booster):
@@ -369,6 +319,3 @@ class BoostingClassifier(AdditiveClassifier, Booster):
         ndarray of shape (n_samples,)
         """
         return map(self._as_labels, self._staged_raw(X))
-
-    def _make_loss(self, data: TrainingData) -> Loss:
-        return Loss.log_loss(data, len(self.classes_), as_xgboost=self._follows_xgboost)

@@ -2,8 +2,8 @@
 
 _CLASSIFIER_LOSS = """\
     loss : "log_loss" or callable, default="log_loss"
-        Logistic for two classes, and softmax for more. A function ``loss(y, scores)`` gets the
-        classes as positions in ``classes_``, and returns each score's gradient and hessian."""
+        The logistic loss for two classes, or softmax for more. A function ``loss(y, scores)`` gets
+        the classes as positions in ``classes_``, and returns each score's gradient and hessian."""
 
 _REGRESSOR_LOSS = """\
     loss : str or callable, default="squared_error"
@@ -38,20 +38,20 @@ def describe_booster(
 {_CLASSIFIER_LOSS if is_classifier else _REGRESSOR_LOSS}
 {own_parameters}
     l1_regularization : float, default=0.0
-        Shrinks each leaf's sum of gradients toward zero by this much.
+        The amount by which each leaf's sum of gradients is shrunk toward zero.
     subsample : float, default=1.0
-        The share of the rows that shape a round's trees, on average.
+        The average fraction of the rows from which a round's splits are chosen.
     sampling_method : {{"uniform", "gradient"}}, default="uniform"
-        Whether all rows have the same chance under ``subsample``, or one that follows their
-        gradient. The second loses less accuracy at a small share.
+        Whether all rows have the same probability under ``subsample``, or one that follows their
+        gradient. The second loses less accuracy at a small fraction.
     max_features_per_tree : int, float, {{"sqrt", "log2"}}, default=1.0
-        How many columns, or what share of them, each tree draws.
+        How many columns, or what fraction of them, each tree draws.
     monotonic_cst : array-like or dict, default=None
         For each column, or by name or position: 1 if the prediction may only rise with it, -1 if it
         may only fall, and 0 if it is free. For two classes, that is the second's probability.
     interaction_cst : {{"pairwise", "no_interactions"}} or list of lists, default=None
         Groups of column names or positions. The columns on a path from a root all come from one
-        group. Those that are in none form one more.
+        group. The columns that are in no group form one more group.
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
         Text and categorical columns are always categorical. Names, positions or a mask add other
         columns to them.
@@ -61,29 +61,29 @@ def describe_booster(
     scoring : str or callable, default="loss"
         The validation score: minus the loss, or any scikit-learn scorer or its name.
     validation_fraction : float, default=0.1
-        The share of rows set aside when ``early_stopping=True`` and there is no ``X_val``.
+        The fraction of rows set aside when ``early_stopping=True`` and there is no ``X_val``.
     tol : float, default=0.0
         By how much a validation score must beat the best.
     warm_start : bool, default=False
         Whether ``fit`` adds rounds to the fitted model, up to ``n_estimators`` in all.
     n_jobs : int, default=-1
-        The most threads to use; -1 is all cores. The model does not depend on it.
+        The maximum number of threads; -1 uses all cores. The model does not depend on it.
     random_state : int or RandomState, default=None
-        Seeds the draws of rows, of columns and of the validation split.
+        The seed for the draws of rows, of columns and of the validation split.
     verbose : int, default=0
         If not 0, show a progress bar with the running loss.{_CLASS_WEIGHT * is_classifier}
 
     Attributes
     ----------{_CLASSES * is_classifier}
     n_estimators_ : int
-        The rounds that the model has.{own_attributes}
+        The number of rounds that the model has.{own_attributes}
     train_score_ : ndarray
         Minus the mean training loss, before the first round and after each that was run.
     validation_score_ : ndarray
-        The validation score at the same points. Empty if there were no validation rows.
+        The validation score at the same points. It is empty if there were no validation rows.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the gain of all splits."""
+        Each column's fraction of the gain of all splits."""

@@ -1,17 +1,9 @@
 """Gradient boosting with an exact search for splits."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from treelearn._data.parameters import Constraint
-from treelearn._data.training import TrainingData
-from treelearn._model.model import Model
-from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.boosting.loop import Plan
-from treelearn._train.hist.bins import bin_table
-from treelearn._train.hist.grower import HistGrower
-from treelearn._train.losses.losses import Loss
 from treelearn.ensemble._boosting import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
@@ -25,49 +17,32 @@ _PARAMETERS = """\
     learning_rate : float, default=0.1
         The factor on each leaf's step.
     max_features : int, float, {"sqrt", "log2"}, default=1.0
-        How many of its tree's columns, or what share of them, each node draws.
+        How many of its tree's columns, or what fraction of them, each node draws.
     n_iter_no_change : int, default=10
-        The rounds to wait for a better validation score.
+        The number of rounds to wait for a better validation score.
     max_depth : int, default=6
-        The most tests on any path. None sets no limit.
+        The maximum depth of a tree. None sets no limit.
     max_leaf_nodes : int, default=None
-        The most leaves in a tree. The splits of highest gain get them.
+        The maximum number of leaves in a tree. The splits of highest gain are made first.
     min_samples_leaf : int or float, default=1
-        The least size of a leaf, as a sum of sample weights or a share of their total. 1 never
+        The minimum size of a leaf, as a sum of sample weights or a fraction of their total. 1 never
         blocks a split.
     min_child_weight : float, default=1.0
-        The least sum of hessians in a leaf.
+        The minimum sum of hessians in a leaf.
     min_split_gain : float, default=0.0
         The cost of a leaf. After growth, splits that gain less are pruned from the bottom up. As
         in XGBoost, gain is twice the fall in total loss.
     l2_regularization : float, default=1.0
-        Is added to each leaf's sum of hessians."""
+        The amount that is added to each leaf's sum of hessians."""
 
 
 _ROUNDS = """\
     n_estimators : int, default=100
-        The most rounds. A round adds a tree, or one for each output or each of 3+ classes."""
+        The maximum number of rounds. A round adds one tree for each output of a regressor, one for
+        two classes, and otherwise one for each class."""
 
 
-class _ExactBooster(Booster):
-    _follows_xgboost = True
-
-    def _plan(
-        self,
-        data: TrainingData,
-        loss: Loss,
-        earlier: Model | None,
-        validates: bool,
-        thread_pool: ThreadPool,
-    ) -> Plan:
-        settings = self._read_settings(self, self.learning_rate, data, loss)
-        settings = replace(settings, min_kept_gain=self.min_split_gain)
-        table = bin_table(data, None, settings.min_category_size, thread_pool)
-        grower = HistGrower(table, data, settings, loss, thread_pool)
-        return Plan(growers=[grower], n_rounds=self.n_estimators)
-
-
-class GBDTClassifier(BoostingClassifier, _ExactBooster):
+class GBDTClassifier(BoostingClassifier):
     __doc__ = f"""Gradient-boosted trees for classification, which try every cut of a raw table.
 
 {describe_booster(_ROUNDS, _PARAMETERS, is_classifier=True)}
@@ -83,7 +58,7 @@ class GBDTClassifier(BoostingClassifier, _ExactBooster):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **_ExactBooster._constraints,
+        **Booster._constraints,
         **CLASSIFIER_CONSTRAINTS,
     }
 
@@ -121,7 +96,7 @@ class GBDTClassifier(BoostingClassifier, _ExactBooster):
         self._store_parameters(locals())
 
 
-class GBDTRegressor(BoostingRegressor, _ExactBooster):
+class GBDTRegressor(BoostingRegressor):
     __doc__ = f"""Gradient-boosted trees for regression, which try every cut of a raw table.
 
 {describe_booster(_ROUNDS, _PARAMETERS, is_classifier=False)}
@@ -136,7 +111,7 @@ class GBDTRegressor(BoostingRegressor, _ExactBooster):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **_ExactBooster._constraints,
+        **Booster._constraints,
         **REGRESSOR_CONSTRAINTS,
     }
 

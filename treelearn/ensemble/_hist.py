@@ -3,55 +3,77 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from treelearn._data.parameters import Constraint
+from treelearn._data.parameters import Constraint, Integer, OneOf
 from treelearn.ensemble._boosting import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
+    Booster,
     BoostingClassifier,
     BoostingRegressor,
 )
 from treelearn.ensemble._boosting_docs import describe_booster
-from treelearn.ensemble._hist_planning import HistBooster
+
+_MAY_BE_AUTO = (
+    "n_estimators",
+    "learning_rate",
+    "max_leaf_nodes",
+    "max_depth",
+    "min_samples_leaf",
+    "min_child_weight",
+    "l2_regularization",
+    "max_features",
+    "n_iter_no_change",
+)
+_CONSTRAINTS = {
+    **Booster._constraints,
+    **{name: Booster._constraints[name] | OneOf("auto") for name in _MAY_BE_AUTO},
+    "grow_policy": OneOf("auto", "leafwise", "depthwise", "oblivious"),
+    "max_bins": Integer(2, 65_535),
+    "categorical_method": OneOf("auto", "partition", "ordered"),
+}
 
 _ROUNDS = """\
     n_estimators : int or "auto", default="auto"
-        The most rounds. ``"auto"`` tunes them, and the other parameters that are ``"auto"``, by
-        validation inside the training rows. With a number, or under 100 rows, nothing is tuned, and
-        those take the plain values that are given below."""
+        The maximum number of rounds. ``"auto"`` tunes it, and the other parameters that are
+        ``"auto"``, by cross-validation inside the training rows. With a number, or with fewer than
+        100 rows, nothing is tuned, and those parameters take the untuned values given below."""
 
 _PARAMETERS = """\
     learning_rate : float or "auto", default="auto"
-        The factor on each leaf's step. Plain is 0.1.
+        The factor on each leaf's step. The untuned value is 0.1.
     grow_policy : {"auto", "leafwise", "depthwise", "oblivious"}, default="auto"
-        Split the leaves of highest gain first, or those nearest the root, or all leaves at a depth
-        by one test. Plain is the first. A tuned ``"auto"`` mixes the first and the last, and gives
-        three or more classes one tree with vector leaves in each round.
+        Whether to split the leaves of highest gain first, those nearest the root first, or all
+        leaves at one depth by the same test. The untuned value is ``"leafwise"``. A tuned
+        ``"auto"`` alternates leaf-wise and oblivious trees, and for three or more classes grows one
+        tree with vector leaves in each round.
     max_leaf_nodes : int, None or "auto", default="auto"
-        The most leaves in a tree. None sets no limit. Plain is 31.
+        The maximum number of leaves in a tree. None sets no limit. The untuned value is 31.
     max_depth : int, None or "auto", default="auto"
-        The most tests on any path. Plain is no limit, or 6 for oblivious trees.
+        The maximum depth of a tree. The untuned value is no limit, or 6 for oblivious trees.
     min_samples_leaf : int, float or "auto", default="auto"
-        The least size of a leaf, as a sum of sample weights or a share of their total. 1 never
-        blocks a split. Plain is 20, or a twentieth of a table of under 400 rows, and 1 for
-        oblivious trees.
+        The minimum size of a leaf, as a sum of sample weights or a fraction of their total. 1 never
+        blocks a split. The untuned value is 20, or a twentieth of a table of under 400 rows, and it
+        is 1 for oblivious trees.
     min_child_weight : float or "auto", default="auto"
-        The least sum of hessians in a leaf. ``"auto"`` is 0.001, or less for a Poisson or Tweedie
-        target of mean below 1.
+        The minimum sum of hessians in a leaf. ``"auto"`` is 0.001, or less for a Poisson or Tweedie
+        target whose mean is below 1.
     min_split_gain : float, default=0.0
         The gain that a split must exceed. As in XGBoost, gain is twice the fall in total loss.
     l2_regularization : float or "auto", default="auto"
-        Is added to each leaf's sum of hessians. Plain is 0.
+        The amount that is added to each leaf's sum of hessians. The untuned value is 0.
     max_features : int, float, {"sqrt", "log2", "auto"}, default="auto"
-        How many of its tree's columns, derived ones included, or what share of them, each node or
-        depth of an oblivious tree draws. Plain is all.
+        The number or fraction of its tree's columns, derived ones included, that each node draws.
+        An oblivious tree draws once for each depth. The untuned value is all of them.
     max_bins : int, default=255
-        The most bins, of about equal weight, in a numeric column. More than 255 are slower.
+        The maximum number of bins, of about equal weight, in a numeric column. Training is slower
+        with more than 255.
     categorical_method : {"auto", "partition", "ordered"}, default="auto"
         ``"partition"`` splits a column's categories in two by their mean gradient. ``"ordered"``
         replaces columns, and combinations of them, by mean targets and counts. ``"auto"`` chooses
         for each column.
     n_iter_no_change : int or "auto", default="auto"
-        The rounds to wait for a better validation score. Plain is 10, and tuned is 100."""
+        The number of rounds to wait for a better validation score. ``"auto"`` is 100 for a tuned
+        model, and otherwise 10."""
 
 _ATTRIBUTES = """
     settings_ : dict
@@ -59,7 +81,7 @@ _ATTRIBUTES = """
         in turn, ``"vector_leaves"``, and the columns and combinations that are ``"ordered"``."""
 
 
-class HistGBDTClassifier(BoostingClassifier, HistBooster):
+class HistGBDTClassifier(BoostingClassifier):
     __doc__ = f"""Gradient-boosted trees for classification, grown on histograms of a raw table.
 
 {describe_booster(_ROUNDS, _PARAMETERS, _ATTRIBUTES, is_classifier=True)}
@@ -75,7 +97,7 @@ class HistGBDTClassifier(BoostingClassifier, HistBooster):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **HistBooster._constraints,
+        **_CONSTRAINTS,
         **CLASSIFIER_CONSTRAINTS,
     }
 
@@ -116,7 +138,7 @@ class HistGBDTClassifier(BoostingClassifier, HistBooster):
         self._store_parameters(locals())
 
 
-class HistGBDTRegressor(BoostingRegressor, HistBooster):
+class HistGBDTRegressor(BoostingRegressor):
     __doc__ = f"""Gradient-boosted trees for regression, grown on histograms of a raw table.
 
 {describe_booster(_ROUNDS, _PARAMETERS, _ATTRIBUTES, is_classifier=False)}
@@ -131,7 +153,7 @@ class HistGBDTRegressor(BoostingRegressor, HistBooster):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **HistBooster._constraints,
+        **_CONSTRAINTS,
         **REGRESSOR_CONSTRAINTS,
     }
 

@@ -10,15 +10,17 @@ from tqdm.auto import tqdm
 
 from treelearn import _settings
 from treelearn._data.parameters import CLASS_WEIGHT, Constraint, Integer, OneOf, Real
-from treelearn._data.training import TrainingData
+from treelearn._data.training import Targets, TrainingData
 from treelearn._model.forest import Forest
-from treelearn._model.links import LOGISTIC, ONE_VS_REST
+from treelearn._model.links import IDENTITY, LOGISTIC, ONE_VS_REST, Link
 from treelearn._model.model import Model
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.hist.bins import bin_table
 from treelearn._train.hist.leaf_splitter import LeafSplitter
 from treelearn._train.hist.settings import SearchSettings
-from treelearn._train.losses.losses import Loss, ScoredRows
+from treelearn._train.losses.base import CompiledLoss, Floats, ScoredRows
+from treelearn._train.losses.derivatives import Kernel
+from treelearn._train.losses.regression import SquaredError
 from treelearn._train.rgf.grower import GreedyGrower, GreedySettings
 from treelearn._train.rgf.trees import OpenTree, Penalty
 from treelearn.ensemble._additive import AdditiveClassifier, AdditiveEnsemble, AdditiveRegressor
@@ -31,17 +33,18 @@ _PARAMETERS = """\
     l2_regularization : float, default=0.1
         The factor on the penalty, beside the *mean* loss. Try 1, 0.1 and 0.01 first.
     search_l2_regularization : float, default=None
-        The same while splits are sought. None takes ``l2_regularization``.
+        The factor on the penalty while splits are sought. None takes ``l2_regularization``.
     depth_penalty : float, default=1.0
-        The penalty grows by this factor with each level of a tree.
+        The penalty grows by this factor with each step down a tree.
     min_samples_leaf : int or float, default=10
-        The least size of a leaf, as a sum of sample weights or a share of their total.
+        The minimum size of a leaf, as a sum of sample weights or a fraction of their total.
     n_searched_trees : int, default=1
         How many of the newest trees may still be split.
     correction_interval : int, default=100
         All leaves are corrected whenever their number reaches a multiple of this, and at the end.
     n_sweeps : int, default=None
-        The passes over the leaves in a correction. None is 10 for squared error, and otherwise 5.
+        The number of passes over the leaves in a correction. None is 10 for squared error, and
+        otherwise 5.
     learning_rate : float, default=0.5
         The factor on the Newton steps of a correction.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
@@ -51,24 +54,41 @@ _PARAMETERS = """\
         Whether ``fit`` adds trees to the fitted model, up to ``max_total_leaves`` in all. The
         earlier trees keep their tests, and their values are corrected with the new ones.
     n_jobs : int, default=-1
-        The most threads to use; -1 is all cores. The model does not depend on it.
+        The maximum number of threads; -1 uses all cores. The model does not depend on it.
     verbose : int, default=0
         If not 0, show a progress bar with the running loss."""
 
 _ATTRIBUTES = """\
     n_estimators_, n_leaves_ : int
-        The trees and the leaves that the model has in all.
+        The numbers of trees and of leaves that the model has in all.
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
         Their names, if ``X`` had any.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the gain of all splits."""
+        Each column's fraction of the gain of all splits."""
 
-_KERNELS = {"log_loss": "logistic", "exponential": "exponential", "squared_error": "squared_error"}
+_KERNELS = {
+    "log_loss": Kernel.LOGISTIC,
+    "exponential": Kernel.EXPONENTIAL,
+    "squared_error": Kernel.SQUARED_ERROR,
+}
+
+
+class _SingleScoreLoss(CompiledLoss):
+    """The loss of one output, whose targets were rescaled so that its score starts at 0."""
+
+    def __init__(self, y: Targets, kernel: Kernel) -> None:
+        self.kernel = kernel
+        super().__init__(y)
+
+    def initial_scores(self, y: Targets) -> Floats:
+        return np.zeros(1)
 
 
 class _GreedyForest(AdditiveEnsemble):
+    """The base of both RGF estimators. The algorithm is in `treelearn._train.rgf`."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **AdditiveEnsemble._constraints,
         "max_total_leaves": Integer(1, 2**31 - 1),
@@ -117,38 +137,42 @@ class _GreedyForest(AdditiveEnsemble):
                 data = self._read_like(X, y, sample_weight, earlier.schema)
             else:
                 data = self._read_training_data(X, y, sample_weight)
-            loss = self._make_loss(data)
-            loss = replace(loss, base=earlier.base) if earlier else loss
-            forest = Forest.concatenate(self._grow(data, loss, earlier))
-            self._model = Model(data.schema, forest, loss.base, loss.link)
+            base, unit, link = self._choose_scale(data)
+            base = earlier.base if earlier else base
+            forest = Forest.concatenate(self._grow(data, base, unit, earlier))
+            self._model = Model(data.schema, forest, base, link)
             self._n_wanted = self.max_total_leaves
             self.n_estimators_, self.n_leaves_ = forest.n_trees, int(forest.is_leaf.sum())
         return self
 
-    def _make_loss(self, data: TrainingData) -> Loss:
+    def _choose_scale(self, data: TrainingData) -> tuple[Floats, float, Link]:
+        """Return each output's initial score, the unit in which scores grow, and the link."""
         raise NotImplementedError
 
-    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
+    def _code_targets(self, data: TrainingData, base: Floats, unit: float, output: int) -> Any:
+        """Return the targets of one output, as its kernel takes them."""
         raise NotImplementedError
 
-    def _grow(self, data: TrainingData, loss: Loss, earlier: Model | None) -> Iterator[Forest]:
-        """Each output is learned alone, from 0 and in multiples of its unit."""
-        settings, unit = self._read_settings(data), loss.gradient_units[0]
+    def _grow(
+        self, data: TrainingData, base: Floats, unit: float, earlier: Model | None
+    ) -> Iterator[Forest]:
+        """Yield the trees. Each output is learned alone, from 0 and in multiples of `unit`."""
+        settings = self._read_settings(data)
         size = _settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1)
         search = SearchSettings(
             max_features=data.schema.n_columns, max_leaves=1, min_leaf_size=size
         )
-        alone = Loss(loss.kernel, loss.link, np.zeros(1), np.ones(1), np.ones(1))
-        n_leaves, label = self.max_total_leaves * len(loss.base), type(self).__name__
+        loss = _SingleScoreLoss(data.y, _KERNELS[self.loss])
+        n_leaves, label = self.max_total_leaves * len(base), type(self).__name__
         with (
             thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool,
             tqdm(desc=label, total=n_leaves, unit="leaf", disable=not self.verbose) as progress,
         ):
             table = bin_table(data, None, search.min_category_size, thread_pool)
             splitter = LeafSplitter(table, data, search, thread_pool)
-            for output in range(len(loss.base)):
-                coded = replace(data, targets=self._code_targets(data, loss, output))
-                rows = ScoredRows(coded, alone, np.zeros((data.table.n_rows, 1)), thread_pool)
+            for output in range(len(base)):
+                coded = replace(data, targets=self._code_targets(data, base, unit, output))
+                rows = ScoredRows.from_base(coded, loss, thread_pool)
                 trees = list(_reopen(earlier, output, data, settings.penalty, unit))
                 for tree in GreedyGrower(splitter, rows, settings, output).grow(trees, progress):
                     yield _rescale(tree, unit)
@@ -172,6 +196,7 @@ class _GreedyForest(AdditiveEnsemble):
 def _reopen(
     model: Model | None, output: int, data: TrainingData, penalty: Penalty, unit: float
 ) -> Iterator[OpenTree]:
+    """Yield a fitted model's trees for one output, so that their values can be corrected."""
     if model is None:
         return
     for tree in model.forest.split(1):
@@ -246,14 +271,12 @@ class RGFClassifier(AdditiveClassifier, _GreedyForest):
     ) -> None:
         self._store_parameters(locals())
 
-    def _make_loss(self, data: TrainingData) -> Loss:
-        is_binary = len(self.classes_) == 2
-        ones = np.ones(1 if is_binary else len(self.classes_))
-        link = LOGISTIC if is_binary else ONE_VS_REST
-        return Loss(_KERNELS[self.loss], link, 0 * ones, ones, ones)
+    def _choose_scale(self, data: TrainingData) -> tuple[Floats, float, Link]:
+        link = LOGISTIC if len(self.classes_) == 2 else ONE_VS_REST
+        return np.zeros(link.count_scores(len(self.classes_))), 1.0, link
 
-    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
-        is_chosen = data.targets == (1 if loss.link is LOGISTIC else output)
+    def _code_targets(self, data: TrainingData, base: Floats, unit: float, output: int) -> Any:
+        is_chosen = data.targets == (1 if len(self.classes_) == 2 else output)
         return 2.0 * is_chosen - 1 if self.loss == "squared_error" else is_chosen.astype(np.int32)
 
 
@@ -310,8 +333,10 @@ class RGFRegressor(AdditiveRegressor, _GreedyForest):
     ) -> None:
         self._store_parameters(locals())
 
-    def _make_loss(self, data: TrainingData) -> Loss:
-        return Loss.squared_error(data)
+    def _choose_scale(self, data: TrainingData) -> tuple[Floats, float, Link]:
+        loss = SquaredError(data.y)
+        return loss.base, loss.gradient_units[0], IDENTITY
 
-    def _code_targets(self, data: TrainingData, loss: Loss, output: int) -> Any:
-        return (data.targets / 2 - loss.base / 2) / loss.gradient_units * 2
+    def _code_targets(self, data: TrainingData, base: Floats, unit: float, output: int) -> Any:
+        # Halving first keeps the difference of two huge values from overflowing.
+        return (data.targets / 2 - base / 2) / unit * 2

@@ -11,10 +11,13 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from treelearn._data.parameters import Constraint
 from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
-from treelearn._train.boosting.loop import Scorer, count_rounds
+from treelearn._train.boosting.planning import count_rounds
+from treelearn._train.boosting.training import Scorer
 
 
 class ScorerName(Constraint):
+    """The name of any scorer that scikit-learn knows."""
+
     def accepts(self, value: Any) -> bool:
         return isinstance(value, str) and value in get_scorer_names()
 
@@ -23,21 +26,25 @@ class ScorerName(Constraint):
 
 
 def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
-    """`X` holds the validation rows as the user gave them, for a scorer that looks at them."""
+    """Return a function that applies the booster's ``scoring`` to its validation rows.
+
+    The scorer gets a shallow copy of the booster that already knows its raw scores on `X`, which
+    holds those rows as the user gave them.
+    """
     scorer = get_scorer(booster.scoring)
     y = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
     y = y if rows.labels is None else rows.labels.decode(rows.targets)
     weights = {} if rows.sizes is None else {"sample_weight": rows.sizes}
-    stand_in = object.__new__(type(booster))
-    vars(stand_in).update(vars(booster))
+    snapshot = object.__new__(type(booster))
+    vars(snapshot).update(vars(booster))
 
-    def score(model: Model, sums: NDArray[np.float64]) -> float:
-        stand_in._model, stand_in._known_sums = model, (X, sums)
-        stand_in.n_estimators_ = count_rounds(model)
+    def score(model: Model, scores: NDArray[np.float64]) -> float:
+        snapshot._model, snapshot._cached_scores = model, (X, scores)
+        snapshot.n_estimators_ = count_rounds(model)
         try:
             # A scorer takes weights under metadata routing only if it has asked for them.
             with config_context(enable_metadata_routing=False):
-                return float(scorer(stand_in, X, y, **weights))
+                return float(scorer(snapshot, X, y, **weights))
         except TypeError as error:
             if not weights or "sample_weight" not in str(error):
                 raise
@@ -48,6 +55,6 @@ def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
             ) from error
         warnings.warn("The scorer takes no sample_weight, so it is given none.", stacklevel=2)
         weights.clear()
-        return score(model, sums)
+        return score(model, scores)
 
     return score

@@ -315,13 +315,13 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         """Return the function that encodes the training rows from their codes, under `scheme`."""
         n_rows = len(statistics.weights)
         if self.scheme == "ordered":
-            orders = statistics.shuffle(self.n_permutations, self._draw_seed())
-            return partial(statistics.in_orders, orders=orders)
+            orders = statistics.draw_orders(self.n_permutations, self._draw_seed())
+            return partial(statistics.ordered_means, orders=orders)
         if self.scheme == "sequential":
-            return partial(statistics.in_orders, orders=[Order(statistics, np.arange(n_rows))])
+            return partial(statistics.ordered_means, orders=[Order(statistics, np.arange(n_rows))])
         if self.scheme == "kfold":
-            return partial(statistics.in_folds, folds=self._make_folds(X, y, n_rows))
-        return partial(statistics.in_folds, folds=[(np.arange(n_rows),) * 2])
+            return partial(statistics.out_of_fold_means, folds=self._make_folds(X, y, n_rows))
+        return partial(statistics.out_of_fold_means, folds=[(np.arange(n_rows),) * 2])
 
     def _make_folds(self, X: Any, y: Any, n_rows: int) -> list[tuple[Rows, Rows]]:
         if isinstance(self.cv, int | np.integer):

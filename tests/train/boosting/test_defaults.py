@@ -10,6 +10,8 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import log_loss
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
+from treelearn._runtime import threads
+from treelearn._runtime.thread_pool import ThreadPool
 
 
 def make_orders(n_rows=3000, seed=0):
@@ -51,9 +53,18 @@ def test_derived_columns_are_part_of_the_model(tuned):
     assert_array_equal(tuned.decision_function(X.replace("new", None)), sums)
 
 
-def test_threads_change_nothing(tuned):
-    X, y = make_orders()
-    other = HistGBDTClassifier(random_state=0, n_jobs=2).fit(X, y)
+def test_threads_change_nothing(tuned, monkeypatch):
+    sizes = []
+
+    def record_size(size):
+        sizes.append(size)
+        return ThreadPool(size)
+
+    monkeypatch.setattr(threads, "_CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(threads, "ThreadPool", record_size)
+    other = HistGBDTClassifier(random_state=0, n_jobs=2).fit(*make_orders())
+    assert sizes[0] == 2
+    X = make_orders()[0]
     assert_array_equal(other.decision_function(X), tuned.decision_function(X))
 
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
-from treelearn.ensemble import _boosting
+from treelearn._train.boosting import growers
 
 
 def make_table(n_rows):
@@ -58,8 +58,8 @@ def test_layout_and_histogram_memory_change_no_bit(options, monkeypatch):
     )
     dense = make().fit(X, y)
     assert_identical(make().fit(csr_array(X), y), dense)
-    tight = functools.partial(_boosting.HistSettings, max_histogram_bytes=1)
-    monkeypatch.setattr(_boosting, "HistSettings", tight)
+    tight = functools.partial(growers.HistSettings, max_histogram_bytes=1)
+    monkeypatch.setattr(growers, "HistSettings", tight)
     assert_identical(make().fit(X, y), dense)
     # The raw scores kept during training are those that the trees predict.
     plain = make(categorical_method="partition").fit(X, y)

@@ -12,8 +12,8 @@ from scipy import sparse
 from treelearn import GBDTRegressor, HistGBDTRegressor
 from treelearn._data.training import read_training_data
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.boosting import growers
 from treelearn._train.hist import bins, bundles
-from treelearn.ensemble import _boosting
 
 
 def assert_same_trees(first, second):
@@ -73,6 +73,6 @@ def test_threads_and_a_small_pool_change_nothing_on_many_panels(cls, monkeypatch
     expected = make(n_jobs=1).fit(X, X.sum(axis=1))
     for n_jobs in (2, 6):
         assert_same_trees(make(n_jobs=n_jobs).fit(X, X.sum(axis=1)), expected)
-    tight = functools.partial(_boosting.HistSettings, max_histogram_bytes=6_000_000)
-    monkeypatch.setattr(_boosting, "HistSettings", tight)
+    tight = functools.partial(growers.HistSettings, max_histogram_bytes=6_000_000)
+    monkeypatch.setattr(growers, "HistSettings", tight)
     assert_same_trees(make().fit(X, X.sum(axis=1)), expected)

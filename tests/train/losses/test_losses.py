@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from treelearn import GBDTRegressor, HistGBDTClassifier, HistGBDTRegressor
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.losses.derivatives import differentiate
+from treelearn._train.losses.derivatives import Kernel, differentiate
 from treelearn._train.quantiles import weighted_quantile
 
 each_booster = pytest.mark.parametrize("cls", [HistGBDTRegressor, GBDTRegressor])
@@ -43,7 +43,7 @@ def test_derivatives_against_finite_differences(kernel, parameter, formula, fact
         y = 2.0 * y + 1
     gradients, hessians = np.empty((2, *scores.shape), np.float32)
     total = differentiate(
-        kernel, parameter, scores, y, weights, 1, gradients, hessians, ThreadPool(1)
+        Kernel[kernel.upper()], parameter, scores, y, weights, 1, gradients, hessians, ThreadPool(1)
     )
     assert total == pytest.approx(weights @ formula(scores, y), rel=1e-9)
     for output, step in enumerate(1e-2 * np.eye(n_outputs)[:, :, None]):

@@ -1,90 +1,77 @@
 """The trees that HistGBDT grows where its parameters leave the choice to it."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 from treelearn._data.training import TrainingData
-from treelearn._train.losses.losses import Loss
+from treelearn._train.boosting.config import TreeParams
+from treelearn._train.losses.base import Loss
 
 
-@dataclass(frozen=True, slots=True)
-class TreeParams:
-    """The values of the parameters of the same names."""
-
-    grow_policy: str
-    max_depth: int | None
-    max_leaf_nodes: int | None
-    min_samples_leaf: float
-    l2_regularization: float
-    max_features: Any
-    min_child_weight: float = 1e-3
+def _oblivious(depth: int, l2: float, max_features: float) -> TreeParams:
+    return TreeParams("oblivious", depth, None, 1, l2, max_features)
 
 
-def _oblivious(depth: int, l2: float, share: float) -> TreeParams:
-    return TreeParams("oblivious", depth, None, 1, l2, share)
+def _leafwise(n_leaves: int, leaf_size: int, l2: float, max_features: float) -> TreeParams:
+    return TreeParams("leafwise", None, n_leaves, leaf_size, l2, max_features)
 
 
-def _leafwise(n_leaves: int, size: int, l2: float, share: float) -> TreeParams:
-    return TreeParams("leafwise", None, n_leaves, size, l2, share)
-
-
-#: Rounds take the shapes of one of these in turn.
-MIXES = {
+#: Tuning chooses one preset, and the rounds take its trees in turn. The keys are stored in models.
+PRESETS = {
     "smooth": (_oblivious(6, 1, 0.4),),
     "usual": (_oblivious(6, 1, 0.4), _oblivious(6, 1, 0.4), _leafwise(16, 5, 3, 0.3)),
     "deep": (_oblivious(8, 1, 0.4), _leafwise(127, 5, 1, 0.3)),
 }
-PILOT = _leafwise(16, 20, 1, 1.0)
+PILOT_TREE = _leafwise(16, 20, 1, 1.0)
 _PLAIN_LEAVES, _PLAIN_DEPTH, _MAX_OBLIVIOUS_DEPTH = 31, 6, 16
-# A plain leaf has this size, unless that leaves room for too few.
-_USUAL_LEAF_SIZE, _FEWEST_LEAVES = 20, 20
+# A leaf of a plain tree has this many rows, unless the table would then have too few leaves.
+_PLAIN_LEAF_SIZE, _FEWEST_LEAVES = 20, 20
 # An oblivious tree reads every column at every leaf, which is too slow in a wider table.
 _MAX_OBLIVIOUS_COLUMNS = 1000
-# A mix grows as deep as it is allowed, up to this.
-_MAX_MIXED_DEPTH = 10
-# A tuned leaf has room for so many rows beyond its quantile.
+# The trees of a preset grow as deep as the user allows, up to this depth.
+_MAX_PRESET_DEPTH = 10
+# Under a quantile loss, a tuned leaf is large enough to have this many rows beyond its quantile.
 _TAIL_ROWS = 2
 
 
-def choose_shapes(
-    mix: str | None, parameters: Mapping[str, Any], data: TrainingData, loss: Loss
+def choose_trees(
+    preset: str | None, given: TreeParams, data: TrainingData, loss: Loss
 ) -> list[TreeParams]:
-    """Those of a mix, or else the plain one, with every parameter that is not "auto" obeyed."""
-    size = max(min(_USUAL_LEAF_SIZE, int(data.total_size / _FEWEST_LEAVES)), 1)
-    policy = parameters["grow_policy"]
-    if mix is None:
-        shapes = [_leafwise(_PLAIN_LEAVES, size, 0, 1.0)]
-        shapes = [_oblivious(_PLAIN_DEPTH, 0, 1.0)] if policy == "oblivious" else shapes
+    """Return a preset's trees, or the plain tree, with each given parameter that is not "auto"."""
+    size, policy = data.total_size / _FEWEST_LEAVES, given.grow_policy
+    if preset is None:
+        trees = [_leafwise(_PLAIN_LEAVES, max(min(_PLAIN_LEAF_SIZE, int(size)), 1), 0, 1.0)]
+        trees = [_oblivious(_PLAIN_DEPTH, 0, 1.0)] if policy == "oblivious" else trees
     elif policy == "auto" and data.schema.n_columns <= _MAX_OBLIVIOUS_COLUMNS:
-        shapes = list(MIXES[mix])
+        trees = list(PRESETS[preset])
     else:
-        shapes = [MIXES[mix][0 if policy == "oblivious" else -1]]
-    if mix and (quantile := loss.leaf_quantile) and quantile != 0.5:
-        size = int(min(_TAIL_ROWS / min(quantile, 1 - quantile), data.total_size / _FEWEST_LEAVES))
-        shapes = [replace(s, min_samples_leaf=max(s.min_samples_leaf, size)) for s in shapes]
-    if mix and isinstance(depth := parameters["max_depth"], Integral):
-        most = 2 ** min(int(depth), _MAX_MIXED_DEPTH)
-        shapes = [replace(s, max_leaf_nodes=s.max_leaf_nodes and most) for s in shapes]
-    return [_obey(shape, parameters, loss.hessian_unit) for shape in shapes]
+        trees = [PRESETS[preset][0 if policy == "oblivious" else -1]]
+    quantiles = filter(None, map(loss.leaf_quantile, range(loss.n_scores)))
+    if preset and (tail := min((min(each, 1 - each) for each in quantiles), default=0.5)) < 0.5:
+        least = int(min(_TAIL_ROWS / tail, size))
+        trees = [replace(t, min_samples_leaf=max(t.min_samples_leaf, least)) for t in trees]
+    if preset and isinstance(given.max_depth, Integral):
+        n_leaves = 2 ** min(int(given.max_depth), _MAX_PRESET_DEPTH)
+        trees = [replace(t, max_leaf_nodes=t.max_leaf_nodes and n_leaves) for t in trees]
+    return [_override(tree, given, loss.hessian_unit) for tree in trees]
 
 
-def _obey(shape: TreeParams, parameters: Mapping[str, Any], hessian_unit: float) -> TreeParams:
-    given = {name: parameters[name] for name in asdict(shape) if parameters[name] != "auto"}
-    shape = replace(
-        shape,
-        l2_regularization=shape.l2_regularization * hessian_unit,
-        min_child_weight=shape.min_child_weight * hessian_unit,
+def _override(tree: TreeParams, given: TreeParams, hessian_unit: float) -> TreeParams:
+    """Scale a tree's penalties to the loss, and then override it with the user's parameters."""
+    fixed = {name: value for name, value in given.to_dict().items() if value != "auto"}
+    tree = replace(
+        tree,
+        l2_regularization=tree.l2_regularization * hessian_unit,
+        min_child_weight=tree.min_child_weight * hessian_unit,
     )
-    own_depth, shape = shape.max_depth, replace(shape, **given)
-    if shape.grow_policy != "oblivious":
-        return shape
-    # Its leaves double with each level, so it takes the least depth that any limit allows.
-    limits = [given.get("max_depth"), shape.max_leaf_nodes and int(math.log2(shape.max_leaf_nodes))]
-    if "grow_policy" not in given:
-        limits.append(_MAX_MIXED_DEPTH if any(limits) else own_depth)
-    elif not (any(limits) or "max_depth" in given):
-        limits.append(own_depth)
-    return replace(shape, max_depth=min(filter(None, limits), default=_MAX_OBLIVIOUS_DEPTH))
+    preset_depth, tree = tree.max_depth, replace(tree, **fixed)
+    if tree.grow_policy != "oblivious":
+        return tree
+    # An oblivious tree doubles its leaves at each depth, so the strictest limit sets its depth.
+    limits = [fixed.get("max_depth"), tree.max_leaf_nodes and int(math.log2(tree.max_leaf_nodes))]
+    if "grow_policy" not in fixed:
+        limits.append(_MAX_PRESET_DEPTH if any(limits) else preset_depth)
+    elif not (any(limits) or "max_depth" in fixed):
+        limits.append(preset_depth)
+    return replace(tree, max_depth=min(filter(None, limits), default=_MAX_OBLIVIOUS_DEPTH))

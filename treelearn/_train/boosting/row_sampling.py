@@ -1,59 +1,89 @@
-"""Draw the rows that shape a round's trees."""
+"""Draw the rows from which a round's trees are grown."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 
-# The threshold only sets how many rows are drawn, so some rows are enough to find it.
-_N_PROBES = 8192
-# A leaf's step, as a share of a row's own. Anything from 0.1 to 1 measures alike.
-_STEP = 0.5
-# As a share of the mean chance, so that no row is ever scaled up without limit.
-_LEAST_CHANCE = 0.01
+# The threshold only sets how many rows are drawn, so this many rows are enough to estimate it.
+_N_THRESHOLD_ROWS = 8192
+# A leaf's step is taken to be this fraction of a single row's. Values from 0.1 to 1 measure alike.
+_STEP_FRACTION = 0.5
+# Each row has at least this fraction of the mean probability, so none is scaled up without limit.
+_LEAST_PROBABILITY = 0.01
+
+
+class Sampler(Protocol):
+    def leave_out(self, rows: ScoredRows, seed: int) -> NDArray[np.uint8] | None:
+        """Return a 1 for each row that is not drawn, or None if all rows are drawn."""
 
 
 @dataclass(frozen=True, slots=True)
 class RowSampler:
-    share: float
+    """Draws a fraction of the rows, with equal probabilities or with ones that follow gradients.
+
+    In the second case, the derivatives are divided by the probabilities, to keep sums unbiased.
+    """
+
+    fraction: float
     by_gradient: bool
 
     def leave_out(self, rows: ScoredRows, seed: int) -> NDArray[np.uint8] | None:
-        """Mark the rows that are not drawn. By gradient, the others' derivatives are scaled up."""
-        if self.share >= 1:
+        if self.fraction >= 1:
             return None
         draws = np.random.default_rng(seed).random(rows.scores.shape[1], np.float32)
         if not self.by_gradient:
-            return np.greater_equal(draws, self.share).view(np.uint8)
-        chances = _find_chances(rows, self.share)
-        rows.gradients /= chances
-        rows.hessians /= chances
-        return (draws >= chances).view(np.uint8)
+            return np.greater_equal(draws, self.fraction).view(np.uint8)
+        probabilities = _find_probabilities(rows, self.fraction)
+        rows.gradients /= probabilities
+        rows.hessians /= probabilities
+        return (draws >= probabilities).view(np.uint8)
 
 
-def _find_chances(rows: ScoredRows, share: float) -> NDArray[np.float32]:
-    """Minimal-variance sampling (Ibragimov and Gusev, 2019).
+ALL_ROWS = RowSampler(1, by_gradient=False)
 
-    A row's chance follows sqrt(g**2 + (s h)**2), where s is the size of a typical step, up to 1.
+
+@dataclass(frozen=True, slots=True)
+class FoldSampler:
+    """Draws as another sampler does, but never a row that cross-validation holds out."""
+
+    sampler: Sampler
+    is_held: NDArray[np.uint8]
+
+    def leave_out(self, rows: ScoredRows, seed: int) -> NDArray[np.uint8]:
+        is_left_out = self.sampler.leave_out(rows, seed)
+        if rows.loss.leaf_quantile(0) is not None:
+            # A leaf's quantile is taken over all its rows with a hessian, drawn or not.
+            rows.hessians *= 1 - self.is_held
+        return self.is_held if is_left_out is None else self.is_held | is_left_out
+
+
+def _find_probabilities(rows: ScoredRows, fraction: float) -> NDArray[np.float32]:
+    """Return each row's probability under minimal variance sampling (Ibragimov and Gusev, 2019).
+
+    A row's importance is sqrt(g**2 + (s h)**2), where s is the size of a typical step. Its
+    probability is its importance over a threshold, or 1 if that is less.
     """
     n_rows, weights = rows.scores.shape[1], rows.data.weights
-    probes = np.linspace(0, n_rows - 1, min(n_rows, _N_PROBES)).astype(np.intp)
-    needs = np.zeros(n_rows, np.float32)
+    sample = np.linspace(0, n_rows - 1, min(n_rows, _N_THRESHOLD_ROWS)).astype(np.intp)
+    importances = np.zeros(n_rows, np.float32)
     for gradients, hessians in zip(rows.gradients, rows.hessians, strict=True):
         slope, curvature = (
-            np.abs(each[probes]).mean(dtype=float) + 1e-30 for each in (gradients, hessians)
+            np.abs(each[sample]).mean(dtype=float) + 1e-30 for each in (gradients, hessians)
         )
-        needs += np.square(gradients)
-        needs += np.square(hessians * np.float32(_STEP * slope / curvature))
-    np.sqrt(needs, out=needs)
+        importances += np.square(gradients)
+        importances += np.square(hessians * np.float32(_STEP_FRACTION * slope / curvature))
+    np.sqrt(importances, out=importances)
     if weights is not None:
-        needs *= weights / weights.max()
-    # With the k neediest rows certain, the others share the draws that are left.
-    ordered = np.sort(needs[probes]).astype(float)
-    n_left = share * len(ordered) - np.arange(len(ordered))[::-1]
+        importances *= weights / weights.max()
+    # If the k most important rows are always drawn, the others divide the remaining draws.
+    ordered = np.sort(importances[sample]).astype(float)
+    n_left = fraction * len(ordered) - np.arange(len(ordered))[::-1]
     threshold = (ordered.cumsum()[n_left > 0] / n_left[n_left > 0]).min()
     if not threshold > 1e-30:
-        return np.where(needs > 0, np.float32(1), np.float32(share))
-    return np.clip(needs / np.float32(threshold), _LEAST_CHANCE * share, 1, out=needs)
+        return np.where(importances > 0, np.float32(1), np.float32(fraction))
+    least = _LEAST_PROBABILITY * fraction
+    return np.clip(importances / np.float32(threshold), least, 1, out=importances)

@@ -1,7 +1,8 @@
-"""One tree for all outputs, whose leaves are vectors.
+"""Grow one tree for all outputs, with a vector of values in each leaf.
 
-Its shape is grown on a random signed sum of the outputs' derivatives (as in SketchBoost, Iosipoi
-and Vakhrushev, 2022), so a round costs one tree's histograms however many outputs there are.
+The tree's splits are chosen on a random signed sum of the outputs' derivatives, as in SketchBoost
+(Iosipoi and Vakhrushev, 2022). A round therefore costs the histograms of one tree, however many
+outputs there are.
 """
 
 from dataclasses import replace
@@ -13,12 +14,14 @@ from treelearn._model.forest import Forest
 from treelearn._train.boosting.vectors import fit_vectors, project
 from treelearn._train.hist.grower import HistGrower
 from treelearn._train.hist.settings import HistSettings
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 
 
 class VectorGrower:
-    def __init__(self, shaper: HistGrower, settings: HistSettings, n_rows: int) -> None:
-        self.shaper, self.settings = shaper, settings
+    """Has a histogram grower choose the splits, and then fits every output's leaf values."""
+
+    def __init__(self, grower: HistGrower, settings: HistSettings, n_rows: int) -> None:
+        self.grower, self.settings = grower, settings
         self.gradients, self.hessians = np.empty((2, 1, n_rows), np.float32)
         self.leaf_of = np.empty(n_rows, np.uint32)
 
@@ -26,11 +29,11 @@ class VectorGrower:
         n_outputs = len(rows.scores)
         rng = np.random.default_rng([seed, 1])
         signs = rng.integers(0, 2, n_outputs).astype(np.float32) * 2 - 1
-        # The gradients of a softmax add up to 0, so equal signs would show nothing.
+        # The gradients of a softmax add up to 0, so equal signs would cancel them.
         signs[rng.choice(n_outputs, 2, replace=False)] = -1, 1
         project(rows.gradients, signs, self.gradients)
         project(rows.hessians, np.abs(signs), self.hessians)
-        tree = self.shaper.shape(self.gradients, self.hessians, is_left_out, seed, self.leaf_of)
+        tree = self.grower.shape(self.gradients, self.hessians, is_left_out, seed, self.leaf_of)
         return replace(
             tree, value=fit_vectors(tree, self.leaf_of, rows, self.settings, rows.thread_pool)
         )

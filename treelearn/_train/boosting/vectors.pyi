@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from treelearn._model.forest import Forest
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.settings import HistSettings
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 
 def project(
     values: NDArray[np.float32], factors: NDArray[np.float32], sums: NDArray[np.float32]

@@ -1,4 +1,8 @@
-"""The loops over rows for trees whose leaves have a value for every output."""
+"""The loops over rows for trees whose leaves have a value for every output.
+
+Scores and derivatives have the shape (n_outputs, n_rows). Each output is a task of its own: it sums
+its derivatives by leaf, adds those sums up the tree, and takes a Newton step at every node.
+"""
 
 from libc.math cimport copysign, fabs
 from libc.stdint cimport uint32_t
@@ -13,13 +17,14 @@ import numpy as np
 cdef extern from "treelearn/_train/numerics.h" nogil:
     void tl_add_scaled(float* sums, const float* values, float factor, Py_ssize_t n)
 
-# A pair in each lane, for the rows that are drawn and then for the others.
+# A node has several partial sums of gradient and hessian, first for the rows that were drawn and
+# then for the others.
 cdef enum:
     NODE_SUMS = 4 * N_LANES
 
 
 def project(const float[:, ::1] values, const float[::1] factors, float[:, ::1] sums):
-    """Sum the outputs times their factors, in one order on every machine."""
+    """Set `sums` to the sum of the outputs times their factors, in a fixed order of addition."""
     cdef Py_ssize_t output
     sums[:] = 0
     with nogil:
@@ -66,7 +71,7 @@ cdef void fit_output(void* context, Py_ssize_t output, int thread) noexcept nogi
 
 
 def fit_vectors(tree, leaf_of, rows, settings, ThreadPool thread_pool):
-    """Take a Newton step in each output at each node. Adds them to the scores, and returns them."""
+    """Return the Newton step of each node and output, after adding the leaves' to the scores."""
     cdef Arena arena = Arena()
     cdef Py_ssize_t n_outputs = len(rows.scores), n_nodes = len(tree.first_child)
     values = np.empty((n_outputs, 2 * n_nodes))

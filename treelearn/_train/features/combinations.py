@@ -1,7 +1,7 @@
-"""Choose the combinations of columns whose categories know what a first model does not.
+"""Choose the combinations of columns whose categories explain a pilot model's residuals.
 
-A combination is judged by how far the residuals of different rows of one category agree. By chance
-alone that is 0 on average, however many categories there are.
+A combination's gain measures how far the residuals of different rows of one category agree. By
+chance alone that is 0 on average, however many categories there are.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -19,24 +19,24 @@ from treelearn._model.features.lookups import (
     PartReader,
     count_combinations,
 )
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 
-Group = tuple[Part, ...]
+Combination = tuple[Part, ...]
 
 # A numeric column of more values than this is cut into ranges.
 _MAX_VALUES, _N_RANGES = 32, 8
-# The best pairs are extended by a third column.
+# This many of the best pairs are extended by a third column, and this many results are kept.
 _N_EXTENDED, _MAX_CHOSEN = 6, 16
-# How many standard errors above chance a gain must be.
-_LEAST_SCORE = 3.0
-# In rows of average hessian.
+# A gain must be this many standard errors above 0.
+_LEAST_Z_SCORE = 3.0
+# Each category is shrunk toward 0 as if it had this many more rows of average hessian.
 _DAMPING = 4
-# The share of what a chosen combination explains that is taken from the residuals.
+# This fraction of what a chosen combination explains is subtracted from the residuals.
 _SHRINKAGE = 0.5
 
 
 def list_parts(data: TrainingData, columns: Collection[int]) -> list[Part]:
-    """A numeric column takes part by its values, or by ranges of them."""
+    """Return a coding of each column: by its categories, its few values, or ranges of values."""
     parts = []
     for column in columns:
         if (n_categories := int(data.schema.n_categories[column])) >= 0:
@@ -51,39 +51,41 @@ def list_parts(data: TrainingData, columns: Collection[int]) -> list[Part]:
     return parts
 
 
-def choose_combinations(rows: ScoredRows, parts: Sequence[Part]) -> list[Group]:
-    """Greedily, each on what those before it leave unexplained."""
-    judge = _Judge(rows)
-    gains: dict[Group, float] = {
-        pair: judge.rate(pair)
+def choose_combinations(rows: ScoredRows, parts: Sequence[Part]) -> list[Combination]:
+    """Choose pairs and triples greedily, each by what the earlier ones leave unexplained."""
+    scorer = CombinationScorer(rows)
+    gains: dict[Combination, float] = {
+        pair: scorer.score(pair)
         for pair in combinations(parts, 2)
         if pair[0].edges is None or pair[1].edges is None
     }
     best = sorted(filter(gains.get, gains), key=gains.__getitem__, reverse=True)[:_N_EXTENDED]
     triples = dict.fromkeys(each for pair in best for each in _extend(pair, parts))
-    gains |= {group: judge.rate(group) for group in triples}
-    chosen: list[Group] = []
+    gains |= {combination: scorer.score(combination) for combination in triples}
+    chosen: list[Combination] = []
     while gains and len(chosen) < _MAX_CHOSEN:
-        # A gain seldom rises when others are chosen, so only the leader is rated again.
-        group = max(gains, key=gains.__getitem__)
-        if not gains.pop(group):
+        # A gain seldom rises when others are chosen, so only the leader is scored again.
+        combination = max(gains, key=gains.__getitem__)
+        if not gains.pop(combination):
             break
-        gain = judge.rate(group)
+        gain = scorer.score(combination)
         if gain and gain >= 0.8 * max(gains.values(), default=0):
-            chosen.append(group)
-            judge.explain(group)
+            chosen.append(combination)
+            scorer.subtract(combination)
         else:
-            gains[group] = gain
+            gains[combination] = gain
     return chosen
 
 
-def _extend(group: Group, parts: Sequence[Part]) -> Iterator[Group]:
+def _extend(combination: Combination, parts: Sequence[Part]) -> Iterator[Combination]:
     for new in parts:
-        if new not in group:
-            yield tuple(part for part in parts if part in group or part is new)
+        if new not in combination:
+            yield tuple(part for part in parts if part in combination or part is new)
 
 
-class _Judge:
+class CombinationScorer:
+    """Holds the weighted gradients of a pilot model, and scores combinations against them."""
+
     def __init__(self, rows: ScoredRows) -> None:
         weights = np.ones(1) if rows.data.weights is None else rows.data.weights
         weights = weights / weights.max()
@@ -92,20 +94,21 @@ class _Judge:
         self.damping = _DAMPING * self.hessians.mean()
         self.squares = np.square(self.gradients).sum(axis=0)
 
-    def rate(self, group: Group) -> float:
-        """The gain from predicting each row by the others, or 0 if chance could explain it."""
-        if count_combinations(group) > MAX_COMBINATIONS:
+    def score(self, combination: Combination) -> float:
+        """Return the gain from predicting each row by the others, or 0 if it may be chance."""
+        if count_combinations(combination) > MAX_COMBINATIONS:
             return 0.0
-        codes = self._code(group)
+        codes = self._code(combination)
         squares, divisors = np.bincount(codes, self.squares), self._sum_hessians(codes)
         sums = sum(np.square(np.bincount(codes, each)) for each in self.gradients)
         gain = ((sums - squares) / divisors).sum()
         pairs = np.square(squares) - np.bincount(codes, np.square(self.squares))
         variance = 2 * (pairs / np.square(divisors)).sum() / len(self.gradients)
-        return float(gain) if gain > 0 and gain * gain > _LEAST_SCORE**2 * variance > 0 else 0.0
+        return float(gain) if gain > 0 and gain * gain > _LEAST_Z_SCORE**2 * variance > 0 else 0.0
 
-    def explain(self, group: Group) -> None:
-        codes = self._code(group)
+    def subtract(self, combination: Combination) -> None:
+        """Subtract from each gradient some of what the other rows of its category predict."""
+        codes = self._code(combination)
         others = self._sum_hessians(codes).take(codes) - self.hessians
         for each in self.gradients:
             each -= (
@@ -113,10 +116,10 @@ class _Judge:
             )
         self.squares = np.square(self.gradients).sum(axis=0)
 
-    def _code(self, group: Group) -> NDArray[np.intp]:
-        if count_combinations(group) <= len(self.squares):
-            return self.reader.join(group)
-        return Categories.learn(group, self.reader)[1].astype(np.intp)
+    def _code(self, combination: Combination) -> NDArray[np.intp]:
+        if count_combinations(combination) <= len(self.squares):
+            return self.reader.join(combination)
+        return Categories.learn(combination, self.reader)[1].astype(np.intp)
 
     def _sum_hessians(self, codes: NDArray[np.intp]) -> Floats:
         return np.bincount(codes, self.hessians) + self.damping

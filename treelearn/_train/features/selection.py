@@ -1,6 +1,7 @@
-"""Which categorical columns HistGBDT turns into statistics, alone and in combination."""
+"""Decide which columns HistGBDT derives from a table."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -9,25 +10,41 @@ from numpy.typing import NDArray
 from treelearn._data.identifiers import find_identifiers
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import attribute_to_sources
-from treelearn._model.features.lookups import Floats
 from treelearn._train.features.combinations import choose_combinations, list_parts
-from treelearn._train.features.ordered_statistics import Derived, derive
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
+from treelearn._train.features.ordered_statistics import learn_statistics
+from treelearn._train.losses.base import Floats, ScoredRows
 
-#: Fits a quick model to some rows. Returns them, and each column's share of the gain.
-Pilot = Callable[[TrainingData, Derived], tuple[ScoredRows, Floats]]
-
+# By default, ordered statistics need a table of this many rows and a column of this many
+# categories.
 _MIN_ROWS, _MIN_CATEGORIES = 100, 5
-# Columns of many categories may matter only together, where no pilot model would show it.
+# Columns of many categories may matter only together, which no pilot model would show. All pairs
+# of the widest of them are therefore encoded.
 _MANY_CATEGORIES, _MAX_PAIRED_COLUMNS = 32, 9
-# Each class takes a column of means, and so does each output.
+# Each class, or each output of a regressor, adds a column of means to every lookup.
 _MAX_OUTPUTS = 10
 _MAX_SEARCHED_ROWS, _MAX_SEARCHED_COLUMNS = 100_000, 12
 
 
+@dataclass(frozen=True, slots=True)
+class DerivationInput:
+    """What a function that derives columns is given."""
+
+    data: TrainingData
+    #: These categorical columns get ordered statistics.
+    ordered: list[int]
+    #: Only the columns marked here may be combined or transformed. The others have a monotonic or
+    #: an interaction constraint, which a derived column could break.
+    is_unconstrained: NDArray[np.bool_]
+    #: This fits a quick model. It returns the scored rows and each column's fraction of the gain.
+    fit_pilot: Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
+    seed: int
+
+
 def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]:
-    is_unfit = data.table.n_rows < _MIN_ROWS or n_outputs > _MAX_OUTPUTS
-    if method == "partition" or (method == "auto" and is_unfit):
+    """Return the columns that get ordered statistics under a ``categorical_method``."""
+    is_unsuited = data.table.n_rows < _MIN_ROWS or n_outputs > _MAX_OUTPUTS
+    if method == "partition" or (method == "auto" and is_unsuited):
         return []
     columns = np.flatnonzero(
         data.schema.n_categories >= (_MIN_CATEGORIES if method == "auto" else 3)
@@ -35,28 +52,34 @@ def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]
     return np.setdiff1d(columns, find_identifiers(data)).tolist()
 
 
-def derive_statistics(
-    data: TrainingData, ordered: list[int], may_combine: NDArray[np.bool_], pilot: Pilot, seed: int
-) -> Derived:
-    """Those of some columns, of pairs with many categories, and of what a pilot model misses."""
-    n_categories, parts = data.schema.n_categories, list_parts(data, ordered)
+def derive_statistics(given: DerivationInput) -> DerivedFeatures:
+    """Encode single columns, pairs of wide ones, and combinations that a pilot model misses."""
+    data, seed, may_combine = given.data, given.seed, given.is_unconstrained.copy()
+    parts = list_parts(data, given.ordered)
     wide = [part for part in parts if may_combine[part.column] and part.n_codes > _MANY_CATEGORIES]
     wide = sorted(wide, key=lambda part: -part.n_codes)[:_MAX_PAIRED_COLUMNS]
-    derived = derive(data, [*((part,) for part in parts), *combinations(wide, 2)], seed)
-    may_combine = may_combine.copy()
+    features = learn_statistics(data, [*((part,) for part in parts), *combinations(wide, 2)], seed)
     may_combine[find_identifiers(data)] = False
-    if not (may_combine[ordered].any() and may_combine.sum() > 1):
-        return derived
-    searched, known = data, derived
+    if not (may_combine[given.ordered].any() and may_combine.sum() > 1):
+        return features
+    sample = data, features
     if data.table.n_rows > _MAX_SEARCHED_ROWS:
         rows = np.random.default_rng(seed).permutation(data.table.n_rows)[:_MAX_SEARCHED_ROWS]
-        searched, known = data.take(np.sort(rows)), derived.take(np.sort(rows))
-    scored, shares = pilot(searched, known)
-    merits = attribute_to_sources(shares, derived.lookups) + (n_categories >= _MANY_CATEGORIES)
-    columns = [each for each in np.argsort(-merits, kind="stable").tolist() if may_combine[each]]
+        sample = data.take(np.sort(rows)), features.take(np.sort(rows))
+    scored, gain_fractions = given.fit_pilot(*sample)
+    priorities = attribute_to_sources(gain_fractions, features.definitions)
+    priorities += data.schema.n_categories >= _MANY_CATEGORIES
+    columns = [at for at in np.argsort(-priorities, kind="stable").tolist() if may_combine[at]]
     parts = list_parts(data, sorted(columns[:_MAX_SEARCHED_COLUMNS]))
-    varied = [part for part in parts if np.ptp(part.read(data.table))]
-    groups = choose_combinations(scored, varied)
-    taken = [set(lookup.categories.columns) for lookup in derived.lookups]
-    groups = [group for group in groups if {part.column for part in group} not in taken]
-    return derived + derive(data, groups, seed)
+    chosen = choose_combinations(scored, [part for part in parts if np.ptp(part.read(data.table))])
+    encoded = [set(lookup.sources) for lookup in features.definitions]
+    chosen = [each for each in chosen if {part.column for part in each} not in encoded]
+    return features + learn_statistics(data, chosen, seed)
+
+
+#: A kind of derived column takes part in training by an entry at the end of this list.
+DERIVERS: list[Callable[[DerivationInput], DerivedFeatures]] = [derive_statistics]
+
+
+def derive_features(given: DerivationInput) -> DerivedFeatures:
+    return sum((derive(given) for derive in DERIVERS), NO_FEATURES)

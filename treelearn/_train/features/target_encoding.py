@@ -18,9 +18,12 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class TargetStatistics:
-    """Means are (sum + smoothing * prior) / (count + smoothing), and come as (outputs, rows)."""
+    """Computes smoothed mean targets: (sum + smoothing * prior) / (count + smoothing).
 
-    #: Of shape (rows, outputs). Two classes are one indicator, and more are one each.
+    Its methods return arrays of the shape (n_outputs, n_rows), or (n_outputs, n_codes).
+    """
+
+    #: The shape is (n_rows, n_outputs). Two classes have one indicator, and more have one each.
     targets: Floats
     weights: Floats
     prior: Floats
@@ -33,30 +36,30 @@ class TargetStatistics:
             n_classes = data.labels.n_classes[0]
             targets = (targets == np.arange(n_classes == 2, n_classes)).astype(np.float64)
         weights = np.ones(len(targets)) if data.weights is None else data.weights
-        shares = weights[:, None] / weights.sum()
-        prior = targets[0] + ((targets - targets[0]) * shares).sum(axis=0)
+        fractions = weights[:, None] / weights.sum()
+        prior = targets[0] + ((targets - targets[0]) * fractions).sum(axis=0)
         return cls(targets, weights, prior, smoothing)
 
     def spread(self, rows: NDArray[np.integer], n_rows: int) -> Self:
-        """With its rows at these places, among others of no weight."""
+        """Return a copy with `n_rows` rows. Its own go to `rows`, and the rest have no weight."""
         targets, weights = np.tile(self.prior, (n_rows, 1)), np.zeros(n_rows)
         targets[rows], weights[rows] = self.targets, self.weights
         return replace(self, targets=targets, weights=weights)
 
-    def standardised(self) -> Self:
-        """With the targets from -1 to 1 around a prior of 0, where no square overflows."""
+    def standardized(self) -> Self:
+        """Return a copy whose targets lie from -1 to 1 around 0, so that no square overflows."""
         offsets = self.targets / 2 - self.prior / 2
         spans = np.abs(offsets).max(axis=0)
         return replace(self, targets=offsets / np.where(spans, spans, 1), prior=0 * self.prior)
 
     def learn(self, categories: Categories, codes: Codes) -> Lookup:
-        """The last entry, which no row has, is for categories that are not known."""
+        """Return the means of all the rows. A last entry, the prior, serves unseen categories."""
         n_codes = categories.n_codes + 1
         counts = np.bincount(codes, self.weights, n_codes).astype(np.float64)
         return Lookup(categories, self._average(codes, n_codes, slice(None)), counts)
 
-    def in_orders(self, codes: Codes, n_codes: int, orders: Sequence["Order"]) -> Floats:
-        """Each row's mean over the rows before it, averaged over some orders."""
+    def ordered_means(self, codes: Codes, n_codes: int, orders: Sequence["Order"]) -> Floats:
+        """Return each row's mean over the earlier rows of its category, averaged over orders."""
         sums = np.zeros((len(self.prior), len(codes)))
         for order in orders:
             add_running_means(
@@ -66,29 +69,34 @@ class TargetStatistics:
         sums += self.prior[:, None]
         return sums
 
-    def in_folds(self, codes: Codes, n_codes: int, folds: Iterable[tuple[Rows, Rows]]) -> Floats:
+    def out_of_fold_means(
+        self, codes: Codes, n_codes: int, folds: Iterable[tuple[Rows, Rows]]
+    ) -> Floats:
+        """Return each held-out row's mean over its fold's training rows, or else the prior."""
         means = np.repeat(self.prior[:, None], len(codes), axis=1)
         for train, test in folds:
             means[:, test] = self._average(codes, n_codes, train).take(codes[test], axis=1)
         return means
 
-    def shuffle(self, n_orders: int, seed: int) -> list["Order"]:
+    def draw_orders(self, n_orders: int, seed: int) -> list["Order"]:
         seeds = (derive_seed(seed, index) for index in range(n_orders))
         return [Order(self, draw_order(len(self.weights), each)) for each in seeds]
 
     @cached_property
-    def _pulls(self) -> Floats:
+    def _weighted_deviations(self) -> Floats:
         return np.ascontiguousarray(((self.targets - self.prior) * self.weights[:, None]).T)
 
     def _average(self, codes: Codes, n_codes: int, rows: Rows | slice) -> Floats:
         codes = codes[rows].astype(np.intp)
         divisors = np.bincount(codes, self.weights[rows], n_codes) + self.smoothing
-        sums = np.array([np.bincount(codes, pulls[rows], n_codes) for pulls in self._pulls])
+        sums = np.array(
+            [np.bincount(codes, each[rows], n_codes) for each in self._weighted_deviations]
+        )
         return self.prior[:, None] + sums / np.where(divisors, divisors, 1)
 
 
 class Order:
-    """An order of the rows, with the targets and weights in it, which all columns share."""
+    """An order of the rows, with their targets and weights in that order, for all columns."""
 
     def __init__(self, encoder: TargetStatistics, rows: Rows) -> None:
         self.rows = rows

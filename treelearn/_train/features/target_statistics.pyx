@@ -1,4 +1,8 @@
-"""The loop over rows that gives each the mean target of the earlier rows of its category."""
+"""Give each row the mean target of the earlier rows of its category, in one pass.
+
+The pass keeps a row of running totals for each category: the weighted sum of each output's
+differences from the prior, and then the sum of the weights.
+"""
 
 from libc.stdint cimport int32_t, uint64_t
 
@@ -12,7 +16,7 @@ cdef enum:
 
 
 def draw_order(Py_ssize_t n_rows, uint64_t seed):
-    """A random permutation, several times quicker than NumPy's."""
+    """Return a random permutation of the rows. This is several times quicker than NumPy's."""
     cdef Py_ssize_t[::1] rows = np.zeros(n_rows, np.intp)
     cdef Py_ssize_t row, other
     cdef uint64_t state = scramble(seed)
@@ -29,7 +33,10 @@ def add_running_means(
     const double[::1] prior, double smoothing, Py_ssize_t n_codes, const Py_ssize_t[::1] order,
     double[:, ::1] means
 ):
-    """Targets and weights are given in the order. Codes and means, by output, go by row."""
+    """Add each row's running mean, less the prior, to `means`, of shape (n_outputs, n_rows).
+
+    `targets` and `weights` are already arranged in `order`. `codes` is in the order of the table.
+    """
     cdef Py_ssize_t batch, start, n, at, output, n_outputs = targets.shape[1]
     cdef double[:, ::1] totals = np.zeros((n_codes, n_outputs + 1))
     cdef double[:, ::1] found = np.empty((n_outputs, BATCH_ROWS))
@@ -46,7 +53,7 @@ def add_running_means(
                 own, weight = &totals[ordered[at], 0], weights[start + at]
                 divisor = own[n_outputs] + smoothing
                 for output in range(n_outputs):
-                    # Sums are of differences from the prior, which an empty category then takes.
+                    # A category without earlier rows adds 0, and so takes the prior.
                     found[output, at] = own[output] / divisor if divisor > 0 else 0
                     own[output] += weight * (targets[start + at, output] - prior[output])
                 own[n_outputs] += weight

@@ -6,7 +6,7 @@ from treelearn._model.forest import Forest
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.bins import BinnedTable
 from treelearn._train.hist.settings import HistSettings
-from treelearn._train.losses.losses import Loss, ScoredRows
+from treelearn._train.losses.base import Loss, ScoredRows
 
 class HistGrower:
     def __init__(

@@ -25,8 +25,9 @@ cdef class LeafValues:
     cdef Arena arena
     cdef LeafSearch search
     cdef double learning_rate, max_step, error_unit, min_kept_gain
-    # These three fields are set only if the loss gives each leaf a quantile of its residuals.
-    cdef double quantile
+    # These fields are set only if the loss gives each leaf a quantile of its residuals.
+    cdef const double* quantiles  # There is one for each output.
+    cdef double quantile  # This is the one for the output being finished.
     cdef const double* targets
     cdef Weighted* residuals
 

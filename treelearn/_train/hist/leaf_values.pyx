@@ -37,8 +37,9 @@ cdef class LeafValues:
         self.learning_rate, self.min_kept_gain = settings.learning_rate, settings.min_kept_gain
         self.max_step = loss.max_step
         self.error_unit = loss.error_unit
-        if loss.leaf_quantile is not None:
-            self.quantile = loss.leaf_quantile
+        if loss.leaf_quantile(0) is not None:
+            quantiles = np.array([loss.leaf_quantile(at) for at in range(loss.n_scores)], float)
+            self.quantiles = <const double*>self.arena.keep(quantiles)
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
             self.residuals = <Weighted*>self.arena.empty(len(targets), sizeof(Weighted))
 
@@ -60,6 +61,7 @@ cdef class LeafValues:
         self.sum_and_prune()
         if self.targets:
             self.output_targets = self.targets + output * n_rows
+            self.quantile = self.quantiles[output]
             self.search.thread_pool.run(n_nodes, take_quantile, <void*>self)
             self.average_children()
         builder.start_tree(output)

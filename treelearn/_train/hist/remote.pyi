@@ -7,7 +7,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._train.hist.bins import BinnedTable
 from treelearn._train.hist.settings import HistSettings
-from treelearn._train.losses.losses import Loss
+from treelearn._train.losses.base import Loss
 
 class RemoteGrower:
     def __init__(

@@ -1,4 +1,8 @@
-/* Each loss on a batch of rows: its first two derivatives by row, and its weighted sum. */
+/* The formulas of the losses.
+ *
+ * Each kernel takes a batch of rows, writes every row's gradient and hessian as float32, and returns
+ * the weighted sum of the rows' losses. A batch is small enough for scratch arrays on the stack, and
+ * each loop is simple enough for the compiler to vectorise. */
 #ifndef TL_DERIVATIVES_H
 #define TL_DERIVATIVES_H
 
@@ -9,19 +13,19 @@
 #define TL_BATCH_ROWS 256
 /* A certain prediction has no curvature, and a Newton step divides by it. */
 #define TL_LEAST_HESSIAN 1e-16
-/* Within float32, with room for a sample's weights. */
+/* This fits in float32, even after row sampling has scaled it up. */
 #define TL_MAX_DERIVATIVE 1e32
 #define TL_POISSON_DAMPING 2.0137527074704766 /* exp(0.7) */
 
-/* Scores and derivatives have one line of `stride` rows for each output. */
+/* In the scores and the derivatives, one output starts `stride` elements after the last. */
 typedef struct {
     ptrdiff_t n_rows, n_outputs, stride;
     const double *scores, *weights;
     const void *targets;
     double gradient_scale, parameter;
     float *gradients, *hessians;
-    int needs_loss; /* if not, a kernel may leave it out */
-    double error_scale; /* keeps the square of an error within float64 */
+    int needs_loss; /* If this is 0, a kernel may skip the sum of the losses. */
+    double error_scale; /* This factor keeps the square of an error within float64. */
 } TlBatch;
 
 TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
@@ -37,7 +41,7 @@ TL_INLINE void tl_squared_error_body(TlBatch batch, double *total) {
 }
 TL_KERNEL(tl_squared_error, (TlBatch batch, double *total), (batch, total))
 
-/* The parameter is the quantile. A line has no curvature, so 1 stands for it. */
+/* The parameter is the quantile. The loss has no curvature, so each hessian is set to 1. */
 TL_INLINE void tl_pinball_body(TlBatch batch, double factor, double *total) {
     const double *targets = batch.targets;
     double losses[TL_BATCH_ROWS];
@@ -52,8 +56,8 @@ TL_INLINE void tl_pinball_body(TlBatch batch, double factor, double *total) {
 }
 TL_KERNEL(tl_pinball, (TlBatch batch, double factor, double *total), (batch, factor, total))
 
-/* The parameter is the error at which the parabola turns into a line. The parabola's curvature
- * stands for all rows, so no step overshoots. */
+/* The parameter is the error at which the parabola turns into a line. Every row gets the
+ * parabola's hessian, so no step overshoots. */
 TL_INLINE void tl_huber_body(TlBatch batch, double *total) {
     const double *targets = batch.targets;
     double losses[TL_BATCH_ROWS];
@@ -68,9 +72,9 @@ TL_INLINE void tl_huber_body(TlBatch batch, double *total) {
 }
 TL_KERNEL(tl_huber, (TlBatch batch, double *total), (batch, total))
 
-/* Half the deviance of power p in [1, 2] at the mean exp(score), less what depends on y alone.
- * Poisson's hessian is that at twice the mean, as in LightGBM and XGBoost: it damps the large steps
- * of leaves whose mean is far too low. */
+/* The loss is half the deviance at the mean exp(score), without the terms that depend on y alone.
+ * The parameter is the power, from 1 to 2. The Poisson hessian is taken at about twice the mean, as
+ * in LightGBM and XGBoost, which damps the large steps of leaves whose mean is far too low. */
 TL_INLINE void tl_tweedie_body(TlBatch batch, double *total) {
     const double *targets = batch.targets, power = batch.parameter;
     const double damping = power == 1 ? TL_POISSON_DAMPING : 1;
@@ -107,7 +111,8 @@ TL_INLINE void tl_exponential_body(TlBatch batch, double *total) {
 }
 TL_KERNEL(tl_exponential, (TlBatch batch, double *total), (batch, total))
 
-/* Written in the margin against the true class, so that nothing cancels near 0 or 1. */
+/* The formulas use the margin against the true class, so that no digits are lost to cancellation
+ * where a probability is near 0 or 1. */
 TL_INLINE void tl_logistic_body(TlBatch batch, double *total) {
     const int32_t *classes = batch.targets;
     double signs[TL_BATCH_ROWS], odds[TL_BATCH_ROWS], losses[TL_BATCH_ROWS];
@@ -147,9 +152,9 @@ TL_INLINE void tl_softmax_body(TlBatch batch, double *restrict odds, double *tot
         float *restrict gradients = batch.gradients + k * batch.stride;
         float *restrict hessians = batch.hessians + k * batch.stride;
         for (ptrdiff_t i = 0; i < n; i++) {
-            double share = odds[k * n + i] * sums[i];
-            gradients[i] = (float)(share - (classes[i] == k));
-            hessians[i] = (float)tl_max(factor * share * (1 - share), TL_LEAST_HESSIAN);
+            double p = odds[k * n + i] * sums[i];
+            gradients[i] = (float)(p - (classes[i] == k));
+            hessians[i] = (float)tl_max(factor * p * (1 - p), TL_LEAST_HESSIAN);
         }
     }
     *total = tl_weighted_sum(losses, batch.weights, n);

@@ -1,4 +1,8 @@
-"""Run a loss's kernel over all rows, on any number of threads, with one result."""
+"""Run a loss's kernel over all rows.
+
+The rows are divided into tasks of a fixed size, and the tasks' totals are added in order. The
+result therefore does not depend on the number of threads.
+"""
 
 from libc.math cimport NAN
 
@@ -28,19 +32,8 @@ cdef extern from "treelearn/_train/losses/derivatives.h" nogil:
     void tl_logistic(Batch batch, double* total)
     void tl_softmax(Batch batch, double* scratch, double* total)
 
-cdef enum Kernel:
+cpdef enum Kernel:
     SQUARED_ERROR, ABSOLUTE_ERROR, QUANTILE, HUBER, TWEEDIE, EXPONENTIAL, LOGISTIC, SOFTMAX
-
-cdef dict KERNELS = {
-    "squared_error": SQUARED_ERROR,
-    "absolute_error": ABSOLUTE_ERROR,
-    "quantile": QUANTILE,
-    "huber": HUBER,
-    "tweedie": TWEEDIE,
-    "exponential": EXPONENTIAL,
-    "logistic": LOGISTIC,
-    "softmax": SOFTMAX,
-}
 
 cdef enum:
     TASK_ROWS = 8 * BATCH_ROWS
@@ -86,7 +79,7 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
 
 
 def differentiate(
-    str kernel, double parameter, scores, targets, weights, double gradient_unit, gradients,
+    Kernel kernel, double parameter, scores, targets, weights, double gradient_unit, gradients,
     hessians, ThreadPool thread_pool, bint needs_loss=True, double error_unit=1
 ):
     """Fill in the unweighted derivatives, and return the weighted sum of the losses."""
@@ -95,7 +88,7 @@ def differentiate(
     n_outputs, n_rows = scores.shape
     totals = np.empty((n_rows + TASK_ROWS - 1) // TASK_ROWS)
     cdef Job job = Job(
-        KERNELS[kernel],
+        kernel,
         Batch(
             n_rows, n_outputs, n_rows, <const double*>arena.keep(scores),
             <const double*>arena.keep(weights), arena.keep(targets), 1 / gradient_unit, parameter,

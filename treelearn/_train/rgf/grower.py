@@ -8,7 +8,7 @@ import numpy as np
 
 from treelearn._model.forest import Forest
 from treelearn._train.hist.leaf_splitter import LeafSplitter
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 from treelearn._train.rgf.sweeps import correct_leaves
 from treelearn._train.rgf.trees import OpenTree, Penalty
 

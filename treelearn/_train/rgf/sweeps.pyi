@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._train.losses.losses import ScoredRows
+from treelearn._train.losses.base import ScoredRows
 from treelearn._train.rgf.grower import GreedySettings
 
 def correct_leaves(

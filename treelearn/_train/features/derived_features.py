@@ -1,0 +1,44 @@
+"""Derived columns together with their values on the training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.table import Table
+from treelearn._data.training import TrainingData
+from treelearn._model.features.derived import DerivedColumns, derive_columns, widen_schema
+
+
+@dataclass(frozen=True, slots=True)
+class DerivedFeatures:
+    #: The model stores these, and applies them to new rows.
+    definitions: tuple[DerivedColumns, ...]
+    #: Trees are grown on these values. They differ from what the definitions would give wherever
+    #: a row would otherwise see its own label.
+    columns: tuple[NDArray[np.floating], ...]
+
+    @classmethod
+    def apply(cls, definitions: Sequence[DerivedColumns], table: Table) -> "DerivedFeatures":
+        """Give the training rows the same values as new rows would get."""
+        wide = derive_columns(table, definitions)
+        return cls(
+            tuple(definitions), tuple(map(wide.column, range(table.n_columns, wide.n_columns)))
+        )
+
+    def __add__(self, other: "DerivedFeatures") -> "DerivedFeatures":
+        return DerivedFeatures(self.definitions + other.definitions, self.columns + other.columns)
+
+    def take(self, rows: NDArray[np.integer]) -> "DerivedFeatures":
+        return replace(self, columns=tuple(column[rows] for column in self.columns))
+
+    def append_to(self, data: TrainingData) -> TrainingData:
+        """Return the training data with the derived columns after its own."""
+        if not self.definitions:
+            return data
+        schema = widen_schema(data.schema, self.definitions)
+        return replace(data, table=data.table.append(self.columns), schema=schema)
+
+
+NO_FEATURES = DerivedFeatures((), ())

@@ -1,0 +1,77 @@
+"""The losses that the boosters' ``loss`` parameter can name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from treelearn._data.parameters import Constraint, OneOf
+from treelearn._data.training import Targets
+from treelearn._train.losses.base import Loss
+from treelearn._train.losses.classification import BinaryLogLoss, MultinomialLogLoss
+from treelearn._train.losses.custom_loss import CustomLoss
+from treelearn._train.losses.regression import (
+    AbsoluteError,
+    HuberLoss,
+    PinballLoss,
+    SquaredError,
+    TweedieLoss,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class LossParams:
+    """The parameters of a booster that choose its loss. A classifier has only the first."""
+
+    loss: str | Callable[..., Any]
+    quantile: float = 0.5
+    huber_delta: float | str = "auto"
+    tweedie_power: float = 1.5
+    follows_xgboost: bool = False
+
+
+LossFactory = Callable[[Targets, LossParams], Loss]
+
+
+def _make_log_loss(y: Targets, params: LossParams) -> Loss:
+    if y.n_classes == 2:
+        return BinaryLogLoss(y)
+    return MultinomialLogLoss(y, follows_xgboost=params.follows_xgboost)
+
+
+def _make_huber_loss(y: Targets, params: LossParams) -> Loss:
+    return HuberLoss(y, None if params.huber_delta == "auto" else float(params.huber_delta))
+
+
+#: A loss is registered by an entry in one of these two tables. The first of each is the default.
+CLASSIFICATION_LOSSES: dict[str, LossFactory] = {"log_loss": _make_log_loss}
+REGRESSION_LOSSES: dict[str, LossFactory] = {
+    "squared_error": lambda y, _: SquaredError(y),
+    "absolute_error": lambda y, _: AbsoluteError(y),
+    "huber": _make_huber_loss,
+    "quantile": lambda y, params: PinballLoss(y, params.quantile),
+    "poisson": lambda y, _: TweedieLoss(y, 1.0),
+    "gamma": lambda y, _: TweedieLoss(y, 2.0),
+    "tweedie": lambda y, params: TweedieLoss(y, float(params.tweedie_power)),
+}
+
+
+def make_loss(y: Targets, params: LossParams) -> Loss:
+    """Return the loss that the parameters name, or a user's function, for the training targets."""
+    factories = CLASSIFICATION_LOSSES if y.n_classes else REGRESSION_LOSSES
+    if isinstance(params.loss, str):
+        return factories[params.loss](y, params)
+    make_default = next(iter(factories.values()))
+    return CustomLoss(y, params.loss, make_default(y, params))
+
+
+@dataclass(frozen=True)
+class LossName(Constraint):
+    """The name of any loss that a table of losses has when the parameter is checked."""
+
+    factories: dict[str, LossFactory]
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, str) and value in self.factories
+
+    def __str__(self) -> str:
+        return str(OneOf(*self.factories))
