@@ -1,4 +1,4 @@
-"""What CART has beyond scikit-learn's trees."""
+"""Test the options that CART has beyond those of scikit-learn's trees."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from treelearn import CARTClassifier, CARTRegressor
 
 @pytest.fixture
 def noisy_steps():
-    """Four regions, and noise that a full tree would memorise."""
+    """Return a target with four regions, and noise that a full tree would memorise."""
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (400, 3))
     return X, 5 + 2.0 * (X[:, 0] > 0) + (X[:, 1] > 0) + rng.normal(0, 0.4, 400)
@@ -75,13 +75,13 @@ def test_pruning_at_each_alpha_of_the_path_gives_its_impurity(noisy_steps):
         assert np.mean((prediction - y) ** 2) == pytest.approx(impurity)
 
 
-def test_min_impurity_stops_exactly_the_nodes_that_low(noisy_steps):
+def test_min_impurity_makes_leaves_of_exactly_the_nodes_at_or_below_it(noisy_steps):
     nodes = CARTRegressor(min_impurity=0.25).fit(*noisy_steps)._model.forest
     assert_array_equal(nodes.is_leaf, nodes.impurity <= 0.25)
     assert CARTClassifier(min_impurity=0.5).fit([[0], [1]], [0, 1]).get_n_leaves() == 1
 
 
-def test_max_bins_cuts_only_at_quantiles():
+def test_max_bins_splits_only_at_quantiles():
     x = np.arange(1000.0)[:, None] ** 2
     tree = CARTRegressor(max_bins=4).fit(x, x[:, 0])
     assert_array_equal(np.unique(tree.apply(x), return_counts=True)[1], [250] * 4)
@@ -91,7 +91,7 @@ def test_max_bins_cuts_only_at_quantiles():
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
 @pytest.mark.parametrize("splitter", ["best", "random"])
-def test_directions_hold_with_missing_values_and_categories(criterion, splitter):
+def test_monotonic_constraints_hold_with_missing_values_and_categories(criterion, splitter):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(600, 2)), columns=["up", "down"])
     y = np.exp(np.sin(3 * X.up) + X.up - X.down + rng.normal(size=600))
@@ -115,7 +115,7 @@ def test_directions_hold_with_missing_values_and_categories(criterion, splitter)
         ([1, 0], [0, 1, 2], "at most two classes"),
     ],
 )
-def test_bad_directions_are_refused(directions, y, message):
+def test_bad_monotonic_constraints_are_refused(directions, y, message):
     X = pd.DataFrame({"size": [1, 2, 3], "kind": list("aba")})
     with pytest.raises(ValueError, match=message):
         CARTClassifier(monotonic_cst=directions).fit(X, y)
@@ -128,7 +128,7 @@ def test_poisson_refuses_negative_targets_and_never_predicts_zero():
     assert CARTRegressor(criterion="poisson").fit(X, [0, 0, 0, 1, 2, 0, 5, 0]).predict(X).min() > 0
 
 
-def test_ties_go_to_the_first_column_and_the_lowest_cut():
+def test_ties_go_to_the_first_column_and_the_lowest_threshold():
     X = np.arange(4.0)[:, None].repeat(3, axis=1)
     nodes = CARTClassifier(max_depth=1).fit(X, [0, 1, 1, 0])._model.forest
     assert (nodes.column[0], nodes.threshold[0]) == (0, 0.5)

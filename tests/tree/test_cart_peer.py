@@ -1,4 +1,4 @@
-"""CART against scikit-learn's trees, on float32 data where no two splits tie."""
+"""Compare CART with scikit-learn's trees, on float32 data where no two splits tie."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,10 @@ CRITERIA = [*CLASSIFICATION, "squared_error", "absolute_error", "poisson"]
 
 
 def make_case(criterion, n_outputs=1, n_classes=4, missing=0.0, seed=0):
-    """Distinct weights keep gains distinct. They exceed 1, so that none is rescaled."""
+    """Return a training table, its target and weights, and a table of new rows.
+
+    Distinct weights keep the gains distinct. They exceed 1, so that none is rescaled.
+    """
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1600, 6)).astype(np.float32)
     X[:, 4] = np.round(X[:, 4] * 2)

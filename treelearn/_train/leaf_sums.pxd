@@ -1,4 +1,7 @@
-# Sum rows by their leaf, and add each leaf's step to its rows.
+# Sum gradients and hessians by leaf, and add each leaf's step to the raw scores of its rows.
+#
+# Both loops read `leaf_of`, which holds each row's leaf in an unsigned integer of 1, 2 or 4 bytes.
+# They serve the learners that refit the leaves of a tree whose structure is fixed.
 
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
@@ -10,10 +13,11 @@ ctypedef fused Node:
     uint32_t
 
 cdef enum:
-    BATCH_ROWS = 512
+    BATCH_ROWS = 512  # This many rows are converted to pairs of doubles at a time.
 
-# Neighbouring rows often share a leaf, so they add to separate sums.
 cdef enum:
+    # Neighbouring rows are often in the same leaf, and an addition must wait for the previous one
+    # to the same sum. Each leaf therefore has this many partial sums, which rows use in turn.
     N_LANES = 8
 
 
@@ -21,6 +25,10 @@ cdef inline void sum_by_leaf(
     const Node* leaf_of, Py_ssize_t n, const float* gradients, const float* hessians,
     const double* weights, double* sums
 ) noexcept nogil:
+    """Add each row's weighted gradient and hessian to its leaf. `weights` may be NULL.
+
+    `sums` has the shape (leaves, N_LANES, 2), and the caller adds up the partial sums.
+    """
     cdef double pairs[2 * BATCH_ROWS]
     cdef Py_ssize_t at, count, start = 0
     while start < n:
@@ -41,6 +49,7 @@ cdef inline void sum_by_leaf(
 cdef inline void add_steps(
     const Node* leaf_of, Py_ssize_t n, const double* steps, double* scores
 ) noexcept nogil:
+    """Add the step of each row's leaf to the row's raw score."""
     cdef Py_ssize_t row
     for row in range(n):
         scores[row] += steps[leaf_of[row]]

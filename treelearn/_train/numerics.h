@@ -1,4 +1,7 @@
-/* Elementary functions that vectorise, and give the same bits on every machine. */
+/* Elementary functions that vectorise, and that give the same bits on every machine.
+ *
+ * The C library's logarithm and exponential differ between platforms, which would change models.
+ * These use only basic arithmetic and the bits of a double, in a fixed order. */
 #ifndef TL_NUMERICS_H
 #define TL_NUMERICS_H
 
@@ -7,25 +10,25 @@
 TL_INLINE double tl_max(double a, double b) { return a > b ? a : b; }
 TL_INLINE double tl_min(double a, double b) { return a < b ? a : b; }
 
-/* The value if the condition is 1, and 0 if it is 0, with no branch. */
+/* Return the value if the condition is 1, and 0 if it is 0, with no branch. */
 TL_INLINE double tl_keep_if(double value, int64_t condition) {
     return tl_from_bits(tl_bits_of(value) & (0 - (uint64_t)condition));
 }
 
-/* One vector instruction, which a compiler only finds if it knows that the two are apart. */
+/* Add two doubles to two sums. `restrict` lets the compiler use one vector instruction. */
 TL_INLINE void tl_add_pair(double *restrict sums, const double *restrict pair) {
     sums[0] += pair[0];
     sums[1] += pair[1];
 }
 
-/* The power of two that brings a positive value into [0.5, 1). Scaling by it is exact. */
+/* Return the power of two that brings a positive value into [0.5, 1). Scaling by it is exact. */
 TL_INLINE double tl_unit_scale(double value) {
     int64_t exponent = (int64_t)(tl_bits_of(value) >> 52);
     return tl_from_bits((uint64_t)(2045 - (exponent > 2044 ? 2044 : exponent)) << 52);
 }
 
-/* The logarithm of a positive, normal number: with x = m * 2**e and m near 1,
- * log m = 2 * atanh((m - 1) / (m + 1)), by its series. */
+/* Return the logarithm of a positive, normal number. With x = m * 2**e and m near 1, it uses the
+ * series of log m = 2 * atanh((m - 1) / (m + 1)). */
 TL_INLINE double tl_log(double x) {
     const uint64_t one = 0x3FF0000000000000, root_of_half = 0x3FE6A09E667F3BCD;
     uint64_t biased = (tl_bits_of(x) + (one - root_of_half)) >> 52;
@@ -37,7 +40,8 @@ TL_INLINE double tl_log(double x) {
     return e * 0.6931471805599453 + s * (even + z * odd);
 }
 
-/* The exponential of x <= 700, as 2**k * exp(r) with r near 0. It stops falling at 1e-304. */
+/* Return the exponential of x <= 700, as 2**k * exp(r) with r near 0. The result never falls
+ * below about 1e-304. */
 TL_INLINE double tl_exp(double x) {
     const double shifter = 6755399441055744.0;
     x = tl_max(x, -700);
@@ -49,7 +53,8 @@ TL_INLINE double tl_exp(double x) {
     return (even + r * odd) * tl_from_bits((tl_bits_of(shifted) + 1023) << 52);
 }
 
-/* The sum of values times weights, or of the values alone, in one order at any vector width. */
+/* Return the sum of values times weights, or of the values alone if `weights` is NULL. The order
+ * of the additions is the same at any vector width. */
 TL_INLINE double tl_weighted_sum(const double *values, const double *weights, ptrdiff_t n) {
     double sums[8] = {0}, total = 0;
     ptrdiff_t i = 0;
@@ -65,6 +70,7 @@ TL_INLINE double tl_weighted_sum(const double *values, const double *weights, pt
     return total;
 }
 
+/* Add `factor` times each value to its sum. */
 TL_INLINE void tl_add_scaled_body(float *restrict sums, const float *restrict values, float factor,
                                   ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i++) sums[i] += factor * values[i];
@@ -73,7 +79,7 @@ TL_KERNEL(tl_add_scaled,
           (float *restrict sums, const float *restrict values, float factor, ptrdiff_t n),
           (sums, values, factor, n))
 
-/* The largest of some values, or -1 if all are negative. Numbers that are not negative order as
+/* Find the largest of some values, or -1 if all are negative. Non-negative doubles order as
  * their bits do, and a maximum of integers vectorises where one of doubles may not. */
 TL_INLINE void tl_find_largest_body(const double *values, ptrdiff_t n, double *largest) {
     int64_t top = -1;

@@ -1,3 +1,5 @@
+# These are the Cython names of the functions in `numerics.h`, which documents them.
+
 from libc.stdint cimport uint64_t
 
 
@@ -12,5 +14,5 @@ cdef extern from "treelearn/_train/numerics.h" nogil:
 
 
 cdef inline double round_off(double value) noexcept nogil:
-    """Keep 12 digits, so that sums which differ only by their order compare equal."""
+    """Round to about 12 digits, so that sums of the same terms in any order compare equal."""
     return from_bits((bits_of(value) + 0x1000) & ~<uint64_t>0x1FFF)

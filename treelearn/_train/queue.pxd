@@ -1,8 +1,12 @@
-# A binary heap. The highest priority comes out first, and of equal ones the lowest item.
+# A priority queue of integer items, stored as a binary heap in a growable array.
+#
+# The highest priority comes out first, and of equal priorities the lowest item does. The owner
+# frees `heap.items`.
 
 from treelearn._runtime.memory cimport Growable, reserve
 
 
+# This is one entry of the heap.
 cdef struct Waiting:
     double priority
     Py_ssize_t item
@@ -32,6 +36,7 @@ cdef inline int push(Queue* queue, double priority, Py_ssize_t item) except -1 n
 
 
 cdef inline Waiting pop(Queue* queue) noexcept nogil:
+    """Remove and return the first entry. The queue must not be empty."""
     cdef Waiting* heap = <Waiting*>queue.heap.items
     queue.size -= 1
     cdef Waiting first = heap[0], last = heap[queue.size]

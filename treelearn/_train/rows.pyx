@@ -1,4 +1,12 @@
-"""The rows of each node, as a slice of one array, and their keys in any column."""
+"""Keep track of each node's rows, and list their keys in any column.
+
+A node's rows are a slice of one array of row numbers, which a split partitions in place. A row's
+position is its index within that slice. A key is a 64-bit integer with the row's rank in its high
+half and its position in its low half, so sorting keys sorts the rows by value.
+
+A column's keys come from one of three places: its dense codes, the entries of a sparse table, or a
+presorted copy that follows every partition. The CART and multiway growers both use this.
+"""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -10,7 +18,7 @@ from treelearn._data.views cimport entry_index, view_entries
 
 import numpy as np
 
-# Keeping a column sorted pays if it has too many ranks to count in small nodes.
+# Keeping a column sorted pays only if it has too many ranks for a histogram in small nodes.
 cdef enum:
     MIN_PRESORTED_RANKS = 64
 
@@ -20,12 +28,13 @@ cdef extern from "treelearn/_train/partition.h" nogil:
         uint32_t* rights
     )
 
-cdef extern from "treelearn/_train/keying.h" nogil:
+cdef extern from "treelearn/_train/list_keys.h" nogil:
     Py_ssize_t tl_list_keys(
-        const uint32_t* ranks, Py_ssize_t n, uint32_t omitted, uint64_t* keys, uint32_t* ends
+        const uint32_t* ranks, Py_ssize_t n, uint32_t omitted, uint64_t* keys, uint32_t* rank_range
     )
 
 cdef extern from *:
+    # This bit marks the right child in `moved_to`.
     const uint32_t RIGHT "0x80000000u"
 
 ctypedef fused Code:
@@ -37,6 +46,7 @@ ctypedef fused Code:
 cdef inline void copy_codes(
     const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, uint32_t* ranks
 ) noexcept nogil:
+    """Copy the listed rows' codes to `ranks`, in a loop that is unrolled four times."""
     cdef Py_ssize_t position, quad, step
     for quad in range(n_rows // 4):
         for step in range(4):
@@ -47,6 +57,8 @@ cdef inline void copy_codes(
 
 @cython.final
 cdef class NodeRows:
+    """The rows of all the nodes of a growing tree, one of which is the current node."""
+
     def __init__(self, ranks, rows):
         cdef Arena arena = Arena()
         self.arena, self.n_columns, self.max_rows = arena, len(ranks.n_ranks), len(rows)
@@ -75,7 +87,10 @@ cdef class NodeRows:
             self.stored_spare = <uint64_t*>arena.empty(self.n_columns + 1, sizeof(uint64_t))
 
     def presort_columns(self):
-        """Keep columns sorted from now on. Only `partition` may then move the rows."""
+        """Sort the dense numeric columns that have many ranks, and keep them sorted.
+
+        Afterwards, only `partition` may move the rows.
+        """
         if self.is_sparse:
             return
         self.open(0, self.max_rows)
@@ -85,7 +100,8 @@ cdef class NodeRows:
                 self.presort(column)
 
     def borrow_sorted(self, sorted_keys):
-        """Read keys that were sorted for all the rows. Only the root may then be opened."""
+        """Use keys that were already sorted for all the rows. Only the root can then be searched.
+        """
         for column, keys in sorted_keys.items():
             self.presorted[<Py_ssize_t>column] = <uint64_t*>self.arena.keep(keys)
 
@@ -102,36 +118,41 @@ cdef class NodeRows:
         return PyErr_CheckSignals()
 
     cdef void open(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Make a slice of the rows the current node."""
         self.start, self.n_rows, self.rows = start, stop - start, self.all_rows + start
 
     cdef void group_entries(self) noexcept nogil:
-        """Regroup a sparse node's entries by column, in time that only their number decides."""
+        """Group a sparse node's entries by column, in a time independent of the table's width."""
         cdef const int64_t* row_start = self.by_row.line_start
         cdef const uint32_t* ranks = <const uint32_t*>self.by_row.values
-        cdef Py_ssize_t position, at, column, n_stored = 0, n_placed = 0
-        for at in range(self.n_stored):
-            self.n_entries[rank_of(self.stored[at])] = 0
+        cdef Py_ssize_t position, i, column, n_stored = 0, n_placed = 0
+        for i in range(self.n_stored):
+            self.n_entries[rank_of(self.stored[i])] = 0
         for position in range(self.n_rows):
-            for at in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
-                column = entry_index(&self.by_row, at)
+            for i in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
+                column = entry_index(&self.by_row, i)
                 self.stored[n_stored] = make_key(column, 0)
                 n_stored += self.n_entries[column] == 0
                 self.n_entries[column] += 1
         self.n_stored = n_stored
         if sort_keys(self.stored, self.stored_spare, n_stored, 0, self.n_columns) != self.stored:
             self.stored, self.stored_spare = self.stored_spare, self.stored
-        for at in range(n_stored):
-            column = rank_of(self.stored[at])
+        for i in range(n_stored):
+            column = rank_of(self.stored[i])
             self.entry_stop[column] = n_placed
             n_placed += self.n_entries[column]
         for position in range(self.n_rows):
-            for at in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
-                column = entry_index(&self.by_row, at)
-                self.entries[self.entry_stop[column]] = make_key(ranks[at], position)
+            for i in range(row_start[self.rows[position]], row_start[self.rows[position] + 1]):
+                column = entry_index(&self.by_row, i)
+                self.entries[self.entry_stop[column]] = make_key(ranks[i], position)
                 self.entry_stop[column] += 1
 
     cdef void gather(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil:
-        """Find a column's keys. Sorted ones may be the column's own: never write to them."""
+        """List a column's keys at the current node.
+
+        With `omit_common`, the rows of the column's most common rank may get no key. Keys that come
+        back sorted may be the presorted column itself, so the caller must not write to them.
+        """
         cdef Py_ssize_t n = self.n_rows
         cdef uint64_t* items = self.presorted[column]
         if items:
@@ -142,32 +163,35 @@ cdef class NodeRows:
             self.gather_sparse(column, omit_common, keys)
             return
         cdef int64_t omitted = self.common[column] if omit_common else -1
-        cdef uint32_t[2] ends
-        n = tl_list_keys(self.list_ranks(column), n, <uint32_t>omitted, self.keys, ends)
-        keys[0] = Keys(self.keys, n, ends[0], ends[1], omitted if n < self.n_rows else -1, False)
+        cdef uint32_t[2] rank_range
+        n = tl_list_keys(self.list_ranks(column), n, <uint32_t>omitted, self.keys, rank_range)
+        keys[0] = Keys(
+            self.keys, n, rank_range[0], rank_range[1], omitted if n < self.n_rows else -1, False
+        )
 
     cdef void gather_sparse(self, Py_ssize_t column, bint omit_common, Keys* keys) noexcept nogil:
-        cdef Py_ssize_t at, n = 0, stop = self.entry_stop[column]
+        """Do what `gather` does for a sparse table, whose entries must be grouped."""
+        cdef Py_ssize_t i, n = 0, stop = self.entry_stop[column]
         cdef Py_ssize_t start = stop - self.n_entries[column]
         cdef int64_t common = self.common[column]
         cdef uint32_t rank, lowest = UINT32_MAX, highest = 0
-        for at in range(start, stop):
-            rank = rank_of(self.entries[at])
-            self.keys[n] = self.entries[at]
+        for i in range(start, stop):
+            rank = rank_of(self.entries[i])
+            self.keys[n] = self.entries[i]
             n += rank != common
             lowest, highest = min(lowest, rank), max(highest, rank)
         if n < self.n_rows:
             lowest, highest = min(lowest, <uint32_t>common), max(highest, <uint32_t>common)
         if n < self.n_rows and not omit_common and lowest < highest:
             n = self.n_rows
-            for at in range(n):
-                self.keys[at] = make_key(common, at)
-            for at in range(start, stop):
-                self.keys[row_of(self.entries[at])] = self.entries[at]
+            for i in range(n):
+                self.keys[i] = make_key(common, i)
+            for i in range(start, stop):
+                self.keys[row_of(self.entries[i])] = self.entries[i]
         keys[0] = Keys(self.keys, n, lowest, highest, common if n < self.n_rows else -1, False)
 
     cdef void read_ranks(self, Py_ssize_t column, uint32_t* ranks) noexcept nogil:
-        """Each row's rank, by position. A sparse node's entries need not be grouped."""
+        """Write each row's rank to `ranks`, by position. Sparse entries need not be grouped."""
         cdef Py_ssize_t position
         cdef const uint8_t* codes = self.codes + self.code_start[column]
         if self.is_sparse:
@@ -181,19 +205,21 @@ cdef class NodeRows:
             copy_codes(<const uint32_t*>codes, self.rows, self.n_rows, ranks)
 
     cdef const uint32_t* list_ranks(self, Py_ssize_t column) noexcept nogil:
-        """The same, in a buffer of our own. A sparse node's entries must be grouped."""
+        """Return each row's rank by position, in a reused buffer. Sparse entries must be grouped.
+        """
         cdef uint32_t* ranks = self.listed_ranks
-        cdef Py_ssize_t at
+        cdef Py_ssize_t i
         if not self.is_sparse:
             self.read_ranks(column, ranks)
             return ranks
-        for at in range(self.n_rows):
-            ranks[at] = self.common[column]
-        for at in range(self.entry_stop[column] - self.n_entries[column], self.entry_stop[column]):
-            ranks[row_of(self.entries[at])] = rank_of(self.entries[at])
+        for i in range(self.n_rows):
+            ranks[i] = self.common[column]
+        for i in range(self.entry_stop[column] - self.n_entries[column], self.entry_stop[column]):
+            ranks[row_of(self.entries[i])] = rank_of(self.entries[i])
         return ranks
 
     cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        """Return the rank of one cell of a sparse table, by a binary search of its row."""
         cdef Py_ssize_t middle, found
         cdef Py_ssize_t start = self.by_row.line_start[row], stop = self.by_row.line_start[row + 1]
         while start < stop:
@@ -205,6 +231,7 @@ cdef class NodeRows:
         return self.common[column]
 
     cdef void sort(self, Keys* keys) noexcept nogil:
+        """Sort the keys, which may move them to the other buffer."""
         if not keys.is_sorted:
             keys.items = sort_keys(
                 keys.items, self.other_buffer(keys), keys.n, keys.lowest, keys.highest
@@ -212,9 +239,10 @@ cdef class NodeRows:
             keys.is_sorted = True
 
     cdef Py_ssize_t partition(self, uint64_t* constant) noexcept nogil:
-        """Move the rows marked in `goes_right` behind the others, and count the others.
+        """Move the rows marked in `goes_right` after the others, and return how many go left.
 
-        Sorted columns follow, unless the set of constant columns is NULL.
+        The presorted columns are partitioned too, unless `constant`, the set of constant columns,
+        is NULL.
         """
         cdef uint32_t* rights = <uint32_t*>self.spare
         cdef uint32_t* moved_to = self.moved_to
@@ -226,14 +254,18 @@ cdef class NodeRows:
             return self.n_rows - n_right
         for position in range(<uint32_t>self.n_rows):
             side = goes_right[position]
+            # This selects the left or the right position with no branch.
             moved_to[position] = n_left ^ ((n_left ^ ((position - n_left) | RIGHT)) & (0 - side))
             n_left += 1 - side
         self.partition_presorted(n_left, constant)
         return n_left
 
     cdef void partition_presorted(self, Py_ssize_t n_left, uint64_t* constant) noexcept nogil:
-        """Make the sorted keys follow the last partition. Constant columns are left behind."""
-        cdef Py_ssize_t column, at, n_right, n = self.n_rows
+        """Partition the presorted keys like the rows, except in constant columns.
+
+        A column that turns out to be constant is added to `constant`.
+        """
+        cdef Py_ssize_t column, i, n_right, n = self.n_rows
         cdef const uint32_t* moved_to = self.moved_to
         cdef uint64_t* rights = self.spare
         cdef uint64_t* items
@@ -245,8 +277,8 @@ cdef class NodeRows:
             if rank_of(items[0]) == rank_of(items[n - 1]):
                 add_column(constant, column)
                 continue
-            for at in range(n):
-                moved = moved_to[row_of(items[at])]
-                items[at - n_right] = rights[n_right] = make_key(rank_of(items[at]), moved & ~RIGHT)
+            for i in range(n):
+                moved = moved_to[row_of(items[i])]
+                items[i - n_right] = rights[n_right] = make_key(rank_of(items[i]), moved & ~RIGHT)
                 n_right += moved >> 31
             memcpy(items + n_left, rights, n_right * sizeof(uint64_t))

@@ -1,4 +1,4 @@
-"""The parameters of the binary grower, for single trees and forests alike."""
+"""The parameters that CART trees and forests of them have in common."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -19,11 +19,13 @@ from treelearn._data.parameters import (
 from treelearn._data.training import TrainingData
 from treelearn._train.cart.settings import CartSettings
 
-# The second name of a criterion, as scikit-learn has or had it.
+# scikit-learn has, or once had, a second name for these criteria.
 _SYNONYMS: dict[str, Any] = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 class BinaryTrees(TreeEstimator):
+    """The base of the estimators whose trees come from the CART grower."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "max_depth": _settings.MAX_DEPTH,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,
@@ -54,6 +56,7 @@ class BinaryTrees(TreeEstimator):
         return tags
 
     def _read_settings(self, data: TrainingData, splitter: str) -> CartSettings:
+        """Check the parameters against the data, and convert them to the grower's settings."""
         n_classes = () if data.labels is None else data.labels.n_classes
         directions = _settings.read_directions(self.monotonic_cst, data.schema)
         if directions is not None and (data.targets.shape[1] > 1 or sum(n_classes) > 2):
@@ -66,7 +69,7 @@ class BinaryTrees(TreeEstimator):
             criterion=_SYNONYMS.get(self.criterion, self.criterion),
             n_classes=n_classes,
             max_features=_settings.count_features(self.max_features, data.schema.n_columns),
-            has_random_cuts=splitter == "random",
+            has_random_splits=splitter == "random",
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_split_size=_settings.resolve_min_samples(self.min_samples_split, data, unlimited=2),

@@ -14,18 +14,18 @@ from treelearn.tree._cart_base import BaseCART
 
 _PARAMETERS = """\
     splitter : {"best", "random"}, default="best"
-        Whether each column offers its best split, or one drawn at random.
+        Whether each column's candidate is its best split, or one drawn at random.
     max_depth : int, default=None
-        The most tests on any path. None sets no limit.
+        The maximum depth of the tree. None sets no limit.
     min_samples_split : int or float, default=2
-        A smaller node is a leaf. Sizes are sums of sample weights, and a float is a share of
-        the total. 2 never blocks a split.
+        The minimum size of a node that is split. Sizes are sums of sample weights, and a float is
+        a fraction of the total. 2 never blocks a split.
     min_samples_leaf : int or float, default=1
-        The least size of a leaf, counted in the same way. 1 never blocks a split.
+        The minimum size of a leaf, counted in the same way. 1 never blocks a split.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of the total weight in a leaf.
+        The minimum fraction of the total weight in a leaf.
     max_features : int, float, {"sqrt", "log2"}, default=None
-        How many columns, or what share of them, each node draws. It draws more only if all of
+        How many columns, or what fraction of them, each node draws. It draws more only if all of
         those are constant. None examines every column.
     random_state : int or RandomState, default=None
         Seeds the draws of columns, random splits and folds. Without any of those the tree does
@@ -33,7 +33,8 @@ _PARAMETERS = """\
     max_leaf_nodes : int, default=None
         Split the leaf with the highest gain first, until there are this many.
     min_impurity_decrease : float, default=0.0
-        The least fall in impurity, times the node's share of the weight, that a split needs.
+        A split must decrease the impurity, times the node's fraction of the total weight, by at
+        least this much.
     min_impurity : float, default=0.0
         A node whose impurity is no more than this is a leaf.
     ccp_alpha : float or {"cv", "cv_1se"}, default=0.0
@@ -41,16 +42,16 @@ _PARAMETERS = """\
         with the least cross-validated loss, and ``"cv_1se"`` the smallest tree within one
         standard error of that.
     cv : int, cross-validation splitter or list of splits, default=10
-        The folds for those two. An integer makes that many at random.
+        The folds that choose ``ccp_alpha``. An integer makes that many folds at random.
     monotonic_cst : array-like or dict, default=None
         For each column, or by column name: 1 if predictions must not fall as it rises, -1 if they
         must not rise, else 0. It needs one output; a classifier needs two classes, and constrains
         the probability of the second.
     max_bins : int, default=None
-        Cut numeric columns only between this many bins of about equal weight. None is exact.
+        Split numeric columns only between this many bins of about equal weight. None is exact.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Names, positions
-        or a mask add other columns to them."""
+        Text and categorical columns are always split by subsets of their categories. Names,
+        positions or a mask add other columns to them."""
 
 _ATTRIBUTES = """\
     n_outputs_ : int
@@ -58,17 +59,17 @@ _ATTRIBUTES = """\
     n_features_in_ : int
         The number of columns of ``X``.
     feature_names_in_ : ndarray of str
-        Their names, if ``X`` had any.
+        The names of the columns, if ``X`` had any.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the fall in impurity.
+        Each column's fraction of the total decrease in impurity.
     max_features_ : int
         The number of columns that each node draws.
     ccp_alpha_ : float
-        The cost of a leaf that was used.
+        The value of ``ccp_alpha`` with which the tree was pruned.
     cv_results_ : dict of ndarray
-        Only if cross-validation chose it. For each tree on the pruning path: ``ccp_alpha``,
-        ``n_leaves``, and the held-out ``mean_loss`` with its ``standard_error``. The loss is the
-        error rate of a classifier, and the criterion of a regressor."""
+        This exists only if cross-validation chose ``ccp_alpha``. For each tree on the pruning path,
+        it holds ``ccp_alpha``, ``n_leaves``, and the held-out ``mean_loss`` with its
+        ``standard_error``. The loss is a classifier's error rate, or a regressor's criterion."""
 
 
 class CARTClassifier(ProbabilityClassifier, BaseCART):
@@ -91,7 +92,7 @@ class CARTClassifier(ProbabilityClassifier, BaseCART):
     classes_ : ndarray, or a list of them for several outputs
         The sorted labels.
     n_classes_ : int, or an ndarray for several outputs
-        Their number.
+        The number of classes.
 {_ATTRIBUTES}
 
     Examples

@@ -1,11 +1,10 @@
-"""Fitting and pruning, for both CART estimators."""
+"""Fit and prune the tree of either CART estimator."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
@@ -25,14 +24,12 @@ from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.cart.grower import grow_tree
-from treelearn._train.cart.pruning import PruningPath, choose_alpha, cross_validate
+from treelearn._train.cart.pruning import PruningPath, Rows, choose_alpha, cross_validate
 from treelearn._train.cart.settings import CartSettings
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._single import SingleTree
 
-Rows = NDArray[np.integer]
-
-# What a tree of an ensemble shares with it.
+# A tree of an ensemble copies these fitted attributes from the ensemble.
 _INHERITED = {
     "_labels",
     "classes_",
@@ -44,6 +41,8 @@ _INHERITED = {
 
 
 class BaseCART(SingleTree, BinaryTrees):
+    """The base of `CARTClassifier` and `CARTRegressor`."""
+
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **BinaryTrees._constraints,
         "splitter": OneOf("best", "random"),
@@ -102,11 +101,11 @@ class BaseCART(SingleTree, BinaryTrees):
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
-            As in ``fit``.
+            The training table, as in ``fit``.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            As in ``fit``.
+            The target, as in ``fit``.
         sample_weight : array-like of shape (n_samples,), default=None
-            As in ``fit``.
+            The weights of the rows, as in ``fit``.
 
         Returns
         -------
@@ -122,7 +121,7 @@ class BaseCART(SingleTree, BinaryTrees):
         return replace(self._read_settings(data, self.splitter), min_impurity=self.min_impurity)
 
     def _holding(self, tree: Forest, ensemble: Any, seed: int) -> Self:
-        """A fitted copy of this estimator, whose tree is one of an ensemble's."""
+        """Return a fitted copy of this estimator that holds one tree of an ensemble."""
         fitted = clone(self).set_params(random_state=seed)
         fitted._model = Model(ensemble._model.schema, tree, ensemble._model.base)
         fitted.n_outputs_, fitted.ccp_alpha_ = 1, self.ccp_alpha
@@ -135,6 +134,7 @@ class BaseCART(SingleTree, BinaryTrees):
     def _prepare_grower(
         self, data: TrainingData, settings: CartSettings, seed: int
     ) -> Callable[[Rows], Forest]:
+        """Rank the table once, and return a function that grows a tree on any of its rows."""
         ranks = rank_table(
             data.table, data.schema.n_categories, ThreadPool(1), self.max_bins, data.sizes
         )
@@ -145,6 +145,7 @@ class BaseCART(SingleTree, BinaryTrees):
     def _make_folds(
         self, X: Any, y: Any, data: TrainingData, seed: int
     ) -> Iterator[tuple[Rows, Rows]]:
+        """Yield the training and test rows of each split in `cv` that has some of both."""
         n_rows = data.table.n_rows
         splits: Iterable[tuple[Rows, Rows]]
         if isinstance(self.cv, int | np.integer):

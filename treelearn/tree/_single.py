@@ -1,4 +1,4 @@
-"""What every single tree offers once it is fitted."""
+"""The methods that every fitted single tree has."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from treelearn._base import TreeEstimator
 
 
 class SingleTree(TreeEstimator):
+    """The base of the estimators whose model is one tree."""
+
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Find the leaf that each row reaches.
 
@@ -22,7 +24,8 @@ class SingleTree(TreeEstimator):
         -------
         ndarray of shape (n_samples,)
             Node numbers. The root is 0, and siblings are numbered consecutively. A row that is
-            shared among branches follows the heaviest, and one that has no branch ends there.
+            divided among several children follows the heaviest. A row that matches no child of a
+            node ends at that node.
         """
         return self._fitted_model().find_leaves(self._read_table(X), None)[:, 0]
 
@@ -37,7 +40,7 @@ class SingleTree(TreeEstimator):
         Returns
         -------
         sparse matrix of shape (n_samples, n_nodes)
-            1 where the row passes through the node.
+            An entry is 1 where the row passes through the node.
         """
         return self._fitted_model().trace_paths(self._read_table(X), None)
 

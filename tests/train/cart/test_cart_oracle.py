@@ -1,4 +1,4 @@
-"""Every node of a tree against a search of all its splits."""
+"""Check every node of a tree against a brute-force search of all its splits."""
 
 import itertools
 
@@ -15,15 +15,15 @@ CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
 
 
 def total_loss(criterion, y, weights):
-    """Weight times impurity, averaged over the outputs."""
+    """Return the weight times the impurity, averaged over the outputs."""
     losses = []
     for values in y.T:
-        shares = np.bincount(values.astype(int), weights) / weights.sum()
-        shares, mean = shares[shares > 0], weights @ values / weights.sum()
+        fractions = np.bincount(values.astype(int), weights) / weights.sum()
+        fractions, mean = fractions[fractions > 0], weights @ values / weights.sum()
         if criterion == "gini":
-            losses.append(weights.sum() * (1 - shares @ shares))
+            losses.append(weights.sum() * (1 - fractions @ fractions))
         elif criterion == "entropy":
-            losses.append(-weights.sum() * shares @ np.log2(shares))
+            losses.append(-weights.sum() * fractions @ np.log2(fractions))
         elif criterion == "squared_error":
             losses.append(weights @ (values - mean) ** 2)
         elif criterion == "poisson":
@@ -34,6 +34,7 @@ def total_loss(criterion, y, weights):
 
 
 def all_splits(column, is_categorical):
+    """Yield the mask of the left child for every possible split of a column."""
     missing, values = np.isnan(column), np.unique(column[~np.isnan(column)])
     for count in range(len(values) + 1):
         subsets = itertools.combinations(values, count) if is_categorical else [values[:count]]
@@ -43,6 +44,7 @@ def all_splits(column, is_categorical):
 
 
 def best_gain(criterion, X, y, weights, categorical, min_leaf):
+    """Return the highest gain of any valid split, or -1 if there is none."""
     gains = [-1.0]
     for index, column in enumerate(X.T):
         for left in all_splits(column, index in categorical):
@@ -100,14 +102,13 @@ def test_many_categories_are_grouped_by_their_target(criterion, n_categories):
     assert tree.get_n_leaves() <= (7 if criterion == "absolute_error" else 5)
 
 
-@pytest.mark.slow
 def test_principal_component_comes_near_the_best_subset():
     rng = np.random.default_rng(0)
     ratios = []
     for _ in range(4):
         X = rng.integers(0, 11, (400, 1)).astype(float)
-        shares = rng.dirichlet(np.ones(4), 11).cumsum(axis=1)[X[:, 0].astype(int)]
-        y = (rng.random((400, 1)) > shares).sum(axis=1, keepdims=True)
+        fractions = rng.dirichlet(np.ones(4), 11).cumsum(axis=1)[X[:, 0].astype(int)]
+        y = (rng.random((400, 1)) > fractions).sum(axis=1, keepdims=True)
         tree = CARTClassifier(max_depth=1, categorical_features="all").fit(X, y)
         ratios.append(tree._model.forest.gain[0] / best_gain("gini", X, y, np.ones(400), [0], 0))
     assert 0.97 < np.mean(ratios) <= 1 + 1e-9

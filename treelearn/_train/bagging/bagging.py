@@ -1,4 +1,4 @@
-"""Grow many binary trees on one ranked table, each on its own sample of the rows."""
+"""Grow many CART trees on one ranked table, each on its own sample of the rows, or bag."""
 
 import hashlib
 import math
@@ -28,51 +28,58 @@ from treelearn._train.cart.settings import CartSettings
 
 Floats = NDArray[np.float64]
 
-# A thread takes trees of so many cells at a time, which outweighs the cost of a job.
+# A job takes enough trees to cover this many cells, which outweighs the cost of starting it.
 _CELLS_PER_JOB = 100_000
-# A smaller tree holds the GIL most of the time, so threads would only take turns.
+# A tree on fewer cells holds the GIL most of the time, so threads would only take turns.
 _MIN_THREADED_CELLS = 5000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BaggingContext:
-    """What the trees of a forest have in common. A tree is decided by this and its seed."""
+    """The inputs that all the trees of a forest have in common.
+
+    The context and a seed determine a tree.
+    """
 
     ranks: Ranks
-    line: BootstrapSampler
+    sampler: BootstrapSampler
     targets: NDArray[Any]
+    #: These are the sample weights without class weights. None stands for all ones.
     sizes: Floats | None
-    #: By row, what class weights multiply a size by.
-    factors: Floats | None
-    #: None gives every tree all the rows.
+    #: Class weights multiply each row's size by this factor. It is None without class weights.
+    class_factors: Floats | None
+    #: Each bag draws this many rows. None gives every tree all the rows.
     n_draws: int | None
     settings: CartSettings
-    #: Whether a bag is the rows that a bootstrap would reach, at their own sizes.
+    #: If true, rows are sampled without replacement. Each keeps its own size with probability 1 -
+    #: 1/e, which is its chance of appearing in a bootstrap sample.
     is_flat: bool = False
+    #: If true, the classes are reweighted to equal totals within each bag.
     balances_each_bag: bool = False
     ccp_alpha: float = 0
 
     @classmethod
     def of(
-        cls, data: TrainingData, ranks: Ranks, line: BootstrapSampler, settings: CartSettings
+        cls, data: TrainingData, ranks: Ranks, sampler: BootstrapSampler, settings: CartSettings
     ) -> Self:
-        """Trees that draw as many rows as the table weighs."""
+        """Return a context whose bags draw as many rows as the table's total size."""
         n_columns = data.schema.n_columns if settings.columns is None else len(settings.columns)
-        # A subtree is has a depth of about ten, and each depth reads `max_features` columns.
-        reads_every_cell = (
-            settings.max_depth or 99
-        ) > 10 and 10 * settings.max_features >= n_columns
-        factors = None
+        # `SubtreeCache` needs a row-major copy of the ranks, which pays only if a subtree reads
+        # most of its cells. A subtree is about ten deep, and reads `max_features` columns at each
+        # depth.
+        is_deep = settings.max_depth is None or settings.max_depth > 10
+        reads_every_cell = is_deep and 10 * settings.max_features >= n_columns
+        class_factors = None
         if data.weights is not data.sizes and data.weights is not None:
-            factors = data.weights / (1 if data.sizes is None else data.sizes)
+            class_factors = data.weights / (1 if data.sizes is None else data.sizes)
         return cls(
             ranks=with_codes_by_row(ranks) if reads_every_cell else ranks,
-            line=line,
+            sampler=sampler,
             targets=data.targets,
             sizes=data.sizes,
-            factors=factors,
+            class_factors=class_factors,
             n_draws=count_draws(data.total_size),
-            settings=replace(settings, is_one_of_many=True),
+            settings=replace(settings, in_forest=True),
         )
 
     @property
@@ -80,59 +87,65 @@ class BaggingContext:
         return self.ranks.n_rows * len(self.ranks.n_ranks)
 
     def completely_random(self) -> Self:
-        """Trees that cut one random column at a random place."""
-        settings = replace(self.settings, has_random_cuts=True, max_features=1)
+        """Return a context whose trees split one random column at a random threshold."""
+        settings = replace(self.settings, has_random_splits=True, max_features=1)
         return replace(self, ranks=replace(self.ranks, codes_by_row=None), settings=settings)
 
     def restricted_to(self, is_allowed: NDArray[np.bool_]) -> Self:
+        """Return a context whose bags hold only the rows that a mask allows."""
         sizes = np.where(is_allowed, 1.0 if self.sizes is None else self.sizes, 0.0)
         return replace(self, sizes=sizes, n_draws=self.n_draws and count_draws(sizes.sum()))
 
     def draw(self, seed: int) -> Floats | None:
-        """The size of each row in a tree's bag. None stands for all ones."""
+        """Return the size of each row in a tree's bag. None stands for all ones."""
         if self.n_draws is None:
             return self.sizes
         if not self.is_flat:
-            return self.line.draw(self.sizes, self.n_draws, seed)
-        bag = self.line.thin(self.sizes, 1 - 1 / math.e, seed)
+            return self.sampler.draw(self.sizes, self.n_draws, seed)
+        bag = self.sampler.thin(self.sizes, 1 - 1 / math.e, seed)
         return bag if bag.any() else self.sizes
 
     def digest_draws(self) -> str:
-        """Two nurseries with one digest draw the same rows from a seed."""
-        digest = hashlib.sha256(self.line.order.data)
+        """Return a digest that is equal for contexts that draw the same rows from a seed."""
+        digest = hashlib.sha256(self.sampler.order.data)
         digest.update(b"" if self.sizes is None else self.sizes.tobytes())
         return f"{self.n_draws} {digest.hexdigest()}"
 
     def grow(self, seed: int) -> Forest:
+        """Draw a bag, and grow and prune a tree on it."""
         tree = grow_tree(
-            self.ranks, self.targets, *self._weigh(self.draw(seed)), self.settings, seed
+            self.ranks, self.targets, *self._weights_and_rows(self.draw(seed)), self.settings, seed
         )
         if self.ccp_alpha:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
-        # These only describe a tree, and six digits of them take half the room when stored.
+        # Gains and impurities only describe a tree, and six digits take half the room in a file.
         return replace(tree, gain=shorten(tree.gain), impurity=shorten(tree.impurity))
 
-    def grow_lean(self, bag: Floats | None, seed: int) -> CompactForest:
-        return grow_compact_forest(self.ranks, self.targets, *self._weigh(bag), self.settings, seed)
+    def grow_compact(self, bag: Floats | None, seed: int) -> CompactForest:
+        """Grow a tree that can only predict, on a bag from `draw`."""
+        return grow_compact_forest(
+            self.ranks, self.targets, *self._weights_and_rows(bag), self.settings, seed
+        )
 
-    def _weigh(self, bag: Floats | None) -> tuple[Floats, Floats, NDArray[np.intp]]:
-        """All rows' weights and sizes, and the rows that have any."""
-        weights = sizes = self.line.merge(bag)
-        if self.factors is not None:
-            weights = sizes * self.factors
+    def _weights_and_rows(self, bag: Floats | None) -> tuple[Floats, Floats, NDArray[np.intp]]:
+        """Return every row's weight and size in a bag, and the rows whose size is positive."""
+        weights = sizes = self.sampler.merge(bag)
+        if self.class_factors is not None:
+            weights = sizes * self.class_factors
         for classes in self.targets.T if self.balances_each_bag else ():
             weights = weights * balance(np.bincount(classes, sizes))[classes]
         return weights, sizes, np.flatnonzero(sizes > 0)
 
 
 def count_draws(size: float) -> int:
+    """Round a total size down to a number of draws, which is at least 1."""
     return max(int(size + 1e-6), 1)
 
 
 def rank_usable(
     data: TrainingData, max_bins: int | None, n_jobs: int | None
 ) -> tuple[Ranks, NDArray[np.int32]]:
-    """A table's ranks, and its columns that are neither constant nor identifiers."""
+    """Return a table's ranks, and its columns that are neither constant nor identifiers."""
     with thread_pool_for(n_jobs, data.table.n_cells) as thread_pool:
         ranks = rank_table(data.table, data.schema.n_categories, thread_pool, max_bins, data.sizes)
     is_usable = find_varying(ranks, data.table)
@@ -140,8 +153,11 @@ def rank_usable(
     return ranks, np.flatnonzero(is_usable).astype(np.int32)
 
 
-class _Parcel:
-    """What all jobs share. Dask's backend sends an argument only once if it seems large."""
+class _SharedArguments:
+    """The arguments that all jobs have in common.
+
+    Dask's backend sends an argument only once if it seems large, so this reports a large size.
+    """
 
     def __init__(self, contents: tuple[Any, ...], n_cells: int) -> None:
         self.contents, self.n_cells = contents, n_cells
@@ -158,7 +174,11 @@ def run_jobs(
     n_jobs: int | None,
     progress_label: str | None = None,
 ) -> Iterator[Any]:
-    """The results in order, from joblib's threads or from the backend that the user has set."""
+    """Call ``job(*shared, *each)`` for each of `arguments`, and iterate over the results in order.
+
+    The jobs run on joblib's threads, or on the backend that the user has set. `n_cells` is the size
+    of the table that one job reads.
+    """
     backend, size = get_active_backend(prefer="threads")[0], 1
     if n_jobs is not None and getattr(backend, "uses_threads", False):
         n_jobs = count_threads(n_jobs)
@@ -168,14 +188,14 @@ def run_jobs(
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_jobs, prefer="threads", return_as=return_as)
     batches = (arguments[start : start + size] for start in range(0, len(arguments), size))
-    parcel = _Parcel(shared, n_cells)
-    calls = (delayed(_run_batch)(job, parcel, each) for each in batches)
+    wrapped = _SharedArguments(shared, n_cells)
+    calls = (delayed(_run_batch)(job, wrapped, each) for each in batches)
     results = chain.from_iterable(parallel(calls))
     label, total = progress_label, len(arguments)
     return iter(tqdm(results, desc=label, total=total, unit="tree", disable=not label))
 
 
 def _run_batch(
-    job: Callable[..., Any], parcel: _Parcel, arguments: Iterable[tuple[Any, ...]]
+    job: Callable[..., Any], wrapped: _SharedArguments, arguments: Iterable[tuple[Any, ...]]
 ) -> list[Any]:
-    return [job(*parcel.contents, *each) for each in arguments]
+    return [job(*wrapped.contents, *each) for each in arguments]

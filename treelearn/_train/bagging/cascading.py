@@ -1,4 +1,9 @@
-"""Grow the layers of a cascade, on vectors from trees that did not see the row."""
+"""Grow the layers of a deep forest's cascade.
+
+Each forest of a layer gives every row a vector, which is its class probabilities or its prediction.
+The vectors are extra columns for the next layer. A training row's vector comes only from trees that
+saw neither it nor a duplicate of it.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,61 +24,69 @@ from treelearn._runtime.seeds import derive_seed
 from treelearn._train.bagging.bagging import BaggingContext, Floats
 from treelearn._train.bagging.compact_bagging import ForestTrainer
 
-# A row that fewer than this share of the trees leave out goes to a fold.
-_LEAST_SHARE_LEFT_OUT = 0.05
+# A row that less than this fraction of the trees leave out gets its vector from a fold instead.
+_MIN_FRACTION_LEFT_OUT = 0.05
 _N_FALLBACK_FOLDS = 5
 
 
 @dataclass(frozen=True, slots=True)
 class GrownLayer:
+    """A layer, with what the estimator needs to decide whether to keep it."""
+
     layer: Layer
-    #: The R2 of the mean of the held-out vectors.
+    #: The score is the R2 of the mean of the held-out vectors.
     score: float
-    #: Whether they fall as the targets rise. A next layer would turn them round, and so be wrong on
-    #: new rows, whose vectors come from trees that saw their neighbours.
+    #: This is true if the held-out vectors do not rise with the targets. A next layer would learn
+    #: to invert them, and so be wrong on new rows, whose vectors come from all the trees.
     misleads: bool
-    #: Each input column's share of the gain, with that of a vector passed back to its sources.
+    #: This is each input column's fraction of the gain. The gain of a vector is passed back to the
+    #: columns that produced it.
     importances: Floats
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CascadeGrower:
+    """The training data and settings from which a cascade's layers are grown."""
+
     data: TrainingData
     duplicates: DuplicateGroups
     trainer: ForestTrainer
-    #: For each forest of a layer, whether it is completely random.
+    #: This says, for each forest of a layer, whether it is completely random.
     kinds: Sequence[bool]
     n_trees: int
-    #: None for out-of-bag vectors, a number of folds, or the folds.
+    #: This is None for out-of-bag vectors, or else a number of folds or the folds themselves.
     folds: int | GroupFolds | None
+    #: Vectors are rounded to multiples of this step. See `choose_step`.
     step: float
+    #: This function builds the context for one layer's table.
     make_nursery: Callable[[TrainingData, BootstrapSampler], BaggingContext]
 
     def grow_layers(self, seed: int) -> Iterator[GrownLayer]:
-        """Layer after layer, without end."""
+        """Yield one layer after another, until the caller stops."""
         data, groups = self.data, self.duplicates
-        line = BootstrapSampler.by(
+        sampler = BootstrapSampler.by(
             add_targets(groups.known.fingerprints[groups.group_of], data.targets)
         )
         n_columns = data.schema.n_columns
+        # Each forest of the previous layer has a row here, with its gain fractions by input column.
         sources = np.empty((0, n_columns))
         while True:
-            context, examples = self.make_nursery(data, line), data.table.take(groups.examples)
-            groves, vectors, shares = [], [], []
+            context, examples = self.make_nursery(data, sampler), data.table.take(groups.examples)
+            forests, vectors, gain_fractions = [], [], []
             for is_completely_random in self.kinds:
                 seed = derive_seed(seed, 0)
-                of_kind = context.completely_random() if is_completely_random else context
-                grove, held_out = self._grow_forest(of_kind, examples, derive_seed(seed, 1))
-                gains = grove.forest.gain_fractions(data.schema.n_columns)
-                by_forest = gains[n_columns:].reshape(len(sources), grove.n_values).sum(axis=1)
-                shares.append(gains[:n_columns] + by_forest @ sources)
-                groves.append(grove.rested())
+                forest_context = context.completely_random() if is_completely_random else context
+                forest, held_out = self._grow_forest(forest_context, examples, derive_seed(seed, 1))
+                gains = forest.forest.gain_fractions(data.schema.n_columns)
+                by_forest = gains[n_columns:].reshape(len(sources), forest.n_values).sum(axis=1)
+                gain_fractions.append(gains[:n_columns] + by_forest @ sources)
+                forests.append(forest.rested())
                 vectors.append(round_to(held_out, self.step))
-            sources = np.array(shares)
+            sources = np.array(gain_fractions)
             joined = np.hstack(vectors)
             joined = joined if data.labels is None else joined.astype(np.float32)
             importances = sources.sum(axis=0) / (sources.sum() or 1)
-            yield GrownLayer(Layer(groves, joined), *self._score(vectors), importances)
+            yield GrownLayer(Layer(forests, joined), *self._score(vectors), importances)
             data = replace(
                 data,
                 table=self.data.table.append(joined[groups.group_of].T),
@@ -83,50 +96,58 @@ class CascadeGrower:
     def _grow_forest(
         self, context: BaggingContext, examples: Table, seed: int
     ) -> tuple[CompactForest, Floats]:
-        """A forest of all the rows, and a vector for each group from trees that did not see it."""
+        """Return a forest of all the rows, and each group's vector from trees that did not see it.
+
+        A group is a set of duplicate rows, and `examples` holds one row of each.
+        """
         groups, trainer = self.duplicates, self.trainer
-        if self.folds is not None and context.settings.has_random_cuts:
+        if self.folds is not None and context.settings.has_random_splits:
             context = replace(context, n_draws=None)
-        grove, is_left_out = trainer.plant(context, self.n_trees, seed, groups)
+        forest, is_left_out = trainer.plant(context, self.n_trees, seed, groups)
         if len(groups) == 1:
-            return grove, grove.predict(examples, None)
+            return forest, forest.predict(examples, None)
         if isinstance(self.folds, tuple):
-            return grove, self._cross_predict(context, examples, self.folds, self.n_trees, seed)
+            return forest, self._cross_predict(context, examples, self.folds, self.n_trees, seed)
         if self.folds is not None:
             folds = groups.make_folds(np.arange(len(groups)), self.folds, seed)
-            return grove, self._cross_predict(context, examples, folds, self.n_trees, seed)
+            return forest, self._cross_predict(context, examples, folds, self.n_trees, seed)
 
-        vectors = grove.predict(examples, trainer.n_jobs, is_left_out)
-        is_stuck = is_left_out.sum(axis=0) < _LEAST_SHARE_LEFT_OUT * self.n_trees
-        if is_stuck.any():
-            # A few such rows can be held out together, and need few trees.
-            share = np.average(is_stuck[groups.group_of], weights=self.data.sizes) * (1 - 1e-9)
+        vectors = forest.predict(examples, trainer.n_jobs, is_left_out)
+        is_rarely_out = is_left_out.sum(axis=0) < _MIN_FRACTION_LEFT_OUT * self.n_trees
+        if is_rarely_out.any():
+            # If such rows are few, they can be held out together, and they need only a few trees.
+            fraction = np.average(is_rarely_out[groups.group_of], weights=self.data.sizes)
+            fraction *= 1 - 1e-9
             folds = groups.make_folds(
-                np.flatnonzero(is_stuck), math.ceil(share * _N_FALLBACK_FOLDS), seed
+                np.flatnonzero(is_rarely_out), math.ceil(fraction * _N_FALLBACK_FOLDS), seed
             )
-            n_trees = math.ceil(self.n_trees * np.clip(share, _LEAST_SHARE_LEFT_OUT, 1 / math.e))
-            vectors[is_stuck] = self._cross_predict(context, examples, folds, n_trees, seed)[
-                is_stuck
-            ]
-        return grove, vectors
+            n_trees = math.ceil(
+                self.n_trees * np.clip(fraction, _MIN_FRACTION_LEFT_OUT, 1 / math.e)
+            )
+            by_folds = self._cross_predict(context, examples, folds, n_trees, seed)
+            vectors[is_rarely_out] = by_folds[is_rarely_out]
+        return forest, vectors
 
     def _cross_predict(
         self, context: BaggingContext, examples: Table, folds: GroupFolds, n_trees: int, seed: int
     ) -> Floats:
-        """Each group's vector from the fold that holds it out, whose trees are not kept."""
+        """Predict each group with temporary trees of the fold that holds it out."""
         vectors = np.zeros((examples.n_rows, sum(context.settings.n_classes) or 1))
         for fold, (is_held, may_train) in enumerate(zip(*folds, strict=True)):
             part = context.restricted_to(may_train[self.duplicates.group_of])
-            grove, _ = self.trainer.plant(part, n_trees, derive_seed(seed, self.n_trees + fold))
+            forest, _ = self.trainer.plant(part, n_trees, derive_seed(seed, self.n_trees + fold))
             held = np.flatnonzero(is_held)
-            vectors[held] = grove.predict(examples.take(held), self.trainer.n_jobs)
+            vectors[held] = forest.predict(examples.take(held), self.trainer.n_jobs)
         return vectors
 
     def _score(self, vectors: Sequence[Floats]) -> tuple[float, bool]:
-        """Classes count as indicators. Accuracy would be too coarse to tell layers apart."""
+        """Return the R2 of the mean vector, and whether that vector misleads.
+
+        Classes are scored as indicator columns, since accuracy is too coarse to tell layers apart.
+        """
         data, mean = self.data, np.mean(vectors, axis=0)[self.duplicates.group_of]
         if data.labels is None:
-            # Counting in steps keeps the squares of any target in range.
+            # Measuring in steps keeps the squares of any target within range.
             targets, mean = data.targets / self.step, mean / self.step
         else:
             targets = data.targets == np.arange(mean.shape[1])
@@ -143,9 +164,9 @@ class CascadeGrower:
 
 
 def choose_step(targets: NDArray[np.generic]) -> float:
-    """A power of two, far above the rounding of a mean and far below its noise."""
+    """Return a power of two that is far above a mean's rounding error and far below its noise."""
     if targets.dtype.kind == "i":
-        return 2.0**-24  # which float32 holds exactly
+        return 2.0**-24  # float32 holds probabilities in these steps exactly.
     low, high = float(targets.min()), float(targets.max())
     return max(
         2.0 ** (math.frexp(high / 2 - low / 2)[1] - 30) * (low < high), math.ulp(max(high, -low))

@@ -1,4 +1,4 @@
-"""Grow the forests of a cascade or a scanner."""
+"""Grow forests that only predict, for a deep forest's cascade or a scanner."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,8 +15,10 @@ from treelearn._train.bagging.bagging import BaggingContext, run_jobs
 
 @dataclass(frozen=True, slots=True)
 class ForestTrainer:
+    """A grower of compact forests, which runs in parallel and reports its progress."""
+
     n_jobs: int | None
-    #: A tqdm bar that counts trees.
+    #: This tqdm bar counts the trees.
     progress: Any
 
     def plant(
@@ -26,7 +28,11 @@ class ForestTrainer:
         seed: int,
         duplicates: DuplicateGroups | None = None,
     ) -> tuple[CompactForest, NDArray[np.bool_]]:
-        """The trees, and by tree and group of `duplicates`, whether none of it was drawn."""
+        """Grow a forest, and return it with a mask of the rows that each tree left out.
+
+        The mask has a row for each tree and a column for each group of `duplicates`. It is true
+        where the tree drew no row of the group.
+        """
         jobs = [(derive_seed(seed, index),) for index in range(n_trees)]
         is_left_out = np.empty((n_trees, len(duplicates or ())), bool)
 
@@ -45,4 +51,4 @@ def _grow(
 ) -> tuple[CompactForest, NDArray[np.bool_] | bool]:
     bag = context.draw(seed)
     is_left_out = False if duplicates is None or bag is None else ~duplicates.holding(bag > 0)
-    return context.grow_lean(bag, seed), is_left_out
+    return context.grow_compact(bag, seed), is_left_out

@@ -1,4 +1,4 @@
-"""Judge each tree of a forest on the rows that it did not draw."""
+"""Evaluate each tree of a forest on the rows that are not in its bag."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,31 +16,35 @@ from treelearn._train.bagging.bagging import BaggingContext, Floats, run_jobs
 
 @dataclass(frozen=True, slots=True)
 class OutOfBag:
+    """The out-of-bag estimates of a forest. Bags are not stored, but drawn again from seeds."""
+
     data: TrainingData
     context: BaggingContext
     model: Model
     seeds: Sequence[int]
-    #: The first trees, whose bags the context cannot draw again.
+    #: This many trees at the start are skipped, because the context cannot draw their bags again.
+    #: They come from before a warm start.
     n_unknown: int
     n_jobs: int | None
 
     def predict(self) -> Floats:
-        """Each row's mean prediction by the trees that left it out, or NaN if none did."""
+        """Return each row's mean prediction by the trees that left it out, or NaN if none did."""
         sums, n_trees = (
             np.zeros((self.data.table.n_rows, len(self.model.base))),
             np.zeros(self.data.table.n_rows),
         )
-        for rows, values in self._judge(_predict_left_out):
+        for rows, values in self._run_on_trees(_predict_left_out):
             sums[rows] += values
             n_trees[rows] += 1
         return sums / np.where(n_trees, n_trees, np.nan)[:, None]
 
     def measure_importances(self) -> Floats:
-        """For each tree and column, the rise in error when the column's values are shuffled."""
-        rises = self._judge(_shuffle_columns)
+        """Return the rise in each tree's error when each column's values are shuffled."""
+        rises = self._run_on_trees(_shuffle_columns)
         return np.array([rise for rise in rises if rise is not None])
 
-    def _judge(self, job: Callable[..., Any]) -> Iterator[Any]:
+    def _run_on_trees(self, job: Callable[..., Any]) -> Iterator[Any]:
+        """Call ``job(data, context, tree, seed)`` for each tree whose bag is known."""
         trees = (replace(self.model, forest=tree) for tree in self.model.forest.split(1))
         jobs = list(zip(trees, self.seeds, strict=True))[self.n_unknown :]
         return run_jobs(job, (self.data, self.context), jobs, self.context.n_cells, self.n_jobs)
@@ -53,16 +57,18 @@ def _find_left_out(context: BaggingContext, seed: int) -> NDArray[np.intp]:
 def _predict_left_out(
     data: TrainingData, context: BaggingContext, tree: Model, seed: int
 ) -> tuple[NDArray[np.intp], Floats]:
+    """Return the rows that a tree left out, and its predictions for them."""
     rows = _find_left_out(context, seed)
     if not len(rows):
         return rows, np.empty((0, len(tree.base)))
-    # A copy, so that its layout for prediction is freed with it.
+    # A copy of the tree predicts, so that the layout that it builds is freed with the copy.
     return rows, replace(tree).predict_raw(data.table.take(rows), None)
 
 
 def _shuffle_columns(
     data: TrainingData, context: BaggingContext, tree: Model, seed: int
 ) -> Floats | None:
+    """Return one tree's permutation importances, or None if it left out no row."""
     rows = _find_left_out(context, seed)
     if not len(rows):
         return None

@@ -1,23 +1,48 @@
-"""The binary grower on ranks.
-
-Vocabulary
-----------
-position
-    The place of a row among those of its node.
-key
-    A row's rank in one column and its position, in one integer. Sorting keys sorts the rows.
-cell
-    Sums over some rows: their weight, then one *channel* for each class or output, then their
-    size if that differs from the weight. Every criterion is a formula on cells.
-cut
-    A candidate split, held as the cell of its left side.
+"""Exact binary trees (CART), grown on the ranks of the columns. Start with ``grower.pyx``.
 
 Steps at a node
 ---------------
-1. ``summary`` finds its value and impurity, and what each row adds to a cell.
-2. ``search`` takes each column's keys from ``rows``, and groups them by counting or by sorting.
-   ``subsets`` puts a categorical column's categories in order. Two short cuts find the same split:
-   ``sieve`` sorts only a few rows of a large node, and ``few`` none of a small one.
-3. ``cuts`` collects the running sums of all columns, and scores them a block at a time.
-4. ``routing`` gives each row its side, and ``rows`` partitions them.
+1. `Criterion` (``criterion``) computes the node's value and impurity, and its row stats.
+2. `Splitter` (``search``) scans each column in order of rank, through a histogram
+   (``rank_histogram``) or through sorted keys.
+3. `SplitScorer` (``cuts``) scores the candidate splits of all the scans, and keeps the best.
+4. `Partitioner` (``partitioner``) sends each row to a child, and writes the split into the tree.
+
+Where to find things
+--------------------
+A split is scored
+    in `SplitScorer.score`, with the formulas of ``gains.h``. Absolute error uses ``medians``.
+A missing value is routed
+    in `Partitioner.route_by_threshold`, after `Splitter.scan_histogram` or `Splitter.scan_sorted`
+    has tried it on both sides. In a categorical column it is one more category.
+Categories are split
+    in `Splitter.scan_categories`. ``subsets`` orders them when no exact order is known.
+Growth stops
+    in `TreeGrower.may_split` and `TreeGrower.try_split`. ``pruning`` and ``weakest_links`` prune.
+Random splits are drawn
+    in ``random_splits.pxd``.
+
+``small_node_search``, ``bounded_search`` and ``subtree_cache`` are fast paths. They find the same
+splits as the general path, and can be skipped at a first reading.
+
+Terms
+-----
+rank
+    The index of a value among its column's sorted distinct values. Missing values rank last.
+position
+    The index of a row among the rows of its node.
+key
+    One integer that holds a row's rank and its position, so that sorting keys sorts the rows.
+size
+    A sum of sample weights without class weights, which is what ``min_samples_leaf`` counts.
+stats
+    The sums over some rows from which a gain is computed: their weight, one *target sum* for each
+    class or output, and their size if a limit needs it. *Row stats* are those of a single row.
+pair
+    Stats that are only a weight and one target sum, as under Gini with two classes or squared
+    error with one output. Pairs have specialised loops.
+scan
+    One pass along a column that moves the rows, in order, from the right child to the left.
+candidate
+    A possible split, stored as the stats of its left child.
 """

@@ -5,98 +5,117 @@ from treelearn._train.cart.medians cimport Medians
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.seeded cimport scramble
 
-cdef enum Criterion:
+# These are the impurity measures.
+cdef enum CriterionKind:
     GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR
 
-# Cells of a weight and one channel have loops of their own. Wider ones are padded for vectors.
 cdef enum:
-    PAIR = 2
-    PADDING = 4
+    PAIR = 2  # Stats of a weight and one target sum are a pair, and have loops of their own.
+    PADDING = 4  # Wider stats are padded to a multiple of this width, for vector instructions.
 
 cdef enum:
+    # Every subset can be tried if a node has at most this many categories.
     MAX_EXHAUSTIVE_CATEGORIES = 10
     # A category of this size in a node is ordered by its mean, however many categories there are.
-    MAX_TRUSTED_SIZE = 200
+    RELIABLE_CATEGORY_SIZE = 200
 
 
-# What the rows add to a cell. Each has `n_terms` amounts, its weight first, and their places.
-cdef struct Terms:
-    Py_ssize_t n_terms
-    double* amounts
-    int32_t* places
+# Row stats say what each row of the node adds to stats. They are sparse, because a row belongs to
+# only one class of each output.
+cdef struct RowStats:
+    Py_ssize_t n_per_row  # A row adds this many numbers, of which the first is its weight.
+    double* amounts  # The numbers are stored row after row, by position.
+    int32_t* indices  # Each number but the weight is added at this index of the stats.
 
 
-cdef inline void add_row(Terms terms, Py_ssize_t position, double* cell) noexcept nogil:
-    cdef Py_ssize_t at, first = position * terms.n_terms
-    cell[0] += terms.amounts[first]
-    cell[terms.places[first + 1]] += terms.amounts[first + 1]
-    for at in range(first + 2, first + terms.n_terms):
-        cell[terms.places[at]] += terms.amounts[at]
+cdef inline void add_row(RowStats row_stats, Py_ssize_t position, double* stats) noexcept nogil:
+    """Add the row at a position of the node to `stats`."""
+    cdef Py_ssize_t i, first = position * row_stats.n_per_row
+    stats[0] += row_stats.amounts[first]
+    stats[row_stats.indices[first + 1]] += row_stats.amounts[first + 1]
+    for i in range(first + 2, first + row_stats.n_per_row):
+        stats[row_stats.indices[i]] += row_stats.amounts[i]
 
 
 @cython.final
-cdef class NodeSummary:
+cdef class Criterion:
     cdef Arena arena
-    cdef Criterion criterion
-    cdef bint is_plain  # one output under Gini or squared error, and a row has only two terms
+    cdef CriterionKind kind
+    # The simple case has one output under Gini or squared error, and no separate sum of sizes.
+    cdef bint is_simple
+    # A node's value has `n_values` numbers, and no stats are wider than `max_width`.
     cdef Py_ssize_t n_outputs, n_values, max_width
+    # These four arrays are indexed by row. A classifier has `classes` and a regressor `targets`.
+    # NULL weights or sizes are all 1.
     cdef const int32_t* classes
-    cdef const double* numbers
+    cdef const double* targets
     cdef const double* weights
     cdef const double* sizes
+    # Classes are numbered across all outputs. This holds the first number of each output.
     cdef const int64_t* first_class
-    cdef bint needs_sizes, is_one_of_many
-    cdef int32_t* place_of_class
-    cdef Medians medians
-    cdef double trusted_category_size  # in the column at hand
-    cdef uint64_t seed  # of the open node
+    cdef bint needs_sizes  # This is true if a limit on leaves counts sizes that are not weights.
+    cdef bint in_forest
+    cdef int32_t* stat_of_class  # This maps each class in the node to its index in the stats.
+    cdef Medians medians  # Only absolute error needs medians.
+    cdef double min_category_size  # `set_min_category_size` sets this for each column.
+    cdef uint64_t seed  # Each node draws its own seed.
 
-    # Set by `measure`, in the user's units:
+    # `evaluate` sets the following fields for the current node, in the user's units.
     cdef const uint32_t* rows
     cdef Py_ssize_t n_rows
-    cdef double* node_weights  # by position, so that later passes read them in order
+    # These four copies are indexed by position, so that later passes read them in order. The
+    # classes and targets are copied only if there is one output.
+    cdef double* node_weights
     cdef double* node_sizes
-    cdef int32_t* node_classes  # of the first output
-    cdef double* node_targets  # of one plain output
-    cdef double* class_weights
-    cdef int32_t* present  # the classes that have any
+    cdef int32_t* node_classes
+    cdef double* node_targets
+    cdef double* class_weights  # This holds the node's total weight in each class.
+    cdef int32_t* present_classes  # This lists the classes that have any weight.
     cdef double weight, size, impurity
     cdef bint is_pure
     cdef double* value
-    # Cells hold weights and targets times these powers of two, so that nothing overflows.
+    # Stats hold weights and targets times these powers of two, so that nothing overflows.
     cdef double weight_scale, target_scale
-    cdef double scaled_loss
+    cdef double scaled_loss  # This is the weight times the impurity, in the units of the stats.
 
-    # Set by `fill_terms`:
-    cdef Terms terms
-    cdef Py_ssize_t width, n_channels
-    cdef Py_ssize_t size_at  # 0 if the weight serves as the size
-    cdef double* total
+    # `fill_row_stats` sets the following fields.
+    cdef RowStats row_stats
+    cdef Py_ssize_t width, n_target_sums  # The width includes the weight and any padding.
+    cdef Py_ssize_t size_index  # The size is at this index of the stats, or 0 means the weight.
+    cdef double* total  # These are the stats of the whole node.
+    # A scaled gain times `gain_unit` is in the user's units. Scaled gains that differ by no more
+    # than `tolerance` are tied.
     cdef double gain_unit, tolerance
 
-    cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
-    cdef void weigh(self) noexcept nogil
-    cdef void weigh_classes(self) noexcept nogil
-    cdef void measure_classes(self) noexcept nogil
-    cdef void measure_pairs(self) noexcept nogil
-    cdef void measure_numbers(self) noexcept nogil
-    cdef double measure_spread(self) noexcept nogil
+    cdef void evaluate(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
+    cdef void sum_weights(self) noexcept nogil
+    cdef void sum_class_weights(self) noexcept nogil
+    cdef void evaluate_classes(self) noexcept nogil
+    cdef void evaluate_simple_regression(self) noexcept nogil
+    cdef void evaluate_regression(self) noexcept nogil
+    cdef double max_deviation(self) noexcept nogil
     cdef double sum_losses(self) noexcept nogil
-    cdef void fill_terms(self) noexcept nogil
-    cdef void fill_class_pairs(self) noexcept nogil
-    cdef void fill_class_terms(self) noexcept nogil
-    cdef void fill_number_terms(self) noexcept nogil
-    cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil
+    cdef void fill_row_stats(self) noexcept nogil
+    cdef void fill_simple_class_stats(self) noexcept nogil
+    cdef void fill_class_stats(self) noexcept nogil
+    cdef void fill_regression_stats(self) noexcept nogil
+    cdef double child_value(self, const double* stats, bint is_right) noexcept nogil
 
-    cdef inline void set_trust(self, Py_ssize_t n_categories) noexcept nogil:
-        """The more categories there are, the more noise their order can fit, so the more it asks."""
-        self.trusted_category_size = 0
-        if self.is_one_of_many and n_categories > MAX_EXHAUSTIVE_CATEGORIES:
-            self.trusted_category_size = min(n_categories / 2.0, MAX_TRUSTED_SIZE)
+    cdef inline void set_min_category_size(self, Py_ssize_t n_categories) noexcept nogil:
+        """Set the size that a category needs in order to be ordered by its mean.
 
-    cdef inline double temper(self, double score, double weight, uint32_t category) noexcept nogil:
-        """A category's score for ordering. One that is too small gets a random place near 0."""
-        if weight * self.size >= self.trusted_category_size * self.total[0] * (1 - 1e-9):
+        Only forests set a limit. It rises with the number of categories, because an order of more
+        categories can fit more noise.
+        """
+        self.min_category_size = 0
+        if self.in_forest and n_categories > MAX_EXHAUSTIVE_CATEGORIES:
+            self.min_category_size = min(n_categories / 2.0, RELIABLE_CATEGORY_SIZE)
+
+    cdef inline double category_score(
+        self, double score, double weight, uint32_t category
+    ) noexcept nogil:
+        """Return `score`, or a random number near 0 if the category is too small to trust."""
+        if weight * self.size >= self.min_category_size * self.total[0] * (1 - 1e-9):
             return score
         return <int64_t>scramble(self.seed + category) * 1e-35
 
@@ -107,9 +126,10 @@ cdef class NodeSummary:
         return self.node_sizes[position] if self.sizes else 1
 
     cdef inline double target_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
-        return self.numbers[self.rows[position] * self.n_outputs + output]
+        return self.targets[self.rows[position] * self.n_outputs + output]
 
     cdef inline Py_ssize_t class_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
+        """Return a row's class in one output, numbered across all outputs."""
         return self.first_class[output] + self.classes[
             self.rows[position] * self.n_outputs + output
         ]

@@ -1,4 +1,13 @@
-"""A node's targets: its value and impurity, and what each of its rows adds to a cell."""
+"""Compute a node's value and impurity, and what each of its rows adds to stats.
+
+Stats are an array of doubles: the weight, the target sums, and the size if it is needed. A
+classifier has one target sum for each class in the node, which is the weight of that class. A
+regressor has one for each output, which is the weighted sum of the targets less the node's value
+(of the targets themselves under Poisson). Weights and targets are scaled by powers of two, so that
+a node's totals are near 1 at most.
+
+The formulas that turn stats into the gain of a split are in `gains.h`.
+"""
 
 cimport cython
 from libc.float cimport DBL_MIN
@@ -12,15 +21,17 @@ import numpy as np
 from treelearn._data.ranks.ranks import starts_of
 
 
-cdef extern from "treelearn/_train/cart/terms.h" nogil:
-    void tl_weigh_two(double* weights, const int32_t* classes, Py_ssize_t n, double* sums)
-    void tl_pair_two(
+cdef extern from "treelearn/_train/cart/row_stats.h" nogil:
+    void tl_binary_class_weights(
+        double* weights, const int32_t* classes, Py_ssize_t n, double* sums
+    )
+    void tl_binary_row_stats(
         const double* weights, const int32_t* classes, Py_ssize_t n, double scale, int32_t second,
         double* pairs
     )
     ctypedef struct TlMoments:
-        double weight, mean, target_scale, amount, loss
-    void tl_pair_numbers(
+        double weight, mean, target_scale, target_sum, loss
+    void tl_regression_row_stats(
         double* weights, double* targets, Py_ssize_t n, double lowest, double highest,
         double* pairs, TlMoments* moments
     )
@@ -33,8 +44,8 @@ cdef dict CRITERIA = {
     "absolute_error": ABSOLUTE_ERROR,
 }
 cdef double BITS_PER_NAT = 1.4426950408889634
-# Gains that differ by less than this share of the node's loss are tied.
-cdef double TIE = 1e-12
+# Gains that differ by less than this fraction of the node's loss are tied.
+cdef double TIE_TOLERANCE = 1e-12
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
@@ -42,55 +53,65 @@ cdef inline Py_ssize_t padded(Py_ssize_t width) noexcept nogil:
 
 
 @cython.final
-cdef class NodeSummary:
+cdef class Criterion:
+    """The targets of the current node, under one impurity measure.
+
+    Call `evaluate` for every node, and then `fill_row_stats` if its splits are to be scored.
+    """
+
     def __init__(self, targets, weights, sizes, Py_ssize_t max_rows, settings):
         cdef Arena arena = Arena()
-        self.arena, self.criterion = arena, CRITERIA[settings.criterion]
-        cdef Py_ssize_t room = max_rows + 8  # for whole vectors
+        self.arena, self.kind = arena, CRITERIA[settings.criterion]
+        cdef Py_ssize_t capacity = max_rows + 8  # The kernels pad the rows to whole vectors.
         self.n_outputs = self.n_values = targets.shape[1]
         if settings.n_classes:
             self.classes = <const int32_t*>arena.keep(targets)
             self.first_class = <const int64_t*>arena.keep(starts_of(np.array(settings.n_classes)))
             self.n_values = self.first_class[self.n_outputs]
-            self.place_of_class = <int32_t*>arena.empty(2 * self.n_values, sizeof(int32_t))
-            self.present = self.place_of_class + self.n_values
+            self.stat_of_class = <int32_t*>arena.empty(2 * self.n_values, sizeof(int32_t))
+            self.present_classes = self.stat_of_class + self.n_values
             self.class_weights = <double*>arena.empty(self.n_values, sizeof(double))
-            self.node_classes = <int32_t*>arena.empty(room, sizeof(int32_t))
+            self.node_classes = <int32_t*>arena.empty(capacity, sizeof(int32_t))
         else:
-            self.numbers = <const double*>arena.keep(targets)
-            self.node_targets = <double*>arena.empty(room, sizeof(double))
-        if self.criterion == ABSOLUTE_ERROR:
+            self.targets = <const double*>arena.keep(targets)
+            self.node_targets = <double*>arena.empty(capacity, sizeof(double))
+        if self.kind == ABSOLUTE_ERROR:
             self.medians = Medians(max_rows, self.n_outputs)
         self.weights = <const double*>arena.keep(weights)
         self.sizes = <const double*>arena.keep(sizes)
-        self.node_weights = self.node_sizes = <double*>arena.empty(room, sizeof(double))
+        self.node_weights = self.node_sizes = <double*>arena.empty(capacity, sizeof(double))
         if self.sizes != self.weights:
             self.node_sizes = <double*>arena.empty(max_rows, sizeof(double))
         self.needs_sizes = settings.min_leaf_size > 0 and self.sizes != self.weights
-        self.is_one_of_many = settings.is_one_of_many
-        self.is_plain = (
-            self.criterion in (GINI, SQUARED_ERROR) and self.n_outputs == 1 and not self.needs_sizes
+        self.in_forest = settings.in_forest
+        self.is_simple = (
+            self.kind in (GINI, SQUARED_ERROR) and self.n_outputs == 1 and not self.needs_sizes
         )
         self.width = PAIR
         self.max_width = padded(max(self.n_values, 3) + 2)
         self.value = <double*>arena.empty(self.n_values, sizeof(double))
         self.total = <double*>arena.empty(self.max_width, sizeof(double))
-        self.terms.n_terms = 1 + self.n_outputs + self.needs_sizes
-        self.terms.amounts = <double*>arena.empty(room * self.terms.n_terms, sizeof(double))
-        self.terms.places = <int32_t*>arena.keep(np.ones(max_rows * self.terms.n_terms, np.int32))
+        self.row_stats.n_per_row = 1 + self.n_outputs + self.needs_sizes
+        self.row_stats.amounts = <double*>arena.empty(
+            capacity * self.row_stats.n_per_row, sizeof(double)
+        )
+        self.row_stats.indices = <int32_t*>arena.keep(
+            np.ones(max_rows * self.row_stats.n_per_row, np.int32)
+        )
 
-    cdef void measure(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
+    cdef void evaluate(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil:
+        """Make these rows the current node, and compute its weight, size, value and impurity."""
         cdef Py_ssize_t position
         cdef double size = 0
         self.rows, self.n_rows, self.target_scale = rows, n_rows, 1
         if self.classes:
-            self.weigh_classes()
-            self.measure_classes()
-        elif self.is_plain:
-            self.measure_pairs()
+            self.sum_class_weights()
+            self.evaluate_classes()
+        elif self.is_simple:
+            self.evaluate_simple_regression()
         else:
-            self.weigh()
-            self.measure_numbers()
+            self.sum_weights()
+            self.evaluate_regression()
         self.size = self.weight if self.sizes == self.weights else n_rows
         if self.sizes and self.sizes != self.weights:
             for position in range(n_rows):
@@ -98,13 +119,14 @@ cdef class NodeSummary:
                 size += self.node_sizes[position]
             self.size = size
         self.gain_unit = 1 / self.weight_scale / self.target_scale / self.n_outputs
-        if self.criterion == SQUARED_ERROR:
+        if self.kind == SQUARED_ERROR:
             self.gain_unit /= self.target_scale
-        elif self.criterion == ENTROPY:
+        elif self.kind == ENTROPY:
             self.gain_unit *= BITS_PER_NAT
         self.impurity = 0 if self.is_pure else self.scaled_loss * self.gain_unit / self.weight
 
-    cdef void weigh(self) noexcept nogil:
+    cdef void sum_weights(self) noexcept nogil:
+        """Copy the rows' weights by position, and set the node's weight and its scale."""
         cdef Py_ssize_t position
         cdef double weight = 0
         for position in range(self.n_rows):
@@ -112,9 +134,10 @@ cdef class NodeSummary:
             weight += self.node_weights[position]
         self.weight, self.weight_scale = weight, unit_scale(weight)
 
-    cdef void weigh_classes(self) noexcept nogil:
+    cdef void sum_class_weights(self) noexcept nogil:
+        """Do what `sum_weights` does, and also sum the weight of each class."""
         cdef Py_ssize_t position, row, output
-        cdef double own, weight = 0
+        cdef double row_weight, weight = 0
         cdef const uint32_t* rows = self.rows
         cdef const double* weights = self.weights
         cdef const int32_t* classes = self.classes
@@ -122,83 +145,86 @@ cdef class NodeSummary:
         cdef int32_t* node_classes = self.node_classes
         cdef double* sums = self.class_weights
         if self.n_outputs > 1:
-            self.weigh()
+            self.sum_weights()
             memset(sums, 0, self.n_values * sizeof(double))
             for output in range(self.n_outputs):
                 for position in range(self.n_rows):
                     sums[self.class_at(position, output)] += node_weights[position]
             return
+        # Two classes are summed in registers, which is several times quicker than in memory.
         if self.n_values == 2:
-            # Sums in registers are several times quicker than a table in memory.
             for position in range(self.n_rows):
                 row = rows[position]
                 node_weights[position] = weights[row] if weights else 1
                 node_classes[position] = classes[row]
-            tl_weigh_two(node_weights, node_classes, self.n_rows, sums)
+            tl_binary_class_weights(node_weights, node_classes, self.n_rows, sums)
             weight = sums[0] + sums[1]
         else:
             memset(sums, 0, self.n_values * sizeof(double))
             for position in range(self.n_rows):
-                own = node_weights[position] = weights[rows[position]] if weights else 1
+                row_weight = node_weights[position] = weights[rows[position]] if weights else 1
                 node_classes[position] = classes[rows[position]]
-                sums[node_classes[position]] += own
-                weight += own
+                sums[node_classes[position]] += row_weight
+                weight += row_weight
         self.weight, self.weight_scale = weight, unit_scale(weight)
 
-    cdef void measure_classes(self) noexcept nogil:
-        cdef Py_ssize_t at, index, n_present = 0
-        cdef double share, loss = 0
+    cdef void evaluate_classes(self) noexcept nogil:
+        """Compute the class probabilities and the loss from the weights of the classes."""
+        cdef Py_ssize_t i, index, n_present = 0
+        cdef double fraction, loss = 0
         memset(self.value, 0, self.n_values * sizeof(double))
-        # Only the classes that are present get a channel, so cells narrow down the tree.
+        # Only the classes in the node get a target sum, so stats get narrower down the tree.
         for index in range(self.n_values):
-            self.present[n_present] = index
+            self.present_classes[n_present] = index
             n_present += self.class_weights[index] > 0
-        for at in range(n_present):
-            index = self.present[at]
-            self.place_of_class[index] = at + 1
-            share = self.value[index] = self.class_weights[index] / self.weight
-            if self.criterion == GINI:
-                loss += share * (1 - share)
+        for i in range(n_present):
+            index = self.present_classes[i]
+            self.stat_of_class[index] = i + 1
+            fraction = self.value[index] = self.class_weights[index] / self.weight
+            if self.kind == GINI:
+                loss += fraction * (1 - fraction)
             else:
-                loss -= share * portable_log(max(share, DBL_MIN))
-        self.n_channels, self.is_pure = n_present, n_present == self.n_outputs
+                loss -= fraction * portable_log(max(fraction, DBL_MIN))
+        self.n_target_sums, self.is_pure = n_present, n_present == self.n_outputs
         self.scaled_loss = loss * self.weight * self.weight_scale
 
-    cdef void measure_pairs(self) noexcept nogil:
-        """What `measure_numbers` and `fill_terms` do, for one plain output."""
+    cdef void evaluate_simple_regression(self) noexcept nogil:
+        """Compute the mean, the loss and the row stats of one output under squared error."""
         cdef Py_ssize_t position, row
         cdef double* node_weights = self.node_weights
         cdef double* targets = self.node_targets
-        cdef double target, first = self.numbers[self.rows[0]], lowest = first, highest = first
+        cdef double target, first = self.targets[self.rows[0]], lowest = first, highest = first
         cdef TlMoments moments = TlMoments(0, first, 1, 0, 0)
         for position in range(self.n_rows):
             row = self.rows[position]
             node_weights[position] = self.weights[row] if self.weights else 1
-            target = targets[position] = self.numbers[row]
+            target = targets[position] = self.targets[row]
             lowest, highest = min(lowest, target), max(highest, target)
-        self.n_channels, self.is_pure = 1, lowest == highest
+        self.n_target_sums, self.is_pure = 1, lowest == highest
         if self.is_pure:
             for position in range(self.n_rows):
                 moments.weight += node_weights[position]
         else:
-            tl_pair_numbers(
-                node_weights, targets, self.n_rows, lowest, highest, self.terms.amounts, &moments
+            tl_regression_row_stats(
+                node_weights, targets, self.n_rows, lowest, highest, self.row_stats.amounts,
+                &moments
             )
         self.weight, self.weight_scale = moments.weight, unit_scale(moments.weight)
         self.value[0], self.target_scale = moments.mean, moments.target_scale
-        self.total[0], self.total[1] = self.weight * self.weight_scale, moments.amount
+        self.total[0], self.total[1] = self.weight * self.weight_scale, moments.target_sum
         self.scaled_loss = moments.loss
 
-    cdef void measure_numbers(self) noexcept nogil:
+    cdef void evaluate_regression(self) noexcept nogil:
+        """Compute each output's mean or median, and the loss around them."""
         cdef Py_ssize_t position, output
         cdef double first, total
-        if self.criterion == ABSOLUTE_ERROR:
+        if self.kind == ABSOLUTE_ERROR:
             self.medians.n_rows = self.n_rows
             for position in range(self.n_rows):
                 self.medians.weights[position] = self.weight_at(position) * self.weight_scale
         for output in range(self.n_outputs):
-            if self.criterion == ABSOLUTE_ERROR:
-                self.value[output] = self.medians.sort_output(output, self.numbers, self.rows)
+            if self.kind == ABSOLUTE_ERROR:
+                self.value[output] = self.medians.sort_output(output, self.targets, self.rows)
                 continue
             # Summing differences keeps the digits of a target with a large offset.
             first, total = self.target_at(0, output), 0
@@ -207,13 +233,14 @@ cdef class NodeSummary:
                     self.target_at(position, output) - first
                 )
             self.value[output] = first + total / (self.weight * self.weight_scale)
-        cdef double spread = self.measure_spread()
-        self.n_channels, self.is_pure, self.scaled_loss = self.n_outputs, spread == 0, 0
+        cdef double spread = self.max_deviation()
+        self.n_target_sums, self.is_pure, self.scaled_loss = self.n_outputs, spread == 0, 0
         if not self.is_pure:
             self.target_scale = unit_scale(spread)
             self.scaled_loss = self.sum_losses()
 
-    cdef double measure_spread(self) noexcept nogil:
+    cdef double max_deviation(self) noexcept nogil:
+        """Return the largest distance of any target from the node's value."""
         cdef Py_ssize_t position, output
         cdef double spread = 0
         for output in range(self.n_outputs):
@@ -222,7 +249,8 @@ cdef class NodeSummary:
         return spread
 
     cdef double sum_losses(self) noexcept nogil:
-        if self.criterion == ABSOLUTE_ERROR:
+        """Return the scaled loss of a regression node, summed over rows and outputs."""
+        if self.kind == ABSOLUTE_ERROR:
             return self.medians.center(self.value, self.target_scale)
         cdef Py_ssize_t position, output
         cdef double target, mean, loss, total = 0
@@ -230,110 +258,116 @@ cdef class NodeSummary:
             mean = self.value[output] * self.target_scale
             for position in range(self.n_rows):
                 target = self.target_at(position, output) * self.target_scale
-                if self.criterion == SQUARED_ERROR:
+                if self.kind == SQUARED_ERROR:
                     loss = (target - mean) * (target - mean)
                 else:
                     loss = target * portable_log(max(target / mean, DBL_MIN)) if target else 0
                 total += self.weight_at(position) * self.weight_scale * loss
         return total
 
-    cdef void fill_terms(self) noexcept nogil:
-        cdef Terms terms = self.terms
-        cdef Py_ssize_t position, last = terms.n_terms - 1
-        if self.criterion == GINI and self.n_outputs == 1 and self.n_channels == 2:
-            # The second class says all: the first gains exactly as much.
-            self.n_channels, self.scaled_loss = 1, self.scaled_loss / 2
+    cdef void fill_row_stats(self) noexcept nogil:
+        """Choose the layout of the current node's stats, and fill its row stats and totals."""
+        cdef RowStats row_stats = self.row_stats
+        cdef Py_ssize_t position, last = row_stats.n_per_row - 1
+        if self.kind == GINI and self.n_outputs == 1 and self.n_target_sums == 2:
+            # Both classes add the same amount to the gain, so only the second is summed.
+            self.n_target_sums, self.scaled_loss = 1, self.scaled_loss / 2
             self.gain_unit *= 2
-        # A cut under absolute error uses three channels for its gain and two medians.
-        self.width = 1 + max(self.n_channels, 3 * (self.criterion == ABSOLUTE_ERROR))
-        self.size_at = self.width if self.needs_sizes else 0
-        if self.width > PAIR or self.needs_sizes or self.criterion == POISSON:
+        # Under absolute error, a candidate needs three places for its gain and two medians.
+        self.width = 1 + max(self.n_target_sums, 3 * (self.kind == ABSOLUTE_ERROR))
+        self.size_index = self.width if self.needs_sizes else 0
+        if self.width > PAIR or self.needs_sizes or self.kind == POISSON:
             self.width = padded(self.width + self.needs_sizes)
-        self.tolerance = TIE * self.scaled_loss
-        if self.is_plain:
+        self.tolerance = TIE_TOLERANCE * self.scaled_loss
+        if self.is_simple:
             if self.classes:
-                self.fill_class_pairs()
+                self.fill_simple_class_stats()
             return
 
         for position in range(self.n_rows):
-            terms.amounts[position * terms.n_terms] = self.weight_at(position) * self.weight_scale
+            row_stats.amounts[position * row_stats.n_per_row] = (
+                self.weight_at(position) * self.weight_scale
+            )
         if self.classes:
-            self.fill_class_terms()
+            self.fill_class_stats()
         else:
-            self.fill_number_terms()
+            self.fill_regression_stats()
         if self.needs_sizes:
             for position in range(self.n_rows):
-                terms.amounts[position * terms.n_terms + last] = self.size_of(position)
-                terms.places[position * terms.n_terms + last] = self.size_at
+                row_stats.amounts[position * row_stats.n_per_row + last] = self.size_of(position)
+                row_stats.indices[position * row_stats.n_per_row + last] = self.size_index
 
         memset(self.total, 0, self.width * sizeof(double))
         for position in range(self.n_rows):
-            add_row(terms, position, self.total)
-        if self.criterion == ENTROPY or self.criterion == POISSON:
-            # These gains are differences of terms as large as the channels' totals.
-            for position in range(1, self.n_channels + 1):
-                self.tolerance += TIE / 100 * self.total[position]
+            add_row(row_stats, position, self.total)
+        if self.kind == ENTROPY or self.kind == POISSON:
+            # These gains are differences of numbers as large as the target sums, so they have more
+            # rounding error.
+            for position in range(1, self.n_target_sums + 1):
+                self.tolerance += TIE_TOLERANCE / 100 * self.total[position]
 
-    cdef void fill_class_pairs(self) noexcept nogil:
-        """The terms of one plain output, whose totals are known already."""
-        cdef Terms terms = self.terms
+    cdef void fill_simple_class_stats(self) noexcept nogil:
+        """Fill a classifier's row stats in the simple case, and its totals from class weights."""
+        cdef RowStats row_stats = self.row_stats
         cdef Py_ssize_t position
-        cdef double own, scale = self.weight_scale
+        cdef double row_weight, scale = self.weight_scale
         cdef const double* weights = self.node_weights
         cdef const int32_t* classes = self.node_classes
-        cdef int32_t second = self.present[1]
+        cdef int32_t second = self.present_classes[1]
         self.total[0] = self.weight * scale
         if self.width == PAIR:
-            tl_pair_two(weights, classes, self.n_rows, scale, second, terms.amounts)
-            # With two classes in all, the places never change.
+            tl_binary_row_stats(weights, classes, self.n_rows, scale, second, row_stats.amounts)
+            # If the target has only two classes, the indices keep their initial value of 1.
             for position in range(self.n_rows if self.n_values > 2 else 0):
-                terms.places[PAIR * position + 1] = 1
+                row_stats.indices[PAIR * position + 1] = 1
             self.total[1] = self.class_weights[second] * scale
             return
         for position in range(self.n_rows):
-            own = weights[position] * scale
-            terms.amounts[PAIR * position] = terms.amounts[PAIR * position + 1] = own
-            terms.places[PAIR * position + 1] = self.place_of_class[classes[position]]
+            row_weight = weights[position] * scale
+            row_stats.amounts[PAIR * position] = row_stats.amounts[PAIR * position + 1] = row_weight
+            row_stats.indices[PAIR * position + 1] = self.stat_of_class[classes[position]]
         memset(self.total + 1, 0, (self.width - 1) * sizeof(double))
-        for position in range(self.n_channels):
-            self.total[1 + position] = self.class_weights[self.present[position]] * scale
+        for position in range(self.n_target_sums):
+            self.total[1 + position] = self.class_weights[self.present_classes[position]] * scale
 
-    cdef void fill_class_terms(self) noexcept nogil:
-        cdef Terms terms = self.terms
+    cdef void fill_class_stats(self) noexcept nogil:
+        """Fill in the target sums of a classifier's row stats, whose weights are set."""
+        cdef RowStats row_stats = self.row_stats
         cdef Py_ssize_t position, output, first
-        cdef int32_t place
+        cdef int32_t index
         for output in range(self.n_outputs):
             for position in range(self.n_rows):
-                first = position * terms.n_terms
-                place = self.place_of_class[self.class_at(position, output)]
-                if self.n_channels == 1:
-                    terms.amounts[first + 1] = terms.amounts[first] * (place - 1)
-                    terms.places[first + 1] = 1
+                first = position * row_stats.n_per_row
+                index = self.stat_of_class[self.class_at(position, output)]
+                if self.n_target_sums == 1:
+                    row_stats.amounts[first + 1] = row_stats.amounts[first] * (index - 1)
+                    row_stats.indices[first + 1] = 1
                 else:
-                    terms.amounts[first + 1 + output] = terms.amounts[first]
-                    terms.places[first + 1 + output] = place
+                    row_stats.amounts[first + 1 + output] = row_stats.amounts[first]
+                    row_stats.indices[first + 1 + output] = index
 
-    cdef void fill_number_terms(self) noexcept nogil:
-        cdef Terms terms = self.terms
+    cdef void fill_regression_stats(self) noexcept nogil:
+        """Fill in the target sums of a regressor's row stats, whose weights are set."""
+        cdef RowStats row_stats = self.row_stats
         cdef Py_ssize_t position, output, first, n = self.n_rows
-        cdef double center, amount
+        cdef double center, residual
         for output in range(self.n_outputs):
-            center = 0 if self.criterion == POISSON else self.value[output]
+            center = 0 if self.kind == POISSON else self.value[output]
             for position in range(n):
-                first = position * terms.n_terms
-                amount = (self.target_at(position, output) - center) * self.target_scale
-                if self.criterion == ABSOLUTE_ERROR:
-                    # These only put categories in order, which signs do in spite of outliers.
-                    amount = (amount > 0) - (amount < 0) + amount / 1024
-                terms.amounts[first + 1 + output] = terms.amounts[first] * amount
-                terms.places[first + 1 + output] = 1 + output
+                first = position * row_stats.n_per_row
+                residual = (self.target_at(position, output) - center) * self.target_scale
+                if self.kind == ABSOLUTE_ERROR:
+                    # These sums only order categories. Signs do that well in spite of outliers.
+                    residual = (residual > 0) - (residual < 0) + residual / 1024
+                row_stats.amounts[first + 1 + output] = row_stats.amounts[first] * residual
+                row_stats.indices[first + 1 + output] = 1 + output
 
-    cdef double mean_of(self, const double* cell, bint of_right_side) noexcept nogil:
-        """What one side of a cut would predict: its value, or its share of the second class."""
-        if self.criterion == ABSOLUTE_ERROR:
-            return self.value[0] + cell[2 + of_right_side] / self.target_scale
-        cdef double weight = cell[0], amount = cell[self.n_channels]
-        if of_right_side:
-            weight, amount = self.total[0] - weight, self.total[self.n_channels] - amount
-        cdef double mean = amount / weight / self.target_scale
-        return self.value[0] + mean if self.criterion == SQUARED_ERROR else mean
+    cdef double child_value(self, const double* stats, bint is_right) noexcept nogil:
+        """Return the value, or the second class's probability, of one child of a candidate."""
+        if self.kind == ABSOLUTE_ERROR:
+            return self.value[0] + stats[2 + is_right] / self.target_scale
+        cdef double weight = stats[0], target_sum = stats[self.n_target_sums]
+        if is_right:
+            weight, target_sum = self.total[0] - weight, self.total[self.n_target_sums] - target_sum
+        cdef double mean = target_sum / weight / self.target_scale
+        return self.value[0] + mean if self.kind == SQUARED_ERROR else mean

@@ -1,69 +1,84 @@
 cimport cython
 from libc.stdint cimport int8_t, uint32_t, uint64_t
 
-from treelearn._train.cart.criterion cimport NodeSummary
+from treelearn._train.cart.criterion cimport Criterion
 from treelearn._runtime.memory cimport Arena
 
 
-# A side's sum is a difference, and so is only known to this share of the node's.
+# The right child's stats are a difference, so they are exact only to this fraction of the node's.
 cdef extern from *:
     const double ROUNDING "1e-12"
 
 
+# Monotonic constraints keep a node's value within these bounds.
 cdef struct Bounds:
     double lower
     double upper
 
 
-cdef struct Cut:
-    double gain  # scaled as the cells are; negative if there is no cut
+cdef struct Split:
+    double gain  # The gain is scaled as stats are. It is negative if there is no split.
     Py_ssize_t column
-    uint32_t last_left  # the rank of the last group on the left, or a mask of such groups
+    # This is the last rank that goes left, in the order of the scan. If all subsets of the
+    # categories were tried, it is a bit mask of those that go left.
+    uint32_t last_left
     bint missing_goes_left
-    double middle  # between the sides' values, in a column that has a direction
+    # This is halfway between the children's values, if the column is monotonic.
+    double middle_value
 
 
 @cython.final
-cdef class CutList:
+cdef class SplitScorer:
     cdef Arena arena
-    cdef NodeSummary node
+    cdef Criterion criterion
+    # These are the columns' monotonic constraints, or NULL if there are none.
     cdef const int8_t* directions
     cdef double min_leaf_size, min_leaf_weight
     cdef Bounds bounds
-    cdef Cut best
+    cdef Split best  # This is the best split of the current node among those scored so far.
 
-    cdef Py_ssize_t block_size, capacity, n_cuts
-    cdef double* cells
-    cdef uint64_t* labels  # keys whose low half is the column, twice, plus `missing_goes_left`
+    # The block has room for `block_size` doubles, which is `capacity` candidates at the current
+    # node. It holds `n_candidates` that are not scored yet.
+    cdef Py_ssize_t block_size, capacity, n_candidates
+    cdef double* left_stats  # Each candidate is stored as the stats of its left child.
+    cdef uint64_t* candidate_keys  # Each key holds a candidate's `last_left` and its `scan_id`.
     cdef double* gains
     cdef double* scratch
-    cdef double* is_channel
-    cdef double* running
-    cdef uint32_t label
+    # This is 1 at each index of the stats that is a target sum, or else 0.
+    cdef double* is_target_sum
+    cdef double* running  # These are the stats of the rows that the scan has moved left.
+    cdef uint32_t scan_id  # This is twice the column, plus 1 if missing values go left.
 
     cdef void start_node(self, Bounds bounds) noexcept nogil
     cdef void start_scan(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil
     cdef void add_keys(self, const uint64_t* keys, Py_ssize_t n) noexcept nogil
     cdef void add_pair_keys(self, const uint64_t* keys, Py_ssize_t n) noexcept nogil
-    cdef void add_groups(
-        self, const double* table, uint32_t base, const uint64_t* slots, Py_ssize_t n
+    cdef void add_histogram(
+        self, const double* histogram, uint32_t base, const uint64_t* slots, Py_ssize_t n
     ) noexcept nogil
-    cdef void add_cell(self, const double* cell, double sign, uint32_t rank) noexcept nogil
+    cdef void add_stats(self, const double* stats, double sign, uint32_t rank) noexcept nogil
     cdef void add_median_keys(self, const uint64_t* keys, Py_ssize_t n_forced) noexcept nogil
-    cdef double* add_cut(self, uint32_t rank) noexcept nogil
+    cdef double* add_candidate(self, uint32_t rank) noexcept nogil
     cdef void score(self) noexcept nogil
-    cdef void reject_light(self, Py_ssize_t place, double least) noexcept nogil
-    cdef void reject_disordered(self) noexcept nogil
+    cdef void reject_small_children(self, Py_ssize_t index, double minimum) noexcept nogil
+    cdef void reject_non_monotonic(self) noexcept nogil
     cdef void keep_best(self) noexcept nogil
 
-    cdef inline double least_pair_weight(self) noexcept nogil:
-        """Both limits on a side, where cells are pairs."""
-        cdef double least = max(self.min_leaf_weight, self.min_leaf_size)
-        return least * self.node.weight_scale - ROUNDING * self.node.total[0]
+    cdef inline double min_child_weight(self) noexcept nogil:
+        """Return the scaled weight that both limits on a leaf demand, if stats are pairs."""
+        cdef double minimum = max(self.min_leaf_weight, self.min_leaf_size)
+        return minimum * self.criterion.weight_scale - ROUNDING * self.criterion.total[0]
 
     cdef inline bint is_beaten_by(self, double gain) noexcept nogil:
-        return gain >= 0 and (self.best.gain < 0 or gain > self.best.gain + self.node.tolerance)
+        """Return whether a gain is valid and exceeds the best so far by more than a tie."""
+        return (
+            gain >= 0 and (self.best.gain < 0 or gain > self.best.gain + self.criterion.tolerance)
+        )
 
     cdef inline void drop_last(self) noexcept nogil:
-        """Every group ends in a cut. Take back the latest, which is not scored yet."""
-        self.n_cuts -= 1
+        """Remove the latest candidate.
+
+        A candidate follows every rank, even the last, where it would leave the right child empty.
+        The latest candidate is never scored yet.
+        """
+        self.n_candidates -= 1

@@ -1,28 +1,28 @@
-/* Give each row of a node its side of a cut. */
-#ifndef TL_ROUTING_H
-#define TL_ROUTING_H
+/* Mark the side of each row in a numeric split. Ranks and sides are both indexed by position. */
+#ifndef TL_PARTITIONER_H
+#define TL_PARTITIONER_H
 
 #include "treelearn/_runtime/simd.h"
 
-/* Ranks above `last_left` go right, except `exception`. `found` gets the next rank above
- * `last_left`, and the highest. */
+/* Send the ranks above `last_left` right, except `missing_left_rank`. `rank_info` receives the
+ * lowest rank above `last_left`, followed by the highest rank. */
 TL_INLINE void tl_route_body(const uint32_t *restrict ranks, ptrdiff_t n, uint32_t last_left,
-                             uint32_t exception, uint8_t *restrict goes_right,
-                             uint32_t *restrict found) {
-    uint32_t gap = UINT32_MAX, highest = 0;
+                             uint32_t missing_left_rank, uint8_t *restrict goes_right,
+                             uint32_t *restrict rank_info) {
+    uint32_t min_distance = UINT32_MAX, highest = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
-        /* Ranks on the left wrap round to huge gaps. */
-        uint32_t rank = ranks[i], above = rank - last_left - 1;
-        goes_right[i] = (rank > last_left) & (rank != exception);
-        gap = above < gap ? above : gap;
+        /* For a rank on the left, the subtraction wraps round to a huge distance. */
+        uint32_t rank = ranks[i], distance = rank - last_left - 1;
+        goes_right[i] = (rank > last_left) & (rank != missing_left_rank);
+        min_distance = distance < min_distance ? distance : min_distance;
         highest = rank > highest ? rank : highest;
     }
-    found[0] = last_left + 1 + gap;
-    found[1] = highest;
+    rank_info[0] = last_left + 1 + min_distance;
+    rank_info[1] = highest;
 }
 TL_KERNEL(tl_route,
-          (const uint32_t *restrict ranks, ptrdiff_t n, uint32_t last_left, uint32_t exception,
-           uint8_t *restrict goes_right, uint32_t *restrict found),
-          (ranks, n, last_left, exception, goes_right, found))
+          (const uint32_t *restrict ranks, ptrdiff_t n, uint32_t last_left,
+           uint32_t missing_left_rank, uint8_t *restrict goes_right, uint32_t *restrict rank_info),
+          (ranks, n, last_left, missing_left_rank, goes_right, rank_info))
 
 #endif

@@ -1,4 +1,4 @@
-"""Cost-complexity pruning, and the choice of its strength by cross-validation."""
+"""Cost-complexity pruning, and the choice of its alpha by cross-validation."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,22 +19,26 @@ from treelearn._train.cart.weakest_links import order_links
 Floats = NDArray[np.float64]
 Rows = NDArray[np.integer]
 
-# Strengths and losses that differ by less than this share differ by rounding alone.
+# Alphas or losses that differ by less than this fraction differ only by rounding.
 _TIE = 1e-10
 
 
 @dataclass(frozen=True, slots=True)
 class PruningPath:
-    """Step ``i`` makes a leaf of ``nodes[i]`` once the cost of a leaf reaches ``alphas[i]``."""
+    """The sequence of ever smaller trees that pruning gives.
+
+    Step ``i`` makes a leaf of ``nodes[i]`` once alpha, the cost of a leaf, reaches ``alphas[i]``.
+    """
 
     tree: Forest
     nodes: NDArray[np.int64]
     alphas: Floats
-    #: The mean impurity of the leaves, before the first step and after each.
+    #: This holds the mean impurity of the leaves, before the first step and after each step.
     impurities: Floats
 
     @classmethod
     def of(cls, tree: Forest) -> Self:
+        """Compute the pruning path of a single tree."""
         nodes, strengths, lost_gains = order_links(tree)
         weight = tree.weight[0]
         unpruned = (tree.weight * tree.impurity)[tree.is_leaf].sum()
@@ -42,24 +46,25 @@ class PruningPath:
         return cls(tree, nodes, np.maximum.accumulate(strengths / weight), impurities)
 
     def count_steps(self, alphas: Any) -> Any:
-        """The steps taken at each alpha. As in scikit-learn, 0 prunes nothing."""
+        """Return the number of steps taken at each alpha. As in scikit-learn, 0 prunes nothing."""
         return np.searchsorted(self.alphas, alphas * (1 + _TIE), side="right") * (alphas > 0)
 
     def prune(self, alpha: float) -> Forest:
+        """Return the tree pruned at `alpha`."""
         becomes_leaf = np.zeros(len(self.tree.kind), bool)
         becomes_leaf[self.nodes[: self.count_steps(alpha)]] = True
         return self.tree.collapse(becomes_leaf)
 
     def typical_alphas(self) -> Floats:
-        """One alpha for each distinct tree on the path: the geometric middle of its range."""
+        """Return one alpha for each distinct tree: the geometric middle of its range of alphas."""
         steps = self.alphas[self.alphas > 0]
         steps = steps[np.diff(steps, append=np.inf) > 4 * _TIE * steps]
         return np.r_[0, np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), 10 * steps[-1:]]
 
     def sum_over_leaves(self, amounts: Floats, alphas: Floats) -> Floats:
-        """For each alpha, the sum of the nodes' amounts over the leaves of its tree."""
+        """Sum an amount given for each node over the leaves of the tree pruned at each alpha."""
         n_steps, tree = len(self.nodes), self.tree
-        # A node is a leaf after `first` steps, and is gone after `last`.
+        # A node becomes a leaf after `first` steps, and is removed after `last` steps.
         first = np.where(tree.is_leaf, 0, n_steps + 1)
         first[self.nodes] = np.arange(1, n_steps + 1)
         last = tree.fold_ancestors(first, np.minimum, n_steps + 1)
@@ -75,9 +80,9 @@ def cross_validate(
     data: TrainingData,
     settings: CartSettings,
 ) -> dict[str, NDArray[Any]]:
-    """The held-out loss of each tree on the path, with its standard error over rows."""
+    """Return the held-out loss of each tree on the path, with its standard error over rows."""
     alphas = path.typical_alphas()
-    # In this unit, the squares of losses stay in range.
+    # Losses are measured in this unit so that their squares neither overflow nor underflow.
     unit = float(path.tree.impurity[0]) or 1.0
     size, weight, losses, squares = 0.0, 0.0, np.zeros(len(alphas)), np.zeros(len(alphas))
     for training_rows, held_out_rows in folds:
@@ -97,7 +102,7 @@ def cross_validate(
 
 
 def choose_alpha(results: dict[str, NDArray[Any]], *, within_one_error: bool) -> float:
-    """The alpha of the smallest tree that is as good as the best, or within its error."""
+    """Return the alpha of the smallest tree that ties with the best, or is within its error."""
     losses = results["mean_loss"]
     best = np.flatnonzero(losses <= losses.min() + _TIE * losses.max())[-1]
     if within_one_error:
@@ -108,7 +113,7 @@ def choose_alpha(results: dict[str, NDArray[Any]], *, within_one_error: bool) ->
 def _sum_losses(
     tree: Forest, data: TrainingData, weights: Floats, settings: CartSettings, unit: float
 ) -> tuple[Floats, Floats]:
-    """For each node as a leaf: the weighted loss of the rows that reach it, and its square."""
+    """Return each node's weighted sums of the losses and squared losses, were it a leaf."""
     predictions: NDArray[Any] = tree.value
     if settings.n_classes:
         predictions = pick_classes(tree.value, settings.n_classes)
@@ -119,8 +124,12 @@ def _sum_losses(
         loss = loss_of(targets, predictions[nodes]).mean(axis=1) / unit
         np.add.at(losses, nodes, weights * loss)
         np.add.at(squares, nodes, weights * loss**2)
-        goes_on = nodes > 0
-        nodes, targets, weights = parents[nodes[goes_on]], targets[goes_on], weights[goes_on]
+        has_parent = nodes > 0
+        nodes, targets, weights = (
+            parents[nodes[has_parent]],
+            targets[has_parent],
+            weights[has_parent],
+        )
     return losses, squares
 
 
@@ -129,6 +138,6 @@ _LOSSES: dict[str, Callable[[Any, Any], Any]] = {
     "entropy": np.not_equal,
     "squared_error": lambda target, mean: (target - mean) ** 2,
     "absolute_error": lambda target, median: np.abs(target - median),
-    # A fold in which an output is all zeros would make every loss infinite.
+    # The mean is kept positive, or a fold with an all-zero output would make every loss infinite.
     "poisson": lambda target, mean: kl_div(target, np.maximum(mean, np.finfo(float).tiny)),
 }

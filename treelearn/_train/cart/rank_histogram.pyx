@@ -1,4 +1,9 @@
-"""Group a column's rows by counting them into a table with one cell for each rank."""
+"""Sum a node's row stats by rank, which avoids a sort when a column has few ranks.
+
+The histogram is one array with a slot of `criterion.width` doubles for each rank. The occupied
+slots are listed apart, so that scanning and clearing cost nothing for the ranks that a node lacks.
+Every rank has its own slot, so the search stays exact.
+"""
 
 cimport cython
 from libc.float cimport DBL_MIN
@@ -6,15 +11,16 @@ from libc.stdint cimport UINT32_MAX, uint8_t, uint16_t
 from libc.string cimport memset
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
-from treelearn._train.cart.criterion cimport PAIR, Terms, add_row
+from treelearn._train.cart.criterion cimport PAIR, RowStats, add_row
 from treelearn._train.numerics cimport add_pair
 
 cdef enum:
-    # A larger table would miss the cache more than a sort does.
-    MAX_COUNTED_SIZE = 1 << 16
-    # Passing over an empty slot costs about this much less than sorting a key.
+    # A histogram of more doubles than this would miss the cache more than a sort does.
+    MAX_HISTOGRAM_SIZE = 1 << 16
+    # Sorting one key costs about as much as passing over this many empty slots.
     SLOTS_PER_KEY = 4
-    # An addition waits for the one before it to the same cell, so a small table is kept in copies.
+    # An addition must wait for the previous addition to the same slot. A histogram of at most
+    # MAX_COPIED_SIZE doubles is therefore filled in several copies, which are then summed.
     N_COPIES = 4
     MAX_COPIED_SIZE = 256
 
@@ -23,182 +29,197 @@ ctypedef fused Code:
     uint16_t
 
 
-cdef inline void count_row(
-    Terms terms, Py_ssize_t position, Py_ssize_t width, double* cells, Py_ssize_t slot
+cdef inline void add_to_slot(
+    RowStats row_stats, Py_ssize_t position, Py_ssize_t width, double* stats, Py_ssize_t slot
 ) noexcept nogil:
     if width == PAIR:
-        add_pair(cells + PAIR * slot, terms.amounts + PAIR * position)
+        add_pair(stats + PAIR * slot, row_stats.amounts + PAIR * position)
     else:
-        add_row(terms, position, cells + width * slot)
+        add_row(row_stats, position, stats + width * slot)
 
 
-cdef inline void count_rows(
-    const Code* codes, NodeSummary node, Terms terms, Py_ssize_t width, double* cells,
-    Py_ssize_t gap
+cdef inline void add_rows(
+    const Code* codes, Criterion criterion, RowStats row_stats, Py_ssize_t width, double* stats,
+    Py_ssize_t stride
 ) noexcept nogil:
-    """Rows take turns among copies of the table, which lie `gap` numbers apart."""
-    cdef Py_ssize_t turn, copy, position, n = node.n_rows
-    cdef const uint32_t* rows = node.rows
-    for turn in range(n // N_COPIES):
+    """Add the node's rows to copies of the histogram in turn, `stride` doubles apart."""
+    cdef Py_ssize_t block, copy, position, n = criterion.n_rows
+    cdef const uint32_t* rows = criterion.rows
+    for block in range(n // N_COPIES):
         for copy in range(N_COPIES):
-            position = N_COPIES * turn + copy
-            count_row(terms, position, width, cells + copy * gap, codes[rows[position]])
+            position = N_COPIES * block + copy
+            add_to_slot(row_stats, position, width, stats + copy * stride, codes[rows[position]])
     for position in range(n - n % N_COPIES, n):
-        count_row(terms, position, width, cells, codes[rows[position]])
+        add_to_slot(row_stats, position, width, stats, codes[rows[position]])
 
 
-cdef void count_codes(
-    const Code* codes, NodeSummary node, double* cells, Py_ssize_t gap
+cdef void add_codes(
+    const Code* codes, Criterion criterion, double* stats, Py_ssize_t stride
 ) noexcept nogil:
-    """Constant arguments get loops of their own."""
-    cdef Terms terms = node.terms
-    if node.width == PAIR:
-        count_rows(codes, node, terms, PAIR, cells, gap)
-    elif terms.n_terms == PAIR:
-        count_rows(codes, node, Terms(PAIR, terms.amounts, terms.places), node.width, cells, gap)
+    """Call `add_rows` with constants where possible, so that each gets a specialised loop."""
+    cdef RowStats row_stats = criterion.row_stats
+    if criterion.width == PAIR:
+        add_rows(codes, criterion, row_stats, PAIR, stats, stride)
+    elif row_stats.n_per_row == PAIR:
+        add_rows(
+            codes, criterion, RowStats(PAIR, row_stats.amounts, row_stats.indices), criterion.width,
+            stats, stride
+        )
     else:
-        count_rows(codes, node, terms, node.width, cells, gap)
+        add_rows(codes, criterion, row_stats, criterion.width, stats, stride)
 
 
 @cython.final
 cdef class RankHistogram:
-    def __init__(self, NodeSummary node, Py_ssize_t max_ranks, Py_ssize_t min_size):
+    """The stats of each rank of one column, at the current node."""
+
+    def __init__(self, Criterion criterion, Py_ssize_t max_ranks, Py_ssize_t min_size):
         cdef Arena arena = Arena()
-        self.arena, self.node = arena, node
-        self.size = max(min_size, min(<Py_ssize_t>MAX_COUNTED_SIZE, max_ranks * node.max_width))
-        self.cells = <double*>arena.zeros(self.size + N_COPIES * MAX_COPIED_SIZE, sizeof(double))
+        self.arena, self.criterion = arena, criterion
+        self.size = max(
+            min_size, min(<Py_ssize_t>MAX_HISTOGRAM_SIZE, max_ranks * criterion.max_width)
+        )
+        self.stats = <double*>arena.zeros(self.size + N_COPIES * MAX_COPIED_SIZE, sizeof(double))
         self.slots = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
-        self.remainder = <double*>arena.empty(node.max_width, sizeof(double))
+        self.remainder = <double*>arena.empty(criterion.max_width, sizeof(double))
 
     cdef bint suits(self, const Keys* keys) noexcept nogil:
-        """Whether counting these keys beats sorting them."""
+        """Return whether a histogram of these keys is cheaper than sorting them."""
         cdef Py_ssize_t span = keys.highest - keys.lowest + 1
         return (
             not keys.is_sorted
             and span <= SLOTS_PER_KEY * (keys.n + 1)
-            and span * self.node.width <= min(self.size, <Py_ssize_t>MAX_COUNTED_SIZE)
+            and span * self.criterion.width <= min(self.size, <Py_ssize_t>MAX_HISTOGRAM_SIZE)
         )
 
-    cdef void count(self, const Keys* keys) noexcept nogil:
-        """Fill the table, and list the slots in use in ascending order."""
-        cdef Terms terms = self.node.terms
-        cdef Py_ssize_t at, width = self.node.width
+    cdef void fill(self, const Keys* keys) noexcept nogil:
+        """Fill the histogram from keys, and list the occupied slots in ascending order."""
+        cdef RowStats row_stats = self.criterion.row_stats
+        cdef Py_ssize_t i, width = self.criterion.width
         cdef const uint64_t* items = keys.items
-        cdef double* cells = self.cells
-        cdef double* cell
+        cdef double* stats = self.stats
+        cdef double* slot_stats
         cdef uint32_t base = keys.lowest
         self.base = base
         if width == PAIR:
-            for at in range(keys.n):
+            for i in range(keys.n):
                 add_pair(
-                    cells + PAIR * <Py_ssize_t>(rank_of(items[at]) - base),
-                    terms.amounts + PAIR * <Py_ssize_t>row_of(items[at])
+                    stats + PAIR * <Py_ssize_t>(rank_of(items[i]) - base),
+                    row_stats.amounts + PAIR * <Py_ssize_t>row_of(items[i])
                 )
         else:
-            for at in range(keys.n):
-                add_row(terms, row_of(items[at]), cells + (rank_of(items[at]) - base) * width)
+            for i in range(keys.n):
+                add_row(row_stats, row_of(items[i]), stats + (rank_of(items[i]) - base) * width)
         if keys.omitted >= 0:
-            cells[(keys.omitted - base) * width] = DBL_MIN
+            # This marks the omitted rank as occupied. Its stats are found below, by subtraction.
+            stats[(keys.omitted - base) * width] = DBL_MIN
         self.list_slots(keys)
         if keys.omitted < 0:
             return
-        cdef double* remainder = cells + (keys.omitted - base) * width
-        cdef Py_ssize_t place
-        for place in range(width):
-            remainder[place] = self.node.total[place]
-        for at in range(self.n_groups):
-            cell = cells + row_of(self.slots[at]) * width
-            if cell != remainder:
-                for place in range(width):
-                    remainder[place] -= cell[place]
+        cdef double* remainder = stats + (keys.omitted - base) * width
+        cdef Py_ssize_t index
+        for index in range(width):
+            remainder[index] = self.criterion.total[index]
+        for i in range(self.n_occupied):
+            slot_stats = stats + row_of(self.slots[i]) * width
+            if slot_stats != remainder:
+                for index in range(width):
+                    remainder[index] -= slot_stats[index]
         remainder[0] = max(remainder[0], DBL_MIN)
 
     cdef bint suits_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
-        """Whether a column can be counted from its codes, with no keys."""
+        """Return whether the histogram should be filled straight from a column's codes."""
         cdef Py_ssize_t span = rows.n_ranks[column] + 1
         return (
             rows.code_width[column] < 4
             and rows.common[column] < 0
             and not (rows.is_sparse or rows.presorted[column])
             and span <= 2 * rows.n_rows
-            and span * self.node.width <= min(self.size, <Py_ssize_t>MAX_COUNTED_SIZE)
+            and span * self.criterion.width <= min(self.size, <Py_ssize_t>MAX_HISTOGRAM_SIZE)
         )
 
-    cdef void count_column(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
+    cdef void fill_from_codes(self, NodeRows rows, Py_ssize_t column) noexcept nogil:
+        """Do what `fill` does from a dense column's codes, with no need for keys."""
         cdef const uint8_t* codes = rows.codes + rows.code_start[column]
         cdef Keys span = Keys(NULL, rows.n_rows, 0, rows.n_ranks[column], -1, False)
-        cdef Py_ssize_t at, copy, size = (span.highest + 1) * self.node.width
-        cdef Py_ssize_t gap = size if size <= min(MAX_COPIED_SIZE, rows.n_rows // 4) else 0
-        cdef double* cells = self.cells
+        cdef Py_ssize_t i, copy, size = (span.highest + 1) * self.criterion.width
+        cdef Py_ssize_t stride = size if size <= min(MAX_COPIED_SIZE, rows.n_rows // 4) else 0
+        cdef double* stats = self.stats
         if rows.code_width[column] == 1:
-            count_codes(codes, self.node, cells, gap)
+            add_codes(codes, self.criterion, stats, stride)
         else:
-            count_codes(<const uint16_t*>codes, self.node, cells, gap)
-        for at in range(gap):
+            add_codes(<const uint16_t*>codes, self.criterion, stats, stride)
+        for i in range(stride):
             for copy in range(1, N_COPIES):
-                cells[at] += cells[copy * gap + at]
-                cells[copy * gap + at] = 0
+                stats[i] += stats[copy * stride + i]
+                stats[copy * stride + i] = 0
         self.base = 0
         self.list_slots(&span)
 
     cdef void list_slots(self, const Keys* keys) noexcept nogil:
-        cdef Py_ssize_t at, slot, n = 0, width = self.node.width
+        """List the occupied slots in ascending order."""
+        cdef Py_ssize_t i, slot, n = 0, width = self.criterion.width
         cdef Py_ssize_t span = keys.highest - keys.lowest + 1
         cdef uint64_t* slots = self.slots
-        cdef double* cells = self.cells
+        cdef double* stats = self.stats
         if span <= 2 * SLOTS_PER_KEY * (keys.n + 1):
             for slot in range(span):
                 slots[n] = slot
-                n += cells[slot * width] > 0
-            self.n_groups = n
+                n += stats[slot * width] > 0
+            self.n_occupied = n
             return
-        # A few of many categories. A weight's sign marks, for the moment, a slot that is listed.
-        for at in range(keys.n + (keys.omitted >= 0)):
-            slot = (rank_of(keys.items[at]) if at < keys.n else keys.omitted) - self.base
-            if cells[slot * width] > 0:
-                cells[slot * width] *= -1
+        # The node has only a few of many categories, so the keys are visited instead of the slots.
+        # A negated weight temporarily marks a slot that is already listed.
+        for i in range(keys.n + (keys.omitted >= 0)):
+            slot = (rank_of(keys.items[i]) if i < keys.n else keys.omitted) - self.base
+            if stats[slot * width] > 0:
+                stats[slot * width] *= -1
                 slots[n] = make_key(slot, slot)
                 n += 1
-        for at in range(n):
-            cells[row_of(slots[at]) * width] *= -1
-        self.n_groups = n
+        for i in range(n):
+            stats[row_of(slots[i]) * width] *= -1
+        self.n_occupied = n
         self.sort_slots(0, span - 1)
 
     cdef void sort_slots(self, uint32_t lowest, uint32_t highest) noexcept nogil:
-        if sort_keys(self.slots, self.spare, self.n_groups, lowest, highest) != self.slots:
+        if sort_keys(self.slots, self.spare, self.n_occupied, lowest, highest) != self.slots:
             self.slots, self.spare = self.spare, self.slots
 
     cdef void sort_by_mean(self) noexcept nogil:
-        """With one channel, or two classes, a best subset is among the cuts of this order."""
-        cdef Py_ssize_t at
-        cdef const double* cell
+        """Order the occupied slots by their mean target.
+
+        With one numeric target or two classes, some prefix of this order is a best subset.
+        """
+        cdef Py_ssize_t i
+        cdef const double* slot_stats
         cdef uint32_t lowest = UINT32_MAX, highest = 0
-        cdef double score, mean = self.node.total[1] / self.node.total[0]
-        for at in range(self.n_groups):
-            cell = self.cells + row_of(self.slots[at]) * self.node.width
-            score = self.node.temper(
-                cell[1] / cell[0] - mean, cell[0], self.base + row_of(self.slots[at])
+        cdef double score, mean = self.criterion.total[1] / self.criterion.total[0]
+        for i in range(self.n_occupied):
+            slot_stats = self.stats + row_of(self.slots[i]) * self.criterion.width
+            score = self.criterion.category_score(
+                slot_stats[1] / slot_stats[0] - mean, slot_stats[0],
+                self.base + row_of(self.slots[i])
             )
-            self.slots[at] = score_key(score, row_of(self.slots[at]))
-            lowest = min(lowest, rank_of(self.slots[at]))
-            highest = max(highest, rank_of(self.slots[at]))
+            self.slots[i] = score_key(score, row_of(self.slots[i]))
+            lowest = min(lowest, rank_of(self.slots[i]))
+            highest = max(highest, rank_of(self.slots[i]))
         self.sort_slots(lowest, highest)
 
     cdef void clear(self) noexcept nogil:
-        cdef Py_ssize_t at, width = self.node.width
-        cdef double* cell
-        for at in range(self.n_groups):
-            cell = self.cells + row_of(self.slots[at]) * width
-            cell[0] = cell[1] = 0
+        cdef Py_ssize_t i, width = self.criterion.width
+        cdef double* slot_stats
+        for i in range(self.n_occupied):
+            slot_stats = self.stats + row_of(self.slots[i]) * width
+            slot_stats[0] = slot_stats[1] = 0
             if width > PAIR:
-                memset(cell, 0, width * sizeof(double))
+                memset(slot_stats, 0, width * sizeof(double))
 
     cdef double* sum_omitted(self, const Keys* keys) noexcept nogil:
-        """The cell of the rows that have no key, with its sign reversed."""
-        cdef Py_ssize_t at
-        for at in range(self.node.width):
-            self.remainder[at] = -self.node.total[at]
-        for at in range(keys.n):
-            add_row(self.node.terms, row_of(keys.items[at]), self.remainder)
+        """Return the negated stats of the rows that have no key."""
+        cdef Py_ssize_t i
+        for i in range(self.criterion.width):
+            self.remainder[i] = -self.criterion.total[i]
+        for i in range(keys.n):
+            add_row(self.criterion.row_stats, row_of(keys.items[i]), self.remainder)
         return self.remainder

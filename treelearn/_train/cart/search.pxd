@@ -1,57 +1,60 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from treelearn._train.cart.cuts cimport Bounds, CutList
+from treelearn._train.cart.cuts cimport Bounds, SplitScorer
 from treelearn._train.cart.small_node_search cimport SmallNodeSearch
 from treelearn._train.cart.rank_histogram cimport RankHistogram
-from treelearn._train.cart.random_cuts cimport RandomTest
+from treelearn._train.cart.random_splits cimport RandomSplit
 from treelearn._train.cart.bounded_search cimport BoundedSearch
 from treelearn._train.cart.subsets cimport CategoryOrder
-from treelearn._train.cart.criterion cimport NodeSummary
+from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.memory cimport Arena
 
 
 @cython.final
-cdef class SplitSearch:
+cdef class Splitter:
     cdef Arena arena
     cdef NodeRows rows
-    cdef NodeSummary node
-    cdef CutList cuts
-    cdef RankHistogram table
+    cdef Criterion criterion
+    cdef SplitScorer scorer
+    cdef RankHistogram histogram
     cdef CategoryOrder categories
     cdef Py_ssize_t max_features
-    cdef SmallNodeSearch few  # or None
-    cdef BoundedSearch sieve  # or None
-    cdef bint has_few_rows  # so that `few` searches the open node
-    cdef RandomTest* tests  # the latest of each column; NULL unless cuts are random
-    cdef bint is_blind
+    cdef SmallNodeSearch small_search  # Both fast paths are None if splits are random or monotonic.
+    cdef BoundedSearch bounded_search
+    cdef bint is_small_node  # This is true if `small_search` handles the current node.
+    cdef RandomSplit* random_splits  # This holds each column's latest draw, or is NULL.
+    cdef bint skips_scoring  # See `CartSettings.skips_scoring`.
     cdef uint64_t random_state
-    cdef Py_ssize_t n_candidates
-    cdef bint is_one_of_many
+    cdef Py_ssize_t n_allowed_columns
+    cdef bint in_forest
+    # This lists the allowed columns, or is NULL if all are scanned in order.
     cdef int32_t* shuffled
-    cdef Py_ssize_t unpolled
-    # By categorical column, the open node's categories as `scan_counted_categories` ordered them:
+    cdef Py_ssize_t unpolled  # This counts the work done since the last check for Ctrl-C.
+    # `scan_category_histogram` records how it ordered the node's categories, for the partitioner. A
+    # column's order has `n_ordered[column]` categories and starts at `order_start[column]`.
     cdef uint32_t* orders
     cdef const int64_t* order_start
     cdef uint32_t* n_ordered
 
-    cdef int find(self, uint64_t* constant, Bounds bounds) except -1 nogil
-    cdef bint examine(self, Py_ssize_t column) noexcept nogil
+    cdef int find_split(self, uint64_t* constant, Bounds bounds) except -1 nogil
+    cdef bint scan_column(self, Py_ssize_t column) noexcept nogil
     cdef bint scan_codes(self, Py_ssize_t column) noexcept nogil
     cdef void scan_random(self, Py_ssize_t column, Keys* keys) noexcept nogil
     cdef bint needs_all_keys(self, Py_ssize_t column) noexcept nogil
     cdef bint has_exact_order(self) noexcept nogil
     cdef bint tries_all_subsets(self) noexcept nogil
     cdef void scan_ranks(self, Py_ssize_t column, Keys* keys, uint32_t missing) noexcept nogil
-    cdef bint suits_sieve(self, const Keys* keys) noexcept nogil
-    cdef void scan_counted(self, Py_ssize_t column, bint has_missing) noexcept nogil
-    cdef void scan_counted_categories(self, Py_ssize_t column) noexcept nogil
+    cdef bint suits_bounded_search(self, const Keys* keys) noexcept nogil
+    cdef void scan_histogram(self, Py_ssize_t column, bint has_missing) noexcept nogil
+    cdef void scan_category_histogram(self, Py_ssize_t column) noexcept nogil
     cdef void scan_sorted(
         self, Py_ssize_t column, const Keys* keys, bint has_missing
     ) noexcept nogil
     cdef void add_sorted(
-        self, const uint64_t* items, Py_ssize_t n, const double* rest, uint32_t rest_rank
+        self, const uint64_t* items, Py_ssize_t n, const double* omitted_stats,
+        uint32_t omitted_rank
     ) noexcept nogil
     cdef void scan_medians(
         self, Py_ssize_t column, const Keys* keys, bint has_missing

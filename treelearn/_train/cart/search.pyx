@@ -1,12 +1,23 @@
-"""Find a node's best split."""
+"""Find the best split of a node, by scanning each of its columns.
+
+A scan passes the node's rows to `SplitScorer` in order of rank. The splitter chooses the cheapest
+way to get that order for each column: a histogram if the ranks are few, and sorted keys otherwise.
+`SmallNodeSearch` and `BoundedSearch` are fast paths that find the same split.
+
+Missing values have the highest rank. In a numeric column, a first scan therefore keeps them on the
+right, and ends by separating them from all other values. A second scan starts with them on the
+left. In a categorical column, they are one more category.
+"""
 
 cimport cython
 from libc.string cimport memcpy, memset
 
 from treelearn._data.ranks.sorting cimport rank_of, row_of
-from treelearn._train.cart.small_node_search cimport FEW_ROWS, LANES, MAX_SETTLED_ROWS
-from treelearn._train.cart.random_cuts cimport draw_test, rank_by_side, sum_left_pair
-from treelearn._train.cart.bounded_search cimport MIN_SIFTED_ROWS
+from treelearn._train.cart.small_node_search cimport (
+    MAX_EARLY_EXIT_ROWS, MAX_SCANS, MAX_SMALL_NODE_ROWS
+)
+from treelearn._train.cart.random_splits cimport draw_split, rank_by_side, sum_left_pair
+from treelearn._train.cart.bounded_search cimport MIN_BOUNDED_ROWS
 from treelearn._train.cart.criterion cimport (
     ABSOLUTE_ERROR, ENTROPY, MAX_EXHAUSTIVE_CATEGORIES, PADDING, PAIR, add_row
 )
@@ -23,14 +34,15 @@ cdef extern from "treelearn/_runtime/simd.h" nogil:
     int tl_lowest_bit(uint64_t word)
 
 cdef enum:
-    NO_RANK = 0x7FFFFFFF
-    # A table of more ranks than this misses the first-category cache.
-    MAX_UNSIFTED_SPAN = 1024
+    NO_RANK = 0x7FFFFFFF  # No row has this rank.
+    # A histogram of more ranks than this misses the L1 cache, so a bounded search is preferred.
+    MAX_CACHED_SPAN = 1024
 
 
 cdef inline Py_ssize_t count_below(
     const uint64_t* items, Py_ssize_t n, uint32_t rank
 ) noexcept nogil:
+    """Return how many of some sorted keys have a rank below `rank`."""
     cdef Py_ssize_t middle, low = 0
     while low < n:
         middle = (low + n) // 2
@@ -42,94 +54,111 @@ cdef inline Py_ssize_t count_below(
 
 
 @cython.final
-cdef class SplitSearch:
-    def __init__(self, NodeRows rows, NodeSummary node, ranks, settings, uint64_t seed):
-        self.arena, self.rows, self.node = Arena(), rows, node
+cdef class Splitter:
+    """The search for the best split of the current node."""
+
+    def __init__(self, NodeRows rows, Criterion criterion, ranks, settings, uint64_t seed):
+        self.arena, self.rows, self.criterion = Arena(), rows, criterion
         self.max_features, self.random_state = settings.max_features, seed
-        self.cuts = CutList(node, settings)
-        self.is_blind = settings.is_blind
-        if settings.has_random_cuts:
-            self.tests = <RandomTest*>self.arena.empty(rows.n_columns, sizeof(RandomTest))
+        self.scorer = SplitScorer(criterion, settings)
+        self.skips_scoring = settings.skips_scoring
+        if settings.has_random_splits:
+            self.random_splits = <RandomSplit*>self.arena.empty(rows.n_columns, sizeof(RandomSplit))
         elif settings.directions is None:
-            self.few, self.sieve = SmallNodeSearch(rows, node, self.cuts), BoundedSearch(rows, node, self.cuts)
-        # Missing is one more rank, and one more category.
+            self.small_search = SmallNodeSearch(rows, criterion, self.scorer)
+            self.bounded_search = BoundedSearch(rows, criterion, self.scorer)
+        # Missing values take one more rank, or one more category.
         cdef Py_ssize_t max_categories = ranks.n_categories.max() + 1
-        self.table = RankHistogram(
-            node,
+        self.histogram = RankHistogram(
+            criterion,
             max(ranks.n_ranks.max() + 1, 2),
-            max(max_categories * PADDING, MAX_EXHAUSTIVE_CATEGORIES * node.max_width),
+            max(max_categories * PADDING, MAX_EXHAUSTIVE_CATEGORIES * criterion.max_width),
         )
         if max_categories:
-            self.categories = CategoryOrder(node, rows.max_rows, max_categories)
+            self.categories = CategoryOrder(criterion, rows.max_rows, max_categories)
             starts = starts_of(np.minimum(ranks.n_categories + 1, rows.max_rows))
             self.order_start = <const int64_t*>self.arena.keep(starts)
             self.orders = <uint32_t*>self.arena.empty(starts[rows.n_columns], sizeof(uint32_t))
             self.n_ordered = <uint32_t*>self.arena.empty(rows.n_columns, sizeof(uint32_t))
         columns = np.arange(rows.n_columns) if settings.columns is None else settings.columns
-        self.n_candidates = len(columns)
-        self.is_one_of_many = settings.is_one_of_many
-        if self.is_one_of_many or min(self.max_features, len(columns)) < rows.n_columns:
+        self.n_allowed_columns = len(columns)
+        self.in_forest = settings.in_forest
+        if self.in_forest or min(self.max_features, len(columns)) < rows.n_columns:
             self.shuffled = <int32_t*>self.arena.keep(columns.astype(np.int32))
 
-    cdef int find(self, uint64_t* constant, Bounds bounds) except -1 nogil:
-        """Whether the open node has a split. Columns found constant join that set."""
-        cdef Py_ssize_t at, other, column, n_cells, n_columns = self.n_candidates
-        cdef bint is_sparse = self.rows.is_sparse, has_varied = False
-        # Every cut of two rows is the same cut.
-        cdef bint needs_one = self.rows.n_rows == 2 and not self.cuts.directions
-        if not self.is_blind:
-            self.node.fill_terms()
-        self.has_few_rows = (
-            self.few is not None and self.rows.n_rows <= FEW_ROWS and self.node.width == PAIR
+    cdef int find_split(self, uint64_t* constant, Bounds bounds) except -1 nogil:
+        """Search the current node, and return whether `scorer.best` holds a split.
+
+        `constant` is the set of columns known to be constant in the node. They are skipped, and any
+        others that turn out to be constant are added.
+        """
+        cdef Py_ssize_t i, other, column, n_cells, n_columns = self.n_allowed_columns
+        cdef bint is_sparse = self.rows.is_sparse, found_varying = False
+        # Every split of two rows has the same gain, so the first column that varies wins.
+        cdef bint needs_one_column = self.rows.n_rows == 2 and not self.scorer.directions
+        if not self.skips_scoring:
+            self.criterion.fill_row_stats()
+        self.is_small_node = (
+            self.small_search is not None
+            and self.rows.n_rows <= MAX_SMALL_NODE_ROWS
+            and self.criterion.width == PAIR
         )
+        # An early exit is worth checking for only while a whole batch of columns remains. It also
+        # skips the draws of those columns, so it changes what a forest's later nodes draw.
         cdef Py_ssize_t last_check = 0
-        if self.has_few_rows and self.rows.n_rows <= MAX_SETTLED_ROWS:
-            self.few.ceiling, last_check = -1, min(self.max_features, n_columns) - LANES
-        self.cuts.start_node(bounds)
-        self.node.seed = draw_bits(&self.random_state)
+        if self.is_small_node and self.rows.n_rows <= MAX_EARLY_EXIT_ROWS:
+            self.small_search.gain_bound = -1
+            last_check = min(self.max_features, n_columns) - MAX_SCANS
+        self.scorer.start_node(bounds)
+        self.criterion.seed = draw_bits(&self.random_state)
         if is_sparse:
             self.rows.group_entries()
             n_columns = n_columns if self.shuffled else self.rows.n_stored
-        for at in range(n_columns):
-            if has_varied and (needs_one or at >= self.max_features):
+        for i in range(n_columns):
+            if found_varying and (needs_one_column or i >= self.max_features):
                 break
-            if at < last_check and self.few.n_lanes == LANES and self.few.settles():
+            if (
+                i < last_check
+                and self.small_search.n_scans == MAX_SCANS
+                and self.small_search.has_reached_bound()
+            ):
                 break
             if self.shuffled:
-                other = at
-                if self.is_one_of_many or self.max_features < n_columns:
-                    other += draw_below(&self.random_state, n_columns - at)
+                # This is one step of a Fisher-Yates shuffle.
+                other = i
+                if self.in_forest or self.max_features < n_columns:
+                    other += draw_below(&self.random_state, n_columns - i)
                 column = self.shuffled[other]
-                self.shuffled[other], self.shuffled[at] = self.shuffled[at], column
+                self.shuffled[other], self.shuffled[i] = self.shuffled[i], column
             else:
-                column = rank_of(self.rows.stored[at]) if is_sparse else at
+                column = rank_of(self.rows.stored[i]) if is_sparse else i
             if is_sparse:
                 if self.rows.n_entries[column]:
-                    has_varied |= self.examine(column)
+                    found_varying |= self.scan_column(column)
             elif not has_column(constant, column):
-                if self.examine(column):
-                    has_varied = True
+                if self.scan_column(column):
+                    found_varying = True
                 else:
                     add_column(constant, column)
             n_cells = self.rows.n_entries[column] + 1 if is_sparse else self.rows.n_rows
-            poll_interrupts(&self.unpolled, n_cells * self.node.width // 2)
-        if self.has_few_rows:
-            self.few.score()
-        self.cuts.score()
-        return self.cuts.best.gain >= 0
+            poll_interrupts(&self.unpolled, n_cells * self.criterion.width // 2)
+        if self.is_small_node:
+            self.small_search.score()
+        self.scorer.score()
+        return self.scorer.best.gain >= 0
 
-    cdef bint examine(self, Py_ssize_t column) noexcept nogil:
-        """Add a column's cuts to the list. Returns whether it has more than one value."""
+    cdef bint scan_column(self, Py_ssize_t column) noexcept nogil:
+        """Add a column's candidates to the scorer, and return whether the column varies."""
         cdef Keys keys
-        if self.has_few_rows:
-            return self.few.add(column)
-        if not (self.tests or self.needs_all_keys(column)):
-            if self.table.suits_column(self.rows, column):
+        if self.is_small_node:
+            return self.small_search.add_column(column)
+        if not (self.random_splits or self.needs_all_keys(column)):
+            if self.histogram.suits_column(self.rows, column):
                 return self.scan_codes(column)
-        self.rows.gather(column, not (self.is_blind or self.needs_all_keys(column)), &keys)
+        self.rows.gather(column, not (self.skips_scoring or self.needs_all_keys(column)), &keys)
         if keys.lowest == keys.highest:
             return False
-        if self.tests:
+        if self.random_splits:
             self.scan_random(column, &keys)
         elif self.rows.n_categories[column] >= 0:
             self.scan_categories(column, &keys)
@@ -138,135 +167,157 @@ cdef class SplitSearch:
         return True
 
     cdef bint scan_codes(self, Py_ssize_t column) noexcept nogil:
-        self.table.count_column(self.rows, column)
-        cdef Py_ssize_t last = self.table.n_groups - 1
+        """Scan a column through a histogram filled with no keys, and return whether it varies."""
+        self.histogram.fill_from_codes(self.rows, column)
+        cdef Py_ssize_t last = self.histogram.n_occupied - 1
         if last == 0:
-            self.table.clear()
+            self.histogram.clear()
         elif self.rows.n_categories[column] >= 0:
-            self.scan_counted_categories(column)
+            self.scan_category_histogram(column)
         else:
-            self.scan_counted(column, row_of(self.table.slots[last]) == self.rows.n_ranks[column])
+            self.scan_histogram(
+                column, row_of(self.histogram.slots[last]) == self.rows.n_ranks[column]
+            )
         return last > 0
 
     cdef void scan_random(self, Py_ssize_t column, Keys* keys) noexcept nogil:
-        self.tests[column] = draw_test(self.rows, column, keys, self.node.seed)
-        if self.is_blind:
-            self.cuts.best.column, self.cuts.best.gain = column, 0
-        elif self.node.width == PAIR:
-            self.cuts.start_scan(column, False)
-            sum_left_pair(self.tests + column, keys, self.node, self.cuts.running)
-            self.cuts.add_cut(0)
+        """Draw one random split of a column, and make it a candidate."""
+        self.random_splits[column] = draw_split(self.rows, column, keys, self.criterion.seed)
+        if self.skips_scoring:
+            self.scorer.best.column, self.scorer.best.gain = column, 0
+        elif self.criterion.width == PAIR:
+            self.scorer.start_scan(column, False)
+            sum_left_pair(self.random_splits + column, keys, self.criterion, self.scorer.running)
+            self.scorer.add_candidate(0)
         else:
-            rank_by_side(self.tests + column, keys)
+            rank_by_side(self.random_splits + column, keys)
             self.scan_ranks(column, keys, NO_RANK)
 
     cdef bint needs_all_keys(self, Py_ssize_t column) noexcept nogil:
-        return self.node.criterion == ABSOLUTE_ERROR or (
+        """Return whether a column's scan needs keys even for the rows of its most common rank."""
+        return self.criterion.kind == ABSOLUTE_ERROR or (
             self.rows.n_categories[column] >= 0 and not self.has_exact_order()
         )
 
     cdef bint has_exact_order(self) noexcept nogil:
-        if self.node.n_outputs > 1 or self.node.criterion == ABSOLUTE_ERROR:
+        """Return whether ordering categories by their mean is sure to find the best subset.
+
+        It is for one output with a numeric target or two classes, except under absolute error.
+        """
+        if self.criterion.n_outputs > 1 or self.criterion.kind == ABSOLUTE_ERROR:
             return False
-        return self.node.n_channels == 1 + (self.node.criterion == ENTROPY)
+        return self.criterion.n_target_sums == 1 + (self.criterion.kind == ENTROPY)
 
     cdef bint tries_all_subsets(self) noexcept nogil:
+        """Return whether every subset of the categories just found is tried."""
         return (
             self.categories.n_categories <= MAX_EXHAUSTIVE_CATEGORIES
-            and self.node.criterion != ABSOLUTE_ERROR
-            and self.node.trusted_category_size == 0
+            and self.criterion.kind != ABSOLUTE_ERROR
+            and self.criterion.min_category_size == 0
         )
 
     cdef void scan_ranks(self, Py_ssize_t column, Keys* keys, uint32_t missing) noexcept nogil:
-        """Missing ranks last, so one scan has it on the right and alone. Another has it left."""
+        """Scan an ordered column by the method that suits its keys."""
         cdef bint has_missing = keys.highest == missing
-        self.cuts.start_scan(column, False)
-        if self.node.criterion == ABSOLUTE_ERROR:
+        self.scorer.start_scan(column, False)
+        if self.criterion.kind == ABSOLUTE_ERROR:
             self.rows.sort(keys)
             self.scan_medians(column, keys, has_missing)
-        elif self.table.suits(keys) and not (
-            keys.highest - keys.lowest > MAX_UNSIFTED_SPAN and self.suits_sieve(keys)
+        elif self.histogram.suits(keys) and not (
+            keys.highest - keys.lowest > MAX_CACHED_SPAN and self.suits_bounded_search(keys)
             and not has_missing
         ):
-            self.table.count(keys)
-            self.scan_counted(column, has_missing)
-        elif self.suits_sieve(keys) and not has_missing:
-            self.sieve.scan(keys)
+            self.histogram.fill(keys)
+            self.scan_histogram(column, has_missing)
+        elif self.suits_bounded_search(keys) and not has_missing:
+            self.bounded_search.scan(keys)
         else:
             self.rows.sort(keys)
             self.scan_sorted(column, keys, has_missing)
 
-    cdef bint suits_sieve(self, const Keys* keys) noexcept nogil:
+    cdef bint suits_bounded_search(self, const Keys* keys) noexcept nogil:
+        """Return whether `BoundedSearch` can take these keys, and would save a large sort."""
         return (
-            self.sieve is not None
-            and self.node.width == PAIR
-            and keys.n >= MIN_SIFTED_ROWS
+            self.bounded_search is not None
+            and self.criterion.width == PAIR
+            and keys.n >= MIN_BOUNDED_ROWS
             and keys.omitted < 0
             and not keys.is_sorted
         )
 
-    cdef void scan_counted(self, Py_ssize_t column, bint has_missing) noexcept nogil:
-        self.cuts.start_scan(column, False)
-        cdef const double* cells = self.table.cells
-        cdef const uint64_t* slots = self.table.slots
-        cdef Py_ssize_t last = self.table.n_groups - 1
-        self.cuts.add_groups(cells, self.table.base, slots, last)
+    cdef void scan_histogram(self, Py_ssize_t column, bint has_missing) noexcept nogil:
+        """Scan the filled histogram, again with missing values on the left, and clear it."""
+        self.scorer.start_scan(column, False)
+        cdef const double* stats = self.histogram.stats
+        cdef const uint64_t* slots = self.histogram.slots
+        cdef Py_ssize_t last = self.histogram.n_occupied - 1
+        self.scorer.add_histogram(stats, self.histogram.base, slots, last)
         if has_missing and last > 1:
-            self.cuts.start_scan(column, True)
-            self.cuts.add_groups(cells, self.table.base, slots + last, 1)
-            self.cuts.drop_last()
-            self.cuts.add_groups(cells, self.table.base, slots, last - 1)
-        self.table.clear()
+            self.scorer.start_scan(column, True)
+            self.scorer.add_histogram(stats, self.histogram.base, slots + last, 1)
+            self.scorer.drop_last()
+            self.scorer.add_histogram(stats, self.histogram.base, slots, last - 1)
+        self.histogram.clear()
 
     cdef void scan_sorted(
         self, Py_ssize_t column, const Keys* keys, bint has_missing
     ) noexcept nogil:
-        cdef double* rest = self.table.sum_omitted(keys) if keys.omitted >= 0 else NULL
-        self.add_sorted(keys.items, keys.n, rest, keys.omitted)
+        """Scan sorted keys, and again with the missing values on the left if there are any."""
+        cdef double* omitted_stats = self.histogram.sum_omitted(keys) if keys.omitted >= 0 else NULL
+        self.add_sorted(keys.items, keys.n, omitted_stats, keys.omitted)
         if not has_missing:
             return
-        cdef Py_ssize_t n_known = count_below(keys.items, keys.n, keys.highest)
+        cdef Py_ssize_t n_present = count_below(keys.items, keys.n, keys.highest)
         cdef bint omits_missing = keys.omitted == keys.highest
-        self.cuts.start_scan(column, True)
+        self.scorer.start_scan(column, True)
         self.add_sorted(
-            keys.items + n_known, keys.n - n_known, rest if omits_missing else NULL, keys.omitted
+            keys.items + n_present, keys.n - n_present, omitted_stats if omits_missing else NULL,
+            keys.omitted
         )
-        self.add_sorted(keys.items, n_known, NULL if omits_missing else rest, keys.omitted)
+        self.add_sorted(
+            keys.items, n_present, NULL if omits_missing else omitted_stats, keys.omitted
+        )
 
     cdef void add_sorted(
-        self, const uint64_t* items, Py_ssize_t n, const double* rest, uint32_t rest_rank
+        self, const uint64_t* items, Py_ssize_t n, const double* omitted_stats,
+        uint32_t omitted_rank
     ) noexcept nogil:
-        """Add sorted keys, and any omitted rows in their place, with no cut after the last."""
+        """Add sorted keys to the current scan, with no candidate after the last.
+
+        `omitted_stats`, unless NULL, is the negated stats of the rows that have no key. They are
+        added at their rank.
+        """
         cdef Py_ssize_t n_before = 0
-        if rest:
-            n_before = count_below(items, n, rest_rank)
-            self.cuts.add_keys(items, n_before)
-            self.cuts.add_cell(rest, -1, rest_rank)
-        self.cuts.add_keys(items + n_before, n - n_before)
-        self.cuts.drop_last()
+        if omitted_stats:
+            n_before = count_below(items, n, omitted_rank)
+            self.scorer.add_keys(items, n_before)
+            self.scorer.add_stats(omitted_stats, -1, omitted_rank)
+        self.scorer.add_keys(items + n_before, n - n_before)
+        self.scorer.drop_last()
 
     cdef void scan_medians(
         self, Py_ssize_t column, const Keys* keys, bint has_missing
     ) noexcept nogil:
-        self.cuts.add_median_keys(keys.items, 0)
+        """Do what `scan_sorted` does, under absolute error."""
+        self.scorer.add_median_keys(keys.items, 0)
         if not has_missing:
             return
-        cdef Py_ssize_t n_known = count_below(keys.items, keys.n, keys.highest)
-        cdef Py_ssize_t n_missing = keys.n - n_known
+        cdef Py_ssize_t n_present = count_below(keys.items, keys.n, keys.highest)
+        cdef Py_ssize_t n_missing = keys.n - n_present
         cdef uint64_t* rotated = self.rows.other_buffer(keys)
-        memcpy(rotated, keys.items + n_known, n_missing * sizeof(uint64_t))
-        memcpy(rotated + n_missing, keys.items, n_known * sizeof(uint64_t))
-        self.cuts.start_scan(column, True)
-        self.cuts.add_median_keys(rotated, n_missing)
+        memcpy(rotated, keys.items + n_present, n_missing * sizeof(uint64_t))
+        memcpy(rotated + n_missing, keys.items, n_present * sizeof(uint64_t))
+        self.scorer.start_scan(column, True)
+        self.scorer.add_median_keys(rotated, n_missing)
 
     cdef void scan_categories(self, Py_ssize_t column, Keys* keys) noexcept nogil:
-        """Missing is a category like any other."""
+        """Scan a categorical column in an exact order, by all subsets, or in a heuristic order."""
         if self.has_exact_order():
-            self.table.count(keys)
-            self.scan_counted_categories(column)
+            self.histogram.fill(keys)
+            self.scan_category_histogram(column)
             return
-        self.node.set_trust(self.rows.n_categories[column])
-        self.cuts.start_scan(column, False)
+        self.criterion.set_min_category_size(self.rows.n_categories[column])
+        self.scorer.start_scan(column, False)
         self.rows.sort(keys)
         self.categories.find_categories(keys.items)
         if self.tries_all_subsets():
@@ -274,32 +325,43 @@ cdef class SplitSearch:
             return
         cdef uint64_t* arranged = self.rows.other_buffer(keys)
         self.categories.arrange(keys.items, arranged)
-        if self.node.criterion == ABSOLUTE_ERROR:
-            self.cuts.add_median_keys(arranged, 0)
+        if self.criterion.kind == ABSOLUTE_ERROR:
+            self.scorer.add_median_keys(arranged, 0)
         else:
             self.add_sorted(arranged, keys.n, NULL, NO_RANK)
 
-    cdef void scan_counted_categories(self, Py_ssize_t column) noexcept nogil:
-        self.node.set_trust(self.rows.n_categories[column])
-        self.table.sort_by_mean()
+    cdef void scan_category_histogram(self, Py_ssize_t column) noexcept nogil:
+        """Order the filled histogram's categories by their mean, record that order, and scan it."""
+        self.criterion.set_min_category_size(self.rows.n_categories[column])
+        self.histogram.sort_by_mean()
         cdef uint32_t* order = self.orders + self.order_start[column]
-        cdef Py_ssize_t at
-        self.n_ordered[column] = self.table.n_groups
-        for at in range(self.table.n_groups):
-            order[at] = self.table.base + row_of(self.table.slots[at])
-        self.scan_counted(column, False)
+        cdef Py_ssize_t i
+        self.n_ordered[column] = self.histogram.n_occupied
+        for i in range(self.histogram.n_occupied):
+            order[i] = self.histogram.base + row_of(self.histogram.slots[i])
+        self.scan_histogram(column, False)
 
     cdef void scan_subsets(self, const Keys* keys) noexcept nogil:
-        """In Gray code order one category changes sides at each step. The last stays right."""
-        cdef Py_ssize_t category, at, width = self.node.width, n_free = self.categories.n_categories - 1
+        """Make every subset of the categories a candidate.
+
+        The subsets come in Gray code order, so one category changes sides at each step. The last
+        category stays on the right, since mirrored subsets are the same split.
+        """
+        cdef Py_ssize_t category, i, width = self.criterion.width
+        cdef Py_ssize_t n_free = self.categories.n_categories - 1
         cdef uint32_t step, left = 0
         for category in range(n_free):
-            for at in range(self.categories.first_key[category], self.categories.first_key[category + 1]):
-                add_row(self.node.terms, row_of(keys.items[at]), self.table.cells + category * width)
+            for i in range(
+                self.categories.first_key[category], self.categories.first_key[category + 1]
+            ):
+                add_row(
+                    self.criterion.row_stats, row_of(keys.items[i]),
+                    self.histogram.stats + category * width
+                )
         for step in range(1, <uint32_t>1 << n_free):
             category = tl_lowest_bit(step)
             left ^= 1 << category
-            self.cuts.add_cell(
-                self.table.cells + category * width, 1 if (left >> category) & 1 else -1, left
+            self.scorer.add_stats(
+                self.histogram.stats + category * width, 1 if (left >> category) & 1 else -1, left
             )
-        memset(self.table.cells, 0, n_free * width * sizeof(double))
+        memset(self.histogram.stats, 0, n_free * width * sizeof(double))

@@ -1,4 +1,4 @@
-"""What the binary grower is asked to do."""
+"""The hyperparameters of one CART tree, resolved against its training data."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,37 +6,47 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Criterion = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+CriterionName = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CartSettings:
-    """Sizes are sums of sample weights. A share is of the tree's total weight."""
+    """The settings of the CART grower.
 
-    criterion: Criterion
-    #: The number of classes of each output. Empty for regression.
+    A size is a sum of sample weights without class weights, which is what `min_samples_leaf`
+    counts. A weight includes the class weights.
+    """
+
+    criterion: CriterionName
+    #: This holds the number of classes of each output. It is empty for regression.
     n_classes: tuple[int, ...]
+    #: Each node draws this many columns, and more only while all of them are constant.
     max_features: int
-    has_random_cuts: bool = False
+    #: If true, each column has one random candidate, as in extremely randomised trees.
+    has_random_splits: bool = False
     max_depth: int | None = None
-    #: With a limit, the leaf with the highest gain is split first.
+    #: With a limit on leaves, the leaf with the highest gain is split first.
     max_leaves: int | None = None
     min_split_size: float = 0
     min_leaf_size: float = 0
+    #: A leaf needs this fraction of the root's weight.
     min_leaf_fraction: float = 0
+    #: A split needs a gain of this much times the root's weight.
     min_gain_fraction: float = 0
+    #: A node whose impurity is at most this is a leaf.
     min_impurity: float = 0
-    #: Per column: 1 if the value (or the second class's share) must rise with it, -1 if fall.
+    #: Each column has 1 if the value (or the second class's probability) must not fall as the
+    #: column rises, -1 if it must not rise, and 0 if it is free. None leaves all free.
     directions: NDArray[np.int8] | None = None
-    #: The columns that may be tested, in ascending order. None stands for all.
+    #: Splits may use only these columns, which are in ascending order. None allows all.
     columns: NDArray[np.int32] | None = None
-    #: Leave to chance what the rows cannot decide: ties between columns, the order of small
-    #: categories among many, and the side of a category that a node lacks.
-    is_one_of_many: bool = False
+    #: A tree of a forest leaves to chance what its rows cannot decide: ties between columns, the
+    #: order of small categories among many, and the side of a category that a node lacks.
+    in_forest: bool = False
 
     @property
-    def is_blind(self) -> bool:
-        """Whether a node takes the first cut that it draws, so that none need be scored."""
+    def skips_scoring(self) -> bool:
+        """Return whether a node takes the first split that it draws, so that none is scored."""
         limits = self.min_leaf_size, self.min_leaf_fraction, self.min_gain_fraction, self.max_leaves
-        is_free = not any(limits) and self.directions is None
-        return self.has_random_cuts and self.max_features == 1 and is_free
+        is_unconstrained = not any(limits) and self.directions is None
+        return self.has_random_splits and self.max_features == 1 and is_unconstrained

@@ -1,19 +1,21 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from treelearn._train.cart.cuts cimport CutList
-from treelearn._train.cart.criterion cimport NodeSummary
+from treelearn._train.cart.cuts cimport SplitScorer
+from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport NodeRows
 
 cdef enum:
-    LANES = 8
-    # The work grows with the square of the rows, and past this many a sort is quicker.
-    FEW_ROWS = 32
-    # With more rows, a column seldom cuts them as well as they can be cut.
-    MAX_SETTLED_ROWS = 8
+    # A batch has this many scans. The number must equal TL_MAX_SCANS in the header.
+    MAX_SCANS = 8
+    # The work grows with the square of the rows, and above this many a sort is quicker.
+    MAX_SMALL_NODE_ROWS = 32
+    # With more rows than this, a column seldom reaches the highest possible gain.
+    MAX_EARLY_EXIT_ROWS = 8
 
 
-cdef struct Lane:
+# A scan is one ordering of the node's rows. A numeric column with missing values has two.
+cdef struct Scan:
     Py_ssize_t column
     bint missing_goes_left
 
@@ -21,19 +23,22 @@ cdef struct Lane:
 @cython.final
 cdef class SmallNodeSearch:
     cdef NodeRows rows
-    cdef NodeSummary node
-    cdef CutList cuts
-    cdef Py_ssize_t n_lanes
-    cdef bint has_categories
-    cdef double ceiling  # on the open node's gains; negative until it is needed
-    cdef Lane lanes[LANES]
-    cdef int64_t keys[FEW_ROWS * LANES]
-    cdef double gains[FEW_ROWS * LANES]
-    cdef double weights[FEW_ROWS * LANES]
+    cdef Criterion criterion
+    cdef SplitScorer scorer
+    cdef Py_ssize_t n_scans  # The batch holds this many scans that are not scored yet.
+    cdef bint has_categories  # This is true if any of those scans is of a categorical column.
+    cdef double gain_bound  # No split of the node gains more. It is negative until it is computed.
+    cdef Scan scans[MAX_SCANS]
+    # These arrays are indexed by position and then by scan. A key here is any integer that orders
+    # the rows. While categories are ordered, `gains` and `weights` hold each row's category mean
+    # and category weight.
+    cdef int64_t keys[MAX_SMALL_NODE_ROWS * MAX_SCANS]
+    cdef double gains[MAX_SMALL_NODE_ROWS * MAX_SCANS]
+    cdef double weights[MAX_SMALL_NODE_ROWS * MAX_SCANS]
 
-    cdef bint add(self, Py_ssize_t column) noexcept nogil
-    cdef int64_t* open_lane(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil
+    cdef bint add_column(self, Py_ssize_t column) noexcept nogil
+    cdef int64_t* start_scan(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil
     cdef void score(self) noexcept nogil
-    cdef bint settles(self) noexcept nogil
+    cdef bint has_reached_bound(self) noexcept nogil
     cdef void order_categories(self) noexcept nogil
-    cdef void keep(self, Py_ssize_t lane, double least_gain) noexcept nogil
+    cdef void keep_best(self, Py_ssize_t scan, double min_gain) noexcept nogil

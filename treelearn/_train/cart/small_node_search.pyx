@@ -1,23 +1,30 @@
-"""Search a node of few rows by comparing all pairs of them. Most nodes of a deep tree are such.
+"""Search a small node by comparing all pairs of its rows, with no sort.
 
-It finds the cut that sorting would, and marks the rows' sides. Cells must be pairs.
+Most nodes of a deep tree have only a few rows. The left child of the split after a row is all the
+rows whose key is at most that row's, and `small_node_search.h` sums those for eight scans at once
+in vector registers. The search finds the split that sorting would, and also marks each row's side
+in `rows.goes_right`. The stats must be pairs: a weight and one target sum.
+
+With this search switched off, a random forest of 100 regression trees on 500 rows of 20 normal
+columns (`max_features=4`) takes 1.12 times as long to fit, and one of 20 trees on the Ames housing
+table 1.16 times.
 """
 
 cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint16_t
 
 from treelearn._data.ranks.sorting cimport ordered_bits, score_key
-from treelearn._train.cart.cuts cimport Cut
+from treelearn._train.cart.cuts cimport Split
 
 
 cdef extern from "treelearn/_train/cart/small_node_search.h" nogil:
-    void tl_few_means(
-        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_lanes, double* weights,
+    void tl_small_node_means(
+        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_scans, double* weights,
         double* means
     )
-    void tl_few_gains(
-        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_lanes,
-        const double* total, double least, double* gains, double* tops
+    void tl_small_node_gains(
+        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_scans,
+        const double* total, double min_weight, double* gains, double* max_gains
     )
 
 ctypedef fused Code:
@@ -25,135 +32,152 @@ ctypedef fused Code:
     uint16_t
     uint32_t
 
-cdef uint32_t IN_ORDER[FEW_ROWS]
-IN_ORDER[:] = range(FEW_ROWS)
+# These row numbers read ranks that are already listed by position.
+cdef uint32_t IN_ORDER[MAX_SMALL_NODE_ROWS]
+IN_ORDER[:] = range(MAX_SMALL_NODE_ROWS)
 
 
-cdef inline int64_t fill_lane(
+cdef inline int64_t read_ranks(
     const Code* codes, const uint32_t* rows, Py_ssize_t n_rows, int64_t* keys
 ) noexcept nogil:
-    """Returns the highest rank, or -1 if all are the same."""
+    """Copy the rows' ranks into one scan. Return the highest, or -1 if all are equal."""
     cdef int64_t rank, first = codes[rows[0]], highest = first, differences = 0
     cdef Py_ssize_t position
     for position in range(n_rows):
-        keys[position * LANES] = rank = codes[rows[position]]
+        keys[position * MAX_SCANS] = rank = codes[rows[position]]
         highest, differences = max(highest, rank), differences | (rank ^ first)
     return highest if differences else -1
 
 
 @cython.final
 cdef class SmallNodeSearch:
-    def __init__(self, NodeRows rows, NodeSummary node, CutList cuts):
-        self.rows, self.node, self.cuts = rows, node, cuts
+    """A batch of scans of the current node, which are scored together."""
 
-    cdef bint add(self, Py_ssize_t column) noexcept nogil:
-        """Give a column a lane, unless it is constant. Returns whether it varies."""
+    def __init__(self, NodeRows rows, Criterion criterion, SplitScorer scorer):
+        self.rows, self.criterion, self.scorer = rows, criterion, scorer
+
+    cdef bint add_column(self, Py_ssize_t column) noexcept nogil:
+        """Add a column's scans to the batch unless it is constant, and return whether it varies."""
         cdef Py_ssize_t position, n = self.rows.n_rows
-        cdef int64_t* keys = self.open_lane(column, False)
+        cdef int64_t* keys = self.start_scan(column, False)
         cdef const uint8_t* codes = self.rows.codes + self.rows.code_start[column]
         cdef int64_t highest, missing = self.rows.n_ranks[column]
-        cdef int64_t* other
+        cdef int64_t* missing_left_keys
         if self.rows.is_sparse:
             if not self.rows.n_entries[column]:
                 return False
-            highest = fill_lane(self.rows.list_ranks(column), IN_ORDER, n, keys)
+            highest = read_ranks(self.rows.list_ranks(column), IN_ORDER, n, keys)
         elif self.rows.code_width[column] == 1:
-            highest = fill_lane(codes, self.rows.rows, n, keys)
+            highest = read_ranks(codes, self.rows.rows, n, keys)
         elif self.rows.code_width[column] == 2:
-            highest = fill_lane(<const uint16_t*>codes, self.rows.rows, n, keys)
+            highest = read_ranks(<const uint16_t*>codes, self.rows.rows, n, keys)
         else:
-            highest = fill_lane(<const uint32_t*>codes, self.rows.rows, n, keys)
-        self.n_lanes += highest >= 0
+            highest = read_ranks(<const uint32_t*>codes, self.rows.rows, n, keys)
+        self.n_scans += highest >= 0
         if self.rows.n_categories[column] >= 0:
             self.has_categories |= highest >= 0
         elif highest == missing:
-            other = self.open_lane(column, True)
+            # A second scan orders the missing values first, which sends them left.
+            missing_left_keys = self.start_scan(column, True)
             for position in range(n):
-                other[position * LANES] = (
-                    -1 if keys[position * LANES] == missing else keys[position * LANES]
+                missing_left_keys[position * MAX_SCANS] = (
+                    -1 if keys[position * MAX_SCANS] == missing else keys[position * MAX_SCANS]
                 )
-            self.n_lanes += 1
+            self.n_scans += 1
         return highest >= 0
 
-    cdef int64_t* open_lane(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil:
-        if self.n_lanes == LANES:
+    cdef int64_t* start_scan(self, Py_ssize_t column, bint missing_goes_left) noexcept nogil:
+        """Return the next scan's keys, after scoring the batch if it is full.
+
+        The scan joins the batch only when the caller increments `n_scans`.
+        """
+        if self.n_scans == MAX_SCANS:
             self.score()
-        self.lanes[self.n_lanes] = Lane(column, missing_goes_left)
-        return self.keys + self.n_lanes
+        self.scans[self.n_scans] = Scan(column, missing_goes_left)
+        return self.keys + self.n_scans
 
     cdef void score(self) noexcept nogil:
-        """Score the lanes that are filled, and empty them."""
-        cdef double tops[LANES]
-        cdef double top = -1, tolerance = self.node.tolerance
-        cdef Py_ssize_t lane
-        if not self.n_lanes:
+        """Score the batch, keep its best split if that beats the best so far, and empty it."""
+        cdef double max_gains[MAX_SCANS]
+        cdef double max_gain = -1, tolerance = self.criterion.tolerance
+        cdef Py_ssize_t scan
+        if not self.n_scans:
             return
         if self.has_categories:
             self.order_categories()
-        tl_few_gains(
-            self.keys, self.node.terms.amounts, self.node.n_rows, self.n_lanes, self.node.total,
-            self.cuts.least_pair_weight(), self.gains, tops
+        tl_small_node_gains(
+            self.keys, self.criterion.row_stats.amounts, self.criterion.n_rows, self.n_scans,
+            self.criterion.total, self.scorer.min_child_weight(), self.gains, max_gains
         )
-        for lane in range(self.n_lanes):
-            top = max(top, tops[lane])
-        self.n_lanes, self.has_categories = 0, False
-        if self.cuts.is_beaten_by(top):
-            lane, top = 0, max(top - tolerance, 0)
-            while tops[lane] < top:
-                lane += 1
-            self.keep(lane, top)
+        for scan in range(self.n_scans):
+            max_gain = max(max_gain, max_gains[scan])
+        self.n_scans, self.has_categories = 0, False
+        if self.scorer.is_beaten_by(max_gain):
+            scan, max_gain = 0, max(max_gain - tolerance, 0)
+            while max_gains[scan] < max_gain:
+                scan += 1
+            self.keep_best(scan, max_gain)
 
-    cdef bint settles(self) noexcept nogil:
-        """Score the lanes, and tell whether no other column could do better.
+    cdef bint has_reached_bound(self) noexcept nogil:
+        """Score the batch, and return whether no other column could give a better split.
 
-        No subset of the rows gains more than the best cut of their targets' own order.
+        The bound is the best gain when the rows are ordered by their own targets, since no subset
+        of the rows gains more than that.
         """
-        cdef double tops[LANES]
-        cdef const double* pairs = self.node.terms.amounts
-        cdef Py_ssize_t at, n = self.node.n_rows
+        cdef double max_gains[MAX_SCANS]
+        cdef const double* pairs = self.criterion.row_stats.amounts
+        cdef Py_ssize_t i, n = self.criterion.n_rows
         self.score()
-        if self.ceiling < 0:
-            for at in range(n):
-                self.keys[at * LANES] = (
-                    <int64_t>ordered_bits(pairs[2 * at + 1] / pairs[2 * at]) ^ INT64_MIN
+        if self.gain_bound < 0:
+            for i in range(n):
+                self.keys[i * MAX_SCANS] = (
+                    <int64_t>ordered_bits(pairs[2 * i + 1] / pairs[2 * i]) ^ INT64_MIN
                 )
-            tl_few_gains(self.keys, pairs, n, 1, self.node.total, -1, self.gains, tops)
-            self.ceiling = tops[0]
-        return 0 <= self.ceiling <= self.cuts.best.gain + self.node.tolerance / 2
+            tl_small_node_gains(
+                self.keys, pairs, n, 1, self.criterion.total, -1, self.gains, max_gains
+            )
+            self.gain_bound = max_gains[0]
+        return 0 <= self.gain_bound <= self.scorer.best.gain + self.criterion.tolerance / 2
 
     cdef void order_categories(self) noexcept nogil:
-        """Replace each category by a key that sorts by the category's mean."""
-        cdef Py_ssize_t lane, at, position, n = self.node.n_rows
-        cdef double score, mean = self.node.total[1] / self.node.total[0]
-        tl_few_means(self.keys, self.node.terms.amounts, n, self.n_lanes, self.weights, self.gains)
-        for lane in range(self.n_lanes):
-            if self.rows.n_categories[self.lanes[lane].column] < 0:
+        """Replace each category with a key that sorts by the category's mean target."""
+        cdef Py_ssize_t scan, i, position, n = self.criterion.n_rows
+        cdef double score, mean = self.criterion.total[1] / self.criterion.total[0]
+        tl_small_node_means(
+            self.keys, self.criterion.row_stats.amounts, n, self.n_scans, self.weights, self.gains
+        )
+        for scan in range(self.n_scans):
+            if self.rows.n_categories[self.scans[scan].column] < 0:
                 continue
-            self.node.set_trust(self.rows.n_categories[self.lanes[lane].column])
+            self.criterion.set_min_category_size(self.rows.n_categories[self.scans[scan].column])
             for position in range(n):
-                at = position * LANES + lane
-                score = self.node.temper(self.gains[at] - mean, self.weights[at], self.keys[at])
-                self.keys[at] = <int64_t>score_key(score, self.keys[at]) ^ INT64_MIN
+                i = position * MAX_SCANS + scan
+                score = self.criterion.category_score(
+                    self.gains[i] - mean, self.weights[i], self.keys[i]
+                )
+                self.keys[i] = <int64_t>score_key(score, self.keys[i]) ^ INT64_MIN
 
-    cdef void keep(self, Py_ssize_t lane, double least_gain) noexcept nogil:
-        """Make the lowest of a lane's tied cuts the best."""
-        cdef const int64_t* keys = self.keys + lane
-        cdef const double* gains = self.gains + lane
+    cdef void keep_best(self, Py_ssize_t scan, double min_gain) noexcept nogil:
+        """Make a scan's lowest split with at least `min_gain` the best, and mark the rows' sides.
+        """
+        cdef const int64_t* keys = self.keys + scan
+        cdef const double* gains = self.gains + scan
         cdef int64_t key, last_left = INT64_MAX
         cdef Py_ssize_t position, best = 0
-        for position in range(self.node.n_rows):
-            key = keys[position * LANES]
-            key = key if gains[position * LANES] >= least_gain else INT64_MAX
+        for position in range(self.criterion.n_rows):
+            key = keys[position * MAX_SCANS]
+            key = key if gains[position * MAX_SCANS] >= min_gain else INT64_MAX
             best = position if key < last_left else best
             last_left = min(key, last_left)
-        for position in range(self.node.n_rows):
-            self.rows.goes_right[position] = keys[position * LANES] > last_left
-        cdef bint missing_goes_left = self.lanes[lane].missing_goes_left
+        for position in range(self.criterion.n_rows):
+            self.rows.goes_right[position] = keys[position * MAX_SCANS] > last_left
+        cdef bint missing_goes_left = self.scans[scan].missing_goes_left
         if missing_goes_left and last_left < 0:
-            # Missing values alone are always put on the right, as the lane before has them.
-            for position in range(self.node.n_rows):
-                last_left = max(last_left, keys[position * LANES])
+            # When the missing values are split off alone, they always go right.
+            for position in range(self.criterion.n_rows):
+                last_left = max(last_left, keys[position * MAX_SCANS])
             missing_goes_left = False
-        self.cuts.best = Cut(
-            gains[best * LANES], self.lanes[lane].column, <uint32_t>last_left, missing_goes_left, 0
+        self.scorer.best = Split(
+            gains[best * MAX_SCANS], self.scans[scan].column, <uint32_t>last_left,
+            missing_goes_left, 0
         )

@@ -1,7 +1,9 @@
-"""Order a column's categories where no order is sure to hold the best subset.
+"""Order a column's categories when no order is sure to contain the best subset.
 
-They go by their first principal component (Coppersmith, Hong and Hosking, 1999). The matrix of
-categories by channels stays sparse, so any number of both costs no more than the rows do.
+That happens with more than two classes, with several outputs and under absolute error. The
+categories are ordered along the first principal component of their mean targets (Coppersmith, Hong
+and Hosking, 1999), which is found by power iteration. The matrix of categories by target sums is
+stored sparsely, so the cost is bounded by the number of rows however large it is.
 """
 
 cimport cython
@@ -10,115 +12,126 @@ from libc.stdint cimport UINT32_MAX
 from libc.string cimport memcpy, memset
 
 from treelearn._data.ranks.sorting cimport rank_of, row_of, score_key, sort_keys
-from treelearn._train.cart.criterion cimport Terms, add_row
+from treelearn._train.cart.criterion cimport RowStats, add_row
 from treelearn._train.numerics cimport round_off, unit_scale
 
-# Power iteration is slow only between components that serve about equally well.
+# A few iterations suffice, since convergence is slow only between components that are about equally
+# good.
 cdef enum:
     N_ITERATIONS = 12
 
 
 @cython.final
 cdef class CategoryOrder:
-    def __init__(self, NodeSummary node, Py_ssize_t max_rows, Py_ssize_t max_categories):
+    """A heuristic order of one column's categories at the current node."""
+
+    def __init__(self, Criterion criterion, Py_ssize_t max_rows, Py_ssize_t max_categories):
         cdef Arena arena = Arena()
-        self.arena, self.node = arena, node
+        self.arena, self.criterion = arena, criterion
         self.first_key = <int64_t*>arena.empty(max_categories + 1, sizeof(int64_t))
         self.weights = <double*>arena.empty(max_categories, sizeof(double))
         self.first_entry = <int64_t*>arena.empty(max_categories + 1, sizeof(int64_t))
-        self.places = <int32_t*>arena.empty(max_rows * node.n_outputs, sizeof(int32_t))
-        self.amounts = <double*>arena.empty(max_rows * node.n_outputs, sizeof(double))
-        self.cell = <double*>arena.zeros(node.max_width, sizeof(double))
-        self.axis = <double*>arena.empty(node.max_width, sizeof(double))
+        self.indices = <int32_t*>arena.empty(max_rows * criterion.n_outputs, sizeof(int32_t))
+        self.amounts = <double*>arena.empty(max_rows * criterion.n_outputs, sizeof(double))
+        self.stats = <double*>arena.zeros(criterion.max_width, sizeof(double))
+        self.axis = <double*>arena.empty(criterion.max_width, sizeof(double))
         self.scores = <double*>arena.empty(max_categories, sizeof(double))
         self.order = <uint64_t*>arena.empty(max_categories, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(max_categories, sizeof(uint64_t))
 
     cdef void find_categories(self, const uint64_t* keys) noexcept nogil:
-        """Find the runs in the sorted keys of all the node's rows."""
-        cdef Py_ssize_t at, n = 1
+        """Find where each category starts in the sorted keys of all the node's rows."""
+        cdef Py_ssize_t i, n = 1
         self.first_key[0] = 0
-        for at in range(1, self.node.n_rows):
-            self.first_key[n] = at
-            n += rank_of(keys[at]) != rank_of(keys[at - 1])
-        self.first_key[n], self.n_categories = self.node.n_rows, n
+        for i in range(1, self.criterion.n_rows):
+            self.first_key[n] = i
+            n += rank_of(keys[i]) != rank_of(keys[i - 1])
+        self.first_key[n], self.n_categories = self.criterion.n_rows, n
 
     cdef void arrange(self, const uint64_t* keys, uint64_t* arranged) noexcept nogil:
-        """Copy the runs that were found, in order of their scores."""
-        cdef Py_ssize_t at, category, length, _
+        """Copy the keys to `arranged`, with the categories in order of their scores.
+
+        `find_categories` must have been called on the same keys.
+        """
+        cdef Py_ssize_t i, category, length, _
         cdef double score
         self.sum_categories(keys)
-        self.aim_at_farthest()
+        self.init_axis()
         self.project()
-        for _ in range(N_ITERATIONS if self.node.n_channels > 1 else 0):
-            self.reaim()
+        for _ in range(N_ITERATIONS if self.criterion.n_target_sums > 1 else 0):
+            self.update_axis()
             self.project()
         for category in range(self.n_categories):
-            score = self.node.temper(
-                self.scores[category], self.weights[category], rank_of(keys[self.first_key[category]])
+            score = self.criterion.category_score(
+                self.scores[category], self.weights[category],
+                rank_of(keys[self.first_key[category]])
             )
             self.order[category] = score_key(score, category)
-        cdef const uint64_t* order = sort_keys(self.order, self.spare, self.n_categories, 0, UINT32_MAX)
-        for at in range(self.n_categories):
-            category = row_of(order[at])
+        cdef const uint64_t* order = sort_keys(
+            self.order, self.spare, self.n_categories, 0, UINT32_MAX
+        )
+        for i in range(self.n_categories):
+            category = row_of(order[i])
             length = self.first_key[category + 1] - self.first_key[category]
             memcpy(arranged, keys + self.first_key[category], length * sizeof(uint64_t))
             arranged += length
 
     cdef void sum_categories(self, const uint64_t* keys) noexcept nogil:
-        cdef Terms terms = self.node.terms
-        cdef Py_ssize_t category, at, output, place, n = 0
+        """Fill in each category's weight and its nonzero target sums."""
+        cdef RowStats row_stats = self.criterion.row_stats
+        cdef Py_ssize_t category, i, output, index, n = 0
         for category in range(self.n_categories):
             self.first_entry[category] = n
-            for at in range(self.first_key[category], self.first_key[category + 1]):
-                add_row(terms, row_of(keys[at]), self.cell)
-            for at in range(self.first_key[category], self.first_key[category + 1]):
-                for output in range(self.node.n_outputs):
-                    place = terms.places[row_of(keys[at]) * terms.n_terms + 1 + output]
-                    self.places[n], self.amounts[n] = place, self.cell[place]
-                    n += self.cell[place] != 0
-                    self.cell[place] = 0
-            self.weights[category] = self.cell[0]
-            self.cell[0] = self.cell[self.node.size_at] = 0
+            for i in range(self.first_key[category], self.first_key[category + 1]):
+                add_row(row_stats, row_of(keys[i]), self.stats)
+            for i in range(self.first_key[category], self.first_key[category + 1]):
+                for output in range(self.criterion.n_outputs):
+                    index = row_stats.indices[row_of(keys[i]) * row_stats.n_per_row + 1 + output]
+                    self.indices[n], self.amounts[n] = index, self.stats[index]
+                    n += self.stats[index] != 0
+                    self.stats[index] = 0
+            self.weights[category] = self.stats[0]
+            self.stats[0] = self.stats[self.criterion.size_index] = 0
         self.first_entry[self.n_categories] = n
 
-    cdef void aim_at_farthest(self) noexcept nogil:
-        """Start from the category that adds most to the variance."""
-        cdef const double* total = self.node.total
-        cdef Py_ssize_t category, at, farthest = 0
-        cdef double mean, distance, from_origin = 0, largest = -1
-        for at in range(1, self.node.n_channels + 1):
-            self.axis[at] = -total[at] / total[0]
-            from_origin += self.axis[at] * self.axis[at]
+    cdef void init_axis(self) noexcept nogil:
+        """Point the axis at the category that adds most to the variance."""
+        cdef const double* total = self.criterion.total
+        cdef Py_ssize_t category, i, farthest = 0
+        cdef double mean, distance, squared_norm = 0, largest = -1
+        for i in range(1, self.criterion.n_target_sums + 1):
+            self.axis[i] = -total[i] / total[0]
+            squared_norm += self.axis[i] * self.axis[i]
         for category in range(self.n_categories):
-            distance = from_origin
-            for at in range(self.first_entry[category], self.first_entry[category + 1]):
-                mean = self.amounts[at] / self.weights[category]
-                distance += mean * (mean + 2 * self.axis[self.places[at]])
+            distance = squared_norm
+            for i in range(self.first_entry[category], self.first_entry[category + 1]):
+                mean = self.amounts[i] / self.weights[category]
+                distance += mean * (mean + 2 * self.axis[self.indices[i]])
             distance = round_off(distance * self.weights[category])
             if distance > largest:
                 largest, farthest = distance, category
-        for at in range(self.first_entry[farthest], self.first_entry[farthest + 1]):
-            self.axis[self.places[at]] += self.amounts[at] / self.weights[farthest]
+        for i in range(self.first_entry[farthest], self.first_entry[farthest + 1]):
+            self.axis[self.indices[i]] += self.amounts[i] / self.weights[farthest]
 
     cdef void project(self) noexcept nogil:
-        """Score each category by its centred mean along the axis."""
-        cdef Py_ssize_t category, at
-        cdef double along, center = 0, longest = 0
-        for at in range(1, self.node.n_channels + 1):
-            center += self.axis[at] * self.node.total[at]
-            longest = max(longest, fabs(self.axis[at]))
-        center /= self.node.total[0]
+        """Score each category by projecting its centred mean onto the axis."""
+        cdef Py_ssize_t category, i
+        cdef double projection, center = 0, longest = 0
+        for i in range(1, self.criterion.n_target_sums + 1):
+            center += self.axis[i] * self.criterion.total[i]
+            longest = max(longest, fabs(self.axis[i]))
+        center /= self.criterion.total[0]
         cdef double scale = unit_scale(longest)
         for category in range(self.n_categories):
-            along = 0
-            for at in range(self.first_entry[category], self.first_entry[category + 1]):
-                along += self.amounts[at] * self.axis[self.places[at]]
-            self.scores[category] = (along / self.weights[category] - center) * scale
+            projection = 0
+            for i in range(self.first_entry[category], self.first_entry[category + 1]):
+                projection += self.amounts[i] * self.axis[self.indices[i]]
+            self.scores[category] = (projection / self.weights[category] - center) * scale
 
-    cdef void reaim(self) noexcept nogil:
-        cdef Py_ssize_t category, at
-        memset(self.axis, 0, self.node.width * sizeof(double))
+    cdef void update_axis(self) noexcept nogil:
+        """Replace the axis with the categories' target sums, weighted by their scores."""
+        cdef Py_ssize_t category, i
+        memset(self.axis, 0, self.criterion.width * sizeof(double))
         for category in range(self.n_categories):
-            for at in range(self.first_entry[category], self.first_entry[category + 1]):
-                self.axis[self.places[at]] += self.scores[category] * self.amounts[at]
+            for i in range(self.first_entry[category], self.first_entry[category + 1]):
+                self.axis[self.indices[i]] += self.scores[category] * self.amounts[i]

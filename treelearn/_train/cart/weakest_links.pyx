@@ -1,4 +1,9 @@
-"""The order in which cost-complexity pruning collapses a binary tree's nodes."""
+"""Find the order in which cost-complexity pruning collapses the nodes of a binary tree.
+
+The strength of a node is the total gain of its subtree divided by the subtree's number of splits.
+Pruning always collapses the weakest node next (Breiman et al., 1984). The nodes wait in a heap, and
+their gains and counts are held in arrays indexed by node.
+"""
 
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
@@ -11,14 +16,14 @@ import numpy as np
 
 
 def order_links(tree):
-    """The nodes in order of collapse, each one's gain per leaf, and the gain that it gives up.
+    """Return the nodes in order of collapse, their strengths, and the gains that they give up.
 
-    A node that goes with an ancestor is not listed. Of tied nodes the first is taken, which is
-    the outermost.
+    A node that disappears with an ancestor is not listed. Of tied nodes the lowest numbered is
+    taken first, so an ancestor precedes its descendants.
     """
     cdef const int64_t[::1] parents = tree.parents()
     cdef const int[::1] first_child = tree.first_child
-    # Of what remains below each node: the gain, and the number of splits.
+    # These hold the total gain and the number of splits that remain in each node's subtree.
     cdef double[::1] gains = tree.gain.copy()
     cdef double[::1] n_splits = np.logical_not(tree.is_leaf).astype(np.float64)
     cdef const double[::1] own_gain = tree.gain
@@ -26,7 +31,7 @@ def order_links(tree):
     order, strengths, lost = np.empty(n_nodes, np.int64), np.empty(n_nodes), np.empty(n_nodes)
     cdef int64_t[::1] order_view = order
     cdef double[::1] strength_view = strengths, lost_view = lost
-    cdef int64_t[::1] below = np.empty(n_nodes, np.int64)
+    cdef int64_t[::1] stack = np.empty(n_nodes, np.int64)
     cdef Queue queue = [[NULL, 0], 0]
     cdef Waiting weakest
     cdef double strength
@@ -42,7 +47,8 @@ def order_links(tree):
             node = weakest.item
             if not n_splits[node]:
                 continue
-            # A collapse only strengthens its ancestors, so they are requeued when they come up.
+            # A collapse can only strengthen the node's ancestors, so their outdated entries stay in
+            # the heap and are requeued when they come up.
             strength = gains[node] / n_splits[node]
             if round_off(strength) > -weakest.priority:
                 push(&queue, -round_off(strength), node)
@@ -50,7 +56,7 @@ def order_links(tree):
             order_view[n_steps], strength_view[n_steps] = node, strength
             lost_view[n_steps] = gains[node]
             n_steps += 1
-            remove_splits(node, first_child, gains, n_splits, below)
+            remove_splits(node, first_child, gains, n_splits, stack)
             while parents[node] >= 0:
                 node = parents[node]
                 left = first_child[node]
@@ -66,6 +72,7 @@ cdef void remove_splits(
     Py_ssize_t node, const int[::1] first_child, double[::1] gains, double[::1] n_splits,
     int64_t[::1] stack
 ) noexcept:
+    """Set the gains and the numbers of splits to zero throughout a node's subtree."""
     cdef Py_ssize_t size = 1
     stack[0] = node
     while size:
