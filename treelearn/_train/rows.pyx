@@ -100,8 +100,7 @@ cdef class NodeRows:
                 self.presort(column)
 
     def borrow_sorted(self, sorted_keys):
-        """Use keys that were already sorted for all the rows. Only the root can then be searched.
-        """
+        """Use keys already sorted for all the rows. Only the root can then be searched."""
         for column, keys in sorted_keys.items():
             self.presorted[<Py_ssize_t>column] = <uint64_t*>self.arena.keep(keys)
 
@@ -205,8 +204,7 @@ cdef class NodeRows:
             copy_codes(<const uint32_t*>codes, self.rows, self.n_rows, ranks)
 
     cdef const uint32_t* list_ranks(self, Py_ssize_t column) noexcept nogil:
-        """Return each row's rank by position, in a reused buffer. Sparse entries must be grouped.
-        """
+        """Return the ranks by position, in a reused buffer. Sparse entries must be grouped."""
         cdef uint32_t* ranks = self.listed_ranks
         cdef Py_ssize_t i
         if not self.is_sparse:

@@ -158,8 +158,7 @@ cdef class SmallNodeSearch:
                 self.keys[i] = <int64_t>score_key(score, self.keys[i]) ^ INT64_MIN
 
     cdef void keep_best(self, Py_ssize_t scan, double min_gain) noexcept nogil:
-        """Make a scan's lowest split with at least `min_gain` the best, and mark the rows' sides.
-        """
+        """Keep a scan's lowest split that reaches `min_gain`, and mark the rows' sides."""
         cdef const int64_t* keys = self.keys + scan
         cdef const double* gains = self.gains + scan
         cdef int64_t key, last_left = INT64_MAX
