@@ -9,7 +9,7 @@ import rgf.sklearn
 import tasks
 import xgboost
 from boosters import BOOSTERS, in_lightgbm, ours
-from report import Row, race
+from report import Row, time_calls
 from sklearn import metrics
 from tasks import Task
 
@@ -20,7 +20,7 @@ def _compare_fits(
     job: str, models: Mapping[str, Any], task: Task, target: float, n_runs: int | None = None
 ) -> Row:
     """Time the fit of each model, and compute its held-out loss."""
-    fits = race({name: partial(m.fit, task.X, task.y) for name, m in models.items()}, n_runs)
+    fits = time_calls({name: partial(m.fit, task.X, task.y) for name, m in models.items()}, n_runs)
     losses = {name: task.loss(model) for name, model in models.items()}
     return Row(f"{job} fit, {task.name}", 1, fits, target, losses)
 
@@ -97,6 +97,6 @@ def hist_losses() -> Iterator[Row]:
                 "treelearn": ours(False, 1).set_params(**own),
                 "LightGBM": in_lightgbm(False, 1).set_params(**theirs),
             }
-            fits = race({name: partial(m.fit, task.X, y) for name, m in models.items()}, 1)
+            fits = time_calls({name: partial(m.fit, task.X, y) for name, m in models.items()}, 1)
             losses = {name: measure(y_test, m.predict(task.X_test)) for name, m in models.items()}
             yield Row(f"{own['loss']}, {task.name}", 1, fits, None, losses)

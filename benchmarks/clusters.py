@@ -19,7 +19,7 @@ import tasks
 import xgboost.dask
 from boosters import BOOSTERS, ours
 from distributed import Client, LocalCluster, wait
-from report import Row, race
+from report import Row, time_calls
 
 from treelearn.dask import DaskHistGBDTClassifier
 from treelearn.dask._coordinator import Coordinator
@@ -43,14 +43,14 @@ def _cluster(**options: Any) -> Iterator[Client]:
 @contextmanager
 def _count_traffic() -> Iterator[list[int]]:
     """Yield a list that records the bytes of integers that a worker sends in each round trip."""
-    ask, sizes = Coordinator.ask, []
+    run_step, sizes = Coordinator.run_step, []
 
     def counted(coordinator: Coordinator, *arguments: Any) -> Any:
-        reply = ask(coordinator, *arguments)
+        reply = run_step(coordinator, *arguments)
         sizes.append(getattr(reply.integers, "nbytes", 0))
         return reply
 
-    with patch.object(Coordinator, "ask", counted):
+    with patch.object(Coordinator, "run_step", counted):
         yield sizes
 
 
@@ -60,7 +60,7 @@ def dask_fit() -> Iterator[Row]:
     models = {name: ON_DASK[name](**make(True, 1).get_params()) for name, make in BOOSTERS.items()}
     with _cluster() as client, _count_traffic() as sizes:
         X, y = (_spread(client, array) for array in (task.X, task.y))
-        fits = race({name: partial(model.fit, X, y) for name, model in models.items()}, 1)
+        fits = time_calls({name: partial(model.fit, X, y) for name, model in models.items()}, 1)
     plain = xgboost.XGBClassifier()
     plain.load_model(models["XGBoost"].get_booster().save_raw())
     losses = {name: task.loss(models[name].to_local()) for name in ("treelearn", "LightGBM")}
@@ -69,7 +69,9 @@ def dask_fit() -> Iterator[Row]:
         pair = {name: fits[name] for name in ("treelearn", peer)}
         yield Row(f"Dask fit, {task.name}", 2, pair, 1.5, losses)
     local = ours(True, 2)
-    fits = {"treelearn": fits["treelearn"]} | race({"local": partial(local.fit, task.X, task.y)}, 1)
+    fits = {"treelearn": fits["treelearn"]} | time_calls(
+        {"local": partial(local.fit, task.X, task.y)}, 1
+    )
     yield Row(f"Dask fit, {task.name}", 2, fits, None, losses | {"local": task.loss(local)})
     print(
         f"A tree: {len(sizes) / 100:.1f} round trips, {sum(sizes) / 1e8:.1f} MB from each worker."

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import catboost
 import tables
 import tasks
-from report import race
+from report import time_calls
 from tasks import Task
 
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
@@ -84,7 +84,7 @@ def compare(task: Task) -> tuple[float, float, float, float]:
     categorical = list(text.X.select_dtypes(exclude=["number", "bool"]))
     peer = make(cat_features=categorical, thread_count=1, verbose=0, allow_writing_files=False)
     seconds, peer_seconds = fit_timed(model, task), fit_timed(peer, text)
-    predictions = race(
+    predictions = time_calls(
         {
             "ours": partial(model.predict, text.X_test),
             "peer": partial(peer.predict, text.X_test, thread_count=1),

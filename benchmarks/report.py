@@ -14,7 +14,7 @@ MIN_RUNS = 3
 _LINE = "{:<34}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
 
 
-def race(
+def time_calls(
     calls: Mapping[str, Callable[[], object]], min_runs: int | None = None
 ) -> dict[str, float]:
     """Run the calls in turn, several times, and return the median seconds of each."""

@@ -23,7 +23,7 @@ from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shape
 from cascades import deep_forest, scanner
 from clusters import dask_fit, dask_memory
 from memory import TREES, peak_megabytes
-from report import HEADER, Row, race
+from report import HEADER, Row, time_calls
 from scaling import scaling
 from shipping import one_row, shap_values
 from sklearn.preprocessing import TargetEncoder
@@ -38,10 +38,10 @@ THREAD_COUNTS = sorted({1, joblib.cpu_count()})
 
 def compare_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row, Row]:
     models = {name: make(task.is_classification, n_threads) for name, make in BOOSTERS.items()}
-    fits = race({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
+    fits = time_calls({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
     losses = {name: task.loss(model) for name, model in models.items()}
     method = "predict_proba" if task.is_classification else "predict"
-    predictions = race(
+    predictions = time_calls(
         {n: partial(getattr(models[n], method), task.X_test) for n in ("treelearn", "XGBoost")}
     )
     return (
@@ -55,8 +55,10 @@ def compare_with_peer(
 ) -> tuple[dict[str, float], dict[str, float], dict[str, float]]:
     """Return the seconds of fit, the seconds of predict and the held-out error, by library."""
     entries = {"treelearn": (ours, task), peer_name: (peer, peer_task)}
-    fits = race({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
-    predictions = race({name: partial(m.predict, t.X_test) for name, (m, t) in entries.items()})
+    fits = time_calls({name: partial(m.fit, t.X, t.y) for name, (m, t) in entries.items()})
+    predictions = time_calls(
+        {name: partial(m.predict, t.X_test) for name, (m, t) in entries.items()}
+    )
     return fits, predictions, {name: t.error(m) for name, (m, t) in entries.items()}
 
 
@@ -102,7 +104,7 @@ def hist_rivals() -> Iterator[Row]:
         "all": BOOSTERS["treelearn"](True, most),
         "quantized": BOOSTERS["LightGBM"](True, 1).set_params(use_quantized_grad=True),
     }
-    fits = race({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
+    fits = time_calls({name: partial(model.fit, task.X, task.y) for name, model in models.items()})
     job, rival = f"HistGBDT fit, {task.name}", {"treelearn": "one", "quantized": "quantized"}
     losses = {name: task.loss(models[each]) for name, each in rival.items()}
     yield Row(job, 1, {name: fits[each] for name, each in rival.items()}, 1.5, losses)
@@ -142,7 +144,7 @@ def quinlan() -> Iterator[Row]:
         yield Row("C5.0 memory, adult", 1, peaks, 1, unit="MB")
     task = tasks.many_categories()
     for name, model in TREES.items():
-        fits = race(
+        fits = time_calls(
             {
                 "treelearn": partial(model.fit, task.X, task.y),
                 "our CART": partial(CARTClassifier().fit, task.X, task.y),
@@ -176,7 +178,7 @@ def forest_dense() -> Iterator[Row]:
     yield from compare_forests(task, 6)
     yield compare_forests(task, 12, max_bins=255)[0]
     forests = {"treelearn": THREAD_COUNTS[-1], "one thread": 1}
-    fits = race(
+    fits = time_calls(
         {
             name: partial(treelearn.RandomForestClassifier(10, n_jobs=n).fit, task.X, task.y)
             for name, n in forests.items()
@@ -197,7 +199,7 @@ def encoder() -> Iterator[Row]:
     X = pd.DataFrame({f"c{n}": rng.integers(0, 10**n, 10**6).astype(str) for n in range(1, 5)})
     y = rng.integers(0, 2, len(X))
     encoders = {"treelearn": treelearn.CatEncoder(), "TargetEncoder": TargetEncoder()}
-    fits = race({name: partial(each.fit_transform, X, y) for name, each in encoders.items()})
+    fits = time_calls({name: partial(each.fit_transform, X, y) for name, each in encoders.items()})
     yield Row("CatEncoder, 1M rows of text", 1, fits, 3)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import tasks
-from report import Row, race
+from report import Row, time_calls
 
 import treelearn as tl
 
@@ -31,7 +31,7 @@ def scaling() -> Iterator[Row]:
     task = tasks.dense(_MANY)
     for name, model in _MODELS.items():
         fits = {str(n): partial(model.fit, task.X[:n], task.y[:n]) for n in (_FEW, _MANY)}
-        few, many = race(fits).values()
+        few, many = time_calls(fits).values()
         allowed = few * _MANY * math.log(_MANY) / (_FEW * math.log(_FEW))
         yield Row(f"{name}, 10x the rows", 1, {"treelearn": many, "n log n": allowed}, 1)
         few, many = map(_trace_megabytes, fits.values())

@@ -8,7 +8,7 @@ import shap
 import sklearn.ensemble
 import tasks
 from boosters import BOOSTERS
-from report import Row, race
+from report import Row, time_calls
 
 import treelearn
 
@@ -30,7 +30,7 @@ def shap_values() -> Iterator[Row]:
             "treelearn": partial(treelearn.shap_values, ours.fit(X, y), rows, n_jobs=1),
             "shap": partial(explainer.shap_values, rows, check_additivity=False),
         }
-        yield Row(f"SHAP, {name}, 256 rows", 1, race(calls), 2)
+        yield Row(f"SHAP, {name}, 256 rows", 1, time_calls(calls), 2)
 
 
 def one_row() -> Iterator[Row]:
@@ -50,7 +50,7 @@ def one_row() -> Iterator[Row]:
         }
         for form, inputs in forms.items():
             predict = partial(peer.predict_proba, thread_count=1)
-            seconds = race(
+            seconds = time_calls(
                 {
                     "treelearn": partial(_predict_each, predictor.predict_proba, rows),
                     "CatBoost": partial(_predict_each, predict, inputs),

@@ -36,11 +36,11 @@ STATE_VERSION = 1
 ATTRIBUTE_OF_KEY = {
     "_categorical": "_categorical",
     "_seed": "_seed",
-    "_mix": "_mix",
-    "_n_lookups": "_n_lookups",
-    "_bags": "_bags",
-    "_n_wanted": "_n_wanted",
-    "_others": "_others",
+    "_mix": "_preset",
+    "_n_lookups": "_n_active_derived",
+    "_bags": "_bag_digest",
+    "_n_wanted": "_leaf_budget",
+    "_others": "_learners",
 }
 #: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {

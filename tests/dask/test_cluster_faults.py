@@ -28,15 +28,15 @@ def fit(**settings):
 
 def before_round_trip(monkeypatch, number, action):
     """Run an action before the round trip with this number. Return a list of the round trips."""
-    ask, round_trips = _coordinator.Coordinator.ask, []
+    run_step, round_trips = _coordinator.Coordinator.run_step, []
 
     def run_after_action(coordinator, *arguments):
         round_trips.append(arguments)
         if len(round_trips) == number:
             action(coordinator)
-        return ask(coordinator, *arguments)
+        return run_step(coordinator, *arguments)
 
-    monkeypatch.setattr(_coordinator.Coordinator, "ask", run_after_action)
+    monkeypatch.setattr(_coordinator.Coordinator, "run_step", run_after_action)
     return round_trips
 
 

@@ -17,8 +17,8 @@ import treelearn
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.dask import DaskHistGBDTClassifier, DaskHistGBDTRegressor
 from treelearn.dask._columns import MAX_CATEGORIES
-from treelearn.dask._partitions import Reader
-from treelearn.dask._summary import Summary
+from treelearn.dask._partitions import PartitionReader
+from treelearn.dask._summary import TableSummary
 
 pytestmark = pytest.mark.usefixtures("client")
 N = 3000
@@ -161,7 +161,9 @@ def test_the_defaults_stop_early_and_the_local_copy_is_ordinary(tmp_path):
 def test_categories_past_the_limit_count_as_missing_values():
     def has_missing(n_categories):
         X = np.arange(n_categories).astype(str)[:, None]
-        summary = Summary.of(Reader("from_dtype", False), 255, X, np.ones(len(X)), None)
+        summary = TableSummary.of(
+            PartitionReader("from_dtype", False), 255, X, np.ones(len(X)), None
+        )
         return summary.list_missing_columns()
 
     assert has_missing(MAX_CATEGORIES) == [False]

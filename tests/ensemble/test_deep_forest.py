@@ -119,7 +119,7 @@ def test_layers_beat_one_forest():
 def test_the_forests_of_a_layer():
     X, y = raw_table()
     model = classifier(n_random_forests=1, n_completely_random_forests=2, max_depth=2).fit(X, y)
-    forests = [each.forest for each in model._model.layers[0].groves]
+    forests = [each.forest for each in model._model.layers[0].forests]
     assert [forest.n_trees for forest in forests] == [20] * 3
     assert max(forest.depths().max() for forest in forests) == 2
     gains = [forest.gain.sum() for forest in forests]

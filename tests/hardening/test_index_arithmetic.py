@@ -19,7 +19,7 @@ from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.table import DenseTable
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.binning import code_columns, pack_panels
-from treelearn._train.hist.bins import lay_out_bins, place_codes
+from treelearn._train.hist.bins import find_code_starts, lay_out_bins
 
 INT32_MAX = 2**31 - 1
 
@@ -61,7 +61,7 @@ def test_32_bit_lengths_add_up_in_64_bits():
 
 def test_the_offsets_of_binned_columns_at_the_row_limit():
     # A row takes one byte in a column of few bins, and four bytes in a column of many.
-    starts = place_codes(numeric_bins(10, 1000, 10), limits.MAX_ROWS)
+    starts = find_code_starts(numeric_bins(10, 1000, 10), limits.MAX_ROWS)
     assert starts.tolist() == [n * limits.MAX_ROWS for n in (0, 1, 5, 6)]
 
 

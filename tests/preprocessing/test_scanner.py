@@ -19,7 +19,7 @@ from treelearn import (
     RandomForestClassifier,
 )
 from treelearn._data import patches
-from treelearn._data.patches import Cutter, Window
+from treelearn._data.patches import PatchExtractor, Window
 from treelearn._data.schema import Schema
 
 
@@ -61,7 +61,7 @@ def test_further_checks(cls, check):
 def test_patches_are_the_slices_of_an_image():
     images = np.random.default_rng(0).random((3, 6, 7, 2))
     schema = Schema(84, None, {})
-    cutter = Cutter(schema, Window((6, 7), 2, (2, 3), 2))
+    extractor = PatchExtractor(schema, Window((6, 7), 2, (2, 3), 2))
     expected = [
         image[top : top + 2, left : left + 3].ravel()
         for top in (0, 2, 4)
@@ -69,8 +69,8 @@ def test_patches_are_the_slices_of_an_image():
         for image in images
     ]
     table = schema.read(images.reshape(3, -1))
-    [(_, every)] = cutter.cut_all(table)
-    some = cutter.cut_some(table, np.array([2, 0]), np.array([1, 8]))
+    [(_, every)] = extractor.extract_all(table)
+    some = extractor.extract_some(table, np.array([2, 0]), np.array([1, 8]))
     assert_array_equal(np.transpose(list(every.columns.values())), expected)
     assert_array_equal(np.transpose(list(some.columns.values())), [expected[5], expected[24]])
 

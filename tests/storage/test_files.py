@@ -114,7 +114,7 @@ def test_a_model_with_learners_is_checked_too(path):
         with pytest.raises(ValueError, match=r"number of classes|weights of the learners"):
             reopen(model, path)
     model = tl.CARTClassifier().fit(X, y)
-    model._others = [tl.CARTClassifier()]
+    model._learners = [tl.CARTClassifier()]
     with pytest.raises(ValueError, match="number of trees"):
         reopen(model, path)
 

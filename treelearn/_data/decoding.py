@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from treelearn._data.encodings import CategoricalEncoding, Encoding, Ordered
+from treelearn._data.encodings import CategoricalEncoding, Encoding, OrderedEncoding
 from treelearn._data.readers.columns import Kind
 
 _BILLION = 10**9
@@ -23,10 +23,12 @@ def decode_category(categories: CategoricalEncoding, code: int) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def decode_threshold(encoding: Ordered, threshold: float, *, is_fine: bool = False) -> Any:
+def decode_threshold(
+    encoding: OrderedEncoding, threshold: float, *, in_nanoseconds: bool = False
+) -> Any:
     """Return the highest value, in the column's own type, that is at most `threshold`.
 
-    A time is given in whole microseconds, unless `is_fine` asks for nanoseconds or they are known
+    A time is given in whole microseconds, unless `in_nanoseconds` is set or nanoseconds are known
     for certain.
     """
     if math.isinf(threshold):
@@ -35,7 +37,7 @@ def decode_threshold(encoding: Ordered, threshold: float, *, is_fine: bool = Fal
         return _decode_pair(encoding, encoding.pairs[max(math.floor(threshold), 0)])
     if encoding.kind in ("number", "boolean", "empty"):
         return _decode_pair(encoding, complex(threshold))
-    if is_fine:
+    if in_nanoseconds:
         # Many nanosecond times may round to the same float64, so take the last of them.
         last = Fraction(threshold) + Fraction(math.ulp(threshold)) / 2
         return _decode_time(

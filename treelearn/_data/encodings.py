@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CATEGORIES, check_limit
 from treelearn._data.readers.columns import Kind, Numbers
-from treelearn._data.readers.scalars import DESCRIPTIONS, DictionaryValues
+from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, DictionaryValues
 
 # A column whose cells have been examined by `infer_cell_types`.
 TypedColumn = Numbers | DictionaryValues
@@ -22,7 +22,7 @@ def _no_pairs() -> NDArray[np.complex128]:
 
 
 @dataclass(frozen=True, eq=False)
-class Ordered:
+class OrderedEncoding:
     """The encoding of a column that is split by thresholds: numbers, booleans or times.
 
     A cell is normally encoded as its value. If float64 would merge some of the training values,
@@ -35,7 +35,7 @@ class Ordered:
     pairs: NDArray[np.complex128] = field(default_factory=_no_pairs)
 
     @classmethod
-    def learn(cls, column: Numbers) -> "Ordered":
+    def learn(cls, column: Numbers) -> "OrderedEncoding":
         """Return the encoding of a training column, which is `PLAIN` for ordinary numbers."""
         if column.is_empty():
             return cls("empty")
@@ -73,7 +73,7 @@ class Ordered:
 
 
 # The encoding of ordinary numbers. A schema does not list the columns that have it.
-PLAIN = Ordered()
+PLAIN = OrderedEncoding()
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,17 +156,17 @@ class CategoricalEncoding:
         return cls(*_number_fields(state), tuple(state["texts"]), state["declared_order"])
 
 
-Encoding = Ordered | CategoricalEncoding
+Encoding = OrderedEncoding | CategoricalEncoding
 
 
 def learn_encoding(cells: TypedColumn, *, is_categorical: bool) -> Encoding:
     """Choose and learn a column's encoding. Text and declared categories are always categorical."""
     if isinstance(cells, Numbers):
-        return CategoricalEncoding.learn(cells) if is_categorical else Ordered.learn(cells)
+        return CategoricalEncoding.learn(cells) if is_categorical else OrderedEncoding.learn(cells)
     if not (is_categorical or cells.column.is_declared or cells.numbers.is_empty()):
         raise InputError(
-            f"It mixes {DESCRIPTIONS[cells.numbers.kind]}, such as {_example(cells)}, with text, "
-            f"such as {show(cells.texts[0])}. Convert it to one type, or list it in "
+            f"It mixes {KIND_DESCRIPTIONS[cells.numbers.kind]}, such as {_example(cells)}, with "
+            f"text, such as {show(cells.texts[0])}. Convert it to one type, or list it in "
             "categorical_features to make each value a category."
         )
     return CategoricalEncoding.learn(cells)
@@ -176,7 +176,7 @@ def encoding_from_state(state: dict[str, Any]) -> Encoding:
     return (
         CategoricalEncoding.from_state(state)
         if state["type"] == "levels"
-        else Ordered.from_state(state)
+        else OrderedEncoding.from_state(state)
     )
 
 
@@ -221,12 +221,12 @@ def _check_comparable(cells: TypedColumn, kind: Kind, *, has_text: bool) -> None
     column = cells if isinstance(cells, Numbers) else cells.numbers
     if isinstance(cells, DictionaryValues) and cells.texts and not has_text:
         found = f"text, such as {show(_least_like_a_number(cells.texts))}"
-    elif column.is_empty() or DESCRIPTIONS[column.kind] == DESCRIPTIONS.get(kind):
+    elif column.is_empty() or KIND_DESCRIPTIONS[column.kind] == KIND_DESCRIPTIONS.get(kind):
         return
     else:
-        found = f"{DESCRIPTIONS[column.kind]}, such as {_example(cells)}"
+        found = f"{KIND_DESCRIPTIONS[column.kind]}, such as {_example(cells)}"
     raise InputError(
-        f"It held {DESCRIPTIONS.get(kind, 'text')} at fit, but now holds {found}. "
+        f"It held {KIND_DESCRIPTIONS.get(kind, 'text')} at fit, but now holds {found}. "
         "Give it the type that it had at fit."
     )
 

@@ -16,7 +16,7 @@ from treelearn._data.limits import MAX_CLASSES, check_limit
 from treelearn._data.readers.columns import CodedColumn, object_array, read_cells
 from treelearn._data.readers.containers import read_vector
 from treelearn._data.readers.object_reader import recode, used_codes
-from treelearn._data.readers.scalars import Quantity, is_missing, meaning_of
+from treelearn._data.readers.scalars import Quantity, is_missing, parse_cell
 from treelearn._data.targets import check_finite, check_none_missing
 
 Classes = NDArray[Any]
@@ -89,7 +89,7 @@ class Labels:
         """Return the stored form. Labels with no plain form, such as enums, stay as they are."""
         return {
             "classes": [
-                list(map(spell, classes)) if classes.dtype == object else classes
+                list(map(label_to_state, classes)) if classes.dtype == object else classes
                 for classes in self.classes
             ]
         }
@@ -98,7 +98,9 @@ class Labels:
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls(
             [
-                object_array(list(map(unspell, classes))) if isinstance(classes, list) else classes
+                object_array(list(map(label_from_state, classes)))
+                if isinstance(classes, list)
+                else classes
                 for classes in state["classes"]
             ]
         )
@@ -114,7 +116,7 @@ def as_keys(classes: Classes) -> list[Any]:
     return list(classes) if classes.dtype.kind in "mM" else classes.tolist()
 
 
-def spell(label: Any) -> Any:
+def label_to_state(label: Any) -> Any:
     """Return the stored form of a label: a tagged dict for `_STORED_TYPES`, or else the label."""
     for name, (label_type, write, _) in _STORED_TYPES.items():
         if type(label) is label_type:
@@ -122,7 +124,7 @@ def spell(label: Any) -> Any:
     return label
 
 
-def unspell(stored: Any) -> Any:
+def label_from_state(stored: Any) -> Any:
     """Return the label that a stored form stands for."""
     return _STORED_TYPES[stored["type"]][2](stored["value"]) if isinstance(stored, dict) else stored
 
@@ -130,7 +132,7 @@ def unspell(stored: Any) -> Any:
 def _sort_key(label: Any) -> tuple[Any, ...]:
     """Return a key that identifies a label by its value, and sorts numbers before text."""
     try:
-        parsed = meaning_of(label)
+        parsed = parse_cell(label)
     except InputError as error:
         raise InputError(f"Unknown label type in y. {error}") from None
     if isinstance(parsed, Quantity):

@@ -38,7 +38,7 @@ def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
         )
 
 
-def check_given_names(estimator: Any, input_features: Any) -> list[str]:
+def check_input_features(estimator: Any, input_features: Any) -> list[str]:
     """Return the names of a transformer's input columns, for ``get_feature_names_out``."""
     known, n_columns = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
     if input_features is None:
@@ -53,7 +53,7 @@ def check_given_names(estimator: Any, input_features: Any) -> list[str]:
     return list(map(str, input_features))
 
 
-def name_classes(classes: Any) -> list[str]:
+def class_suffixes(classes: Any) -> list[str]:
     """Return a distinct suffix for each class, for the names of output columns."""
     suffixes = [f"_{label}" for label in classes]
     return suffixes if len(set(suffixes)) == len(suffixes) else [f"_{label!r}" for label in classes]

@@ -13,10 +13,10 @@ from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, MatrixSource, Source, SparseSource
 
 #: A column of the result: either the position of one of the caller's columns, or new values.
-Piece = int | NDArray[np.floating]
+OutputColumn = int | NDArray[np.floating]
 
 
-def join_as_array(source: Source, pieces: Sequence[Piece]) -> Any:
+def join_as_array(source: Source, pieces: Sequence[OutputColumn]) -> Any:
     """Return the columns as one array, which is sparse if the input is.
 
     The array holds floats, unless that would change a value such as a date. Then it holds objects.
@@ -30,7 +30,7 @@ def join_as_array(source: Source, pieces: Sequence[Piece]) -> Any:
     return np.array(columns, object if has_objects else np.float64).T
 
 
-def join_as_frame(frame: Any, pieces: Sequence[Piece]) -> Any:
+def join_as_frame(frame: Any, pieces: Sequence[OutputColumn]) -> Any:
     """Return a frame of the same library and index, with columns named by their positions."""
     wrapped = narwhals.from_native(frame, eager_only=True)
     columns = [
@@ -55,7 +55,7 @@ def _untouched_column(source: MatrixSource | ColumnSource, index: int) -> NDArra
     return object_array(vector.to_pylist() if hasattr(vector, "to_pylist") else list(vector))
 
 
-def _join_sparse(matrix: Any, pieces: Sequence[Piece]) -> Any:
+def _join_sparse(matrix: Any, pieces: Sequence[OutputColumn]) -> Any:
     new = [csc_array(piece[:, None]) for piece in pieces if not isinstance(piece, int)]
     new_positions = iter(range(matrix.shape[1], matrix.shape[1] + len(new)))
     order = [piece if isinstance(piece, int) else next(new_positions) for piece in pieces]

@@ -72,7 +72,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Cutter:
+class PatchExtractor:
     """An extractor of the patches of one window from tables of one schema.
 
     A slot reads a different column at each place, so the categories of all columns are given one
@@ -93,7 +93,7 @@ class Cutter:
             encodings = dict.fromkeys(range(n_numbers, n_numbers + n_slots), self._categories)
         return Schema(n_numbers + len(encodings), None, encodings)
 
-    def cut_all(self, table: Table) -> Iterator[tuple[slice, DenseTable]]:
+    def extract_all(self, table: Table) -> Iterator[tuple[slice, DenseTable]]:
         """Yield each batch of rows with all its patches, ordered by place and then by row."""
         for rows in self._batches(table.n_rows, self.window.columns.size):
             arrays = self._read_by_type(table.take(np.arange(rows.start, rows.stop)))
@@ -102,7 +102,7 @@ class Cutter:
             ]
             yield rows, self._as_table(slots)
 
-    def cut_some(
+    def extract_some(
         self, table: Table, rows: NDArray[np.intp], places: NDArray[np.intp]
     ) -> DenseTable:
         """Return one patch for each pair of ``rows[i]`` and ``places[i]``."""

@@ -12,7 +12,7 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_ROWS, check_limit
 from treelearn._data.readers import containers
 from treelearn._data.readers.columns import Numbers
-from treelearn._data.readers.scalars import DESCRIPTIONS, infer_cell_types
+from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, infer_cell_types
 
 # Whole numbers are taken for class labels if they have at most this many distinct values.
 _MAX_INFERRED_CLASSES = 100
@@ -76,7 +76,7 @@ def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
         cells = cells.as_numbers()
     check_finite(cells.values, name)
     if cells.kind not in ("number", "boolean"):
-        raise InputError(f"{name} must be numbers, but holds {DESCRIPTIONS[cells.kind]}.")
+        raise InputError(f"{name} must be numbers, but holds {KIND_DESCRIPTIONS[cells.kind]}.")
     return np.ascontiguousarray(cells.values, dtype=np.float64)
 
 
@@ -97,10 +97,10 @@ def _how_often(is_bad: NDArray[np.bool_]) -> str:
     return f"in {np.count_nonzero(is_bad):,} of {len(is_bad):,} rows"
 
 
-def has_classes(y: Any, *, refuses_doubt: bool = True) -> bool:
+def has_classes(y: Any, *, raise_if_ambiguous: bool = True) -> bool:
     """Guess whether y holds classes rather than amounts, for a transformer that takes either.
 
-    Many distinct whole numbers could be either. They are an error if `refuses_doubt` is set, and
+    Many distinct whole numbers could be either. They raise if `raise_if_ambiguous` is set, and
     count as amounts if it is not.
     """
     try:
@@ -112,7 +112,7 @@ def has_classes(y: Any, *, refuses_doubt: bool = True) -> bool:
         return True
     if (numbers % 1).any():
         return False
-    if (n_distinct := len(np.unique(numbers))) > _MAX_INFERRED_CLASSES and refuses_doubt:
+    if (n_distinct := len(np.unique(numbers))) > _MAX_INFERRED_CLASSES and raise_if_ambiguous:
         raise ValueError(
             f"y has {n_distinct:,} distinct whole numbers, which may be classes or amounts. Set "
             "target_type to 'multiclass' or 'continuous'."

@@ -1,7 +1,7 @@
 """Read a table's cells as float64, with NaN for missing, whatever their type and layout.
 
 A view points into the table's own arrays, so that a kernel can read them without the GIL and
-without a copy of the table. `ColumnView` covers one dense column, and `Entries` a sparse array.
+without a copy of the table. `ColumnView` covers one dense column, and `SparseView` a sparse array.
 `TileReader` converts a few rows at a time, so that its callers treat both kinds of table alike.
 """
 
@@ -51,9 +51,9 @@ cdef ColumnView* view_columns(table, const int32_t[::1] columns, Arena arena) ex
     return views
 
 
-cdef Entries view_entries(matrix, fill, Arena arena) except *:
+cdef SparseView view_sparse(matrix, fill, Arena arena) except *:
     """Return a view of a CSR or CSC array. The arena keeps its arrays alive."""
-    return Entries(
+    return SparseView(
         <const int64_t*>arena.keep(np.ascontiguousarray(matrix.indptr, np.int64)),
         arena.keep(np.ascontiguousarray(matrix.indices)),
         arena.keep(np.ascontiguousarray(matrix.data)),
@@ -116,7 +116,7 @@ cdef class TileReader:
         if not isinstance(table, SparseTable):
             self.views = view_columns(table, columns, self.arena)
             return
-        self.entries = view_entries(table.matrix.tocsr(), table.fill, self.arena)
+        self.entries = view_sparse(table.matrix.tocsr(), table.fill, self.arena)
         slot_of = np.full(table.n_columns, -1, np.int32)
         slot_of[columns] = np.arange(self.n_slots)
         self.slot_of = <int32_t*>self.arena.keep(slot_of)
@@ -152,7 +152,7 @@ cdef class TileReader:
 
     cdef void scatter(self, Py_ssize_t tile, double* values, bint erase) noexcept nogil:
         """Write a sparse tile's entries into `values`, or reset their cells if `erase` is set."""
-        cdef const int64_t* row_start = self.entries.line_start + tile * self.tile_rows
+        cdef const int64_t* row_start = self.entries.indptr + tile * self.tile_rows
         cdef Py_ssize_t row, at, column
         for row in range(self.rows_in(tile)):
             for at in range(row_start[row], row_start[row + 1]):

@@ -71,7 +71,7 @@ def class_factors(
     factors = np.ones(len(codes))
     for output, classes in enumerate(labels.classes):
         if isinstance(class_weight, str):
-            by_class = balance(np.bincount(codes[:, output], weights, len(classes)))
+            by_class = balancing_factors(np.bincount(codes[:, output], weights, len(classes)))
         else:
             by_class = _weights_from_dict(class_weight[output], classes)
         factors *= by_class[codes[:, output]]
@@ -80,7 +80,7 @@ def class_factors(
     return factors
 
 
-def balance(totals: NDArray[Any]) -> Weights:
+def balancing_factors(totals: NDArray[Any]) -> Weights:
     """Return the factors that equalise the classes' total weights and preserve their sum.
 
     A class that has no weight gets a factor of 0.

@@ -23,13 +23,13 @@ Floats = NDArray[np.float64]
 class Layer:
     """The forests of one layer."""
 
-    groves: Sequence[CompactForest]
+    forests: Sequence[CompactForest]
     #: Each known row has its vectors here, as predicted by the trees that did not train on it.
     held_out: NDArray[np.floating]
 
     def predict(self, table: Table, n_jobs: int | None) -> list[Floats]:
         """Return each forest's vectors."""
-        return [forest.predict(table, n_jobs) for forest in self.groves]
+        return [forest.predict(table, n_jobs) for forest in self.forests]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Cascade:
     #: Vectors are rounded to multiples of this, so that rounding errors in sums decide no split.
     step: float
     #: This is each input column's importance, as a fraction of the gain.
-    shares_of_gain: Floats
+    gain_fractions: Floats
 
     def predict_raw(self, table: Table, n_jobs: int | None) -> Floats:
         """Return the mean of the vectors of the last layer's forests."""
@@ -56,19 +56,19 @@ class Cascade:
         return self._run_layers(self.layers, table, n_jobs)
 
     def importances(self) -> Floats:
-        return self.shares_of_gain.copy()
+        return self.gain_fractions.copy()
 
     def to_state(self) -> dict[str, Any]:
         return {
             "type": "cascade",
             "schema": self.schema.to_state(),
             "layers": [
-                {"groves": [each.to_state() for each in layer.groves], "held_out": layer.held_out}
+                {"groves": [each.to_state() for each in layer.forests], "held_out": layer.held_out}
                 for layer in self.layers
             ],
             "known": self.known.to_state(),
             "step": self.step,
-            "shares_of_gain": self.shares_of_gain,
+            "shares_of_gain": self.gain_fractions,
         }
 
     @classmethod

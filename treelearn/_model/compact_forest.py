@@ -26,12 +26,12 @@ class CompactForest:
     forest: Forest
     #: This table has the class probabilities of the mixed leaves. If it is None, the leaves hold
     #: their values themselves.
-    shares: NDArray[np.float64] | None = None
+    probabilities: NDArray[np.float64] | None = None
 
     @property
     def n_values(self) -> int:
         """The length of the vector that the forest predicts for a row."""
-        return (self.forest.value if self.shares is None else self.shares).shape[1]
+        return (self.forest.value if self.probabilities is None else self.probabilities).shape[1]
 
     @classmethod
     def concatenate(cls, forests: Iterable[Self], n_forests: int) -> Self:
@@ -42,10 +42,10 @@ class CompactForest:
             n_listed = 0
             for each in forests:
                 value = each.forest.value
-                if each.shares is not None:
+                if each.probabilities is not None:
                     value = value + n_listed * (value >= each.n_values) if n_listed else value
-                    n_listed += len(each.shares)
-                    tables.append(each.shares)
+                    n_listed += len(each.probabilities)
+                    tables.append(each.probabilities)
                 yield replace(each.forest, value=value)
 
         forest = Forest.concatenate(renumber(), n_forests)
@@ -64,12 +64,12 @@ class CompactForest:
         sums /= self.forest.n_trees if tree_mask is None else tree_mask.sum(0).clip(min=1)[:, None]
         return sums
 
-    def rested(self) -> Self:
+    def without_predictor(self) -> Self:
         """Return the same forest without its cached predictor, whose memory can then be freed."""
         return replace(self)
 
     def to_state(self) -> dict[str, Any]:
-        return {"forest": self.forest.to_state(), "shares": self.shares}
+        return {"forest": self.forest.to_state(), "shares": self.probabilities}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -77,4 +77,4 @@ class CompactForest:
 
     @cached_property
     def _predictor(self) -> TreePredictor:
-        return TreePredictor(self.forest, self.forest.column.max(initial=0) + 1, self.shares)
+        return TreePredictor(self.forest, self.forest.column.max(initial=0) + 1, self.probabilities)

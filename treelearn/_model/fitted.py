@@ -49,7 +49,7 @@ class Fitted:
     @property
     def learners(self) -> list[Any]:
         """The estimators that an AdaBoost keeps in place of trees. They read X themselves."""
-        return getattr(self.estimator, "_others", [])
+        return getattr(self.estimator, "_learners", [])
 
     def column_name(self, index: int) -> str:
         names = getattr(self.estimator, "feature_names_in_", None)

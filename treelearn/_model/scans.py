@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.patches import Cutter, Window
+from treelearn._data.patches import PatchExtractor, Window
 from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
@@ -26,7 +26,7 @@ class Scan:
 
     window: Window
     #: Each forest has the trees of the first fold, then as many of the second fold, and so on.
-    groves: Sequence[CompactForest]
+    forests: Sequence[CompactForest]
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,17 @@ class Scans:
         rows, groups = self.known.find(table)
         fold_mask = np.ones((len(self.is_held), table.n_rows), bool)
         fold_mask[:, rows] = self.is_held[:, groups]
-        widths = [self.count_pools(s) * len(s.groves) * s.groves[0].n_values for s in self.scans]
+        widths = [self.count_pools(s) * len(s.forests) * s.forests[0].n_values for s in self.scans]
         result = np.empty((table.n_rows, sum(widths)), dtype)
         for scan, part in zip(self.scans, np.hsplit(result, np.cumsum(widths)[:-1]), strict=True):
-            window, n_trees = scan.window, scan.groves[0].forest.n_trees
-            for batch, patches in Cutter(self.schema, window).cut_all(table):
+            window, n_trees = scan.window, scan.forests[0].forest.n_trees
+            for batch, patches in PatchExtractor(self.schema, window).extract_all(table):
                 tree_mask = None
                 if not fold_mask[:, batch].all():
                     by_fold = np.tile(fold_mask[:, batch], window.n_places)
                     tree_mask = by_fold.repeat(n_trees // len(fold_mask), 0)
                 vectors = np.hstack(
-                    [each.predict(patches, n_jobs, tree_mask) for each in scan.groves]
+                    [each.predict(patches, n_jobs, tree_mask) for each in scan.forests]
                 )
                 n_rows = batch.stop - batch.start
                 pooled = self._pool(vectors.reshape(*window.grid, n_rows, -1))
@@ -79,7 +79,7 @@ class Scans:
         totals = np.zeros(self.schema.n_columns)
         for scan in self.scans:
             window = scan.window
-            for each in scan.groves:
+            for each in scan.forests:
                 # A patch may have each slot twice, once for a number and once for a category.
                 gains = each.forest.gain_fractions(2 * window.n_slots).reshape(2, -1).sum(axis=0)
                 amounts = gains.repeat(window.n_places) / window.n_places
@@ -93,7 +93,7 @@ class Scans:
             "scans": [
                 {
                     "window": scan.window.to_state(),
-                    "groves": [each.to_state() for each in scan.groves],
+                    "groves": [each.to_state() for each in scan.forests],
                 }
                 for scan in self.scans
             ],

@@ -11,7 +11,7 @@ import numpy as np
 from treelearn._base import TreeEstimator
 from treelearn._data.encodings import CategoricalEncoding
 from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
-from treelearn._data.patches import Cutter
+from treelearn._data.patches import PatchExtractor
 from treelearn._data.readers.columns import Kind
 from treelearn._data.sampling.duplicates import KnownRows
 from treelearn._data.schema import Schema
@@ -80,7 +80,7 @@ def check_estimator(estimator: Any) -> None:
         )
     n_classes = labels.n_classes if labels else ()
     if isinstance(model, Model):
-        learners = getattr(estimator, "_others", [])
+        learners = getattr(estimator, "_learners", [])
         _check_trees(model, n_classes, has_learners=bool(learners))
         if learners:
             _check_learners(learners, model, n_classes)
@@ -226,7 +226,7 @@ def _check_rules(model: RuleModel, n_classes: int) -> None:
     require(len(model.rule_sets) > 0, "the number of rule sets")
     for rule_set in model.rule_sets:
         for fractions in (rule_set.priors, rule_set.default):
-            require(is_array(fractions, "f8", n_classes), "the shares of the classes")
+            require(is_array(fractions, "f8", n_classes), "the fractions of the classes")
         for rule in rule_set.rules:
             require(is_integer_in(rule.label, 0, n_classes) and len(rule.conditions) > 0, "a rule")
             numbers = rule.coverage, rule.errors, rule.vote, *(c.threshold for c in rule.conditions)
@@ -252,13 +252,18 @@ def _check_compact_forest(compact: CompactForest, schema: Schema, n_columns: int
     require(forest.n_trees > 0 and (forest.kind <= NodeKind.CATEGORIES).all(), "a forest")
     require(np.r_[forest.missing_child, forest.default_child, forest.key_child] >= 0, "a forest")
     require(forest.is_leaf | (forest.n_children == 2), "a forest")
-    if compact.shares is not None:
-        require(is_array(compact.shares, "f8", None, None), "the shares of the leaves")
+    if compact.probabilities is not None:
         require(
-            0 < compact.n_values < 2**31 and forest.value.shape[1] == 1, "the shares of the leaves"
+            is_array(compact.probabilities, "f8", None, None), "the probabilities of the leaves"
+        )
+        require(
+            0 < compact.n_values < 2**31 and forest.value.shape[1] == 1,
+            "the probabilities of the leaves",
         )
         entries = forest.value[forest.is_leaf, 0]
-        require((entries >= 0) & (entries < compact.n_values + len(compact.shares)), "the leaves")
+        require(
+            (entries >= 0) & (entries < compact.n_values + len(compact.probabilities)), "the leaves"
+        )
 
 
 def _check_known_rows(known: KnownRows, schema: Schema) -> None:
@@ -273,13 +278,13 @@ def _check_known_rows(known: KnownRows, schema: Schema) -> None:
 def _check_cascade(model: Cascade) -> None:
     _check_known_rows(model.known, model.schema)
     require(len(model.layers) > 0 and 0 < model.step < math.inf, "the layers")
-    require(is_array(model.shares_of_gain, "f8", model.schema.n_columns), "the importances")
+    require(is_array(model.gain_fractions, "f8", model.schema.n_columns), "the importances")
     n_passed = 0
     for layer in model.layers:
-        for compact in layer.groves:
+        for compact in layer.forests:
             _check_compact_forest(compact, model.schema, model.schema.n_columns + n_passed)
-        require(len({compact.n_values for compact in layer.groves}) == 1, "a layer")
-        n_passed = sum(compact.n_values for compact in layer.groves)
+        require(len({compact.n_values for compact in layer.forests}) == 1, "a layer")
+        n_passed = sum(compact.n_values for compact in layer.forests)
         require(
             is_array(layer.held_out, "f4 f8", len(model.known.fingerprints), n_passed), "a layer"
         )
@@ -296,8 +301,8 @@ def _check_scans(model: Scans) -> None:
         require(len(window.grid) in (1, 2) and min(window.grid) > 0, "a window")
         require(math.prod(window.shape) * window.n_channels == model.schema.n_columns, "a window")
         require(window.n_places * window.n_slots <= MAX_PATCH_CELLS, "a window")
-        patches = Cutter(model.schema, window).patch_schema
-        for compact in scan.groves:
+        patches = PatchExtractor(model.schema, window).patch_schema
+        for compact in scan.forests:
             _check_compact_forest(compact, patches, patches.n_columns)
-        sizes = {(compact.n_values, compact.forest.n_trees) for compact in scan.groves}
+        sizes = {(compact.n_values, compact.forest.n_trees) for compact in scan.forests}
         require(len(sizes) == 1 and sizes.pop()[1] % len(model.is_held) == 0, "a window's forests")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 import treelearn
 from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError, show
-from treelearn._data.labels import spell, unspell
+from treelearn._data.labels import label_from_state, label_to_state
 from treelearn._data.readers.columns import object_array
 from treelearn._storage import pandas_values
 
@@ -108,7 +108,11 @@ def _encode(value: Any) -> tuple[str | None, Any]:
         )
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         return "vector", np.asarray(value)
-    return ("spelled", spell(value)) if spell(value) is not value else pandas_values.encode(value)
+    return (
+        ("spelled", label_to_state(value))
+        if label_to_state(value) is not value
+        else pandas_values.encode(value)
+    )
 
 
 def _decode_random_state(state: Any) -> np.random.RandomState:
@@ -131,7 +135,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "random_state": _decode_random_state,
     "objects": lambda contents: object_array(contents[1]).reshape(contents[0]),
     "vector": np.asarray,
-    "spelled": unspell,
+    "spelled": label_from_state,
 }
 
 

@@ -18,7 +18,7 @@ cdef enum:
 cdef enum:
     # Neighbouring rows are often in the same leaf, and an addition must wait for the previous one
     # to the same sum. Each leaf therefore has this many partial sums, which rows use in turn.
-    N_LANES = 8
+    N_PARTIAL_SUMS = 8
 
 
 cdef inline void sum_by_leaf(
@@ -27,7 +27,7 @@ cdef inline void sum_by_leaf(
 ) noexcept nogil:
     """Add each row's weighted gradient and hessian to its leaf. `weights` may be NULL.
 
-    `sums` has the shape (leaves, N_LANES, 2), and the caller adds up the partial sums.
+    `sums` has the shape (leaves, N_PARTIAL_SUMS, 2), and the caller adds up the partial sums.
     """
     cdef double pairs[2 * BATCH_ROWS]
     cdef Py_ssize_t at, count, start = 0
@@ -40,7 +40,9 @@ cdef inline void sum_by_leaf(
             pairs[2 * at + 1] *= weights[start + at]
         for at in range(count):
             add_pair(
-                sums + 2 * (N_LANES * <Py_ssize_t>leaf_of[start + at] + (at & (N_LANES - 1))),
+                sums + 2 * (
+                    N_PARTIAL_SUMS * <Py_ssize_t>leaf_of[start + at] + (at & (N_PARTIAL_SUMS - 1))
+                ),
                 pairs + 2 * at
             )
         start += count

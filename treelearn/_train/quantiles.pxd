@@ -1,6 +1,6 @@
-cdef struct Weighted:
+cdef struct WeightedValue:
     double value
     double weight
 
 
-cdef double find_quantile(Weighted* items, Py_ssize_t n, double quantile) noexcept nogil
+cdef double find_quantile(WeightedValue* items, Py_ssize_t n, double quantile) noexcept nogil

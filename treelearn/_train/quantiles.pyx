@@ -8,13 +8,13 @@ values. The input is an array of (value, weight) items, which is partitioned in 
 
 from libc.stdint cimport uint64_t
 
-from treelearn._runtime.seeded cimport draw_below
+from treelearn._runtime.splitmix cimport draw_below
 
 import numpy as np
 
 
 cdef Py_ssize_t partition_below(
-    Weighted* items, Py_ssize_t n, double pivot, bint takes_equal, double* weight
+    WeightedValue* items, Py_ssize_t n, double pivot, bint takes_equal, double* weight
 ) noexcept nogil:
     """Move the items below a pivot to the front, with no branch, and return their number.
 
@@ -22,7 +22,7 @@ cdef Py_ssize_t partition_below(
     """
     cdef Py_ssize_t i, n_first = 0
     cdef double total = 0
-    cdef Weighted item
+    cdef WeightedValue item
     cdef bint is_first
     for i in range(n):
         item = items[i]
@@ -35,7 +35,7 @@ cdef Py_ssize_t partition_below(
     return n_first
 
 
-cdef double find_quantile(Weighted* items, Py_ssize_t n, double quantile) noexcept nogil:
+cdef double find_quantile(WeightedValue* items, Py_ssize_t n, double quantile) noexcept nogil:
     """Return a weighted quantile of the items, which are reordered."""
     cdef Py_ssize_t i
     cdef double total = 0
@@ -49,7 +49,7 @@ cdef double find_quantile(Weighted* items, Py_ssize_t n, double quantile) noexce
 
 
 cdef void average_window(
-    Weighted* items, Py_ssize_t n, double start, double stop, double* mean, double* covered
+    WeightedValue* items, Py_ssize_t n, double start, double stop, double* mean, double* covered
 ) noexcept nogil:
     """Add the values between the cumulative weights `start` and `stop` to a running mean.
 
@@ -82,4 +82,4 @@ def weighted_quantile(values, weights, double quantile):
     """Return a weighted quantile of an array. `weights` may be None."""
     cdef double[:, ::1] items = np.empty((len(values), 2))
     items.base[:, 0], items.base[:, 1] = values, 1 if weights is None else weights
-    return find_quantile(<Weighted*>&items[0, 0], len(values), quantile)
+    return find_quantile(<WeightedValue*>&items[0, 0], len(values), quantile)

@@ -7,7 +7,7 @@ from treelearn._runtime.memory cimport Growable, reserve
 
 
 # This is one entry of the heap.
-cdef struct Waiting:
+cdef struct QueueEntry:
     double priority
     Py_ssize_t item
 
@@ -17,15 +17,15 @@ cdef struct Queue:
     Py_ssize_t size
 
 
-cdef inline bint precedes(Waiting first, Waiting second) noexcept nogil:
+cdef inline bint precedes(QueueEntry first, QueueEntry second) noexcept nogil:
     if first.priority == second.priority:
         return first.item < second.item
     return first.priority > second.priority
 
 
 cdef inline int push(Queue* queue, double priority, Py_ssize_t item) except -1 nogil:
-    cdef Waiting* heap = <Waiting*>reserve(&queue.heap, queue.size + 1, sizeof(Waiting))
-    cdef Waiting new = Waiting(priority, item)
+    cdef QueueEntry* heap = <QueueEntry*>reserve(&queue.heap, queue.size + 1, sizeof(QueueEntry))
+    cdef QueueEntry new = QueueEntry(priority, item)
     cdef Py_ssize_t at = queue.size
     while at and precedes(new, heap[(at - 1) // 2]):
         heap[at] = heap[(at - 1) // 2]
@@ -35,11 +35,11 @@ cdef inline int push(Queue* queue, double priority, Py_ssize_t item) except -1 n
     return 0
 
 
-cdef inline Waiting pop(Queue* queue) noexcept nogil:
+cdef inline QueueEntry pop(Queue* queue) noexcept nogil:
     """Remove and return the first entry. The queue must not be empty."""
-    cdef Waiting* heap = <Waiting*>queue.heap.items
+    cdef QueueEntry* heap = <QueueEntry*>queue.heap.items
     queue.size -= 1
-    cdef Waiting first = heap[0], last = heap[queue.size]
+    cdef QueueEntry first = heap[0], last = heap[queue.size]
     cdef Py_ssize_t at = 0, child = 1
     while child < queue.size:
         child += child + 1 < queue.size and precedes(heap[child + 1], heap[child])

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from treelearn._data.views cimport Entries
+from treelearn._data.views cimport SparseView
 from treelearn._runtime.memory cimport Arena
 
 
@@ -39,7 +39,7 @@ cdef class NodeRows:
     cdef const int64_t* value_start
     cdef const double* lowest
     cdef const double* highest
-    cdef Entries by_row
+    cdef SparseView by_row
     cdef bint is_sparse
 
     cdef uint32_t* all_rows  # Each node owns a slice of this array of row numbers.

@@ -14,7 +14,7 @@ from libc.stdint cimport UINT32_MAX, uint16_t
 from libc.string cimport memcpy
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, sort_keys
-from treelearn._data.views cimport entry_index, view_entries
+from treelearn._data.views cimport entry_index, view_sparse
 
 import numpy as np
 
@@ -79,7 +79,7 @@ cdef class NodeRows:
         self.presorted = <uint64_t**>arena.zeros(self.n_columns, sizeof(uint64_t*))
         self.is_sparse = ranks.by_row is not None
         if self.is_sparse:
-            self.by_row = view_entries(ranks.by_row, np.empty(0), arena)
+            self.by_row = view_sparse(ranks.by_row, np.empty(0), arena)
             self.entries = <uint64_t*>arena.empty(ranks.by_row.nnz, sizeof(uint64_t))
             self.entry_stop = <int64_t*>arena.zeros(self.n_columns, sizeof(int64_t))
             self.n_entries = <uint32_t*>arena.zeros(self.n_columns, sizeof(uint32_t))
@@ -122,7 +122,7 @@ cdef class NodeRows:
 
     cdef void group_entries(self) noexcept nogil:
         """Group a sparse node's entries by column, in a time independent of the table's width."""
-        cdef const int64_t* row_start = self.by_row.line_start
+        cdef const int64_t* row_start = self.by_row.indptr
         cdef const uint32_t* ranks = <const uint32_t*>self.by_row.values
         cdef Py_ssize_t position, i, column, n_stored = 0, n_placed = 0
         for i in range(self.n_stored):
@@ -219,7 +219,7 @@ cdef class NodeRows:
     cdef uint32_t look_up_rank(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         """Return the rank of one cell of a sparse table, by a binary search of its row."""
         cdef Py_ssize_t middle, found
-        cdef Py_ssize_t start = self.by_row.line_start[row], stop = self.by_row.line_start[row + 1]
+        cdef Py_ssize_t start = self.by_row.indptr[row], stop = self.by_row.indptr[row + 1]
         while start < stop:
             middle = (start + stop) // 2
             found = entry_index(&self.by_row, middle)

@@ -15,7 +15,7 @@ import psutil
 from distributed import get_worker
 
 from treelearn._train.hist.shard import Scratch
-from treelearn.dask._coding import MAX_SHARD_ROWS, Coded, Recipe
+from treelearn.dask._coding import MAX_SHARD_ROWS, BinnedShard, WorkerConfig
 from treelearn.dask._paging import Pager
 from treelearn.dask._shards import Reply, Shard, count_bytes
 
@@ -37,8 +37,8 @@ class LostStateError(OSError):
 class ShardActor:
     """The shards that one worker holds, and a scratch buffer for each of its threads."""
 
-    def __init__(self, name: str, recipe: Recipe, n_threads: int) -> None:
-        self.recipe, self.n_steps = recipe, 0
+    def __init__(self, name: str, worker_config: WorkerConfig, n_threads: int) -> None:
+        self.worker_config, self.n_steps = worker_config, 0
         #: This maps the index of each partition to its shards.
         self.partitions: dict[int, list[Shard]] = {}
         self.scratches = [Scratch(MAX_SHARD_ROWS) for _ in range(n_threads)]
@@ -78,7 +78,7 @@ def _run_steps(queue: Iterator[Shard], steps: Sequence[Step], scratch: Scratch) 
     return reply
 
 
-def add_partition(actor_name: str, index: int, pieces: Sequence[Coded]) -> None:
+def add_partition(actor_name: str, index: int, pieces: Sequence[BinnedShard]) -> None:
     """Give the binned pieces of a partition to an actor. This runs as a task on its worker."""
     if (actor := _actors.get(actor_name)) is None:
         return
@@ -86,10 +86,10 @@ def add_partition(actor_name: str, index: int, pieces: Sequence[Coded]) -> None:
     limit = worker.memory_manager.memory_limit
     with actor.lock:
         for piece in pieces:
-            n_bytes = count_bytes(piece, actor.recipe)
+            n_bytes = count_bytes(piece, actor.worker_config)
             n_used = psutil.Process().memory_info().rss
             is_full = limit and n_used + n_bytes > _MEMORY_FRACTION * limit
             pager = Pager(worker.local_directory if is_full else None, n_bytes)
-            shards.append(Shard(piece, actor.recipe, pager))
+            shards.append(Shard(piece, actor.worker_config, pager))
             pager.release_pages()
         actor.partitions[index] = shards

@@ -16,17 +16,17 @@ from treelearn._runtime.seeds import derive_seed
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.hist.binning import code_columns
-from treelearn._train.hist.bins import BinScheme, place_codes
+from treelearn._train.hist.bins import BinScheme, find_code_starts
 from treelearn._train.hist.gradients import round_sizes
 from treelearn._train.losses.base import Floats, Loss
-from treelearn.dask._partitions import Reader
+from treelearn.dask._partitions import PartitionReader
 
 # A thread works on one shard at a time. A shard of this size stays in the cache between passes.
 MAX_SHARD_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Coded:
+class BinnedShard:
     """The binned rows of one shard. They depend only on its partition, and not on the worker."""
 
     seed: int
@@ -41,10 +41,10 @@ class Coded:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class WorkerConfig:
     """What every worker needs to know in order to bin its partitions and take part in a fit."""
 
-    reader: Reader
+    reader: PartitionReader
     schema: Schema
     labels: Labels | None
     scheme: BinScheme
@@ -54,7 +54,7 @@ class Recipe:
     held_fraction: float
     is_weighted: bool
     #: These are the class weights, by class code.
-    by_class: Floats | None
+    class_weights: Floats | None
     size_factor: float
     #: A row's size is capped at `max_size`, and stored as an integer multiple of 1 / `size_scale`.
     max_size: float
@@ -62,7 +62,7 @@ class Recipe:
     #: Weights are multiplied by this and summed as integers, so that no order of addition matters.
     weight_scale: float
 
-    def code(self, index: int, is_validation: bool, *partition: Any) -> list[Coded]:
+    def code(self, index: int, is_validation: bool, *partition: Any) -> list[BinnedShard]:
         """Return the shards of the partition numbered `index`, with the training shards first."""
         try:
             data = self._read(partition)
@@ -78,7 +78,7 @@ class Recipe:
         if self.held_fraction:
             _, held = next(split_rows(n_rows, BernoulliHoldout(self.held_fraction), seed))
             is_held[held] = True
-        shards: list[Coded] = []
+        shards: list[BinnedShard] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))
             n_shards = -(-len(rows) // MAX_SHARD_ROWS)
@@ -99,15 +99,17 @@ class Recipe:
         sizes = self.size_factor * (
             np.ones(len(data.targets)) if data.sizes is None else data.sizes
         )
-        weights = sizes if self.by_class is None else sizes * self.by_class[data.targets[:, 0]]
+        weights = (
+            sizes if self.class_weights is None else sizes * self.class_weights[data.targets[:, 0]]
+        )
         return replace(data, sizes=sizes, weights=weights)
 
-    def _code(self, data: TrainingData, seed: int, is_validation: bool) -> Coded:
+    def _code(self, data: TrainingData, seed: int, is_validation: bool) -> BinnedShard:
         assert isinstance(data.table, DenseTable)
-        code_start = place_codes(self.scheme, data.table.n_rows)
+        code_start = find_code_starts(self.scheme, data.table.n_rows)
         codes = np.zeros(code_start[-1], np.uint8)
         code_columns(self.scheme, data.table, codes, code_start, ThreadPool(1))
         sizes = None
         if data.sizes is not None and not is_validation:
             sizes = round_sizes(np.minimum(data.sizes, self.max_size), self.size_scale)
-        return Coded(seed, is_validation, codes, data.targets, data.weights, sizes)
+        return BinnedShard(seed, is_validation, codes, data.targets, data.weights, sizes)

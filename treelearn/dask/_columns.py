@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import CategoricalEncoding, Encoding, Ordered
+from treelearn._data.encodings import CategoricalEncoding, Encoding, OrderedEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.identifiers import is_identifier
 from treelearn._data.readers.columns import Kind
-from treelearn._data.readers.scalars import DESCRIPTIONS
+from treelearn._data.readers.scalars import KIND_DESCRIPTIONS
 from treelearn._train.hist.bins import MIN_IDENTIFIER_ROWS
 
 Floats = NDArray[np.float64]
@@ -43,7 +43,9 @@ class NumberSummary:
     is_rounded: bool
 
     @classmethod
-    def of(cls, encoding: Ordered, cells: Floats, weights: Floats | None, max_bins: int) -> Self:
+    def of(
+        cls, encoding: OrderedEncoding, cells: Floats, weights: Floats | None, max_bins: int
+    ) -> Self:
         is_known = ~np.isnan(cells)
         has_missing, n_points = not is_known.all(), max(_POINTS_PER_BIN * max_bins, _MIN_POINTS)
         if has_missing:
@@ -72,8 +74,8 @@ class NumberSummary:
         is_rounded = self.is_rounded or other.is_rounded
         return replace(self, values=values, weights=weights, is_rounded=is_rounded)
 
-    def to_encoding(self) -> Ordered:
-        return Ordered(self.kind, self.time_zone)
+    def to_encoding(self) -> OrderedEncoding:
+        return OrderedEncoding(self.kind, self.time_zone)
 
 
 @dataclass(frozen=True)
@@ -144,8 +146,8 @@ def merge_columns(first: Any, second: Any, label: str) -> ColumnSummary:
     if first.is_empty or second.is_empty:
         return replace(second if first.is_empty else first, has_missing=True)
     kinds = {first.kind, second.kind} - {"empty"}
-    if type(first) is not type(second) or len({DESCRIPTIONS[kind] for kind in kinds}) > 1:
-        held = [DESCRIPTIONS.get(each.kind, "text") for each in (first, second)]
+    if type(first) is not type(second) or len({KIND_DESCRIPTIONS[kind] for kind in kinds}) > 1:
+        held = [KIND_DESCRIPTIONS.get(each.kind, "text") for each in (first, second)]
         raise InputError(
             f"Cannot read column {label} of X. It holds {held[0]} in one partition and {held[1]} "
             "in another. Convert it to one type."

@@ -17,13 +17,13 @@ import dask
 from distributed import Client, Future, LocalCluster
 
 from treelearn.dask._actor import LostStateError, ShardActor, Step, add_partition
-from treelearn.dask._coding import Recipe
+from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._partitions import Partition
 from treelearn.dask._shards import Reply
 
 # While it waits, the client polls its futures often, and checks less often that the worker lives.
 _POLL_SECONDS, _LIVENESS_SECONDS = 0.02, 1.0
-# Dask restarts a lost worker within this time. Waiting for that worker keeps the load even.
+# Dask restarts a lost worker within this time. QueueEntry for that worker keeps the load even.
 _RESTART_SECONDS = 10
 _MAX_ATTEMPTS = 4
 
@@ -51,10 +51,10 @@ class Coordinator:
         client: Client,
         training: Sequence[Partition],
         validation: Sequence[Partition],
-        recipe: Recipe,
+        worker_config: WorkerConfig,
         n_jobs: int | None,
     ) -> None:
-        self.client, self.recipe, self.n_jobs = client, recipe, n_jobs
+        self.client, self.worker_config, self.n_jobs = client, worker_config, n_jobs
         self.partitions, self.n_training = [*training, *validation], len(training)
         self.handles: list[_ActorHandle] = []
         self.step_log: list[Step] = []
@@ -68,13 +68,13 @@ class Coordinator:
         self.client.direct_to_workers = self.was_direct
         self._release(list(self.handles))
 
-    def tell(self, name: str, *arguments: Any) -> None:
+    def queue_step(self, name: str, *arguments: Any) -> None:
         """Queue a step that needs no reply. It is sent together with the next one that does."""
         self.step_log.append((name, arguments))
 
-    def ask(self, name: str, *arguments: Any) -> Reply:
+    def run_step(self, name: str, *arguments: Any) -> Reply:
         """Run the queued steps and then this one on every shard, and return the summed reply."""
-        self.tell(name, *arguments)
+        self.queue_step(name, *arguments)
         reply, handles = (
             Reply(),
             self.handles[:] or self._place_partitions(range(len(self.partitions))),
@@ -131,7 +131,7 @@ class Coordinator:
         """Create an actor on a worker that has `n_threads` threads, and return its name."""
         name, n_jobs = f"treelearn-actor-{uuid4().hex}", self.n_jobs or 1
         n_threads = max(min(n_threads, n_jobs if n_jobs > 0 else n_threads + 1 + n_jobs), 1)
-        arguments = ShardActor, name, self.recipe, n_threads
+        arguments = ShardActor, name, self.worker_config, n_threads
         handle.futures = [
             self.client.submit(*arguments, key=name, actor=True, workers=handle.address)
         ]
@@ -141,23 +141,25 @@ class Coordinator:
 
     def _load_partitions(self, named: Sequence[tuple[_ActorHandle, str]]) -> None:
         """Bin the partitions on any workers that Dask chooses, and move each to its actor."""
-        recipe = dask.delayed(self.recipe, traverse=False)
+        worker_config = dask.delayed(self.worker_config, traverse=False)
         placements = sorted(
             (index, handle, name) for handle, name in named for index in handle.partitions
         )
         tasks = [
-            dask.delayed(Recipe.code)(recipe, at, at >= self.n_training, *self.partitions[at])
+            dask.delayed(WorkerConfig.code)(
+                worker_config, at, at >= self.n_training, *self.partitions[at]
+            )
             for at, _, _ in placements
         ]
-        coded = self.client.compute(tasks)
+        binned = self.client.compute(tasks)
         try:
-            for (index, handle, name), pieces in zip(placements, coded, strict=True):
+            for (index, handle, name), pieces in zip(placements, binned, strict=True):
                 options = {"workers": handle.address, "priority": 10, "pure": False}
                 handle.futures.append(
                     self.client.submit(add_partition, name, index, pieces, **options)
                 )
         finally:
-            for pieces in coded:
+            for pieces in binned:
                 pieces.release()
         for handle, _ in named:
             if not self._wait_for_setup(handle):

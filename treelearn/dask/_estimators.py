@@ -14,8 +14,8 @@ from sklearn.base import is_classifier
 from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn.dask._partitions import Reader, list_pieces, pair_partitions
-from treelearn.dask._scoring import combine_r2, tally_accuracy, tally_errors
+from treelearn.dask._partitions import PartitionReader, list_partitions, pair_partitions
+from treelearn.dask._scoring import combine_r2, summarise_accuracy, summarise_errors
 from treelearn.dask._summary import summarise
 from treelearn.dask._training import Training
 from treelearn.ensemble._boosting import Booster, has_validation_data
@@ -64,7 +64,10 @@ class _DaskBooster(Booster):
             return super().fit(X, y, sample_weight, **dask.compute(held)[0])
         with self._fitting():
             self._refuse_local_settings()
-            client, reader = _find_client(), Reader(self.categorical_features, is_classifier(self))
+            client, reader = (
+                _find_client(),
+                PartitionReader(self.categorical_features, is_classifier(self)),
+            )
             check_input_names(self, _make_header(X), reset=True)
             training, validation = pair_partitions(X, y, sample_weight), []
             if has_validation_data(X_val, y_val, sample_weight_val):
@@ -139,14 +142,20 @@ class _DaskBooster(Booster):
         """
         if not dask.is_dask_collection(X):
             return public_class(self).score(self, X, y, sample_weight)
-        local, tally = self._send(X), tally_accuracy if is_classifier(self) else tally_errors
-        tasks = [dask.delayed(tally)(local, *each) for each in pair_partitions(X, y, sample_weight)]
-        tallies = np.array([each for each in dask.compute(*tasks) if each is not None])
-        if not len(tallies):
+        local, summarise_scores = (
+            self._send(X),
+            summarise_accuracy if is_classifier(self) else summarise_errors,
+        )
+        tasks = [
+            dask.delayed(summarise_scores)(local, *each)
+            for each in pair_partitions(X, y, sample_weight)
+        ]
+        summaries = np.array([each for each in dask.compute(*tasks) if each is not None])
+        if not len(summaries):
             raise ValueError("X has no rows, or every sample_weight is zero.")
         if is_classifier(self):
-            return float(np.average(tallies[:, 1], weights=tallies[:, 0]))
-        return combine_r2(tallies)
+            return float(np.average(summaries[:, 1], weights=summaries[:, 0]))
+        return combine_r2(summaries)
 
     def _map(self, method: str, X: Any) -> Any:
         """Call a method of the local model on each partition, and join the results lazily."""
@@ -154,7 +163,7 @@ class _DaskBooster(Booster):
             return getattr(public_class(self), method)(self, X)
         local = self._send(X)
         empty = getattr(public_class(self), method)(self, _make_header(X))[:0]
-        tables, known = list_pieces(X, "X")
+        tables, known = list_partitions(X, "X")
         lengths: Sequence[float] = known or [np.nan] * len(tables)
         blocks = [
             dask.array.from_delayed(

@@ -32,13 +32,13 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
     """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    tables, lengths = list_pieces(X, "X")
+    tables, lengths = list_partitions(X, "X")
     paired = [tables]
     for name, other in (("y", y), ("sample_weight", sample_weight)):
         if other is None or np.isscalar(other):
             paired.append([other] * len(tables))
             continue
-        pieces, own_lengths = list_pieces(other, name)
+        pieces, own_lengths = list_partitions(other, name)
         check_shuffles(X, other, name)
         are_frames = is_lazy_frame(X) and is_lazy_frame(other)
         if needs_repartition := len(pieces) != len(tables) or not are_frames:
@@ -51,7 +51,7 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
     return list(zip(*paired, strict=True))
 
 
-def list_pieces(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
+def list_partitions(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
     """Return the partitions of one argument of fit, and their lengths if those are known."""
     if isinstance(data, dask.array.Array):
         if data.ndim not in (1, 2):
@@ -108,7 +108,7 @@ def _concatenate(*slices: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Reader:
+class PartitionReader:
     """The settings with which every worker reads its partitions."""
 
     categorical_features: Any

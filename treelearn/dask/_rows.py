@@ -15,16 +15,20 @@ class RemoteRows:
     """Each method has all shards take the step of the same name, and combines their replies."""
 
     def __init__(self, coordinator: Coordinator) -> None:
-        self.coordinator, self.recipe = coordinator, coordinator.recipe
-        size, n_training, n_validation = _integers(coordinator.ask("count")).tolist() or (0, 0, 0)
+        self.coordinator, self.worker_config = coordinator, coordinator.worker_config
+        size, n_training, n_validation = _integers(coordinator.run_step("count")).tolist() or (
+            0,
+            0,
+            0,
+        )
         if not n_training:
             raise ValueError("No rows are left to train on. Lower validation_fraction.")
         self.validates = n_validation > 0
-        self.size_scale, self.size_bits = self.recipe.size_scale, size.bit_length()
+        self.size_scale, self.size_bits = self.worker_config.size_scale, size.bit_length()
 
     def update(self) -> float:
         loss, weight, held_loss, held_weight, *self.magnitudes = _sum(
-            self.coordinator.ask("update")
+            self.coordinator.run_step("update")
         )
         self.held_loss = held_loss / (held_weight or 1)
         return loss / weight
@@ -33,51 +37,51 @@ class RemoteRows:
         """Return minus the validation loss. Those rows follow each tree while it grows."""
         return -self.held_loss
 
-    def draw(self, seed: int) -> None:
-        if self.recipe.sampler.fraction < 1:
-            self.magnitudes = _sum(self.coordinator.ask("draw", seed))
+    def sample_rows(self, seed: int) -> None:
+        if self.worker_config.sampler.fraction < 1:
+            self.magnitudes = _sum(self.coordinator.run_step("sample_rows", seed))
 
-    def plant(self, output: int) -> tuple[list[float], NDArray[np.int64]]:
+    def start_tree(self, output: int) -> tuple[list[float], NDArray[np.int64]]:
         magnitudes = self.magnitudes[2 * output : 2 * output + 2]
         return magnitudes, _integers(
-            self.coordinator.ask("plant", output, magnitudes, self.size_bits)
+            self.coordinator.run_step("start_tree", output, magnitudes, self.size_bits)
         )
 
-    def divide(self, requests: NDArray[np.uint8], n_summed: int) -> Any:
+    def partition_sets(self, requests: NDArray[np.uint8], n_summed: int) -> Any:
         if n_summed:
-            return _integers(self.coordinator.ask("divide", requests, n_summed))
-        self.coordinator.tell("divide", requests, 0)
+            return _integers(self.coordinator.run_step("partition_sets", requests, n_summed))
+        self.coordinator.queue_step("partition_sets", requests, 0)
         return ()
 
-    def weigh(self, node_of_part: Nodes, sizes: Floats) -> Floats:
+    def sum_leaf_weights(self, node_of_set: Nodes, sizes: Floats) -> Floats:
         """Return the weight of all the rows in each leaf. `sizes` counts only those drawn."""
-        if not self.recipe.is_weighted and self.recipe.sampler.fraction >= 1:
+        if not self.worker_config.is_weighted and self.worker_config.sampler.fraction >= 1:
             return sizes
-        reply = self.coordinator.ask("weigh", node_of_part, len(sizes))
-        return _integers(reply) / self.recipe.weight_scale
+        reply = self.coordinator.run_step("sum_leaf_weights", node_of_set, len(sizes))
+        return _integers(reply) / self.worker_config.weight_scale
 
-    def find_quantiles(self, output: int, node_of_part: Nodes, n_nodes: int) -> Floats:
+    def find_quantiles(self, output: int, node_of_set: Nodes, n_nodes: int) -> Floats:
         """Return a weighted quantile of each leaf's residuals, by radix selection.
 
         The residuals are float32. Each round trip finds one more byte of every leaf's quantile.
         """
         prefixes, nodes, wanted = np.zeros(n_nodes, np.uint32), np.arange(n_nodes), None
         for shift in range(32 - DIGIT_BITS, -1, -DIGIT_BITS):
-            reply = self.coordinator.ask("count_digits", output, node_of_part, prefixes, shift)
+            reply = self.coordinator.run_step("count_digits", output, node_of_set, prefixes, shift)
             weights = _integers(reply).reshape(n_nodes, -1)
             ends = weights.cumsum(axis=1)
             if wanted is None:
-                wanted = np.ceil(ends[:, -1] * self.recipe.loss.leaf_quantile(output)).astype(
-                    np.int64
-                )
+                wanted = np.ceil(
+                    ends[:, -1] * self.worker_config.loss.leaf_quantile(output)
+                ).astype(np.int64)
             digits = (ends >= np.minimum(wanted, ends[:, -1])[:, None]).argmax(axis=1)
             wanted = wanted - (ends - weights)[nodes, digits]
             prefixes = prefixes << DIGIT_BITS | digits.astype(np.uint32)
         bits = flip_negatives((prefixes ^ np.uint32(1 << 31)).view(np.int32))
         return np.where(ends[:, -1] > 0, bits.view(np.float32), 0).astype(np.float64)
 
-    def add_values(self, output: int, by_part: Floats) -> None:
-        self.coordinator.tell("add_values", output, by_part)
+    def add_values(self, output: int, by_set: Floats) -> None:
+        self.coordinator.queue_step("add_values", output, by_set)
 
 
 def _integers(reply: Reply) -> NDArray[np.int64]:

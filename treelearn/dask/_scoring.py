@@ -9,14 +9,16 @@ from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._train.losses.base import Floats
 
 
-def tally_accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float] | None:
+def summarise_accuracy(
+    model: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[float, float] | None:
     """Return a partition's total weight and its accuracy, or None if it has no weight."""
     if not (weights := _read_weights(X, sample_weight)).any():
         return None
     return weights.sum(), accuracy_score(y, model.predict(X), sample_weight=weights)
 
 
-def tally_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats] | None:
+def summarise_errors(model: Any, X: Any, y: Any, sample_weight: Any) -> list[Floats] | None:
     """Return a partition's statistics for R2, or None if it has no weight.
 
     They are the total weight, the target's mean, its variance and the mean squared error. Each has

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.hist.bins import lay_out_plainly
+from treelearn._train.hist.bins import lay_out_shard
 from treelearn._train.hist.shard import Scratch, ShardRows
 from treelearn._train.losses.base import Floats, ScoredRows
-from treelearn.dask._coding import Coded, Recipe
+from treelearn.dask._coding import BinnedShard, WorkerConfig
 from treelearn.dask._paging import Pager
 
 DIGIT_BITS = 8
@@ -46,10 +46,14 @@ class Reply:
         return self
 
 
-def count_bytes(coded: Coded, recipe: Recipe) -> int:
+def count_bytes(binned: BinnedShard, worker_config: WorkerConfig) -> int:
     """Return an upper bound on the memory that a `Shard` of these rows takes."""
-    n_rows, n_outputs = len(coded.targets), recipe.loss.n_scores
-    return coded.__sizeof__() + n_rows * (len(recipe.scheme.n_bins) + 28 + 16 * n_outputs) + 4096
+    n_rows, n_outputs = len(binned.targets), worker_config.loss.n_scores
+    return (
+        binned.__sizeof__()
+        + n_rows * (len(worker_config.scheme.n_bins) + 28 + 16 * n_outputs)
+        + 4096
+    )
 
 
 class Shard:
@@ -59,19 +63,23 @@ class Shard:
     None, and the shard only updates its own state.
     """
 
-    def __init__(self, coded: Coded, recipe: Recipe, pager: Pager) -> None:
-        n_rows, keep = len(coded.targets), pager.keep
-        self.recipe, self.seed, self.pager = recipe, coded.seed, pager
-        self.trains = not coded.is_validation
+    def __init__(self, binned: BinnedShard, worker_config: WorkerConfig, pager: Pager) -> None:
+        n_rows, keep = len(binned.targets), pager.keep
+        self.worker_config, self.seed, self.pager = worker_config, binned.seed, pager
+        self.trains = not binned.is_validation
         self.is_left_out: NDArray[np.uint8] | None = None
-        table = lay_out_plainly(recipe.scheme, keep(coded.codes), n_rows, has_panels=self.trains)
+        table = lay_out_shard(
+            worker_config.scheme, keep(binned.codes), n_rows, has_panels=self.trains
+        )
         table = replace(table, panels=keep(table.panels))
-        weights, sizes, targets = keep(coded.weights), keep(coded.sizes), keep(coded.targets.T)
+        weights, sizes, targets = keep(binned.weights), keep(binned.sizes), keep(binned.targets.T)
         self.size = self.trains * int(n_rows if sizes is None else sizes.sum(dtype=np.int64))
         self.parts = ShardRows(table, weights, sizes, self.trains, keep)
         blank = DenseTable(n_rows, 0)
-        data = TrainingData(blank, recipe.schema, targets.T, None, weights, weights, None, n_rows)
-        self.rows = rows = ScoredRows.from_base(data, recipe.loss, ThreadPool(1))
+        data = TrainingData(
+            blank, worker_config.schema, targets.T, None, weights, weights, None, n_rows
+        )
+        self.rows = rows = ScoredRows.from_base(data, worker_config.loss, ThreadPool(1))
         rows.scores, rows.gradients, rows.hessians = map(
             keep, (rows.scores, rows.gradients, rows.hessians)
         )
@@ -82,51 +90,59 @@ class Shard:
             reply.accumulator(3)[:] += self.size, self.trains, not self.trains
 
     def update(self, _: Scratch, reply: Reply | None) -> None:
-        """Reply with the training loss and weight, those of validation, and then as `draw` does."""
+        """Reply with the training and validation losses and weights, then as `sample_rows` does."""
         own = self.rows.update() * self.weight, self.weight
         if reply:
             reply.floats.append((*own, 0, 0) if self.trains else (0, 0, *own))
             reply.floats[-1] = (*reply.floats[-1], *self._measure())
 
-    def draw(self, _: Scratch, reply: Reply | None, seed: int) -> None:
+    def sample_rows(self, _: Scratch, reply: Reply | None, seed: int) -> None:
         if self.trains:
-            self.is_left_out = self.recipe.sampler.leave_out(self.rows, seed << 32 | self.seed)
+            self.is_left_out = self.worker_config.sampler.leave_out(
+                self.rows, seed << 32 | self.seed
+            )
         if reply:
             reply.floats.append(self._measure())
 
-    def plant(
+    def start_tree(
         self, scratch: Scratch, reply: Reply | None, output: int, magnitudes: Any, size_bits: int
     ) -> None:
-        self.parts.plant(scratch, self.is_left_out)
+        self.parts.start_tree(scratch, self.is_left_out)
         if self.trains:
             derivatives = self.rows.gradients[output], self.rows.hessians[output]
-            self.parts.make_cells(*derivatives, magnitudes, size_bits)
+            self.parts.quantize(*derivatives, magnitudes, size_bits)
         if self.trains and reply:
-            self.parts.sum_root(scratch, reply.accumulator(self.recipe.scheme.bin_start[-1], 2))
+            self.parts.sum_root(
+                scratch, reply.accumulator(self.worker_config.scheme.bin_start[-1], 2)
+            )
 
-    def divide(self, scratch: Scratch, reply: Reply | None, requests: Any, n_summed: int) -> None:
+    def partition_sets(
+        self, scratch: Scratch, reply: Reply | None, requests: Any, n_summed: int
+    ) -> None:
         sums = None
         if self.trains and reply:
-            sums = reply.accumulator(n_summed, self.recipe.scheme.bin_start[-1], 2)
-        self.parts.divide(scratch, requests, sums)
+            sums = reply.accumulator(n_summed, self.worker_config.scheme.bin_start[-1], 2)
+        self.parts.partition_sets(scratch, requests, sums)
 
-    def weigh(self, _: Scratch, reply: Reply | None, node_of_part: Nodes, n_nodes: int) -> None:
+    def sum_leaf_weights(
+        self, _: Scratch, reply: Reply | None, node_of_set: Nodes, n_nodes: int
+    ) -> None:
         if self.trains and reply:
-            self._add_weights(reply, self.parts.find_leaves(node_of_part), slice(None), n_nodes)
+            self._add_weights(reply, self.parts.find_leaves(node_of_set), slice(None), n_nodes)
 
     def count_digits(
         self,
         _: Scratch,
         reply: Reply | None,
         output: int,
-        node_of_part: Nodes,
+        node_of_set: Nodes,
         prefixes: Nodes,
         shift: int,
     ) -> None:
         """Sum the weights by leaf and next digit, of residuals that have their leaf's prefix."""
         if not (self.trains and reply):
             return
-        leaf_of = self.parts.find_leaves(node_of_part)
+        leaf_of = self.parts.find_leaves(node_of_set)
         residuals = (self.rows.targets[output] - self.rows.scores[output]).astype(np.float32)
         keys = (
             flip_negatives(residuals.view(np.int32)).view(np.uint32) ^ np.uint32(1 << 31)
@@ -135,8 +151,8 @@ class Shard:
         places = leaf_of[rows] << DIGIT_BITS | keys[rows] & (1 << DIGIT_BITS) - 1
         self._add_weights(reply, places, rows, len(prefixes) << DIGIT_BITS)
 
-    def add_values(self, _: Scratch, reply: Reply | None, output: int, by_part: Floats) -> None:
-        self.parts.add_values(by_part, self.rows.scores[output])
+    def add_values(self, _: Scratch, reply: Reply | None, output: int, by_set: Floats) -> None:
+        self.parts.add_values(by_set, self.rows.scores[output])
 
     def _measure(self) -> list[float]:
         """Return the magnitudes of each output's gradients and hessians."""
@@ -148,7 +164,9 @@ class Shard:
     def _add_weights(self, reply: Reply, places: NDArray[Any], rows: Any, n_places: int) -> None:
         weights = self.rows.data.weights
         sums = np.bincount(places, None if weights is None else weights[rows], n_places)
-        reply.accumulator(n_places)[:] += np.ceil(sums * self.recipe.weight_scale).astype(np.int64)
+        reply.accumulator(n_places)[:] += np.ceil(sums * self.worker_config.weight_scale).astype(
+            np.int64
+        )
 
 
 def flip_negatives(bits: NDArray[np.int32]) -> NDArray[np.int32]:

@@ -35,7 +35,7 @@ from treelearn.dask._columns import (
     merge_columns,
     summarise_column,
 )
-from treelearn.dask._partitions import Partition, Reader
+from treelearn.dask._partitions import Partition, PartitionReader
 
 # A regression target is summarised by this many values, apart from its two extremes.
 _N_TARGET_POINTS = 2048
@@ -44,7 +44,7 @@ _MERGED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Summary:
+class TableSummary:
     """A description, of bounded size, of the columns and the target of some partitions."""
 
     #: This schema gives only the number of columns and their names.
@@ -60,7 +60,7 @@ class Summary:
     has_fractions: bool
 
     @classmethod
-    def of(cls, reader: Reader, max_bins: int, *partition: Any) -> Self | None:
+    def of(cls, reader: PartitionReader, max_bins: int, *partition: Any) -> Self | None:
         """Summarise one partition, or return None if it has no rows of positive weight."""
         if (data := reader.read(*partition)) is None:
             return None
@@ -116,22 +116,22 @@ class Summary:
         }
         return Schema(self.header.n_columns, self.header.names, encodings)
 
-    def weigh_classes(self, class_weight: Any) -> Floats | None:
+    def compute_class_weights(self, class_weight: Any) -> Floats | None:
         """Return the weight of each class, or None if classes are not weighted."""
         if self.labels is None or class_weight is None:
             return None
         return class_factors(class_weight, self.labels, self.targets, self.target_weights)
 
-    def stand_in(self, by_class: Floats | None) -> TrainingData:
+    def make_placeholder_data(self, class_weights: Floats | None) -> TrainingData:
         """Return training data that has the summary's targets and no values of X.
 
-        It is enough to set up a loss and the settings of the trees. `by_class` holds the class
+        It is enough to set up a loss and the settings of the trees. `class_weights` holds the class
         weights, and `sizes` are the sample weights without them.
         """
         n_rows, sizes = len(self.targets), self.target_weights * self.size_factor
-        if by_class is not None:
-            sizes = sizes * (by_class > 0)
-        weights = sizes if by_class is None else sizes * by_class
+        if class_weights is not None:
+            sizes = sizes * (class_weights > 0)
+        weights = sizes if class_weights is None else sizes * class_weights
         table = DenseTable(n_rows, self.header.n_columns)
         return TrainingData(
             table, self.schema, self.targets, self.labels, sizes, weights, None, n_rows
@@ -180,21 +180,21 @@ class Summary:
             )
 
 
-def summarise(partitions: Sequence[Partition], reader: Reader, max_bins: int) -> Delayed:
+def summarise(partitions: Sequence[Partition], reader: PartitionReader, max_bins: int) -> Delayed:
     """Return the delayed summary of all the partitions, which is None if they have no rows.
 
     The order of the merges depends only on the partitions, so the workers cannot affect the result.
     """
-    parts = [dask.delayed(Summary.of)(reader, max_bins, *each) for each in partitions]
+    parts = [dask.delayed(TableSummary.of)(reader, max_bins, *each) for each in partitions]
     while len(parts) > 1:
         starts = range(0, len(parts), _MERGED_AT_ONCE)
         parts = [dask.delayed(_merge)(*parts[at : at + _MERGED_AT_ONCE]) for at in starts]
     return parts[0]
 
 
-def _merge(*parts: Summary | None) -> Summary | None:
+def _merge(*parts: TableSummary | None) -> TableSummary | None:
     known = [part for part in parts if part]
-    return reduce(Summary.merge, known) if known else None
+    return reduce(TableSummary.merge, known) if known else None
 
 
 def _concatenate_labels(first: Any, second: Any) -> Any:

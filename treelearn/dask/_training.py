@@ -29,17 +29,17 @@ from treelearn._train.boosting.planning import (
 from treelearn._train.boosting.presets import choose_trees
 from treelearn._train.boosting.training import BoostingResult, train
 from treelearn._train.boosting.tuning import MAX_TUNED_ROUNDS
-from treelearn._train.hist.bins import BinnedTable, BinScheme, lay_out_plainly, place_codes
+from treelearn._train.hist.bins import BinnedTable, BinScheme, find_code_starts, lay_out_shard
 from treelearn._train.hist.gradients import choose_size_scale
 from treelearn._train.hist.remote import RemoteGrower
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import Floats, Loss, power_of_two_above
 from treelearn._train.losses.registry import make_loss
-from treelearn.dask._coding import Recipe
+from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._coordinator import Coordinator
-from treelearn.dask._partitions import Partition, Reader
+from treelearn.dask._partitions import Partition, PartitionReader
 from treelearn.dask._rows import RemoteRows
-from treelearn.dask._summary import Summary
+from treelearn.dask._summary import TableSummary
 
 _MIN_DEEP_ROWS, _PATIENCE = 500_000, 30
 # A bin's sums have 63 bits for the size and the hessian together.
@@ -53,16 +53,16 @@ class Training:
     """One fit on a cluster, given the summary of its table."""
 
     config: BoostingConfig
-    summary: Summary
-    reader: Reader
+    summary: TableSummary
+    reader: PartitionReader
     training: list[Partition]
     validation: list[Partition]
 
     def run(self, client: Client) -> BoostingResult:
         config, summary = self.config, self.summary
         check_limit(summary.n_rows, _MAX_ROWS, "X", "rows")
-        by_class = summary.weigh_classes(config.class_weight)
-        data = summary.stand_in(by_class)
+        class_weights = summary.compute_class_weights(config.class_weight)
+        data = summary.make_placeholder_data(class_weights)
         try:
             loss = make_loss(data.y, config.loss_params)
         except ValueError as error:
@@ -72,14 +72,16 @@ class Training:
             tree: self._make_settings(tree, choices.learning_rate, data, loss)
             for tree in choices.trees
         }
-        recipe = self._write_recipe(data, loss, by_class, list(settings.values()), choices.preset)
+        worker_config = self._make_worker_config(
+            data, loss, class_weights, list(settings.values()), choices.preset
+        )
         with closing(
-            Coordinator(client, self.training, self.validation, recipe, config.n_jobs)
+            Coordinator(client, self.training, self.validation, worker_config, config.n_jobs)
         ) as coordinator:
             rows = RemoteRows(coordinator)
             if not rows.validates and (self.validation or config.early_stopping is True):
                 raise ValueError("There are no validation rows. Give more, or a larger fraction.")
-            table, one_row = self._make_blank(recipe.scheme, data)
+            table, one_row = self._make_blank(worker_config.scheme, data)
             growers = {
                 tree: RemoteGrower(table, one_row, each, loss, rows)
                 for tree, each in settings.items()
@@ -115,22 +117,22 @@ class Training:
         settings = make_settings(self.config, tree, rate, data, loss)
         return replace(settings, max_leaves=n_leaves, max_histogram_bytes=1 << 60)
 
-    def _write_recipe(
+    def _make_worker_config(
         self,
         data: TrainingData,
         loss: Loss,
-        by_class: Floats | None,
+        class_weights: Floats | None,
         settings: list[HistSettings],
         preset: str | None,
-    ) -> Recipe:
+    ) -> WorkerConfig:
         config, summary = self.config, self.summary
-        is_weighted = by_class is not None or self.training[0][2] is not None
+        is_weighted = class_weights is not None or self.training[0][2] is not None
         max_size = math.ceil(max(1, *(each.min_leaf_size for each in settings)))
         has_fractions = summary.has_fractions or summary.size_factor != 1
         total = min(data.total_size, max_size * summary.n_rows)
         stops = config.early_stopping and (config.early_stopping != "auto" or preset)
         assert config.max_bins is not None
-        return Recipe(
+        return WorkerConfig(
             reader=self.reader,
             schema=data.schema,
             labels=data.labels,
@@ -140,7 +142,7 @@ class Training:
             seed=config.seed,
             held_fraction=config.validation_fraction if stops and not self.validation else 0,
             is_weighted=is_weighted,
-            by_class=by_class,
+            class_weights=class_weights,
             size_factor=summary.size_factor,
             max_size=max_size,
             size_scale=choose_size_scale(total, has_fractions) if is_weighted else 1,
@@ -151,8 +153,8 @@ class Training:
         self, scheme: BinScheme, data: TrainingData
     ) -> tuple[BinnedTable, TrainingData]:
         """Return a table of one row for the growers. It is missing in each column where any is."""
-        codes = np.zeros(place_codes(scheme, 1)[-1], np.uint8)
+        codes = np.zeros(find_code_starts(scheme, 1)[-1], np.uint8)
         cells = np.where([self.summary.list_missing_columns()], np.nan, 0)
         table = DenseTable(1, len(scheme.n_bins), cells)
         one_row = replace(data, table=table, targets=data.targets[:1], sizes=None, weights=None)
-        return lay_out_plainly(scheme, codes, 1, has_panels=False), one_row
+        return lay_out_shard(scheme, codes, 1, has_panels=False), one_row

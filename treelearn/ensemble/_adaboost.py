@@ -117,14 +117,14 @@ class _AdaBoost(TreeList, TreeEstimator):
     n_jobs: int | None
     verbose: int
     #: This holds the fitted learners, and is empty if they are the model's trees.
-    _others: list[Any]
+    _learners: list[Any]
 
     @property
     def estimators_(self) -> list[Any]:
         """The fitted learners."""
         trees = self._fitted_model().forest.split(1)
-        return self._others or [
-            self.estimator_._holding(tree, self, derive_seed(self._seed, number))
+        return self._learners or [
+            self.estimator_._wrap_tree(tree, self, derive_seed(self._seed, number))
             for number, tree in enumerate(trees)
         ]
 
@@ -137,9 +137,9 @@ class _AdaBoost(TreeList, TreeEstimator):
     def feature_importances_(self) -> Floats:
         """The weighted mean of the learners' importances."""
         model = self._fitted_model()
-        if not self._others:
+        if not self._learners:
             return model.importances()
-        each = [learner.feature_importances_ for learner in self._others]
+        each = [learner.feature_importances_ for learner in self._learners]
         return self.estimator_weights_ @ np.array(each) / (self.estimator_weights_.sum() or 1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -233,8 +233,8 @@ class _AdaBoost(TreeList, TreeEstimator):
 
     def _store_rounds(self, rounds: list[Round], data: TrainingData) -> None:
         learners = [each.learner for each in rounds]
-        self._others = [] if isinstance(learners[0], Forest) else learners
-        forest = ForestBuilder(1).to_forest() if self._others else Forest.concatenate(learners)
+        self._learners = [] if isinstance(learners[0], Forest) else learners
+        forest = ForestBuilder(1).to_forest() if self._learners else Forest.concatenate(learners)
         self.estimator_errors_ = np.array([each.error for each in rounds])
         self._model = Model(
             data.schema,
@@ -249,10 +249,10 @@ class _AdaBoost(TreeList, TreeEstimator):
     def _predict_by_learner(self, X: Any) -> Iterator[NDArray[Any]]:
         """Yield each learner's predictions, as class codes or as numbers."""
         model = self._fitted_model()
-        if self._others:
+        if self._learners:
             check_input_names(self, X, reset=False)
             labels = getattr(self, "_labels", None)
-            return (predict_encoded(learner, X, labels) for learner in self._others)
+            return (predict_encoded(learner, X, labels) for learner in self._learners)
         leaves = model.find_leaves(self._read_table(X), self.n_jobs) + model.forest.roots()[:-1]
         by_node = list_node_predictions(model.forest, is_classifier=is_classifier(self))
         return iter(by_node[leaves].T)
@@ -387,7 +387,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
     def _count_votes(self, X: Any) -> Floats:
         """Return each class's fraction of the weighted votes, with shape (rows, classes)."""
         model = self._fitted_model()
-        if self._others:
+        if self._learners:
             return deque(self._count_votes_by_round(X), maxlen=1)[0]
         return model.predict_raw(self._read_table(X), self.n_jobs)
 
@@ -458,7 +458,7 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         ndarray of shape (n_samples,)
         """
         model = self._fitted_model()
-        if self._others:
+        if self._learners:
             return weighted_median(
                 np.column_stack(list(self._predict_by_learner(X))), self.estimator_weights_
             )

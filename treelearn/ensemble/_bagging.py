@@ -84,7 +84,7 @@ class BaseForest(TreeList, BinaryTrees):
     n_outputs_: int
     #: This is a digest of all that decides a bag apart from its seed, and the index of the first
     #: tree to which it applies. After a warm start on other rows, earlier bags cannot be redrawn.
-    _bags: tuple[str, int]
+    _bag_digest: tuple[str, int]
 
     @property
     def estimators_(self) -> list[Any]:
@@ -98,7 +98,7 @@ class BaseForest(TreeList, BinaryTrees):
             tree_parameters["class_weight"] = "balanced"
         template = cls(**tree_parameters, splitter=self._splitter)
         return [
-            template._holding(tree, self, derive_seed(self._seed, index))
+            template._wrap_tree(tree, self, derive_seed(self._seed, index))
             for index, tree in enumerate(model.forest.split(1))
         ]
 
@@ -134,8 +134,8 @@ class BaseForest(TreeList, BinaryTrees):
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             n_earlier, digest = forests[0].n_trees if forests else 0, context.digest_draws()
             new_seeds = [(seed,) for seed in seeds[n_earlier:]]
-            if not forests or digest != self._bags[0]:
-                self._bags = digest, n_earlier
+            if not forests or digest != self._bag_digest[0]:
+                self._bag_digest = digest, n_earlier
             label = type(self).__name__ if self.verbose else None
             trees = run_jobs(
                 BaggingContext.grow, (context,), new_seeds, context.n_cells, self.n_jobs, label
@@ -152,7 +152,9 @@ class BaseForest(TreeList, BinaryTrees):
             )
             self.n_outputs_ = data.targets.shape[1]
             self.max_features_ = context.settings.max_features
-            out_of_bag = OutOfBag(data, context, self._model, seeds, self._bags[1], self.n_jobs)
+            out_of_bag = OutOfBag(
+                data, context, self._model, seeds, self._bag_digest[1], self.n_jobs
+            )
             self._set_out_of_bag_results(out_of_bag)
         return self
 

@@ -155,7 +155,9 @@ class Booster(AdditiveEnsemble):
         if not hasattr(self, "settings_"):
             return ResumeState(self._model)
         rate, has_vector_leaves = self.settings_["learning_rate"], self.settings_["vector_leaves"]
-        return ResumeState(self._model, self._mix, rate, has_vector_leaves, self._n_lookups)
+        return ResumeState(
+            self._model, self._preset, rate, has_vector_leaves, self._n_active_derived
+        )
 
     def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
         if not resume:
@@ -177,8 +179,8 @@ class Booster(AdditiveEnsemble):
         )
         if choices := result.choices:
             self.settings_: dict[str, Any] = choices.to_settings()
-            self._mix: str | None = choices.preset
-            self._n_lookups: int = choices.n_active_derived
+            self._preset: str | None = choices.preset
+            self._n_active_derived: int = choices.n_active_derived
 
     def _read_more(self, X: Any, y: Any, sample_weight: Any, schema: Schema) -> TrainingData:
         return self._read_like(X, y, sample_weight, schema, multi_output=self._allows_multi_output)

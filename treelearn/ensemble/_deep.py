@@ -115,7 +115,7 @@ class BaseDeepForest(BaseDeepEstimator):
                 n_trees=self.n_estimators,
                 folds=groups.read_folds(self.cv, X, y, data) if has_user_folds else self.cv,
                 step=choose_step(data.targets),
-                make_nursery=self._make_context,
+                make_context=self._make_context,
             )
             grown: list[GrownLayer] = []
             best = n_stalled = 0
@@ -156,7 +156,7 @@ class BaseDeepForest(BaseDeepEstimator):
         return self._model.transform(table, self.n_jobs)
 
     def _name_vectors(self) -> Sequence[str]:
-        return [f"forest{index}" for index in range(len(self._model.layers[-1].groves))]
+        return [f"forest{index}" for index in range(len(self._model.layers[-1].forests))]
 
     def _predict_values(self, X: Any) -> NDArray[np.float64]:
         return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)

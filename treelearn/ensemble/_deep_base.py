@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from treelearn import _settings
 from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError
-from treelearn._data.names import check_given_names, name_classes
+from treelearn._data.names import check_input_features, class_suffixes
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     N_JOBS,
@@ -106,8 +106,8 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
         ndarray of str
         """
         self._fitted_model()
-        check_given_names(self, input_features)
-        suffixes = name_classes(self.classes_) if hasattr(self, "classes_") else [""]
+        check_input_features(self, input_features)
+        suffixes = class_suffixes(self.classes_) if hasattr(self, "classes_") else [""]
         return np.array([name + end for name in self._name_vectors() for end in suffixes], object)
 
     def _name_vectors(self) -> Sequence[str]:
@@ -145,4 +145,4 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
             min_leaf_fraction=self.min_weight_fraction_leaf,
         )
         sampler = sampler or BootstrapSampler.of(data, ranks, columns)
-        return replace(BaggingContext.of(data, ranks, sampler, settings), is_flat=True)
+        return replace(BaggingContext.of(data, ranks, sampler, settings), without_replacement=True)

@@ -22,7 +22,7 @@ from treelearn._train.losses.base import CompiledLoss, Floats, ScoredRows
 from treelearn._train.losses.derivatives import Kernel
 from treelearn._train.losses.regression import SquaredError
 from treelearn._train.rgf.grower import GreedyGrower, GreedySettings
-from treelearn._train.rgf.trees import OpenTree, Penalty
+from treelearn._train.rgf.trees import GrowingTree, Penalty
 from treelearn.ensemble._additive import AdditiveClassifier, AdditiveEnsemble, AdditiveRegressor
 
 _PARAMETERS = """\
@@ -111,7 +111,7 @@ class _GreedyForest(AdditiveEnsemble):
     n_searched_trees: int
     correction_interval: int
     n_sweeps: int | None
-    _n_wanted: int
+    _leaf_budget: int
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest.
@@ -133,7 +133,7 @@ class _GreedyForest(AdditiveEnsemble):
         with self._fitting():
             earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
             if earlier:
-                self._check_resumable(self.max_total_leaves, self._n_wanted, "max_total_leaves")
+                self._check_resumable(self.max_total_leaves, self._leaf_budget, "max_total_leaves")
                 data = self._read_like(X, y, sample_weight, earlier.schema)
             else:
                 data = self._read_training_data(X, y, sample_weight)
@@ -141,7 +141,7 @@ class _GreedyForest(AdditiveEnsemble):
             base = earlier.base if earlier else base
             forest = Forest.concatenate(self._grow(data, base, unit, earlier))
             self._model = Model(data.schema, forest, base, link)
-            self._n_wanted = self.max_total_leaves
+            self._leaf_budget = self.max_total_leaves
             self.n_estimators_, self.n_leaves_ = forest.n_trees, int(forest.is_leaf.sum())
         return self
 
@@ -195,14 +195,14 @@ class _GreedyForest(AdditiveEnsemble):
 
 def _reopen(
     model: Model | None, output: int, data: TrainingData, penalty: Penalty, unit: float
-) -> Iterator[OpenTree]:
+) -> Iterator[GrowingTree]:
     """Yield a fitted model's trees for one output, so that their values can be corrected."""
     if model is None:
         return
     for tree in model.forest.split(1):
         if tree.first_output[0] == output:
             leaves = replace(model, forest=tree).find_leaves(data.table, None)[:, 0]
-            yield OpenTree.of(_rescale(tree, 1 / unit), leaves, penalty)
+            yield GrowingTree.of(_rescale(tree, 1 / unit), leaves, penalty)
 
 
 def _rescale(tree: Forest, factor: float) -> Forest:

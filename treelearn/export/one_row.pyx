@@ -22,7 +22,7 @@ import numpy as np
 
 from treelearn._data.decoding import decode_category
 from treelearn._data.encodings import PLAIN, CategoricalEncoding
-from treelearn._data.readers.scalars import DESCRIPTIONS, Quantity, meaning_of
+from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, Quantity, parse_cell
 from treelearn._model.features.lookups import Lookup
 
 
@@ -51,7 +51,7 @@ cdef class ColumnCoder:
     cdef object name
     cdef dict codes  # This maps each category to its code. It is None for a numeric column.
     cdef bint takes_numbers, takes_text  # These say which Python types are converted directly.
-    cdef object description  # A quantity of this description needs only `meaning_of`.
+    cdef object description  # A quantity of this description needs only `parse_cell`.
 
     def __init__(self, name, encoding):
         self.name = name
@@ -62,8 +62,8 @@ cdef class ColumnCoder:
             for code in range(len(encoding.pairs) * self.takes_numbers):
                 self.codes[decode_category(encoding, code)] = code
         elif not len(encoding.pairs):
-            self.description = DESCRIPTIONS.get(encoding.kind)
-            self.takes_numbers = self.description == DESCRIPTIONS["number"]
+            self.description = KIND_DESCRIPTIONS.get(encoding.kind)
+            self.takes_numbers = self.description == KIND_DESCRIPTIONS["number"]
 
     cdef double read(self, cell, schema, Py_ssize_t index) except? -1:
         """Return the number or the category code of a cell, or NaN if it is missing."""
@@ -76,10 +76,10 @@ cdef class ColumnCoder:
             return cell if self.codes is None else self.codes.get(cell, NAN)
         if self.description is not None:
             try:
-                meaning = meaning_of(cell)
+                meaning = parse_cell(cell)
             except ValueError:
                 meaning = None
-            if type(meaning) is Quantity and DESCRIPTIONS[meaning.kind] == self.description:
+            if type(meaning) is Quantity and KIND_DESCRIPTIONS[meaning.kind] == self.description:
                 return meaning.value
         return schema.read_cell(index, cell)
 

@@ -16,7 +16,7 @@ from treelearn import _settings
 from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import check_limit
-from treelearn._data.names import check_given_names, name_classes
+from treelearn._data.names import check_input_features, class_suffixes
 from treelearn._data.parameters import (
     ARRAY_LIKE,
     CATEGORICAL_FEATURES,
@@ -28,7 +28,7 @@ from treelearn._data.parameters import (
     OneOf,
     Real,
 )
-from treelearn._data.passthrough import Piece, join_as_array, join_as_frame
+from treelearn._data.passthrough import OutputColumn, join_as_array, join_as_frame
 from treelearn._data.readers.containers import as_frame
 from treelearn._data.readers.sources import open_source
 from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
@@ -236,8 +236,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             the class ``red``.
         """
         self._fitted_model()
-        input_names = check_given_names(self, input_features)
-        suffixes = name_classes(self.classes_) if len(self.prior_) > 1 else [""]
+        input_names = check_input_features(self, input_features)
+        suffixes = class_suffixes(self.classes_) if len(self.prior_) > 1 else [""]
         taken, blocks = set(input_names), []
         for lookup in self._model.lookups:
             columns, names = lookup.categories.columns, []
@@ -255,7 +255,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
 
     def _has_classes(self, y: Any) -> bool:
         if self.target_type == "auto":
-            return has_classes(y, refuses_doubt=False)
+            return has_classes(y, raise_if_ambiguous=False)
         return self.target_type != "continuous"
 
     def _fit_lookups(
@@ -336,7 +336,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
 
     def _assemble_output(self, X: Any, blocks: list[list[Any]]) -> Any:
         """Join each lookup's encoded columns with the columns of `X` that pass through."""
-        pieces: list[Piece] = self._model.arrange(blocks)
+        pieces: list[OutputColumn] = self._model.arrange(blocks)
         source, encodings = open_source(X), self._model.schema.encodings
         for at, piece in enumerate(pieces):
             # A column that was all missing in training stays missing, because the next step of a

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
 from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
-from treelearn._data.patches import Cutter, Window
+from treelearn._data.patches import PatchExtractor, Window
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
 from treelearn._data.sampling.fingerprints import add_targets
@@ -214,7 +214,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
             f"window{'x'.join(map(str, scan.window.size))}_place{place}_forest{forest}"
             for scan in self._model.scans
             for place in range(self._model.count_pools(scan))
-            for forest in range(len(scan.groves))
+            for forest in range(len(scan.forests))
         ]
 
     def _read_windows(self, shape: tuple[int, ...] | None, n_columns: int) -> list[Window]:
@@ -257,10 +257,10 @@ class MultiGrainedScanner(BaseDeepEstimator):
     ) -> Scan:
         """Grow a window's forests, each of which has `n_estimators` trees for every fold."""
         rows, places, sizes = _sample_patches(window, data, groups, self.max_patches, seed)
-        cutter = Cutter(data.schema, window)
-        table, targets = cutter.cut_some(data.table, rows, places), data.targets[rows]
+        extractor = PatchExtractor(data.schema, window)
+        table, targets = extractor.extract_some(data.table, rows, places), data.targets[rows]
         context = self._make_context(
-            TrainingData(table, cutter.patch_schema, targets, data.labels, sizes, sizes, None, 0)
+            TrainingData(table, extractor.patch_schema, targets, data.labels, sizes, sizes, None, 0)
         )
         # This marks, for each fold, the patches that the fold may train on.
         allowed = folds[1][:, groups.group_of[rows]]
@@ -274,7 +274,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
             for is_allowed in allowed:
                 seed = derive_seed(seed, self.n_estimators)
                 fold_context = forest_context.restricted_to(is_allowed)
-                by_fold.append(trainer.plant(fold_context, self.n_estimators, seed)[0])
+                by_fold.append(trainer.grow_forest(fold_context, self.n_estimators, seed)[0])
             forests.append(CompactForest.concatenate(by_fold, len(by_fold)))
         return Scan(window, forests)
 
@@ -286,7 +286,7 @@ def _sample_patches(
 
     Equal rows are merged first, so that a weight of k gives the same sample as k copies of a row.
     """
-    sampler = BootstrapSampler.by(
+    sampler = BootstrapSampler.from_fingerprints(
         add_targets(groups.known.fingerprints[groups.group_of], data.targets)
     )
     sizes = sampler.merge(data.sizes)

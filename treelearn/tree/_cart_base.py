@@ -120,7 +120,7 @@ class BaseCART(SingleTree, BinaryTrees):
     def _read_cart_settings(self, data: TrainingData) -> CartSettings:
         return replace(self._read_settings(data, self.splitter), min_impurity=self.min_impurity)
 
-    def _holding(self, tree: Forest, ensemble: Any, seed: int) -> Self:
+    def _wrap_tree(self, tree: Forest, ensemble: Any, seed: int) -> Self:
         """Return a fitted copy of this estimator that holds one tree of an ensemble."""
         fitted = clone(self).set_params(random_state=seed)
         fitted._model = Model(ensemble._model.schema, tree, ensemble._model.base)

@@ -20,7 +20,7 @@ def test_both_policies_trace_a_copy_to_its_original():
     data = read(X[ORIGINALS], X[ORIGINALS, 0])
     groups = DuplicateGroups.of(data, COLUMNS)
     assert_array_equal(find_originals(data), ORIGINALS)
-    assert_array_equal(groups.examples[groups.group_of], ORIGINALS)
+    assert_array_equal(groups.first_rows[groups.group_of], ORIGINALS)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from tables import raw_table
 
 from treelearn import RGFClassifier, RGFRegressor
-from treelearn._train.rgf.trees import OpenTree, Penalty
+from treelearn._train.rgf.trees import GrowingTree, Penalty
 
 ALGORITHMS = {"l2": "RGF", "min_penalty": "RGF_Opt", "sum_to_zero": "RGF_Sib"}
 LOSSES = {"log_loss": "Log", "exponential": "Expo", "squared_error": "LS"}
@@ -84,7 +84,7 @@ def test_the_defaults_are_the_peers_on_three_classes(peer):
 
 @each_penalty
 def test_the_penalty_is_its_definition(penalty):
-    tree, splits = OpenTree(Penalty(penalty, 1.5), 0), [0, 2, 3, 1]
+    tree, splits = GrowingTree(Penalty(penalty, 1.5), 0), [0, 2, 3, 1]
     for node in splits:
         tree._add_children(node)
     values, factors = np.random.default_rng(0).normal(size=9), 1.5 ** np.array(tree.depths)

@@ -18,7 +18,7 @@ cdef struct EdgeTrees:
     const int32_t* n_edges
 
 
-cdef EdgeTrees plant_edge_trees(edges, first_edge, n_edges, Arena arena) except *
+cdef EdgeTrees build_edge_trees(edges, first_edge, n_edges, Arena arena) except *
 
 
 cdef inline void count_edges_below(

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 
-cdef EdgeTrees plant_edge_trees(edges, first_edge, n_edges, Arena arena) except *:
+cdef EdgeTrees build_edge_trees(edges, first_edge, n_edges, Arena arena) except *:
     """Build tree `i` from the `n_edges[i]` sorted edges that start at `edges[first_edge[i]]`."""
     cdef const double* sorted_edges = <const double*>arena.keep(edges)
     cdef const int64_t* first = <const int64_t*>arena.keep(first_edge)

@@ -15,15 +15,15 @@ from treelearn._data.ranks.sorting cimport (
 )
 from treelearn._data.views cimport (
     ColumnView,
-    Entries,
+    SparseView,
     entry_index,
     entry_value,
     read_column,
     view_columns,
-    view_entries,
+    view_sparse,
 )
 from treelearn._runtime.memory cimport Arena
-from treelearn._runtime.seeded cimport scramble
+from treelearn._runtime.splitmix cimport scramble
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
@@ -58,7 +58,7 @@ cdef struct WorkingColumn:
 cdef struct Job:
     Py_ssize_t n_rows
     const ColumnView* views  # This is NULL for a sparse table, which `entries` describes.
-    Entries entries
+    SparseView entries
     const int32_t* n_categories
     const double* weights
     double total_weight  # This is set only for a sparse table.
@@ -263,8 +263,8 @@ cdef void read_sparse_column(
     const Job* job, Py_ssize_t index, WorkingColumn* column
 ) noexcept nogil:
     """Read a column's stored entries, followed by one cell for the absent ones, if any."""
-    cdef Py_ssize_t cell, start = job.entries.line_start[index]
-    cdef Py_ssize_t n_stored = job.entries.line_start[index + 1] - start
+    cdef Py_ssize_t cell, start = job.entries.indptr[index]
+    cdef Py_ssize_t n_stored = job.entries.indptr[index + 1] - start
     cdef double absent_weight = job.total_weight
     for cell in range(n_stored):
         column.values[cell] = entry_value(&job.entries, start + cell)
@@ -323,7 +323,7 @@ cdef void rank_column(void* context, Py_ssize_t index, int thread) noexcept nogi
     else:
         read_sparse_column(job, index, &column)
         rank_cells(job, index, &column)
-        n_stored = job.entries.line_start[index + 1] - job.entries.line_start[index]
+        n_stored = job.entries.indptr[index + 1] - job.entries.indptr[index]
         job.common[index] = <int32_t>column.ranks[n_stored] if n_stored < job.n_rows else -1
         job.code_width[index] = 4
     job.n_ranks[index] = column.n_ranks
@@ -352,7 +352,7 @@ def fill_ranks(
     cdef Py_ssize_t thread, longest = table.n_rows
     is_sparse = isinstance(table, SparseTable)
     if is_sparse:
-        job.views, job.entries = NULL, view_entries(table.matrix, table.fill, arena)
+        job.views, job.entries = NULL, view_sparse(table.matrix, table.fill, arena)
         job.total_weight = table.n_rows if weights is None else weights.sum()
         longest = np.diff(table.matrix.indptr).max()
     else:

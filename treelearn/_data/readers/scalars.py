@@ -30,7 +30,7 @@ _NANOSECONDS = 10**9
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 
 # Messages describe each kind in these words. Kinds with the same description are comparable.
-DESCRIPTIONS: dict[Kind, str] = {
+KIND_DESCRIPTIONS: dict[Kind, str] = {
     "number": "numbers",
     "boolean": "numbers",
     "date": "dates or datetimes without a time zone",
@@ -91,7 +91,7 @@ def infer_cell_types(column: Column) -> Numbers | DictionaryValues:
     # times as fast.
     if set(map(type, cells)) == {str}:
         return DictionaryValues(column, cells, used, Numbers(np.empty(0), "empty"), used[:0])
-    parsed = [meaning_of(cell) for cell in cells]
+    parsed = [parse_cell(cell) for cell in cells]
     texts = [i for i, item in enumerate(parsed) if isinstance(item, str)]
     others = [i for i, item in enumerate(parsed) if isinstance(item, Quantity)]
     values = DictionaryValues(
@@ -111,7 +111,7 @@ def _join_quantities(quantities: list[Quantity], cells: list[Any]) -> Numbers:
     if not quantities:
         return Numbers(np.empty(0), "empty")
     kinds, values, residuals, time_zones = zip(*quantities, strict=True)
-    examples = {DESCRIPTIONS[kind]: cells[kinds.index(kind)] for kind in sorted(set(kinds))}
+    examples = {KIND_DESCRIPTIONS[kind]: cells[kinds.index(kind)] for kind in sorted(set(kinds))}
     if len(examples) > 1:
         mixed = [f"{description} ({show(cell)})" for description, cell in examples.items()]
         raise InputError(f"It mixes {' and '.join(mixed)}. Convert it to one type.")
@@ -148,7 +148,7 @@ def is_missing(cell: Any) -> bool:
     return pandas is not None and (cell is pandas.NA or cell is pandas.NaT)
 
 
-def meaning_of(cell: Any) -> str | Quantity | None:
+def parse_cell(cell: Any) -> str | Quantity | None:
     """Return a cell as text or as a `Quantity`, or None if it is missing."""
     if isinstance(cell, str):
         return str.__str__(cell)

@@ -33,10 +33,10 @@ class BootstrapSampler:
     @classmethod
     def of(cls, data: TrainingData, ranks: Ranks, columns: NDArray[np.int32]) -> Self:
         """Build a sampler for which rows are equal if their targets and ranks in `columns` are."""
-        return cls.by(add_targets(fingerprint_ranks(ranks, columns), data.targets))
+        return cls.from_fingerprints(add_targets(fingerprint_ranks(ranks, columns), data.targets))
 
     @classmethod
-    def by(cls, fingerprints: NDArray[np.uint64]) -> Self:
+    def from_fingerprints(cls, fingerprints: NDArray[np.uint64]) -> Self:
         """Build a sampler from the fingerprint of each row."""
         order = fingerprints.argsort()
         is_new = np.r_[True, np.diff(fingerprints[order]) != 0]
@@ -65,7 +65,7 @@ class BootstrapSampler:
             )
         return counts
 
-    def thin(
+    def subsample(
         self, sizes: NDArray[np.float64] | None, probability: float, seed: int
     ) -> NDArray[np.float64]:
         """Sample without replacement, and return the size that each row has left.

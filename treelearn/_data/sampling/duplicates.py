@@ -105,23 +105,23 @@ class DuplicateGroups:
     #: The group of each row.
     group_of: NDArray[np.intp]
     #: The first row of each group.
-    examples: NDArray[np.intp]
+    first_rows: NDArray[np.intp]
     #: Folds are stratified by this: the lowest class code in each group, or 0 in regression.
     strata: NDArray[np.int32]
 
     @classmethod
     def of(cls, data: TrainingData, columns: NDArray[np.int32]) -> Self:
-        distinct, examples, group_of = group_equal_rows(fingerprint_cells(data.table, columns))
+        distinct, first_rows, group_of = group_equal_rows(fingerprint_cells(data.table, columns))
         strata = np.zeros(len(distinct), np.int32)
         if data.labels is not None:
-            strata = data.targets[examples, 0]
+            strata = data.targets[first_rows, 0]
             np.minimum.at(strata, group_of, data.targets[:, 0])
-        return cls(KnownRows(columns, distinct), group_of, examples, strata)
+        return cls(KnownRows(columns, distinct), group_of, first_rows, strata)
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self.first_rows)
 
-    def holding(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
+    def containing(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         """Return a mask of the groups that contain any of `rows`, given as indices or a mask."""
         has_any = np.zeros(len(self), bool)
         has_any[self.group_of[rows]] = True
@@ -143,8 +143,8 @@ class DuplicateGroups:
         splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
         folds, is_unassigned = [], np.ones(len(self), bool)
         for train, test in splits:
-            is_held = self.holding(data.positions_of(test)) & is_unassigned
-            may_train = self.holding(data.positions_of(train)) & ~is_held
+            is_held = self.containing(data.positions_of(test)) & is_unassigned
+            may_train = self.containing(data.positions_of(train)) & ~is_held
             if is_held.any() and may_train.any():
                 folds.append((is_held, may_train))
                 is_unassigned &= ~is_held

@@ -12,9 +12,9 @@ from libc.math cimport isnan
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from treelearn._data.ranks.sorting cimport ordered_bits
-from treelearn._data.views cimport Entries, TileReader, entry_index, entry_value, view_entries
+from treelearn._data.views cimport SparseView, TileReader, entry_index, entry_value, view_sparse
 from treelearn._runtime.memory cimport Arena
-from treelearn._runtime.seeded cimport scramble
+from treelearn._runtime.splitmix cimport scramble
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def fingerprint_ranks(ranks, const int32_t[::1] columns):
 
 cdef hash_sparse_ranks(ranks, const int32_t[::1] columns, uint64_t[::1] sums):
     cdef Arena arena = Arena()
-    cdef Entries entries = view_entries(ranks.by_row, np.empty(0), arena)
+    cdef SparseView entries = view_sparse(ranks.by_row, np.empty(0), arena)
     cdef const int32_t[::1] common = ranks.common
     cdef uint64_t[::1] salts = np.zeros(len(common), np.uint64)
     cdef uint64_t empty_row = 0
@@ -73,7 +73,7 @@ cdef hash_sparse_ranks(ranks, const int32_t[::1] columns, uint64_t[::1] sums):
         empty_row += mix_rank(salt_of(at), common[columns[at]])
     for row in range(len(sums)):
         sums[row] = empty_row
-        for at in range(entries.line_start[row], entries.line_start[row + 1]):
+        for at in range(entries.indptr[row], entries.indptr[row + 1]):
             column = entry_index(&entries, at)
             sums[row] += mix_rank(salts[column], (<const uint32_t*>entries.values)[at])
             sums[row] -= mix_rank(salts[column], common[column])
@@ -107,7 +107,7 @@ def fingerprint_cells(table, const int32_t[::1] columns):
 
 cdef hash_sparse_cells(table, const int32_t[::1] columns, uint64_t[::1] sums):
     cdef Arena arena = Arena()
-    cdef Entries entries = view_entries(table.matrix.tocsr(), table.fill, arena)
+    cdef SparseView entries = view_sparse(table.matrix.tocsr(), table.fill, arena)
     cdef uint64_t[::1] salts = np.zeros(table.n_columns, np.uint64)
     cdef uint64_t empty_row = 0
     cdef Py_ssize_t row, at, column
@@ -116,7 +116,7 @@ cdef hash_sparse_cells(table, const int32_t[::1] columns, uint64_t[::1] sums):
         empty_row += mix_cell(salt_of(at), entries.fill[columns[at]])
     for row in range(len(sums)):
         sums[row] = empty_row
-        for at in range(entries.line_start[row], entries.line_start[row + 1]):
+        for at in range(entries.indptr[row], entries.indptr[row + 1]):
             column = entry_index(&entries, at)
             if salts[column]:
                 sums[row] += mix_cell(salts[column], entry_value(&entries, at))

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from treelearn._runtime.seeded cimport scramble
+from treelearn._runtime.splitmix cimport scramble
 
 
 @cython.final

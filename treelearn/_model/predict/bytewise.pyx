@@ -13,7 +13,7 @@ from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
+from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, build_edge_trees
 from treelearn._data.views cimport TileReader
 from treelearn._model.nodes cimport ForestView, view_forest
 from treelearn._runtime.memory cimport Arena
@@ -184,7 +184,7 @@ cdef class BytewisePredictor:
             len(layout.slot),
             len(layout.n_edges),
             <const int32_t*>arena.keep(layout.slot),
-            plant_edge_trees(layout.edges, starts_of(layout.n_edges), layout.n_edges, arena),
+            build_edge_trees(layout.edges, starts_of(layout.n_edges), layout.n_edges, arena),
             <const uint8_t*>arena.keep(layout.category_bytes),
             <const int64_t*>arena.keep(layout.category_start),
             <const TlByteTest*>arena.keep(layout.tests),

@@ -17,7 +17,7 @@ from treelearn._data.identifiers import find_identifiers
 from treelearn._data.ranks.ranks import Ranks, find_varying, rank_table, with_codes_by_row
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.training import TrainingData
-from treelearn._data.weights import balance
+from treelearn._data.weights import balancing_factors
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.forest import Forest
 from treelearn._model.packing import shorten
@@ -53,7 +53,7 @@ class BaggingContext:
     settings: CartSettings
     #: If true, rows are sampled without replacement. Each keeps its own size with probability 1 -
     #: 1/e, which is its chance of appearing in a bootstrap sample.
-    is_flat: bool = False
+    without_replacement: bool = False
     #: If true, the classes are reweighted to equal totals within each bag.
     balances_each_bag: bool = False
     ccp_alpha: float = 0
@@ -100,9 +100,9 @@ class BaggingContext:
         """Return the size of each row in a tree's bag. None stands for all ones."""
         if self.n_draws is None:
             return self.sizes
-        if not self.is_flat:
+        if not self.without_replacement:
             return self.sampler.draw(self.sizes, self.n_draws, seed)
-        bag = self.sampler.thin(self.sizes, 1 - 1 / math.e, seed)
+        bag = self.sampler.subsample(self.sizes, 1 - 1 / math.e, seed)
         return bag if bag.any() else self.sizes
 
     def digest_draws(self) -> str:
@@ -133,7 +133,7 @@ class BaggingContext:
         if self.class_factors is not None:
             weights = sizes * self.class_factors
         for classes in self.targets.T if self.balances_each_bag else ():
-            weights = weights * balance(np.bincount(classes, sizes))[classes]
+            weights = weights * balancing_factors(np.bincount(classes, sizes))[classes]
         return weights, sizes, np.flatnonzero(sizes > 0)
 
 

@@ -59,28 +59,33 @@ class CascadeGrower:
     #: Vectors are rounded to multiples of this step. See `choose_step`.
     step: float
     #: This function builds the context for one layer's table.
-    make_nursery: Callable[[TrainingData, BootstrapSampler], BaggingContext]
+    make_context: Callable[[TrainingData, BootstrapSampler], BaggingContext]
 
     def grow_layers(self, seed: int) -> Iterator[GrownLayer]:
         """Yield one layer after another, until the caller stops."""
         data, groups = self.data, self.duplicates
-        sampler = BootstrapSampler.by(
+        sampler = BootstrapSampler.from_fingerprints(
             add_targets(groups.known.fingerprints[groups.group_of], data.targets)
         )
         n_columns = data.schema.n_columns
         # Each forest of the previous layer has a row here, with its gain fractions by input column.
         sources = np.empty((0, n_columns))
         while True:
-            context, examples = self.make_nursery(data, sampler), data.table.take(groups.examples)
+            context, first_rows = (
+                self.make_context(data, sampler),
+                data.table.take(groups.first_rows),
+            )
             forests, vectors, gain_fractions = [], [], []
             for is_completely_random in self.kinds:
                 seed = derive_seed(seed, 0)
                 forest_context = context.completely_random() if is_completely_random else context
-                forest, held_out = self._grow_forest(forest_context, examples, derive_seed(seed, 1))
+                forest, held_out = self._grow_forest(
+                    forest_context, first_rows, derive_seed(seed, 1)
+                )
                 gains = forest.forest.gain_fractions(data.schema.n_columns)
                 by_forest = gains[n_columns:].reshape(len(sources), forest.n_values).sum(axis=1)
                 gain_fractions.append(gains[:n_columns] + by_forest @ sources)
-                forests.append(forest.rested())
+                forests.append(forest.without_predictor())
                 vectors.append(round_to(held_out, self.step))
             sources = np.array(gain_fractions)
             joined = np.hstack(vectors)
@@ -94,25 +99,25 @@ class CascadeGrower:
             )
 
     def _grow_forest(
-        self, context: BaggingContext, examples: Table, seed: int
+        self, context: BaggingContext, first_rows: Table, seed: int
     ) -> tuple[CompactForest, Floats]:
         """Return a forest of all the rows, and each group's vector from trees that did not see it.
 
-        A group is a set of duplicate rows, and `examples` holds one row of each.
+        A group is a set of duplicate rows, and `first_rows` holds one row of each.
         """
         groups, trainer = self.duplicates, self.trainer
         if self.folds is not None and context.settings.has_random_splits:
             context = replace(context, n_draws=None)
-        forest, is_left_out = trainer.plant(context, self.n_trees, seed, groups)
+        forest, is_left_out = trainer.grow_forest(context, self.n_trees, seed, groups)
         if len(groups) == 1:
-            return forest, forest.predict(examples, None)
+            return forest, forest.predict(first_rows, None)
         if isinstance(self.folds, tuple):
-            return forest, self._cross_predict(context, examples, self.folds, self.n_trees, seed)
+            return forest, self._cross_predict(context, first_rows, self.folds, self.n_trees, seed)
         if self.folds is not None:
             folds = groups.make_folds(np.arange(len(groups)), self.folds, seed)
-            return forest, self._cross_predict(context, examples, folds, self.n_trees, seed)
+            return forest, self._cross_predict(context, first_rows, folds, self.n_trees, seed)
 
-        vectors = forest.predict(examples, trainer.n_jobs, is_left_out)
+        vectors = forest.predict(first_rows, trainer.n_jobs, is_left_out)
         is_rarely_out = is_left_out.sum(axis=0) < _MIN_FRACTION_LEFT_OUT * self.n_trees
         if is_rarely_out.any():
             # If such rows are few, they can be held out together, and they need only a few trees.
@@ -124,20 +129,22 @@ class CascadeGrower:
             n_trees = math.ceil(
                 self.n_trees * np.clip(fraction, _MIN_FRACTION_LEFT_OUT, 1 / math.e)
             )
-            by_folds = self._cross_predict(context, examples, folds, n_trees, seed)
+            by_folds = self._cross_predict(context, first_rows, folds, n_trees, seed)
             vectors[is_rarely_out] = by_folds[is_rarely_out]
         return forest, vectors
 
     def _cross_predict(
-        self, context: BaggingContext, examples: Table, folds: GroupFolds, n_trees: int, seed: int
+        self, context: BaggingContext, first_rows: Table, folds: GroupFolds, n_trees: int, seed: int
     ) -> Floats:
         """Predict each group with temporary trees of the fold that holds it out."""
-        vectors = np.zeros((examples.n_rows, sum(context.settings.n_classes) or 1))
+        vectors = np.zeros((first_rows.n_rows, sum(context.settings.n_classes) or 1))
         for fold, (is_held, may_train) in enumerate(zip(*folds, strict=True)):
             part = context.restricted_to(may_train[self.duplicates.group_of])
-            forest, _ = self.trainer.plant(part, n_trees, derive_seed(seed, self.n_trees + fold))
+            forest, _ = self.trainer.grow_forest(
+                part, n_trees, derive_seed(seed, self.n_trees + fold)
+            )
             held = np.flatnonzero(is_held)
-            vectors[held] = forest.predict(examples.take(held), self.trainer.n_jobs)
+            vectors[held] = forest.predict(first_rows.take(held), self.trainer.n_jobs)
         return vectors
 
     def _score(self, vectors: Sequence[Floats]) -> tuple[float, bool]:

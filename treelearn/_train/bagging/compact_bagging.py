@@ -21,7 +21,7 @@ class ForestTrainer:
     #: This tqdm bar counts the trees.
     progress: Any
 
-    def plant(
+    def grow_forest(
         self,
         context: BaggingContext,
         n_trees: int,
@@ -50,5 +50,5 @@ def _grow(
     context: BaggingContext, duplicates: DuplicateGroups | None, seed: int
 ) -> tuple[CompactForest, NDArray[np.bool_] | bool]:
     bag = context.draw(seed)
-    is_left_out = False if duplicates is None or bag is None else ~duplicates.holding(bag > 0)
+    is_left_out = False if duplicates is None or bag is None else ~duplicates.containing(bag > 0)
     return context.grow_compact(bag, seed), is_left_out

@@ -52,7 +52,7 @@ def make_settings(
     return HistSettings(
         learning_rate=learning_rate,
         columns=ColumnConstraints(usable, n_per_tree, sources, interactions),
-        shape=tree.grow_policy,
+        grow_policy=tree.grow_policy,
         max_features=_settings.count_features(tree.max_features, n_per_tree),
         max_leaves=tree.max_leaf_nodes,
         max_depth=tree.max_depth,

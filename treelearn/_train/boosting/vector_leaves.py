@@ -33,7 +33,9 @@ class VectorGrower:
         signs[rng.choice(n_outputs, 2, replace=False)] = -1, 1
         project(rows.gradients, signs, self.gradients)
         project(rows.hessians, np.abs(signs), self.hessians)
-        tree = self.grower.shape(self.gradients, self.hessians, is_left_out, seed, self.leaf_of)
+        tree = self.grower.grow_structure(
+            self.gradients, self.hessians, is_left_out, seed, self.leaf_of
+        )
         return replace(
             tree, value=fit_vectors(tree, self.leaf_of, rows, self.settings, rows.thread_pool)
         )

@@ -7,7 +7,7 @@ its derivatives by leaf, adds those sums up the tree, and takes a Newton step at
 from libc.math cimport copysign, fabs
 from libc.stdint cimport uint32_t
 
-from treelearn._train.leaf_sums cimport N_LANES, add_steps, sum_by_leaf
+from treelearn._train.leaf_sums cimport N_PARTIAL_SUMS, add_steps, sum_by_leaf
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -20,7 +20,7 @@ cdef extern from "treelearn/_train/numerics.h" nogil:
 # A node has several partial sums of gradient and hessian, first for the rows that were drawn and
 # then for the others.
 cdef enum:
-    NODE_SUMS = 4 * N_LANES
+    NODE_SUMS = 4 * N_PARTIAL_SUMS
 
 
 def project(const float[:, ::1] values, const float[::1] factors, float[:, ::1] sums):
@@ -48,7 +48,7 @@ cdef struct Job:
 
 cdef void fit_output(void* context, Py_ssize_t output, int thread) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef Py_ssize_t node, lane, start = output * job.n_rows
+    cdef Py_ssize_t node, at, start = output * job.n_rows
     cdef double* sums = job.sums + output * job.n_nodes * NODE_SUMS
     cdef double* values = job.values + output * job.n_nodes * 2
     cdef double* own
@@ -61,9 +61,9 @@ cdef void fit_output(void* context, Py_ssize_t output, int thread) noexcept nogi
         own, left = sums + NODE_SUMS * node, sums + NODE_SUMS * job.first_child[node]
         if job.first_child[node]:
             own[0], own[1] = left[0] + left[NODE_SUMS], left[1] + left[NODE_SUMS + 1]
-        for lane in range(1, N_LANES):
-            own[0] += own[2 * lane]
-            own[1] += own[2 * lane + 1]
+        for at in range(1, N_PARTIAL_SUMS):
+            own[0] += own[2 * at]
+            own[1] += own[2 * at + 1]
         step = job.learning_rate * max(fabs(own[0]) * job.units[output] - job.l1, 0)
         step = min(step / (own[1] + job.l2), job.max_step) if own[1] > 0 else 0
         values[2 * node] = values[2 * node + 1] = copysign(step, -own[0])

@@ -3,9 +3,9 @@
 Steps at a node
 ---------------
 1. `Criterion` (``criterion``) computes the node's value and impurity, and its row stats.
-2. `Splitter` (``search``) scans each column in order of rank, through a histogram
+2. `Splitter` (``splitter``) scans each column in order of rank, through a histogram
    (``rank_histogram``) or through sorted keys.
-3. `SplitScorer` (``cuts``) scores the candidate splits of all the scans, and keeps the best.
+3. `SplitScorer` (``split_scorer``) scores the candidates of all the scans, and keeps the best.
 4. `Partitioner` (``partitioner``) sends each row to a child, and writes the split into the tree.
 
 Where to find things
@@ -16,7 +16,7 @@ A missing value is routed
     in `Partitioner.route_by_threshold`, after `Splitter.scan_histogram` or `Splitter.scan_sorted`
     has tried it on both sides. In a categorical column it is one more category.
 Categories are split
-    in `Splitter.scan_categories`. ``subsets`` orders them when no exact order is known.
+    in `Splitter.scan_categories`. ``category_order`` orders them when no exact order is known.
 Growth stops
     in `TreeGrower.may_split` and `TreeGrower.try_split`. ``pruning`` and ``weakest_links`` prune.
 Random splits are drawn

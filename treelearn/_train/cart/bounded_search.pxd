@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint8_t
 
-from treelearn._train.cart.cuts cimport SplitScorer
+from treelearn._train.cart.split_scorer cimport SplitScorer
 from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.memory cimport Arena

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from treelearn._train.cart.medians cimport Medians
 from treelearn._runtime.memory cimport Arena
-from treelearn._runtime.seeded cimport scramble
+from treelearn._runtime.splitmix cimport scramble
 
 # These are the impurity measures.
 cdef enum CriterionKind:

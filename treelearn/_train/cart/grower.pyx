@@ -11,10 +11,10 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from treelearn._train.cart.cuts cimport Bounds, Split
+from treelearn._train.cart.split_scorer cimport Bounds, Split
 from treelearn._train.cart.subtree_cache cimport SubtreeCache
 from treelearn._train.cart.partitioner cimport TO_LARGER, Partitioner, is_right_larger
-from treelearn._train.cart.search cimport Splitter
+from treelearn._train.cart.splitter cimport Splitter
 from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.numerics cimport round_off
 from treelearn._train.queue cimport Queue, pop, push

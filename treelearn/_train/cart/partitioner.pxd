@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 
-from treelearn._train.cart.search cimport Splitter
+from treelearn._train.cart.splitter cimport Splitter
 from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._model.nodes cimport ForestBuilder, Node

@@ -12,10 +12,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX, uint64_t
 
 from treelearn._data.ranks.sorting cimport make_key, midpoint, rank_of
-from treelearn._train.cart.cuts cimport Split
+from treelearn._train.cart.split_scorer cimport Split
 from treelearn._train.cart.random_splits cimport RandomSplit, sends_right
 from treelearn._model.nodes cimport CATEGORIES, THRESHOLD
-from treelearn._runtime.seeded cimport draw_uniform
+from treelearn._runtime.splitmix cimport draw_uniform
 
 
 cdef extern from "treelearn/_train/cart/partitioner.h" nogil:

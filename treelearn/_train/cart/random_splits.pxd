@@ -11,7 +11,7 @@ from treelearn._data.ranks.sorting cimport make_key, midpoint, rank_of, row_of
 from treelearn._train.cart.criterion cimport PAIR, Criterion
 from treelearn._train.numerics cimport keep_if
 from treelearn._train.rows cimport Keys, NodeRows
-from treelearn._runtime.seeded cimport draw_below, draw_bits, draw_uniform, scramble
+from treelearn._runtime.splitmix cimport draw_below, draw_bits, draw_uniform, scramble
 
 
 cdef struct RandomSplit:

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
-from treelearn._train.cart.cuts cimport SplitScorer
+from treelearn._train.cart.split_scorer cimport SplitScorer
 from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport NodeRows
 

@@ -14,7 +14,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint16_t
 
 from treelearn._data.ranks.sorting cimport ordered_bits, score_key
-from treelearn._train.cart.cuts cimport Split
+from treelearn._train.cart.split_scorer cimport Split
 
 
 cdef extern from "treelearn/_train/cart/small_node_search.h" nogil:

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 
 from treelearn._train.numerics cimport round_off
-from treelearn._train.queue cimport Queue, Waiting, pop, push
+from treelearn._train.queue cimport Queue, QueueEntry, pop, push
 from treelearn._runtime.interrupts cimport poll_interrupts
 
 import numpy as np
@@ -33,7 +33,7 @@ def order_links(tree):
     cdef double[::1] strength_view = strengths, lost_view = lost
     cdef int64_t[::1] stack = np.empty(n_nodes, np.int64)
     cdef Queue queue = [[NULL, 0], 0]
-    cdef Waiting weakest
+    cdef QueueEntry weakest
     cdef double strength
     try:
         for node in range(n_nodes - 1, -1, -1):

@@ -6,7 +6,7 @@ differences from the prior, and then the sum of the weights.
 
 from libc.stdint cimport int32_t, uint64_t
 
-from treelearn._runtime.seeded cimport draw_below, scramble
+from treelearn._runtime.splitmix cimport draw_below, scramble
 
 import numpy as np
 

@@ -7,7 +7,7 @@ Steps
 1. ``bins`` turns the table into bin numbers, once for all trees. ``bundles`` packs columns whose
    entries never share a row into one byte, which is LightGBM's exclusive feature bundling.
 2. ``gradients`` rounds each row's gradient and hessian to integers, once for each tree.
-3. ``grower`` takes the leaf with the best split, and ``leaf_rows`` partitions that leaf's rows.
+3. ``grower`` takes the leaf with the best split, and ``data_partition`` partitions its rows.
 4. ``histograms`` sums the rows of the smaller child, and gets the larger child's histogram by
    subtraction from the parent's.
 5. ``search`` finds each child's best split by running ``splits`` on every column. In a sparse

@@ -8,9 +8,9 @@ A sparse table keeps its CSC structure, and each entry's value is replaced by it
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
 
-from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, plant_edge_trees
+from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, build_edge_trees
 from treelearn._data.ranks.sorting cimport midpoint
-from treelearn._data.views cimport Entries, TileReader, entry_value, view_entries
+from treelearn._data.views cimport SparseView, TileReader, entry_value, view_sparse
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
@@ -57,7 +57,7 @@ cdef Binned view_binned(table, Arena arena) except *:
         <const uint32_t*>arena.keep(table.bundles.global_bins),
         view_sparse_bins(table.by_row, arena),
         view_sparse_bins(table.by_column, arena),
-        <const int32_t*>arena.keep(table.common),
+        <const int32_t*>arena.keep(table.default_bin),
         <const uint8_t*>arena.keep(table.codes),
         <const int64_t*>arena.keep(table.code_start),
     )
@@ -80,7 +80,7 @@ def place_edges(ranks, const int64_t[::1] bin_start, double[::1] edges):
 cdef EdgeTrees make_edge_trees(scheme, Arena arena) except *:
     """Arrange each numeric column's edges for a fast binary search."""
     n_edges = (scheme.n_bins - 1) * (scheme.n_categories < 0)
-    return plant_edge_trees(scheme.edges, scheme.bin_start, n_edges, arena)
+    return build_edge_trees(scheme.edges, scheme.bin_start, n_edges, arena)
 
 
 cdef inline void find_bins(
@@ -171,7 +171,7 @@ def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
 cdef struct EntryJob:
     Scheme scheme
     EdgeTrees trees
-    Entries entries
+    SparseView entries
     uint32_t* global_bins
     uint32_t* default_bin
 
@@ -179,13 +179,13 @@ cdef struct EntryJob:
 cdef void code_column_entries(void* context, Py_ssize_t column, int thread) noexcept nogil:
     """Find one sparse column's default bin and the global bin of each of its entries."""
     cdef EntryJob* job = <EntryJob*>context
-    cdef Py_ssize_t at, n, start = job.entries.line_start[column]
+    cdef Py_ssize_t at, n, start = job.entries.indptr[column]
     cdef double values[MAX_TILE_ROWS]
     find_bins(
         &job.scheme, &job.trees, column, job.entries.fill + column, 1, job.default_bin + column
     )
-    while start < job.entries.line_start[column + 1]:
-        n = min(<Py_ssize_t>MAX_TILE_ROWS, job.entries.line_start[column + 1] - start)
+    while start < job.entries.indptr[column + 1]:
+        n = min(<Py_ssize_t>MAX_TILE_ROWS, job.entries.indptr[column + 1] - start)
         for at in range(n):
             values[at] = entry_value(&job.entries, start + at)
         find_bins(&job.scheme, &job.trees, column, values, n, job.global_bins + start)
@@ -201,7 +201,7 @@ def code_entries(scheme, table, ThreadPool thread_pool):
     default_bin = np.empty(table.n_columns, np.int32)
     cdef EntryJob job = EntryJob(
         view_scheme(scheme, arena), make_edge_trees(scheme, arena),
-        view_entries(table.matrix, table.fill, arena), <uint32_t*>arena.keep(global_bins),
+        view_sparse(table.matrix, table.fill, arena), <uint32_t*>arena.keep(global_bins),
         <uint32_t*>arena.keep(default_bin)
     )
     thread_pool.run_interruptibly(

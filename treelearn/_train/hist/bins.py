@@ -84,7 +84,7 @@ class BinnedTable:
     ----------
     panels, panel_columns
         The panels, one after another, and the columns that they hold.
-    common
+    default_bin
         The default bin of each column, or -1 if the column is not stored sparsely.
     bundles
         The sparsely stored columns that share a byte with others.
@@ -103,7 +103,7 @@ class BinnedTable:
     scheme: BinScheme
     panels: NDArray[np.uint8]
     panel_columns: NDArray[np.int32]
-    common: NDArray[np.int32]
+    default_bin: NDArray[np.int32]
     bundles: Bundles
     by_row: SparseBins | None
     codes: NDArray[np.uint8] | None = None
@@ -242,19 +242,19 @@ def _sum_categories(
     return sums
 
 
-def place_codes(scheme: BinScheme, n_rows: int) -> NDArray[np.int64]:
+def find_code_starts(scheme: BinScheme, n_rows: int) -> NDArray[np.int64]:
     """Return the byte at which each column's codes start, aligned to four, and then the total."""
     return starts_of(np.where(scheme.n_bins >= _BYTE_VALUES, 4 * n_rows, (n_rows + 3) // 4 * 4))
 
 
-def lay_out_plainly(
+def lay_out_shard(
     scheme: BinScheme, codes: NDArray[np.uint8], n_rows: int, *, has_panels: bool
 ) -> BinnedTable:
     """Build a `BinnedTable` without sparse columns or bundles, for one shard of a table.
 
     Those layouts depend on the rows, so they would differ from one shard to the next.
     """
-    code_start, n_columns = place_codes(scheme, n_rows), len(scheme.n_bins)
+    code_start, n_columns = find_code_starts(scheme, n_rows), len(scheme.n_bins)
     panel_columns = np.flatnonzero((scheme.n_bins < _BYTE_VALUES) & has_panels).astype(np.int32)
     no_bundles = np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint32)
     return BinnedTable(
@@ -262,7 +262,7 @@ def lay_out_plainly(
         scheme=scheme,
         panels=binning.pack_panels(codes, code_start[panel_columns], n_rows, ThreadPool(1)),
         panel_columns=panel_columns,
-        common=np.full(n_columns, -1, np.int32),
+        default_bin=np.full(n_columns, -1, np.int32),
         bundles=Bundles(*no_bundles, np.zeros(n_columns, bool)),
         by_row=None,
         codes=codes,
@@ -273,7 +273,7 @@ def lay_out_plainly(
 def _lay_out_dense(table: DenseTable, scheme: BinScheme, thread_pool: ThreadPool) -> BinnedTable:
     """Bin a dense table, and choose for each column between a panel and sparse entries."""
     n_rows, is_wide = table.n_rows, scheme.n_bins >= _BYTE_VALUES
-    code_start = place_codes(scheme, n_rows)
+    code_start = find_code_starts(scheme, n_rows)
     codes = np.empty(code_start[-1], np.uint8)
     default_bin, other_fraction = binning.code_columns(
         scheme, table, codes, code_start, thread_pool
@@ -291,7 +291,7 @@ def _lay_out_dense(table: DenseTable, scheme: BinScheme, thread_pool: ThreadPool
         scheme=scheme,
         panels=panels,
         panel_columns=panel_columns,
-        common=default_bin,
+        default_bin=default_bin,
         bundles=bundles,
         by_row=by_row,
         codes=codes,
@@ -311,7 +311,7 @@ def _lay_out_sparse(table: SparseTable, scheme: BinScheme, thread_pool: ThreadPo
         scheme=scheme,
         panels=np.empty(0, np.uint8),
         panel_columns=np.empty(0, np.int32),
-        common=default_bin,
+        default_bin=default_bin,
         bundles=bundles,
         by_row=by_row,
         by_column=entries,

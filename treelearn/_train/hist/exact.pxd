@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from treelearn._train.hist.bin_stats cimport Stats
 from treelearn._train.hist.histograms cimport HistogramBuilder
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport DataPartition
+from treelearn._train.hist.data_partition cimport DataPartition
 from treelearn._train.hist.splits cimport SplitInfo, SplitFinder
 from treelearn._runtime.memory cimport Arena
 

@@ -2,7 +2,7 @@ from libc.stdint cimport uint8_t, uint64_t
 
 from treelearn._train.hist.bin_stats cimport Stats
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport Span
+from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.hist.leaf_values cimport LeafValues
 from treelearn._train.hist.oblivious_search cimport ObliviousSearch
 from treelearn._train.hist.search cimport LeafSearch

@@ -20,7 +20,7 @@ class HistGrower:
     def grow(
         self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int
     ) -> Forest: ...
-    def shape(
+    def grow_structure(
         self,
         gradients: NDArray[np.float32],
         hessians: NDArray[np.float32],

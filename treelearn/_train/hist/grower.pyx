@@ -14,7 +14,7 @@ from treelearn._train.hist.bin_stats cimport GAIN_TOLERANCE, SplitParams, minus,
 from treelearn._train.queue cimport pop, push
 from treelearn._runtime.interrupts cimport poll_interrupts
 from treelearn._runtime.memory cimport reserve
-from treelearn._runtime.seeded cimport scramble
+from treelearn._runtime.splitmix cimport scramble
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 
@@ -26,12 +26,12 @@ cdef class HistGrower:
         self.values = LeafValues(self.search, data.targets, settings, loss)
         self.constraints, self.gradient_units = settings.columns, loss.gradient_units
         self.limits_interactions = settings.columns.interactions is not None
-        self.min_gain, self.is_depthwise = settings.min_gain, settings.shape == "depthwise"
+        self.min_gain, self.is_depthwise = settings.min_gain, settings.grow_policy == "depthwise"
         self.max_leaves = min(settings.max_leaves or INFINITY, table.n_rows)
         self.max_depth = min(settings.max_depth or INFINITY, table.n_rows)
         self.has_leaf_limit = settings.max_leaves is not None
         self.noise = settings.noise
-        self.is_oblivious = settings.shape == "oblivious"
+        self.is_oblivious = settings.grow_policy == "oblivious"
         if self.is_oblivious:
             self.oblivious_search = ObliviousSearch(self.search, data.table.find_missing_columns())
 
@@ -53,7 +53,7 @@ cdef class HistGrower:
             )
         return builder.to_forest()
 
-    def shape(
+    def grow_structure(
         self, const float[:, ::1] gradients, const float[:, ::1] hessians,
         const uint8_t[::1] is_left_out, uint64_t seed, uint32_t[::1] leaf_of
     ):

@@ -70,7 +70,7 @@ cdef class HistogramBuilder:
                 table.codes is not None
                 and 2 * table.raw.is_multivalued.sum() < self.updates_per_row
             )
-        slots = np.maximum(np.cumsum(table.common < 0, dtype=np.int32) - 1, 0)
+        slots = np.maximum(np.cumsum(table.default_bin < 0, dtype=np.int32) - 1, 0)
         self.panel_of = <const int32_t*>arena.keep(slots // PANEL_WIDTH)
         self.is_bundled = <const uint8_t*>arena.keep(table.bundles.is_bundled)
         self.is_touched = <uint8_t*>arena.keep(table.bundles.is_bundled.copy())

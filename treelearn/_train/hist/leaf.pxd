@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from treelearn._train.hist.bin_stats cimport Stats, SplitParams
-from treelearn._train.hist.leaf_rows cimport Span
+from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.hist.histogram_pool cimport Histogram
 from treelearn._train.hist.splits cimport SplitInfo
 

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 
 from treelearn._train.hist.bin_stats cimport GAIN_TOLERANCE, Stats, minus, plus, value_of
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport Span
+from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.hist.search cimport LeafSearch
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.thread_pool cimport ThreadPool

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint32_t
 from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.search cimport LeafSearch
-from treelearn._train.quantiles cimport Weighted
+from treelearn._train.quantiles cimport WeightedValue
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.memory cimport Arena, Growable
 
@@ -29,7 +29,7 @@ cdef class LeafValues:
     cdef const double* quantiles  # There is one for each output.
     cdef double quantile  # This is the one for the output being finished.
     cdef const double* targets
-    cdef Weighted* residuals
+    cdef WeightedValue* residuals
 
     # The fields below describe the current tree. `buffer` holds the memory for `results`.
     cdef Growable buffer

@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, copysign, fabs
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport free
 
-from treelearn._train.hist.leaf_rows cimport Span
+from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.quantiles cimport find_quantile
 from treelearn._runtime.memory cimport reserve
 
@@ -41,7 +41,7 @@ cdef class LeafValues:
             quantiles = np.array([loss.leaf_quantile(at) for at in range(loss.n_scores)], float)
             self.quantiles = <const double*>self.arena.keep(quantiles)
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
-            self.residuals = <Weighted*>self.arena.empty(len(targets), sizeof(Weighted))
+            self.residuals = <WeightedValue*>self.arena.empty(len(targets), sizeof(WeightedValue))
 
     def __dealloc__(self):
         free(self.buffer.items)
@@ -141,14 +141,14 @@ cdef class LeafValues:
         cdef const double* weights = self.search.row_stats.weights
         cdef Span[2] spans = [self.leaves[node].in_bag, self.leaves[node].out_of_bag]
         # Each leaf uses its own range of the buffer, so that leaves can run in parallel.
-        cdef Weighted* residuals = (
+        cdef WeightedValue* residuals = (
             self.residuals + spans[0].start + spans[1].start - self.leaves.out_of_bag.start
         )
         cdef Py_ssize_t span, at, row, n = 0
         for span in range(2):
             for at in range(spans[span].start, spans[span].stop):
                 row = self.search.partition.rows[at]
-                residuals[n] = Weighted(
+                residuals[n] = WeightedValue(
                     self.output_targets[row] - self.scores[row], weights[row] if weights else 1
                 )
                 n += self.search.row_stats.hessians[row] > 0

@@ -16,7 +16,7 @@ from treelearn._train.hist.bin_stats cimport (
 )
 from treelearn._train.hist.search cimport ChildSearch
 from treelearn._train.numerics cimport find_largest
-from treelearn._runtime.seeded cimport draw_bits
+from treelearn._runtime.splitmix cimport draw_bits
 
 # The spread of the gradients is estimated from this many evenly spaced rows.
 cdef Py_ssize_t N_SAMPLED_ROWS = 2048

@@ -16,9 +16,9 @@ from treelearn._train.hist.bin_stats cimport Stats, size_of
 from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.grower cimport HistGrower
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport Span
+from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.hist.shard cimport Request
-from treelearn._train.queue cimport Waiting
+from treelearn._train.queue cimport QueueEntry
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -59,7 +59,7 @@ cdef class RemoteGrower(HistGrower):
     def grow(self, rows, is_left_out, uint64_t seed):
         """Sample the rows on every shard, then grow and return one tree for each output."""
         cdef ForestBuilder builder = ForestBuilder(1)
-        self.rows.draw(seed)
+        self.rows.sample_rows(seed)
         for output in range(len(self.gradient_units)):
             self.grow_tree(builder, output, NULL, NULL, NULL, None, seed)
         return builder.to_forest()
@@ -82,7 +82,7 @@ cdef class RemoteGrower(HistGrower):
     ) except -1 nogil:
         """Start a tree on every shard, and receive the root's histogram."""
         with gil:
-            magnitudes, histogram = self.rows.plant(output)
+            magnitudes, histogram = self.rows.start_tree(output)
             self.set_histogram(histogram)
             self.search.row_stats.set_scales(FloatSums(magnitudes[0], magnitudes[1]))
             # The bins of any one column add up to the root's total.
@@ -110,7 +110,7 @@ cdef class RemoteGrower(HistGrower):
 
     cdef list guess_next(self):
         """Return the leaves that are likely to be split soon and are not yet partitioned."""
-        cdef const Waiting* heap = <Waiting*>self.queue.heap.items
+        cdef const QueueEntry* heap = <QueueEntry*>self.queue.heap.items
         cdef Py_ssize_t at, n_left = self.max_leaves - (self.n_nodes + 1) // 2
         cdef Leaf* leaf
         nodes = []
@@ -143,7 +143,7 @@ cdef class RemoteGrower(HistGrower):
                 request.summed_side = 2 * self.size(leaf.split.left) > self.size(leaf.total)
             is_summed.append(request.summed_side >= 0)
             memcpy(&requests[at, 0], &request, sizeof(Request))
-        histograms = iter(self.rows.divide(requests.base, sum(is_summed)))
+        histograms = iter(self.rows.partition_sets(requests.base, sum(is_summed)))
         for node, has_one in zip(nodes, is_summed):
             self.partitioned[node] = len(self.node_of_set), next(histograms) if has_one else None
             self.node_of_set += [node, node]
@@ -159,7 +159,7 @@ cdef class RemoteGrower(HistGrower):
         cdef const double[::1] weights, quantiles
         node_of_set = np.array(self.node_of_set, np.uint32)
         sizes = np.array([self.size(self.leaf(node).total) for node in range(self.n_nodes)], float)
-        weights = self.rows.weigh(node_of_set, sizes)
+        weights = self.rows.sum_leaf_weights(node_of_set, sizes)
         self.values.remote_weights = &weights[0]
         if self.values.targets:
             quantiles = self.rows.find_quantiles(output, node_of_set, self.n_nodes)

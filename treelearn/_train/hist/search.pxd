@@ -5,7 +5,7 @@ from treelearn._train.hist.exact cimport ExactSearch
 from treelearn._train.hist.gradients cimport RowStats
 from treelearn._train.hist.histograms cimport HistogramBuilder
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.leaf_rows cimport DataPartition
+from treelearn._train.hist.data_partition cimport DataPartition
 from treelearn._train.hist.histogram_pool cimport Histogram, HistogramPool
 from treelearn._train.hist.splits cimport SplitInfo, SplitFinder
 from treelearn._runtime.memory cimport Arena

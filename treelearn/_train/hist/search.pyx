@@ -17,7 +17,7 @@ from treelearn._train.hist.bin_stats cimport Stats, SplitParams, add_gains, curv
 from treelearn._train.hist.histogram_pool cimport GainBound
 from treelearn._train.hist.splits cimport is_better
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.seeded cimport draw_below
+from treelearn._runtime.splitmix cimport draw_below
 
 cdef enum:
     # The work on this many bins justifies a task of its own.

@@ -45,7 +45,7 @@ class HistSettings(SearchSettings):
     columns: ColumnConstraints
     max_depth: int | None
     #: The growth policy is "leafwise", "depthwise" or "oblivious".
-    shape: str = "leafwise"
+    grow_policy: str = "leafwise"
     #: This is the strength of the random noise that is added to an oblivious tree's split scores.
     noise: float = 0.0
     #: A split is made only if its gain exceeds this.

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from treelearn._train.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, Binned
 from treelearn._train.hist.bin_stats cimport Stats, plus
 from treelearn._train.hist.gradients cimport RowStats, FloatSums
-from treelearn._train.hist.leaf_rows cimport DataPartition, Span
+from treelearn._train.hist.data_partition cimport DataPartition, Span
 from treelearn._train.hist.summing cimport ROWS_AHEAD, TlChunk, tl_add_panel
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 from treelearn._runtime.thread_pool cimport ThreadPool
@@ -85,7 +85,7 @@ cdef class ShardRows:
             magnitudes = self.row_stats.measure(&gradients[0], &hessians[0])
         return magnitudes.gradient, magnitudes.hessian
 
-    def plant(self, Scratch scratch, const uint8_t[::1] is_left_out):
+    def start_tree(self, Scratch scratch, const uint8_t[::1] is_left_out):
         """Start a new tree, with all the rows in row set 0."""
         cdef const uint8_t* flags = NULL
         cdef Py_ssize_t n_in_bag
@@ -99,7 +99,7 @@ cdef class ShardRows:
                 Span(0, n_in_bag), Span(n_in_bag, self.partition.table.n_rows), False
             )
 
-    def make_cells(
+    def quantize(
         self, const float[::1] gradients, const float[::1] hessians, magnitudes, int size_bits
     ):
         """Compute the row stats, at the scales given by the `magnitudes` of all shards together."""
@@ -114,7 +114,9 @@ cdef class ShardRows:
         with nogil:
             self.add_rows(self.row_set(0).in_bag, <Stats*>&histogram[0, 0], scratch.chunk)
 
-    def divide(self, Scratch scratch, const uint8_t[:, ::1] requests, int64_t[:, :, ::1] sums):
+    def partition_sets(
+        self, Scratch scratch, const uint8_t[:, ::1] requests, int64_t[:, :, ::1] sums
+    ):
         """Partition a row set for each request, and add the wanted children to `sums` if given."""
         cdef Py_ssize_t at, middle, other, n_summed = 0
         cdef bint is_summed = sums is not None

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, floor
 
 from treelearn._data.ranks.sorting cimport midpoint
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.seeded cimport draw_below
+from treelearn._runtime.splitmix cimport draw_below
 from treelearn._train.multiway.information cimport TOLERANCE, at_least
 from treelearn._train.multiway.row_cursor cimport GROW, Frame
 from treelearn._train.multiway.split_candidates cimport (

@@ -10,7 +10,7 @@ from treelearn._model.forest import Forest
 from treelearn._train.hist.leaf_splitter import LeafSplitter
 from treelearn._train.losses.base import ScoredRows
 from treelearn._train.rgf.sweeps import correct_leaves
-from treelearn._train.rgf.trees import OpenTree, Penalty
+from treelearn._train.rgf.trees import GrowingTree, Penalty
 
 # Growth stops below this fraction of the first gain, where rounding would decide the splits.
 _GAIN_TOLERANCE = 1e-13
@@ -47,10 +47,10 @@ class GreedyGrower:
     ) -> None:
         self.splitter, self.rows, self.settings, self.output = splitter, rows, settings, output
         self.all_rows = np.arange(rows.scores.shape[1], dtype=np.uint32)
-        self.trees: list[OpenTree] = []
-        self.searched: list[OpenTree] = []
+        self.trees: list[GrowingTree] = []
+        self.searched: list[GrowingTree] = []
 
-    def grow(self, earlier: Sequence[OpenTree], progress: Any) -> list[Forest]:
+    def grow(self, earlier: Sequence[GrowingTree], progress: Any) -> list[Forest]:
         """Grow the forest, and return each of its trees.
 
         The `earlier` trees keep their splits, but their values are corrected with the others.
@@ -75,7 +75,7 @@ class GreedyGrower:
             if tree is new_tree:
                 self._add_tree(new_tree)
                 new_tree = self._make_root()
-            stale: Iterable[tuple[OpenTree, int]] = self._split(tree, leaf)
+            stale: Iterable[tuple[GrowingTree, int]] = self._split(tree, leaf)
             progress.update(min(n_new, settings.max_leaves - n_leaves))
             n_leaves += n_new
             is_due = n_leaves % settings.correction_interval < n_new
@@ -93,27 +93,27 @@ class GreedyGrower:
             self._correct()
         return [tree.finish(self._close(tree), self.rows.data.weights) for tree in self.trees]
 
-    def _make_root(self) -> OpenTree:
+    def _make_root(self) -> GrowingTree:
         """Return a tree of one leaf that holds all the rows, and that is not yet in the forest."""
-        tree = OpenTree(self.settings.penalty, len(self.all_rows))
+        tree = GrowingTree(self.settings.penalty, len(self.all_rows))
         tree.rows[0] = self.all_rows
         return tree
 
-    def _add_tree(self, tree: OpenTree) -> None:
+    def _add_tree(self, tree: GrowingTree) -> None:
         """Add a tree to the forest, and close the oldest searched tree if there are too many."""
         self.trees.append(tree)
         self.searched.append(tree)
         if len(self.searched) > self.settings.n_searched_trees:
             self._close(self.searched.pop(0))
 
-    def _close(self, tree: OpenTree) -> Forest:
+    def _close(self, tree: GrowingTree) -> Forest:
         """Fix a tree's splits, free what only its growth needed, and return its structure."""
         if tree.structure is None:
             tree.structure = self.splitter.build_tree(tree.splits, self.output)
             tree.rows, tree.candidates, tree.splits = {}, {}, []
         return tree.structure
 
-    def _split(self, tree: OpenTree, leaf: int) -> list[tuple[OpenTree, int]]:
+    def _split(self, tree: GrowingTree, leaf: int) -> list[tuple[GrowingTree, int]]:
         """Split a leaf and update its rows' raw scores. Return the children, each with the tree."""
         candidate = tree.candidates[leaf]
         sides = self.splitter.partition_rows(tree.rows[leaf], candidate)
@@ -121,7 +121,9 @@ class GreedyGrower:
             self.rows.scores[0][rows] += step
         return [(tree, child) for child in tree.split(leaf, sides)]
 
-    def _search(self, new_tree: OpenTree, stale: Iterable[tuple[OpenTree, int]]) -> OpenTree:
+    def _search(
+        self, new_tree: GrowingTree, stale: Iterable[tuple[GrowingTree, int]]
+    ) -> GrowingTree:
         """Update the gradients, and find the best splits of the `stale` leaves and of `new_tree`.
 
         Return `new_tree`.

@@ -1,10 +1,10 @@
 """One step of coordinate descent on each leaf of a tree, for RGF's correction of leaf values.
 
 One pass over the rows sums their gradients and hessians by leaf, and another adds the steps to
-their raw scores. Each leaf has `N_LANES` pairs of sums, which are added up when its step is taken.
+their raw scores. Each leaf has `N_PARTIAL_SUMS` pairs of sums, which its step adds up.
 """
 
-from treelearn._train.leaf_sums cimport N_LANES, Node, add_steps, sum_by_leaf
+from treelearn._train.leaf_sums cimport N_PARTIAL_SUMS, Node, add_steps, sum_by_leaf
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def correct_leaves(
     cdef const float[:, ::1] gradients = rows.gradients, hessians = rows.hessians
     cdef const double[::1] weights = rows.data.weights
     cdef double[:, ::1] scores = rows.scores
-    cdef double[:, :, ::1] sums = np.zeros((len(values), N_LANES, 2))
+    cdef double[:, :, ::1] sums = np.zeros((len(values), N_PARTIAL_SUMS, 2))
     cdef double[::1] steps = np.zeros(len(values))
     cdef double strength = settings.strength, rate = settings.learning_rate
     cdef double slope, curvature, max_step = settings.max_step
@@ -41,7 +41,7 @@ def correct_leaves(
             slope = curvature * values[leaf] if is_diagonal else 0
             for other in range(0 if is_diagonal else n):
                 slope += strength * matrix[at * n + other] * values[leaves[other]]
-            for lane in range(N_LANES):
+            for lane in range(N_PARTIAL_SUMS):
                 slope += sums[leaf, lane, 0]
                 curvature += sums[leaf, lane, 1]
             if curvature > 0:

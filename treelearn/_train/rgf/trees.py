@@ -70,7 +70,7 @@ class Penalty:
         return _PenaltyChange(fraction, fraction / c, c - c * fraction, -c * fraction)
 
 
-class OpenTree:
+class GrowingTree:
     """A tree whose leaf values can still change, with its penalty matrix Q.
 
     Nodes are numbered in order of creation. `leaves` lists the current leaves in that order, which
@@ -91,7 +91,7 @@ class OpenTree:
         self.structure: Forest | None = None
 
     @classmethod
-    def of(cls, structure: Forest, leaf_of: NDArray[np.int64], penalty: Penalty) -> "OpenTree":
+    def of(cls, structure: Forest, leaf_of: NDArray[np.int64], penalty: Penalty) -> "GrowingTree":
         """Reopen a finished tree for a warm start, so that its values can change again."""
         tree, inner = cls(penalty, 0), np.flatnonzero(~structure.is_leaf)
         for node in inner[np.argsort(structure.first_child[inner])].tolist():

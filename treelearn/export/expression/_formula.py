@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.errors import InputError
-from treelearn._data.readers.scalars import meaning_of
+from treelearn._data.readers.scalars import parse_cell
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
 from treelearn._model.links import normalize
@@ -75,7 +75,7 @@ def list_plain_labels(classes: list[Any]) -> list[Any]:
     """Return labels that are all booleans, all integers or all floats as they are, else as text."""
     if {type(label) for label in classes} in ({bool}, {int}, {float}):
         return classes
-    return [text if isinstance(text := meaning_of(each), str) else str(each) for each in classes]
+    return [text if isinstance(text := parse_cell(each), str) else str(each) for each in classes]
 
 
 def _classify(model: Model, sums: list[Term]) -> Output:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import PLAIN
 from treelearn._data.errors import InputError, show
-from treelearn._data.names import name_classes
+from treelearn._data.names import class_suffixes
 from treelearn._data.parameters import Boolean, OneOf, check_argument
 from treelearn._model.branches import Branches
 from treelearn._model.fitted import Fitted
@@ -129,7 +129,7 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
             prediction = case(choices, labels[at][-1])
         outputs[f"prediction{number}"] = prediction
         if probabilities:
-            names = (f"probability{number}{end}" for end in name_classes(fitted.classes[at]))
+            names = (f"probability{number}{end}" for end in class_suffixes(fitted.classes[at]))
             outputs |= zip(names, output.probabilities, strict=True)
     return outputs
 

@@ -124,7 +124,7 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
         stages, stage = (
             (model.layers, "layer") if isinstance(model, Cascade) else (model.scans, "window")
         )
-        n_trees = sum(compact.forest.n_trees for each in stages for compact in each.groves)
+        n_trees = sum(compact.forest.n_trees for each in stages for compact in each.forests)
         yield "size", f"{format_count(n_trees, 'tree')} in {format_count(len(stages), stage)}"
     by_heading: dict[str, list[str]] = {}
     for each in getattr(model, "derived", getattr(model, "lookups", ())):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.decoding import decode_category, decode_threshold
-from treelearn._data.encodings import PLAIN, CategoricalEncoding, Ordered
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrderedEncoding
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Region
 from treelearn._model.features.derived import DerivedColumns, list_derived
@@ -116,7 +116,9 @@ class ConditionFormatter:
             if part.edges is not None:
                 found[part.column].update(part.edges.tolist())
         for column, values in found.items():
-            if not isinstance(encoding := self.schema.encodings.get(column, PLAIN), Ordered):
+            if not isinstance(
+                encoding := self.schema.encodings.get(column, PLAIN), OrderedEncoding
+            ):
                 continue
             bounds = {decode_threshold(encoding, value) for value in values}
             if len(bounds) < len(values):
@@ -258,12 +260,12 @@ class ConditionFormatter:
     def _decode_bounds(self, column: int, region: Region) -> tuple[Any, Any]:
         """Return a range's lower and upper bound in the column's own type, or None if unbounded."""
         encoding = self.schema.encodings.get(column, PLAIN)
-        assert isinstance(encoding, Ordered)
+        assert isinstance(encoding, OrderedEncoding)
         low, high = region.above, None if region.at_most == math.inf else region.at_most
         return tuple(
             None
             if bound is None
-            else decode_threshold(encoding, bound, is_fine=column in self.needs_nanoseconds)
+            else decode_threshold(encoding, bound, in_nanoseconds=column in self.needs_nanoseconds)
             for bound in (low, high)
         )  # type: ignore[return-value]
 

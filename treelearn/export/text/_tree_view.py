@@ -79,7 +79,7 @@ def select_tree(model: Any, index: int) -> SelectedTree:
         n_choices, noun = len(trees.rule_sets), "Rule set"
     elif isinstance(trees, Cascade):
         n_choices = sum(
-            compact.forest.n_trees for layer in trees.layers for compact in layer.groves
+            compact.forest.n_trees for layer in trees.layers for compact in layer.forests
         )
     else:
         fitted.check_flat("This function")
@@ -279,7 +279,7 @@ def _extract_cascade_tree(fitted: Fitted, index: int) -> tuple[Model, Sequence[s
 
     The trees are numbered by layer and then by forest.
     """
-    for compact in (compact for layer in fitted.model.layers for compact in layer.groves):
+    for compact in (compact for layer in fitted.model.layers for compact in layer.forests):
         if index < compact.forest.n_trees:
             break
         index -= compact.forest.n_trees
@@ -295,10 +295,13 @@ def _expand_values(tree: Forest, compact: CompactForest) -> NDArray[np.float64]:
     A compact classifier stores only an index in each leaf, so this looks up the leaves'
     probabilities and averages them up the tree.
     """
-    if compact.shares is None:
+    if compact.probabilities is None:
         return tree.value
     entries = np.where(tree.is_leaf, tree.value[:, 0], 0).astype(np.intp)
-    values = np.vstack([np.eye(compact.n_values), compact.shares])[entries] * tree.is_leaf[:, None]
+    values = (
+        np.vstack([np.eye(compact.n_values), compact.probabilities])[entries]
+        * tree.is_leaf[:, None]
+    )
     parents, fractions = tree.parents(), tree.branch_fractions()
     for node in range(len(values) - 1, 0, -1):
         values[parents[node]] += fractions[node] * values[node]

@@ -10,7 +10,7 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from treelearn._data.views cimport FLOAT32, entry_value, read_column, view_columns, view_entries
+from treelearn._data.views cimport FLOAT32, entry_value, read_column, view_columns, view_sparse
 from treelearn._train.hist.binning cimport BYTE_VALUES, count_below, view_binned
 from treelearn._train.hist.summing cimport ROWS_AHEAD, prefetch_far
 
@@ -122,7 +122,7 @@ cdef class DataPartition:
             columns = np.arange(self.table.scheme.n_columns, dtype=np.int32)
             self.views = view_columns(table.raw.table, columns, arena)
         elif self.is_exact:
-            self.entries = view_entries(table.raw.table.matrix, table.raw.table.fill, arena)
+            self.entries = view_sparse(table.raw.table.matrix, table.raw.table.fill, arena)
 
     cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil:
         """Reset the rows with the in-bag ones first, and return how many are in bag."""
@@ -160,8 +160,8 @@ cdef class DataPartition:
             read_column(self.views + column, row, 1, &value)
             return value
         cdef const uint32_t* stored = self.table.by_column.indices
-        cdef int64_t first = self.entries.line_start[column]
-        cdef int64_t stop = self.entries.line_start[column + 1]
+        cdef int64_t first = self.entries.indptr[column]
+        cdef int64_t stop = self.entries.indptr[column + 1]
         first += count_below(stored + first, stop - first, row)
         if first < stop and stored[first] == row:
             return entry_value(&self.entries, first)

@@ -23,7 +23,7 @@ from treelearn._train.cart.criterion cimport (
 )
 from treelearn._train.rows cimport add_column, has_column
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.seeded cimport draw_below, draw_bits
+from treelearn._runtime.splitmix cimport draw_below, draw_bits
 
 import numpy as np
 

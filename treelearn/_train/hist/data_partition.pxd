@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 
-from treelearn._data.views cimport ColumnView, Entries
+from treelearn._data.views cimport ColumnView, SparseView
 from treelearn._train.hist.binning cimport Binned
 from treelearn._train.hist.splits cimport SplitInfo
 from treelearn._runtime.memory cimport Arena
@@ -36,7 +36,7 @@ cdef class DataPartition:
     # An exact search reads unbinned values, from `views` if they are dense and else from `entries`.
     cdef bint is_exact
     cdef ColumnView* views
-    cdef Entries entries
+    cdef SparseView entries
     # `set_split` stores the split to apply in these three fields.
     cdef Py_ssize_t column
     cdef double threshold

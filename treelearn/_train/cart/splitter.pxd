@@ -1,12 +1,12 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from treelearn._train.cart.cuts cimport Bounds, SplitScorer
+from treelearn._train.cart.split_scorer cimport Bounds, SplitScorer
 from treelearn._train.cart.small_node_search cimport SmallNodeSearch
 from treelearn._train.cart.rank_histogram cimport RankHistogram
 from treelearn._train.cart.random_splits cimport RandomSplit
 from treelearn._train.cart.bounded_search cimport BoundedSearch
-from treelearn._train.cart.subsets cimport CategoryOrder
+from treelearn._train.cart.category_order cimport CategoryOrder
 from treelearn._train.cart.criterion cimport Criterion
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.memory cimport Arena
