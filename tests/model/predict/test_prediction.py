@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
+from treelearn import RandomForestRegressor
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, SparseTable
 from treelearn._model.forest import ALL_CHILDREN, Forest, NodeKind
@@ -166,3 +167,12 @@ def test_categories_that_would_collide_in_a_hash_table(spacing, default):
     X[:, 3] = np.add.outer(70 + spacing * np.arange(8), [-64, -32, -1, 0, 1, 32, 128]).ravel()
     found = Model(SCHEMA, tree, np.zeros(1)).find_leaves(DenseTable(56, 4, X), 1)[:, 0]
     assert_array_equal(found, 1 + (np.isin(X[:, 3], listed) ^ default))
+
+
+def test_a_root_that_lists_categories_differs_from_a_node_that_lists_none():
+    rng = np.random.default_rng(2)
+    codes = rng.integers(0, 7, 600)
+    X, y = np.array([*"abcdef", None])[codes, None], rng.normal(size=7)[codes]
+    forest = RandomForestRegressor(4, max_depth=2, random_state=0).fit(X, y)
+    assert forest._model.forest.n_keys[:3].tolist() == [3, 1, 0]
+    assert_array_equal(forest.predict(X[:60]), [forest.predict([row])[0] for row in X[:60]])
