@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
@@ -57,6 +58,31 @@ def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
             stacklevel=4,
         )
     return outputs
+
+
+def check_same_index(X: Any, **others: Any) -> None:
+    """Warn about a pandas argument whose index has the labels of X's index in another order.
+
+    Rows are paired by position, but such an index suggests that only one of the two was sorted or
+    shuffled. Whether the position or the label is meant cannot be known.
+    """
+    if not is_pandas_dataframe(X):
+        return
+    for name, other in others.items():
+        if not (is_pandas_dataframe(other) or is_pandas_series(other)):
+            continue
+        if not X.index.equals(other.index) and _has_same_labels(X.index, other.index):
+            warnings.warn(
+                f"X and {name} have the same index labels in different orders. Their rows are "
+                "paired by position, not by index. If that is wrong, put them in one order, as in "
+                f"{name}.loc[X.index]. If it is right, pass {name}.to_numpy().",
+                UserWarning,
+                stacklevel=5,
+            )
+
+
+def _has_same_labels(first: Any, second: Any) -> bool:
+    return len(first) == len(second) and first.isin(second).all() and second.isin(first).all()
 
 
 def check_outputs(n_given: int, n_expected: int) -> None:

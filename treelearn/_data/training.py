@@ -11,7 +11,7 @@ from treelearn._data.readers.containers import take_rows
 from treelearn._data.readers.sources import open_column, open_source
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
-from treelearn._data.targets import open_outputs, read_finite_numbers
+from treelearn._data.targets import check_same_index, open_outputs, read_finite_numbers
 from treelearn._data.weights import (
     Weights,
     as_sizes,
@@ -103,6 +103,7 @@ def read_training_data(
     source = open_source(X)
     n_rows = source.shape[0]
     outputs = open_outputs(y, n_rows, multi_output=multi_output)
+    check_same_index(X, y=y, sample_weight=sample_weight)
     sizes = None if sample_weight is None else read_sample_weights(sample_weight, n_rows)
     kept_rows = None
     if sizes is not None and not sizes.all():
@@ -125,10 +126,6 @@ def read_training_data(
             rows = np.flatnonzero(factors)
             targets, sizes, factors = targets[rows], _select(sizes, rows), factors[rows]
             kept_rows = rows if kept_rows is None else kept_rows[rows]
-    sizes = weights = as_sizes(sizes)
-    if factors is not None:
-        weights = factors if sizes is None else factors * sizes
-        check_total(weights)
 
     if kept_rows is not None:
         source = source.take(kept_rows)
@@ -136,6 +133,10 @@ def read_training_data(
         schema, table = Schema.learn(source, categorical_features)
     else:
         table = schema.encode(source)
+    sizes = weights = as_sizes(sizes, table, targets)
+    if factors is not None:
+        weights = factors if sizes is None else factors * sizes
+        check_total(weights)
     return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows, n_rows)
 
 

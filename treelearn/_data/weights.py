@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import Labels, as_keys
 from treelearn._data.parameters import Real
+from treelearn._data.table import Table
 from treelearn._data.targets import open_vectors, read_finite_numbers
 
 Weights = NDArray[np.float64]
@@ -45,7 +46,7 @@ def check_total(weights: Weights) -> None:
             raise ValueError("The weights add up to more than float64 holds. Scale them down.")
 
 
-def as_sizes(weights: Weights | None) -> Weights | None:
+def as_sizes(weights: Weights | None, table: Table, targets: NDArray[Any]) -> Weights | None:
     """Return positive weights scaled up to a mean of at least 1, or None if all are then 1."""
     if weights is None:
         return None
