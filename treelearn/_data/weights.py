@@ -3,13 +3,16 @@
 *Sizes* are the sample weights without the class weights. They are what ``min_samples_leaf`` counts.
 """
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
+from treelearn._data.group_by import is_group_by
 from treelearn._data.labels import Labels, as_keys
 from treelearn._data.parameters import Real
 from treelearn._data.table import Table
@@ -18,6 +21,16 @@ from treelearn._data.targets import open_vectors, read_finite_numbers
 Weights = NDArray[np.float64]
 
 _CLASS_WEIGHT = Real(0.0)
+# Whole numbers whose median is below this are counts on any table.
+_COUNT_MEDIAN = 10
+# Every float64 above this is whole, so being whole says nothing about it.
+_MAX_COUNT = 2.0**53
+# An outlier weighs more than this many times any ordinary row, and more than this fraction of all
+# of them together.
+_OUTLIER_RATIO, _OUTLIER_FRACTION = 10, 0.05
+_MAX_OUTLIERS = 100
+# A relative size keeps this many bits, and stays within this ratio of 1 so that its square is safe.
+_SIZE_BITS, _MAX_RATIO = 36, 1e100
 
 
 def read_sample_weights(sample_weight: Any, n_rows: int) -> Weights:
@@ -46,15 +59,110 @@ def check_total(weights: Weights) -> None:
             raise ValueError("The weights add up to more than float64 holds. Scale them down.")
 
 
+@dataclass(frozen=True, slots=True)
+class WeightSummary:
+    """All that decides how some positive weights become sizes. Summaries of parts can be merged."""
+
+    n_rows: int
+    are_whole: bool
+    #: This many weights are below `_COUNT_MEDIAN`.
+    n_small: int
+    #: These are the largest weight below `_COUNT_MEDIAN`, and the smallest of the others.
+    largest_small: float
+    smallest_large: float
+    #: These are the largest weights in descending order, one more than can be outliers.
+    heaviest: Weights
+    #: This is the sum of the weights that are not in `heaviest`.
+    light_total: float
+
+    @classmethod
+    def of(cls, weights: Weights) -> Self:
+        is_small = weights < _COUNT_MEDIAN
+        return cls(
+            len(weights),
+            bool(weights.max() <= _MAX_COUNT and (weights == np.floor(weights)).all()),
+            int(np.count_nonzero(is_small)),
+            float(weights.max(where=is_small, initial=0)),
+            float(weights.min(where=~is_small, initial=np.inf)),
+            *_separate_heaviest(weights),
+        )
+
+    def merge(self, other: Self) -> Self:
+        heaviest, light_total = _separate_heaviest(np.r_[self.heaviest, other.heaviest])
+        return type(self)(
+            self.n_rows + other.n_rows,
+            self.are_whole and other.are_whole,
+            self.n_small + other.n_small,
+            max(self.largest_small, other.largest_small),
+            min(self.smallest_large, other.smallest_large),
+            heaviest,
+            self.light_total + other.light_total + light_total,
+        )
+
+    def are_counts(self, is_from_group_by: Callable[[], bool]) -> bool:
+        """Return whether the weights count copies. The callable is asked only if that decides."""
+        if 2 * self.n_small == self.n_rows:
+            has_small_median = self.largest_small + self.smallest_large < 2 * _COUNT_MEDIAN
+        else:
+            has_small_median = 2 * self.n_small > self.n_rows
+        return self.are_whole and (has_small_median or is_from_group_by())
+
+    @property
+    def ceiling(self) -> float:
+        """The weight above which a row is an outlier.
+
+        Only the heaviest few rows can be outliers: the square root of the number of rows at most.
+        They must far outweigh each of the others, and be a notable fraction of the others' total.
+        """
+        others = self.heaviest[min(math.isqrt(self.n_rows), len(self.heaviest) - 1) :]
+        total = self.light_total + float(others.sum())
+        # The margin keeps rounding from deciding about a weight that is exactly at the ceiling.
+        return max(_OUTLIER_RATIO * float(others[0]), _OUTLIER_FRACTION * total) * (1 + 1e-9)
+
+    @property
+    def unit(self) -> float:
+        """The relative weight that has a size of 1, which is the mean without the outliers."""
+        is_outlier = self.heaviest > self.ceiling
+        total = self.light_total + float(self.heaviest[~is_outlier].sum())
+        return total / (self.n_rows - int(is_outlier.sum()))
+
+
+def _separate_heaviest(weights: Weights) -> tuple[Weights, float]:
+    """Return the `heaviest` and the `light_total` of a summary."""
+    n_light = max(len(weights) - _MAX_OUTLIERS - 1, 0)
+    parted = np.partition(weights, n_light)
+    return -np.sort(-parted[n_light:]), float(parted[:n_light].sum())
+
+
 def as_sizes(weights: Weights | None, table: Table, targets: NDArray[Any]) -> Weights | None:
-    """Return positive weights scaled up to a mean of at least 1, or None if all are then 1."""
+    """Return the sizes that positive weights stand for, or None if all of them are 1.
+
+    Whole numbers are counts if their median is small, or if the table comes from a group-by. Counts
+    are sizes as they stand. All other weights are relative, and are divided by their mean.
+    """
     if weights is None:
         return None
-    if weights.mean() < 1:
-        # Dividing by the largest first makes equal weights exactly 1.
-        weights = weights / weights.max()
-        weights /= weights.mean()
+    summary = WeightSummary.of(weights)
+    if not summary.are_counts(lambda: is_group_by(table, targets)):
+        weights = divide_weights(weights, summary.unit)
     return None if (weights == 1).all() else weights
+
+
+def divide_weights(weights: Weights, unit: float) -> Weights:
+    """Return positive weights as multiples of `unit`.
+
+    The last bits are rounded off, because they depend on the scale in which the weights were given.
+    """
+    with np.errstate(over="ignore"):
+        mantissas, exponents = np.frexp((weights / unit).clip(1 / _MAX_RATIO, _MAX_RATIO))
+    return np.ldexp(np.rint(mantissas * 2.0**_SIZE_BITS), exponents - _SIZE_BITS)
+
+
+def clip_outliers(weights: Weights) -> Weights:
+    """Return the weights with any outliers lowered to the ceiling, or the same array if none is."""
+    summary = WeightSummary.of(weights)
+    ceiling = summary.ceiling
+    return weights if summary.heaviest[0] <= ceiling else np.minimum(weights, ceiling)
 
 
 def class_factors(

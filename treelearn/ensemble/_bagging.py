@@ -43,6 +43,7 @@ from treelearn._train.bagging.bagging import (
     run_jobs,
 )
 from treelearn._train.bagging.out_of_bag import OutOfBag
+from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
@@ -87,20 +88,15 @@ class BaseForest(TreeList, BinaryTrees):
     _bag_digest: tuple[str, int]
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> Any:
         """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
-        model = self._fitted_model()
         cls = CARTClassifier if is_classifier(self) else CARTRegressor
         tree_parameters = {
             name: value for name, value in self.get_params().items() if name in cls._constraints
         }
         if tree_parameters.get("class_weight") == "balanced_subsample":
             tree_parameters["class_weight"] = "balanced"
-        template = cls(**tree_parameters, splitter=self._splitter)
-        return [
-            template._wrap_tree(tree, self, derive_seed(self._seed, index))
-            for index, tree in enumerate(model.forest.split(1))
-        ]
+        return LazyTrees(self, cls(**tree_parameters, splitter=self._splitter))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
