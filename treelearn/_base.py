@@ -5,7 +5,7 @@ files hold. ``doc/format.rst`` specifies that state.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, SupportsIndex
 
@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
+from treelearn._data.ordering import order_columns
 from treelearn._data.parameters import Constraint, check_parameters
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
@@ -27,8 +28,9 @@ from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
 from treelearn._model.votes import pick_classes, split_outputs
+from treelearn._settings import find_constrained
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 #: For the stored key of each private attribute, the attribute's name. A key never changes: to
 #: rename an attribute, change only the right side. Parameters and public fitted attributes are
 #: stored under their own names, which never change either. ``tests/storage/test_format.py`` lists
@@ -59,6 +61,8 @@ class TreeEstimator(BaseEstimator):
 
     #: For each parameter, the values that it accepts.
     _constraints: ClassVar[Mapping[str, Constraint]]
+    #: Whether ordered categories stay categorical, for a learner that has its own use for them.
+    _keeps_ordered_categories: ClassVar[bool] = False
     _model: Model
     _labels: Labels
     classes_: Any
@@ -132,6 +136,8 @@ class TreeEstimator(BaseEstimator):
     ) -> TrainingData:
         """Read the rows of a fresh fit, and learn their columns and classes."""
         data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
+        constrained = find_constrained(self._monotonic_constraints(), data.schema)
+        data = order_columns(data, constrained, keeps_categories=self._keeps_ordered_categories)
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
         if data.labels is not None:
@@ -166,6 +172,10 @@ class TreeEstimator(BaseEstimator):
     def _row_class_weight(self) -> Any:
         """Return the class weights that are multiplied into the rows' weights as they are read."""
         return getattr(self, "class_weight", None)
+
+    def _monotonic_constraints(self) -> Any:
+        """Return the ``monotonic_cst`` of the trees, which AdaBoost keeps in its `estimator`."""
+        return getattr(getattr(self, "estimator", self), "monotonic_cst", None)
 
     def _list_categorical(self) -> Any:
         """Return `categorical_features` as a plain value or list, which ``==`` can compare."""
@@ -220,7 +230,7 @@ class TreeList:
     """A mixin that makes an ensemble a sequence of its `estimators_`, as in scikit-learn."""
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> Sequence[Any]:
         raise NotImplementedError
 
     def __bool__(self) -> bool:

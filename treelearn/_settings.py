@@ -1,12 +1,13 @@
 """Parameters that several estimators have: their constraints, and their meaning for a table."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.column_labels import column_locator
 from treelearn._data.errors import InputError, show
 from treelearn._data.parameters import ARRAY_LIKE, Fraction, Instance, Integer, OneOf
 from treelearn._data.schema import Schema
@@ -47,9 +48,27 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
     """Return each column's monotonic direction (-1, 0 or 1), or None if all are 0."""
     if monotonic_cst is None:
         return None
+    directions = _list_directions(monotonic_cst, schema)
+    if len(unordered := np.flatnonzero(directions * (schema.n_categories >= 0))):
+        raise InputError(
+            f"monotonic_cst gives a direction to column {schema.column_label(unordered[0])}, "
+            "which is categorical and so has no order. Make it an ordered category, and leave it "
+            "out of categorical_features."
+        )
+    return directions if directions.any() else None
+
+
+def find_constrained(monotonic_cst: Any, schema: Schema) -> set[int]:
+    """Return the columns to which ``monotonic_cst`` gives a direction."""
+    if monotonic_cst is None:
+        return set()
+    return set(np.flatnonzero(_list_directions(monotonic_cst, schema)).tolist())
+
+
+def _list_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8]:
     if isinstance(monotonic_cst, Mapping):
         given, monotonic_cst = monotonic_cst, [0] * schema.n_columns
-        locate = _column_locator("monotonic_cst", schema)
+        locate = column_locator("monotonic_cst", schema.labels, schema.n_columns)
         for column, direction in given.items():
             monotonic_cst[locate(column)] = direction
     items = np.asarray(monotonic_cst, dtype=object)
@@ -58,13 +77,7 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
             f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns. "
             f"Got {show(monotonic_cst)} instead."
         )
-    directions = items.astype(np.int8)
-    if len(unordered := np.flatnonzero(directions * (schema.n_categories >= 0))):
-        raise InputError(
-            f"monotonic_cst gives a direction to column {schema.column_label(unordered[0])}, "
-            "which is categorical and so has no order."
-        )
-    return directions if directions.any() else None
+    return items.astype(np.int8)
 
 
 def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[int]] | int | None:
@@ -85,22 +98,5 @@ def read_groups(parameter: str, groups: Any, schema: Schema) -> list[tuple[int, 
             f"{parameter} must be a list of groups of columns, such as [[0, 1], [2, 3]]. "
             f"Got {show(groups)} instead."
         )
-    locate = _column_locator(parameter, schema)
+    locate = column_locator(parameter, schema.labels, schema.n_columns)
     return [tuple(dict.fromkeys(map(locate, group))) for group in groups]
-
-
-def _column_locator(parameter: str, schema: Schema) -> Callable[[Any], int]:
-    """Return a function that gives the position of a column from its name or position."""
-    positions = {name: position for position, name in enumerate(schema.names or ())}
-
-    def locate(column: Any) -> int:
-        if isinstance(column, str) and column in positions:
-            return positions[column]
-        if Integer(0, schema.n_columns - 1).accepts(column):
-            return int(column)
-        raise InputError(
-            f"{parameter} names {show(column)}, which is not a column of X, nor a position from 0 "
-            f"to {schema.n_columns - 1}."
-        )
-
-    return locate

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from treelearn._data.ordering import order_columns
 from treelearn._data.parameters import CATEGORICAL_FEATURES, Boolean, OneOf, check_argument
 from treelearn._data.readers.sources import open_column
 from treelearn._data.training import read_targets_alone, read_training_data
@@ -308,6 +309,7 @@ def _scan(
     data = read_training_data(
         X, y, sample_weight, categorical_features=categorical_features, is_classifier=True
     )
+    data = order_columns(data, keeps_categories=True)
     classes = data.targets[:, 0]
     settings = MultiwaySettings(
         algorithm="id3",

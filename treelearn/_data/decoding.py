@@ -9,7 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from treelearn._data.encodings import CategoricalEncoding, Encoding, OrderedEncoding
+from treelearn._data.encodings import (
+    CategoricalEncoding,
+    Encoding,
+    OrderedEncoding,
+    OrdinalEncoding,
+)
 from treelearn._data.readers.columns import Kind
 
 _BILLION = 10**9
@@ -24,7 +29,7 @@ def decode_category(categories: CategoricalEncoding, code: int) -> Any:
 
 
 def decode_threshold(
-    encoding: OrderedEncoding, threshold: float, *, in_nanoseconds: bool = False
+    encoding: OrderedEncoding | OrdinalEncoding, threshold: float, *, in_nanoseconds: bool = False
 ) -> Any:
     """Return the highest value, in the column's own type, that is at most `threshold`.
 
@@ -33,6 +38,9 @@ def decode_threshold(
     """
     if math.isinf(threshold):
         return threshold
+    if isinstance(encoding, OrdinalEncoding):
+        code = encoding.order.take(math.floor(threshold), mode="clip")
+        return decode_category(encoding.categories, int(code))
     if len(encoding.pairs):
         return _decode_pair(encoding, encoding.pairs[max(math.floor(threshold), 0)])
     if encoding.kind in ("number", "boolean", "empty"):
@@ -63,7 +71,7 @@ def _step_back_if_above(threshold: float, nanoseconds: int, tick: int) -> int:
     return nanoseconds - tick * (math.copysign(whole + rest / _BILLION, nanoseconds) > threshold)
 
 
-def _decode_pair(encoding: Encoding, pair: complex) -> Any:
+def _decode_pair(encoding: OrderedEncoding | CategoricalEncoding, pair: complex) -> Any:
     """Return the boolean, number or time that a (value, residual) pair stands for."""
     value, residual, kind = float(pair.real), float(pair.imag), encoding.kind
     if kind == "boolean":

@@ -1,6 +1,7 @@
 """What a schema remembers of one column, and how it turns the cells into numbers or codes."""
 
-from dataclasses import dataclass, field
+import string
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Self
@@ -10,11 +11,21 @@ from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CATEGORIES, check_limit
-from treelearn._data.readers.columns import Kind, Numbers
+from treelearn._data.readers.ambiguous import ambiguity_error, find_ambiguous
+from treelearn._data.readers.columns import LARGEST_FLOAT32_INTEGER, Kind, Numbers
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, DictionaryValues
+from treelearn._data.readers.text import list_strays, parse_commonest_kind, parse_texts
 
 # A column whose cells have been examined by `infer_cell_types`.
 TypedColumn = Numbers | DictionaryValues
+#: This many distinct texts that cannot be read are a pattern, rather than a few bad cells.
+MANY_STRAYS = 10
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def fold_text(text: str) -> str:
+    """Return a text without its outer spaces (U+0020), and with A to Z in lower case."""
+    return (text.lower() if text.isascii() else text.translate(_ASCII_LOWER)).strip(" ")
 
 
 def _no_pairs() -> NDArray[np.complex128]:
@@ -28,11 +39,17 @@ class OrderedEncoding:
     A cell is normally encoded as its value. If float64 would merge some of the training values,
     ``pairs`` lists them all in order (in the form of ``Numbers.pairs``), and a cell is encoded as
     its position in that list.
+
+    Text is read by `readers.text.parse_texts`, as a plain number or as ISO 8601, according to
+    ``kind``. An empty text, "nan" and "NaT" are missing. Any other text is a stray. Strays are
+    refused, unless the column ``is_from_text``, which means that it held text at fit. Then they are
+    missing, and are refused only if they show that the whole column is now spelled in another way.
     """
 
     kind: Kind = "number"
     time_zone: str | None = None
     pairs: NDArray[np.complex128] = field(default_factory=_no_pairs)
+    is_from_text: bool = False
 
     @classmethod
     def learn(cls, column: Numbers) -> "OrderedEncoding":
@@ -43,13 +60,28 @@ class OrderedEncoding:
             return cls(column.kind, column.time_zone, _distinct_pairs(column))
         return PLAIN if column.kind == "number" else cls(column.kind, column.time_zone)
 
-    def encode(self, cells: TypedColumn) -> NDArray[np.floating]:
+    def encode(self, cells: TypedColumn, *, parses_text: bool = True) -> NDArray[np.floating]:
         """Return a float for each row, with NaN for missing."""
         if self.kind == "empty" or cells.is_empty():
             return np.full(_n_rows(cells), np.nan, dtype=np.float32)
-        _check_comparable(cells, self.kind, has_text=False)
-        column = cells if isinstance(cells, Numbers) else cells.as_numbers()
-        return self._nearest_positions(column) if len(self.pairs) else column.values
+        _check_comparable(cells, self.kind)
+        if isinstance(cells, DictionaryValues):
+            if cells.texts and not parses_text:
+                raise _text_error(self.kind, cells.texts)
+            cells = cells.as_numbers(self._parse(cells) if cells.texts else None)
+        return self._nearest_positions(cells) if len(self.pairs) else cells.values
+
+    def _parse(self, cells: DictionaryValues) -> Numbers:
+        """Return the value of each distinct text, after checking the strays among them."""
+        parsed = parse_texts(cells.texts, self.kind, self.time_zone)
+        if not (strays := list_strays(cells.texts, parsed)):
+            return parsed
+        has_values = not (parsed.is_empty() and cells.numbers.is_empty())
+        if len(ambiguous := find_ambiguous(strays)) >= (MANY_STRAYS if has_values else 1):
+            raise ambiguity_error(ambiguous[0], can_be_categorical=False)
+        if not self.is_from_text or (len(strays) >= MANY_STRAYS and not has_values):
+            raise _text_error(self.kind, strays)
+        return parsed
 
     def _nearest_positions(self, column: Numbers) -> NDArray[np.float64]:
         """Return, for each row, the position in ``pairs`` of the nearest training value."""
@@ -65,11 +97,11 @@ class OrderedEncoding:
         return np.where(np.isnan(column.values), np.nan, nearest)
 
     def to_state(self) -> dict[str, Any]:
-        return {"type": "ordered", **_number_state(self)}
+        return {"type": "ordered", **_number_state(self), "is_from_text": self.is_from_text}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(*_number_fields(state))
+        return cls(*_number_fields(state), state.get("is_from_text", False))
 
 
 # The encoding of ordinary numbers. A schema does not list the columns that have it.
@@ -83,6 +115,16 @@ class CategoricalEncoding:
     ``pairs`` holds the categories that are numbers or times, and ``texts`` the others. Both are
     sorted. If the column had an ordered categorical type, ``declared_order`` lists the codes in
     that type's order.
+
+    A cell has the code of the category that equals it. If there is none, the cell is missing,
+    unless the encoding ``matches_loosely``, as all do but those of format 1. The cell then takes
+    the first of these that fits exactly one category:
+
+    - A text matches a text that has the same `fold_text`.
+    - A text that spells a number or a date matches that value in ``pairs``.
+    - A number with a fraction matches one that rounds to the same float32, if either is a float32.
+    - A number or a date matches the text that spells it, if ``pairs`` is empty and most texts are
+      such spellings.
     """
 
     kind: Kind
@@ -90,6 +132,9 @@ class CategoricalEncoding:
     pairs: NDArray[np.complex128]
     texts: tuple[str, ...] = ()
     declared_order: NDArray[np.int32] | None = None
+    matches_loosely: bool = True
+    #: Whether `ordering.choose_encoding` may replace this encoding. This is not stored.
+    may_be_ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.texts)
@@ -107,7 +152,28 @@ class CategoricalEncoding:
         codes = np.concatenate(categories._match_dictionary(cells))
         codes = codes[np.argsort(np.concatenate([cells.text_positions, cells.number_positions]))]
         order = np.array(list(dict.fromkeys(codes.tolist())), dtype=np.int32)
-        return cls(categories.kind, categories.time_zone, pairs, texts, order)
+        return replace(categories, declared_order=order)
+
+    @property
+    def numbers(self) -> Numbers:
+        """Return the categories that are numbers or times, as a column."""
+        return Numbers(self.pairs.real, self.kind, self.pairs.imag, self.time_zone)
+
+    @cached_property
+    def folded_codes(self) -> dict[str, int]:
+        """Map the `fold_text` of each text to its code, or to -1 if several texts have it."""
+        codes: dict[str, int] = {}
+        for code, folded in enumerate(map(fold_text, self.texts), len(self.pairs)):
+            codes[folded] = -1 if folded in codes else code
+        return codes
+
+    @cached_property
+    def _spelled_numbers(self) -> Numbers | None:
+        """Return what each text spells, if the categories are texts and most spell a value."""
+        if len(self.pairs) or not self.matches_loosely:
+            return None
+        parsed = parse_commonest_kind(self.texts)
+        return parsed if parsed is not None and np.isnan(parsed.values).mean() < 0.5 else None
 
     @cached_property
     def _text_codes(self) -> dict[str, int]:
@@ -117,7 +183,8 @@ class CategoricalEncoding:
         """Return the code of each row, with -1 for a missing cell or an unseen category."""
         if len(self) == 0 or cells.is_empty():
             return np.full(_n_rows(cells), -1, dtype=np.int32)
-        _check_comparable(cells, self.kind, has_text=bool(self.texts))
+        if not (cells if isinstance(cells, Numbers) else cells.numbers).is_empty():
+            _check_comparable(cells, (self._spelled_numbers or self).kind)
         if isinstance(cells, Numbers):
             return self._match_numbers(cells)
         return cells.recode_rows(*self._match_dictionary(cells))
@@ -128,11 +195,30 @@ class CategoricalEncoding:
         """Return the codes of a dictionary's texts, and those of its numbers."""
         codes = map(self._text_codes.get, values.texts, repeat(-1))
         text_codes = np.fromiter(codes, np.int32, len(values.texts))
+        if len(unseen := np.flatnonzero(text_codes < 0)):
+            text_codes[unseen] = self._match_unseen([values.texts[at] for at in unseen.tolist()])
         return text_codes, self._match_numbers(values.numbers)
 
+    def _match_unseen(self, texts: list[str]) -> NDArray[np.int32]:
+        """Return the codes of texts that equal no category. Refuse words if fit had no text."""
+        codes = np.full(len(texts), -1, np.int32)
+        if not self.matches_loosely:
+            if not self.texts:
+                raise _text_error(self.kind, texts)
+            return codes
+        if len(self.pairs):
+            parsed = parse_texts(texts, self.kind, self.time_zone)
+            if not self.texts and (strays := list_strays(texts, parsed)):
+                raise _text_error(self.kind, strays)
+            codes = self._match_numbers(parsed)
+        folded = map(self.folded_codes.get, map(fold_text, texts), codes.tolist())
+        return np.fromiter(folded, np.int32, len(texts))
+
     def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
-        if len(column.values) == 0:
-            return np.empty(0, dtype=np.int32)
+        if column.is_empty():
+            return np.full(len(column.values), -1, dtype=np.int32)
+        if self._spelled_numbers is not None:
+            return _find_only(self._spelled_numbers.pairs(), column.pairs())
         known: NDArray[Any]
         keys: NDArray[Any]
         if column.residuals is None and not self.pairs.imag.any():
@@ -140,7 +226,10 @@ class CategoricalEncoding:
         else:
             known, keys = self.pairs, column.pairs()
         codes = np.searchsorted(known, keys).astype(np.int32)
-        codes[known.take(codes, mode="clip") != keys] = -1
+        unseen = np.flatnonzero(known.take(codes, mode="clip") != keys)
+        codes[unseen] = -1
+        if len(unseen) and self.matches_loosely and self.kind == "number":
+            codes[unseen] = _match_float32(self.pairs.real, column.values[unseen])
         return codes
 
     def to_state(self) -> dict[str, Any]:
@@ -149,38 +238,75 @@ class CategoricalEncoding:
             **_number_state(self),
             "texts": list(self.texts),
             "declared_order": self.declared_order,
+            "matches_loosely": self.matches_loosely,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(*_number_fields(state), tuple(state["texts"]), state["declared_order"])
+        texts, order = tuple(state["texts"]), state["declared_order"]
+        return cls(*_number_fields(state), texts, order, state.get("matches_loosely", False))
 
 
-Encoding = OrderedEncoding | CategoricalEncoding
+@dataclass(frozen=True, eq=False)
+class OrdinalEncoding:
+    """The encoding of ordered categories that are split by thresholds, as numbers are.
+
+    A cell is matched to a category as ``categories`` matches it, and is encoded as that category's
+    position in ``categories.declared_order``. A category that training did not see is missing.
+    """
+
+    categories: CategoricalEncoding
+
+    @property
+    def kind(self) -> Kind:
+        """Return the kind of the encoded values, which are positions."""
+        return "number"
+
+    @property
+    def order(self) -> NDArray[np.int32]:
+        """Return the code of the category at each position."""
+        assert self.categories.declared_order is not None
+        return self.categories.declared_order
+
+    @cached_property
+    def positions(self) -> NDArray[np.floating]:
+        """Return the position of each code, followed by NaN for the code -1."""
+        dtype = np.float32 if len(self.order) <= LARGEST_FLOAT32_INTEGER else np.float64
+        return np.append(self.order.argsort(), np.nan).astype(dtype)
+
+    def encode(self, cells: TypedColumn) -> NDArray[np.floating]:
+        """Return a position for each row, with NaN for missing."""
+        return self.positions[self.categories.encode(cells)]
+
+    def to_state(self) -> dict[str, Any]:
+        return self.categories.to_state() | {"type": "ordinal"}
 
 
-def learn_encoding(cells: TypedColumn, *, is_categorical: bool) -> Encoding:
-    """Choose and learn a column's encoding. Text and declared categories are always categorical."""
+Encoding = OrderedEncoding | CategoricalEncoding | OrdinalEncoding
+
+
+def learn_encoding(
+    cells: TypedColumn, *, is_categorical: bool
+) -> OrderedEncoding | CategoricalEncoding:
+    """Learn a column's encoding, which is categorical if it has text or declared categories.
+
+    Plain text and ordered categories `may_be_ordered`, unless the user said `is_categorical`.
+    """
     if isinstance(cells, Numbers):
         return CategoricalEncoding.learn(cells) if is_categorical else OrderedEncoding.learn(cells)
-    if not (is_categorical or cells.column.is_declared or cells.numbers.is_empty()):
-        raise InputError(
-            f"It mixes {KIND_DESCRIPTIONS[cells.numbers.kind]}, such as {_example(cells)}, with "
-            f"text, such as {show(cells.texts[0])}. Convert it to one type, or list it in "
-            "categorical_features to make each value a category."
-        )
-    return CategoricalEncoding.learn(cells)
+    categories = CategoricalEncoding.learn(cells)
+    is_nominal = is_categorical or (cells.column.is_declared and not cells.column.is_ordered)
+    return replace(categories, may_be_ordered=len(categories) > 0 and not is_nominal)
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:
-    return (
-        CategoricalEncoding.from_state(state)
-        if state["type"] == "levels"
-        else OrderedEncoding.from_state(state)
-    )
+    if state["type"] == "ordered":
+        return OrderedEncoding.from_state(state)
+    categories = CategoricalEncoding.from_state(state)
+    return OrdinalEncoding(categories) if state["type"] == "ordinal" else categories
 
 
-def _number_state(encoding: Encoding) -> dict[str, Any]:
+def _number_state(encoding: OrderedEncoding | CategoricalEncoding) -> dict[str, Any]:
     return {
         "kind": encoding.kind,
         "time_zone": encoding.time_zone,
@@ -216,32 +342,44 @@ def _distinct_pairs(column: Numbers) -> NDArray[np.complex128]:
     return np.unique(keys[~np.isnan(column.values)]).astype(np.complex128) + 0
 
 
-def _check_comparable(cells: TypedColumn, kind: Kind, *, has_text: bool) -> None:
-    """Refuse cells of a type that the column did not have at fit, since they would be misread."""
+def _find_only(known: NDArray[Any], keys: NDArray[Any]) -> NDArray[np.int32]:
+    """Return the position in `known` of each key, or -1 unless exactly one element equals it."""
+    order = np.argsort(known)
+    start, stop = (np.searchsorted(known[order], keys, side) for side in ("left", "right"))
+    is_found = (stop - start == 1) & ~np.isnan(keys)
+    return np.where(is_found, order.take(start, mode="clip"), -1).astype(np.int32)
+
+
+def _match_float32(known: NDArray[np.float64], values: NDArray[np.floating]) -> NDArray[np.int32]:
+    """Return the position of the one known number that differs from each value only in precision.
+
+    Whole numbers are never matched in this way, because large ids would merge.
+    """
+    with np.errstate(over="ignore"):
+        narrow_known, narrow = known.astype(np.float32), values.astype(np.float32)
+    found = _find_only(narrow_known, narrow)
+    is_either_narrow = (narrow == values) | (narrow_known == known)[found]
+    return np.where(is_either_narrow & (narrow != np.floor(narrow)), found, np.int32(-1))
+
+
+def _check_comparable(cells: TypedColumn, kind: Kind) -> None:
+    """Refuse numbers or times of a kind that the column did not have at fit."""
     column = cells if isinstance(cells, Numbers) else cells.numbers
-    if isinstance(cells, DictionaryValues) and cells.texts and not has_text:
-        found = f"text, such as {show(_least_like_a_number(cells.texts))}"
-    elif column.is_empty() or KIND_DESCRIPTIONS[column.kind] == KIND_DESCRIPTIONS.get(kind):
-        return
-    else:
-        found = f"{KIND_DESCRIPTIONS[column.kind]}, such as {_example(cells)}"
-    raise InputError(
+    if not column.is_empty() and KIND_DESCRIPTIONS[column.kind] != KIND_DESCRIPTIONS.get(kind):
+        raise _kind_error(kind, f"{KIND_DESCRIPTIONS[column.kind]}, such as {_example(cells)}")
+
+
+def _text_error(kind: Kind, texts: list[str]) -> InputError:
+    """Return the error for text in a column of numbers or times. It quotes a word if it can."""
+    strays = list_strays(texts, parse_texts(texts, "number", None))
+    return _kind_error(kind, f"text, such as {show((strays or texts)[0])}")
+
+
+def _kind_error(kind: Kind, found: str) -> InputError:
+    return InputError(
         f"It held {KIND_DESCRIPTIONS.get(kind, 'text')} at fit, but now holds {found}. "
         "Give it the type that it had at fit."
     )
-
-
-def _least_like_a_number(texts: list[str]) -> str:
-    """Return the first text that is not a number, or else the first text.
-
-    One stray word makes a CSV reader take a whole column as text, so a message should quote it.
-    """
-    for text in texts:
-        try:
-            float(text)
-        except ValueError:
-            return text
-    return texts[0]
 
 
 def _example(cells: TypedColumn) -> str:

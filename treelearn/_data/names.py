@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import validate_data
 
+from treelearn._data.column_labels import as_names
 from treelearn._data.limits import check_shape
-from treelearn._data.readers.containers import as_array, as_frame, frame_names
+from treelearn._data.readers.containers import as_array, as_frame, frame_labels
 
 
 def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
@@ -17,7 +18,7 @@ def check_input_names(estimator: Any, X: Any, *, reset: bool) -> None:
         frame = as_frame(X)
         X = frame if frame is not None else _array_of_same_width(X)
     check_shape(X.shape)
-    names = None if frame is None else frame_names(frame)
+    names = None if frame is None else as_names(frame_labels(frame))
     if reset:
         estimator.n_features_in_ = X.shape[1]
         if names is not None:

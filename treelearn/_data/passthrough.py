@@ -8,12 +8,40 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
+from treelearn._data.decoding import decode_cell
+from treelearn._data.encodings import PLAIN, OrderedEncoding
 from treelearn._data.readers.columns import Numbers, object_array
 from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, MatrixSource, Source, SparseSource
+from treelearn._data.schema import Schema
 
 #: A column of the result: either the position of one of the caller's columns, or new values.
-OutputColumn = int | NDArray[np.floating]
+OutputColumn = int | NDArray[Any]
+
+
+def pass_through(schema: Schema, source: Source, index: int) -> OutputColumn:
+    """Return what the next step of a pipeline gets for a column that is not categorical.
+
+    This is the caller's own column, unless the next step could not read that as it did at fit. A
+    column that was empty at fit stays missing. One that was text is handed on as numbers, with
+    dates in seconds. Text in any other column is converted to the type that the column had.
+    """
+    encoding = schema.encodings.get(index, PLAIN)
+    assert isinstance(encoding, OrderedEncoding)
+    if encoding.kind == "empty":
+        return np.full(source.shape[0], np.nan)
+    if isinstance(source, SparseSource) or not (
+        encoding.is_from_text or isinstance(source, ColumnSource)
+    ):
+        return index
+    cells = infer_cell_types(source.column(index))
+    if not encoding.is_from_text and (isinstance(cells, Numbers) or not cells.texts):
+        return index
+    values = encoding.encode(cells).astype(np.float64)
+    if encoding.is_from_text or encoding is PLAIN:
+        return values
+    distinct, positions = np.unique(values, return_inverse=True)
+    return object_array([decode_cell(encoding, value) for value in distinct.tolist()])[positions]
 
 
 def join_as_array(source: Source, pieces: Sequence[OutputColumn]) -> Any:
@@ -36,7 +64,11 @@ def join_as_frame(frame: Any, pieces: Sequence[OutputColumn]) -> Any:
     columns = [
         wrapped[:, piece].alias(str(position))
         if isinstance(piece, int)
-        else narwhals.new_series(str(position), piece, backend=wrapped.implementation)
+        else narwhals.new_series(
+            str(position),
+            piece.tolist() if piece.dtype == object else piece,
+            backend=wrapped.implementation,
+        )
         for position, piece in enumerate(pieces)
     ]
     # The result takes its index from the first series.

@@ -1,6 +1,7 @@
 """What a model remembers of its training table, so that it reads later tables the same way."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,17 +9,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.column_labels import (
+    ColumnLabels,
+    are_positions,
+    as_names,
+    check_same_labels,
+    column_locator,
+)
 from treelearn._data.encodings import (
     PLAIN,
     CategoricalEncoding,
     Encoding,
+    OrderedEncoding,
     encoding_from_state,
     learn_encoding,
 )
 from treelearn._data.errors import InputError, show
-from treelearn._data.readers.columns import object_array, read_array
+from treelearn._data.readers.columns import Column, object_array, read_array
 from treelearn._data.readers.scalars import infer_cell_types
-from treelearn._data.readers.sources import ColumnSource, Names, Source, open_source
+from treelearn._data.readers.sources import ColumnSource, Source, open_source
 from treelearn._data.table import DenseTable, Table
 
 
@@ -30,26 +39,39 @@ class Schema:
     """
 
     n_columns: int
-    names: Names
+    names: tuple[str, ...] | None
     encodings: Mapping[int, Encoding]
+    #: These are the labels of the columns if they are not all strings, and so are not `names`.
+    other_labels: ColumnLabels = None
+    #: Whether a column of numbers or dates reads them from text too. In format 1, it does not.
+    parses_text: bool = True
 
     @classmethod
     def learn(cls, source: Source, categorical_features: Any) -> tuple[Self, Table]:
-        """Return the schema of a training table, and that table encoded by it."""
-        n_columns = source.shape[1]
-        categorical = _chosen_columns(categorical_features, n_columns, source.names)
+        """Return the schema of a training table, and that table encoded by it.
+
+        All text is categorical here. `ordering.order_columns` then decides which of it is parsed.
+        """
+        n_columns, names = source.shape[1], as_names(source.labels)
+        categorical = _chosen_columns(categorical_features, n_columns, source.labels)
         encodings, encoded = {}, {}
         for index in sorted({*source.columns_to_inspect(), *categorical}):
             try:
                 cells = infer_cell_types(source.column(index))
                 encoding = learn_encoding(cells, is_categorical=index in categorical)
             except ValueError as error:
-                raise _error_in_column(error, source.names, index) from error.__cause__
+                raise _error_in_column(error, source.labels, index) from error.__cause__
             if encoding is not PLAIN:
                 encodings[index] = encoding
             if encoding is not PLAIN or isinstance(source, ColumnSource):
                 encoded[index] = encoding.encode(cells)
-        return cls(n_columns, source.names, encodings), source.assemble(encoded)
+        schema = cls(n_columns, names, encodings, None if names else source.labels)
+        return schema, source.assemble(encoded)
+
+    @property
+    def labels(self) -> ColumnLabels:
+        """Return the labels of the columns, of whatever type, or None if the table had none."""
+        return self.names or self.other_labels
 
     @cached_property
     def n_categories(self) -> NDArray[np.int32]:
@@ -62,7 +84,15 @@ class Schema:
 
     def column_label(self, index: int) -> str:
         """Return the quoted name of a column, or else its position, for use in a message."""
-        return _label(self.names, index)
+        return _label(self.labels, index)
+
+    @contextmanager
+    def naming_column(self, index: int) -> Iterator[None]:
+        """Add the name of a column to any ValueError that is raised within the context."""
+        try:
+            yield
+        except ValueError as error:
+            raise _error_in_column(error, self.labels, index) from error.__cause__
 
     def read(self, X: Any) -> Table:
         """Open the user's table and encode it."""
@@ -74,26 +104,35 @@ class Schema:
         encoded = {}
         for index in range(self.n_columns) if isinstance(source, ColumnSource) else self.encodings:
             try:
-                cells = infer_cell_types(source.column(index))
-                encoded[index] = self.encodings.get(index, PLAIN).encode(cells)
+                encoded[index] = self._encode_column(index, source.column(index))
             except ValueError as error:
-                raise _error_in_column(
-                    error, self.names or source.names, index
-                ) from error.__cause__
+                labels = self.labels or source.labels
+                raise _error_in_column(error, labels, index) from error.__cause__
         return source.assemble(encoded)
 
     def read_cell(self, index: int, cell: Any) -> float:
         """Encode one cell as it would be in a table of one row, with NaN for missing."""
-        try:
-            cells = infer_cell_types(read_array(object_array([cell])))
-            encoded = self.encodings.get(index, PLAIN).encode(cells)
-        except ValueError as error:
-            raise _error_in_column(error, self.names, index) from error.__cause__
+        with self.naming_column(index):
+            encoded = self._encode_column(index, read_array(object_array([cell])))
         return float(DenseTable(1, 1, None, {0: encoded}).column(0)[0])
 
     def column_name(self, index: int) -> str:
         """Return the name of a column, or else "x" and its position."""
         return f"x{index}" if self.names is None else self.names[index]
+
+    def printed_name(self, index: int) -> str:
+        """Return a column's label as text, or "x" and its position if labels are just positions."""
+        return f"x{index}" if self._printed_labels is None else str(self._printed_labels[index])
+
+    @cached_property
+    def _printed_labels(self) -> ColumnLabels:
+        return None if are_positions(self.labels) else self.labels
+
+    def _encode_column(self, index: int, column: Column) -> NDArray[Any]:
+        encoding, cells = self.encodings.get(index, PLAIN), infer_cell_types(column)
+        if isinstance(encoding, OrderedEncoding):
+            return encoding.encode(cells, parses_text=self.parses_text)
+        return encoding.encode(cells)
 
     def _check_columns(self, source: Source) -> None:
         if source.shape[1] != self.n_columns:
@@ -101,18 +140,14 @@ class Schema:
                 f"X has {source.shape[1]} features, but the model is expecting "
                 f"{self.n_columns} features as input."
             )
-        if self.names and source.names and self.names != source.names:
-            pairs = zip(self.names, source.names, strict=True)
-            expected, found = next(pair for pair in pairs if pair[0] != pair[1])
-            raise ValueError(
-                "The feature names should match those that were passed during fit, in the same "
-                f"order. Got {found!r} in place of {expected!r}."
-            )
+        check_same_labels(self.labels, source.labels)
 
     def to_state(self) -> dict[str, Any]:
         return {
             "n_columns": self.n_columns,
             "names": None if self.names is None else list(self.names),
+            "other_labels": None if self.other_labels is None else list(self.other_labels),
+            "parses_text": self.parses_text,
             "columns": [
                 {"index": index, **encoding.to_state()}
                 for index, encoding in self.encodings.items()
@@ -123,37 +158,30 @@ class Schema:
     def from_state(cls, state: dict[str, Any]) -> Self:
         names = None if state["names"] is None else tuple(state["names"])
         encodings = {column["index"]: encoding_from_state(column) for column in state["columns"]}
-        return cls(state["n_columns"], names, encodings)
+        # Format 1 has neither of the next two keys.
+        labels = None if state.get("other_labels") is None else tuple(state["other_labels"])
+        return cls(state["n_columns"], names, encodings, labels, state.get("parses_text", False))
 
 
-def _label(names: Names, index: int) -> str:
-    return str(index) if names is None else repr(names[index])
+def _label(labels: ColumnLabels, index: int) -> str:
+    return str(index) if labels is None else repr(labels[index])
 
 
-def _error_in_column(error: ValueError, names: Names, index: int) -> InputError:
-    return InputError(f"Cannot read column {_label(names, index)} of X. {error}")
+def _error_in_column(error: ValueError, labels: ColumnLabels, index: int) -> InputError:
+    return InputError(f"Cannot read column {_label(labels, index)} of X. {error}")
 
 
-def _chosen_columns(choice: Any, n_columns: int, names: Names) -> Collection[int]:
+def _chosen_columns(choice: Any, n_columns: int, labels: ColumnLabels) -> Collection[int]:
     """Return the columns that ``categorical_features`` makes categorical, whatever their type."""
     if choice is None or isinstance(choice, str):
         return range(n_columns if choice == "all" else 0)
-    items = np.asarray(choice, dtype=object)
-    problem = "it must be a flat list of column names, of positions, or of one bool per column"
-    if items.ndim == 1:
-        if all(isinstance(item, int | np.integer) and type(item) is not bool for item in items):
-            outside = [item for item in items if not 0 <= item < n_columns]
-            if not outside:
-                return set(map(int, items))
-            problem = f"{outside[0]} is not a position from 0 to {n_columns - 1}"
-        elif all(isinstance(item, bool | np.bool_) for item in items):
-            if len(items) == n_columns:
-                return set(np.flatnonzero(items).tolist())
-            problem = f"a mask needs one bool for each of the {n_columns} columns"
-        elif all(isinstance(item, str) for item in items):
-            position_of = {name: position for position, name in enumerate(names or ())}
-            unknown = [item for item in items if item not in position_of]
-            if not unknown:
-                return {position_of[item] for item in items}
-            problem = f"X has no column {show(unknown[0])}" if names else "X has no column names"
+    items = choice if isinstance(choice, list | tuple) else np.asarray(choice, object).tolist()
+    if not isinstance(items, list | tuple) or any(isinstance(item, list) for item in items):
+        problem = "it must be a flat list of column names, of positions, or of one bool per column"
+    elif not items or not all(isinstance(item, bool | np.bool_) for item in items):
+        return set(map(column_locator("categorical_features", labels, n_columns), items))
+    elif len(items) == n_columns:
+        return set(np.flatnonzero(items).tolist())
+    else:
+        problem = f"a mask needs one bool for each of the {n_columns} columns"
     raise InputError(f"The 'categorical_features' parameter is {show(choice)}, but {problem}.")

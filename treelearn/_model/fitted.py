@@ -53,7 +53,7 @@ class Fitted:
 
     def column_name(self, index: int) -> str:
         names = getattr(self.estimator, "feature_names_in_", None)
-        return f"x{index}" if names is None else names[index]
+        return self.schema.printed_name(index) if names is None else names[index]
 
     def check_flat(self, job: str) -> None:
         """Refuse a model that is not one layer of trees or rules. `job` names the caller."""

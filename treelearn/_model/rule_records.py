@@ -32,9 +32,9 @@ def list_rules(model: RuleModel, classes: NDArray[Any]) -> list[dict[str, Any]]:
     return records
 
 
-def _describe(condition: Condition, schema: Schema) -> tuple[str | int, str, Any]:
+def _describe(condition: Condition, schema: Schema) -> tuple[Any, str, Any]:
     """Return a condition as (column, operator, value)."""
-    name = condition.column if schema.names is None else schema.names[condition.column]
+    name = condition.column if schema.labels is None else schema.labels[condition.column]
     encoding = schema.encodings.get(condition.column, PLAIN)
     if condition.operator in ("is missing", "is not missing"):
         return name, condition.operator, None

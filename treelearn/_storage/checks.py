@@ -9,7 +9,8 @@ from typing import Any, get_args
 import numpy as np
 
 from treelearn._base import TreeEstimator
-from treelearn._data.encodings import CategoricalEncoding
+from treelearn._data.column_labels import as_plain_label
+from treelearn._data.encodings import CategoricalEncoding, OrdinalEncoding
 from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
 from treelearn._data.patches import PatchExtractor
 from treelearn._data.readers.columns import Kind
@@ -99,14 +100,20 @@ def _check_schema(schema: Schema) -> None:
     if schema.names is not None:
         is_text = all(isinstance(name, str) for name in schema.names)
         require(is_text and len(schema.names) == schema.n_columns, "the names of the columns")
+    if (labels := schema.other_labels) is not None:
+        is_plain = labels == tuple(map(as_plain_label, labels))
+        require(is_plain and len(labels) == schema.n_columns, "the labels of the columns")
     for index, encoding in schema.encodings.items():
+        if isinstance(encoding, OrdinalEncoding):
+            encoding = encoding.categories
+            require(encoding.declared_order is not None and len(encoding) > 0, "a column's order")
         is_sound = is_integer_in(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
         require(is_sound and encoding.pairs.ndim == 1, "a column's type")
         if isinstance(encoding, CategoricalEncoding):
             require([isinstance(text, str) for text in encoding.texts], "a column's categories")
             if (order := encoding.declared_order) is not None:
-                require(is_array(order, "i4", None), "a column's order")
-                require((order >= 0) & (order < len(encoding)), "a column's order")
+                require(is_array(order, "i4", len(encoding)), "a column's order")
+                require(np.sort(order) == np.arange(len(encoding)), "a column's order")
 
 
 def _check_arrays(forest: Forest) -> None:

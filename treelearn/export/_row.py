@@ -14,6 +14,7 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_polars
 from numpy.typing import NDArray
 
+from treelearn._data.column_labels import as_plain_label
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import object_array
 from treelearn._data.table import DenseTable
@@ -26,8 +27,9 @@ from treelearn.export.one_row import RowCoder
 class RowPredictor:
     """Predict for one row at a time, in microseconds.
 
-    Cells are read as ``predict`` reads them. Any number of threads may call one predictor, and a
-    later ``fit`` of the model does not change it.
+    Cells are read as ``predict`` reads them, so a row may come straight from JSON, with numbers and
+    ISO 8601 dates as text. Any number of threads may call one predictor, and a later ``fit`` of the
+    model does not change it.
 
     Parameters
     ----------
@@ -56,7 +58,9 @@ class RowPredictor:
         # A shallow copy of the estimator is not affected by a later fit of the original.
         self._estimator = object.__new__(type(model))
         vars(self._estimator).update(vars(model), n_jobs=None)
-        self._names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+        self._has_names = hasattr(model, "feature_names_in_")
+        labels = fitted.schema.labels or range(model.n_features_in_)
+        self._keys = list(getattr(model, "feature_names_in_", labels))
         trees = fitted.model
         self._coder = (
             None if fitted.learners else RowCoder(trees.schema, getattr(trees, "derived", ()))
@@ -83,8 +87,9 @@ class RowPredictor:
         Parameters
         ----------
         row : dict
-            A cell for each column's name, in any order. None is missing. If the model was fitted
-            without names, pass a list or a dict by position.
+            A cell for each column's label, in any order. None is missing, and other keys are
+            ignored. If the labels were not strings, a list is accepted too. If the model was
+            fitted on an array, the labels are the positions.
 
         Returns
         -------
@@ -131,7 +136,7 @@ class RowPredictor:
     def _read(self, row: Any) -> NDArray[np.float64]:
         """Return the row's own and derived values. Its keys are checked only if they look wrong."""
         assert self._coder is not None
-        if type(row) is dict and len(row) == len(self._names):
+        if type(row) is dict:
             try:
                 return self._coder.read(row)
             except KeyError:
@@ -140,27 +145,29 @@ class RowPredictor:
 
     def _check_row(self, row: Any) -> dict[Any, Any]:
         """Return the row as a dict that has exactly the model's columns, or raise an InputError."""
-        if isinstance(row, list | tuple | np.ndarray) and self._names[0] == 0:
-            row = dict(enumerate(row))
+        if isinstance(row, list | tuple | np.ndarray) and not self._has_names:
+            if len(row) != len(self._keys):
+                raise InputError(
+                    f"The row has {len(row)} cells, but the model has {len(self._keys)} columns."
+                )
+            return dict(zip(self._keys, row, strict=True))
         if not (isinstance(row, Mapping) or hasattr(row, "items")):
             raise InputError(f"A row must be a dict of cells by column. Got {show(row)} instead.")
-        row = dict(row.items())
-        lacking, extra = [name for name in self._names if name not in row], row.keys() - self._names
-        if lacking:
+        # Keys are compared as text, because those of JSON are always strings.
+        cells = {str(as_plain_label(key)): cell for key, cell in row.items()}
+        if lacking := [key for key in self._keys if str(key) not in cells]:
             raise InputError(f"The row lacks {show(lacking)}. Give None for a missing value.")
-        if extra:
-            raise InputError(f"The row has {show(list(extra))}, which the model was not fitted on.")
-        return row
+        return {key: cells[str(key)] for key in self._keys}
 
     def _as_table(self, row: Any) -> Any:
         """Return the row as a table that the estimator's own methods accept."""
         if self._coder:
-            return DenseTable(1, len(self._names), self._read(row)[None, : len(self._names)])
+            return DenseTable(1, len(self._keys), self._read(row)[None, : len(self._keys)])
         row = self._check_row(row)
-        if self._names[0] == 0:
-            return object_array([row[name] for name in self._names])[None]
+        if not self._has_names:
+            return object_array([row[name] for name in self._keys])[None]
         library = "pandas" if get_pandas() else "polars" if get_polars() else "pyarrow"
-        columns: Any = {name: [row[name]] for name in self._names}
+        columns: Any = {name: [row[name]] for name in self._keys}
         return narwhals.from_dict(columns, backend=library).to_native()  # type: ignore[arg-type]
 
 

@@ -21,12 +21,13 @@ from treelearn._runtime.memory cimport Arena
 import numpy as np
 
 from treelearn._data.decoding import decode_category
-from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrdinalEncoding
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, Quantity, parse_cell
+from treelearn._data.readers.text import NUMBER
 from treelearn._model.features.lookups import Lookup
 
 
-cdef object empty = np.empty
+cdef object empty = np.empty, match_number = NUMBER.fullmatch
 cdef object LARGEST_EXACT = 2**53, SMALLEST_EXACT = -LARGEST_EXACT
 
 
@@ -49,21 +50,28 @@ cdef class ColumnCoder:
     """The converter of one column's cells."""
 
     cdef object name
-    cdef dict codes  # This maps each category to its code. It is None for a numeric column.
+    cdef dict codes  # This maps each category to its value. It is None for a numeric column.
     cdef bint takes_numbers, takes_text  # These say which Python types are converted directly.
     cdef object description  # A quantity of this description needs only `parse_cell`.
 
-    def __init__(self, name, encoding):
+    def __init__(self, name, encoding, parses_text):
         self.name = name
-        if isinstance(encoding, CategoricalEncoding):
-            self.takes_text = bool(encoding.texts)
-            self.codes = dict(zip(encoding.texts, range(len(encoding.pairs), len(encoding))))
-            self.takes_numbers = encoding.kind == "number" and not encoding.pairs.imag.any()
-            for code in range(len(encoding.pairs) * self.takes_numbers):
-                self.codes[decode_category(encoding, code)] = code
+        if isinstance(encoding, OrdinalEncoding):
+            self.list_categories(encoding.categories, encoding.positions.tolist())
+        elif isinstance(encoding, CategoricalEncoding):
+            self.list_categories(encoding, range(len(encoding)))
         elif not len(encoding.pairs):
             self.description = KIND_DESCRIPTIONS.get(encoding.kind)
             self.takes_numbers = self.description == KIND_DESCRIPTIONS["number"]
+            self.takes_text = self.takes_numbers and parses_text
+
+    cdef list_categories(self, categories, values):
+        """Record the value of each category, given the values in the order of the codes."""
+        self.takes_text = bool(categories.texts)
+        self.codes = dict(zip(categories.texts, values[len(categories.pairs):]))
+        self.takes_numbers = categories.kind == "number" and not categories.pairs.imag.any()
+        for code in range(len(categories.pairs) * self.takes_numbers):
+            self.codes[decode_category(categories, code)] = values[code]
 
     cdef double read(self, cell, schema, Py_ssize_t index) except? -1:
         """Return the number or the category code of a cell, or NaN if it is missing."""
@@ -73,7 +81,11 @@ cdef class ColumnCoder:
         if (kind is str and self.takes_text) or self.takes_numbers and (
             kind is float or kind is bool or (kind is int and SMALLEST_EXACT < cell < LARGEST_EXACT)
         ):
-            return cell if self.codes is None else self.codes.get(cell, NAN)
+            if self.codes is not None:
+                if (value := self.codes.get(cell)) is not None:
+                    return value
+            elif kind is not str or match_number(cell):
+                return float(cell)
         if self.description is not None:
             try:
                 meaning = parse_cell(cell)
@@ -98,8 +110,8 @@ cdef class RowCoder:
     def __init__(self, schema, derived):
         self.arena, self.schema, self.other_derived = Arena(), schema, []
         self.coders = [
-            ColumnCoder(name, schema.encodings.get(index, PLAIN))
-            for index, name in enumerate(schema.names or range(schema.n_columns))
+            ColumnCoder(name, schema.encodings.get(index, PLAIN), schema.parses_text)
+            for index, name in enumerate(schema.labels or range(schema.n_columns))
         ]
         self.width = schema.n_columns
         self.lookups = <CompiledLookup*>self.arena.zeros(len(derived), sizeof(CompiledLookup))

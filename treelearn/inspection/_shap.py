@@ -112,7 +112,7 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     )
     if values.shape[2] == 1 and (names is None or is_score):
         values, base, names = values[:, :, 0], base[:, 0], None
-    columns = list(map(fitted.schema.column_name, range(table.n_columns)))
+    columns = list(map(fitted.schema.printed_name, range(table.n_columns)))
     return ShapValues(values, base, columns, names, fitted.schema, table)
 
 

@@ -47,6 +47,11 @@ class Numbers:
             return self
         return replace(self, values=np.where(is_missing, np.nan, self.values))
 
+    def append(self, other: "Numbers") -> Self:
+        """Return this column followed by the rows of another."""
+        pairs = np.concatenate([self.pairs(), other.pairs()])
+        return replace(self, values=pairs.real, residuals=pairs.imag if pairs.imag.any() else None)
+
     def is_empty(self) -> bool:
         """Return whether no row has a value."""
         values = self.values

@@ -11,6 +11,7 @@ from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from treelearn._data.column_labels import ColumnLabels, as_plain_label
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import Column, read_array
 from treelearn._data.readers.from_arrow import read_arrow
@@ -48,24 +49,18 @@ def as_frame(value: Any) -> Any | None:
     return frame.to_arrow() if isinstance(frame, narwhals.DataFrame) else None
 
 
-def frame_names(frame: Any) -> tuple[str, ...] | None:
-    """Return the names of the columns, or None if they are not strings."""
+def frame_labels(frame: Any) -> ColumnLabels:
+    """Return the labels of the columns, each as `as_plain_label` gives it."""
     if is_pandas_frame(frame):
-        names = frame.columns.to_numpy().tolist()
+        labels = frame.columns.to_numpy(dtype=object).tolist()
     else:
-        names = frame.schema.names if _is_arrow_frame(frame) else frame.columns
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
+        labels = frame.schema.names if _is_arrow_frame(frame) else frame.columns
+    if not set(map(type, labels)) <= {str, int}:
+        labels = list(map(as_plain_label, labels))
+    if len(set(labels)) < len(labels):
+        repeated = [label for label, count in Counter(labels).items() if count > 1]
         raise ValueError(f"Column names must be distinct, but X repeats {show(repeated)}.")
-    others = [name for name in names if not isinstance(name, str)]
-    if len(others) == len(names):
-        return None
-    if others:
-        raise InputError(
-            "Feature names are only supported if all input features have string names, but X "
-            f"also has {show(others[0])}. Convert them with X.columns = X.columns.astype(str)."
-        )
-    return tuple(map(str, names))
+    return tuple(labels)
 
 
 def frame_vectors(frame: Any) -> list[Any]:

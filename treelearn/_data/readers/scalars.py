@@ -73,12 +73,16 @@ class DictionaryValues:
         new_codes[self.number_positions] = number_codes
         return recode(self.column.codes, new_codes)
 
-    def as_numbers(self) -> Numbers:
-        """Return the number in each row, with text as missing."""
-        positions = self.recode_rows(-1, np.arange(len(self.number_positions)))
-        if self.numbers.is_empty():
+    def as_numbers(self, parsed_texts: Numbers | None = None) -> Numbers:
+        """Return the number in each row. Text is missing, unless `parsed_texts` has its value."""
+        numbers, text_codes = self.numbers, np.full(len(self.texts), -1)
+        if parsed_texts is not None:
+            numbers = numbers.append(parsed_texts)
+            text_codes = len(self.number_positions) + np.arange(len(self.texts))
+        positions = self.recode_rows(text_codes, np.arange(len(self.number_positions)))
+        if numbers.is_empty():
             return Numbers(np.full(len(positions), np.nan))
-        return self.numbers.take(positions).with_missing(positions < 0)
+        return numbers.take(positions).with_missing(positions < 0)
 
 
 def infer_cell_types(column: Column) -> Numbers | DictionaryValues:

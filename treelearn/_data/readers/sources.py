@@ -14,6 +14,7 @@ import scipy.sparse
 from narwhals.dependencies import get_pandas
 from numpy.typing import NDArray
 
+from treelearn._data.column_labels import ColumnLabels
 from treelearn._data.errors import InputError
 from treelearn._data.limits import check_shape
 from treelearn._data.readers import containers, sparse
@@ -28,8 +29,6 @@ from treelearn._data.readers.columns import (
 from treelearn._data.table import DenseTable, SparseTable
 from treelearn._data.targets import open_vectors
 
-Names = tuple[str, ...] | None
-
 # Up to this many rows, copying a pandas frame of one dtype into a matrix costs less than reading it
 # by column. The copy makes a tree 2.3 times as fast at predicting 100 rows of 50 columns.
 _SHORT_FRAME_ROWS = 8192
@@ -40,7 +39,7 @@ class MatrixSource:
     """A 2-D NumPy array of numbers or booleans."""
 
     matrix: NDArray[Any]
-    names: Names = None
+    labels: ColumnLabels = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,7 +81,7 @@ class SparseSource:
     """A scipy array in the form that `sparse.canonical` returns."""
 
     matrix: Any
-    names: Names = None
+    labels: ColumnLabels = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -131,7 +130,7 @@ class ColumnSource:
     """Separate columns of any library and type. If ``rows`` is set, only those rows are read."""
 
     vectors: Sequence[Any]
-    names: Names = None
+    labels: ColumnLabels = None
     rows: NDArray[np.intp] | None = None
 
     @property
@@ -161,7 +160,7 @@ def _is_huge(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def open_source(X: Any) -> Source:
-    """Check the shape and the names of X, and choose how to read it."""
+    """Check the shape and the column labels of X, and choose how to read it."""
     if type(X) is not np.ndarray:
         if isinstance(X, ColumnSource):
             return X
@@ -187,25 +186,25 @@ def open_column(values: Any, name: str) -> ColumnSource:
     return source
 
 
-def _open_sparse(matrix: Any, names: Names = None) -> SparseSource:
+def _open_sparse(matrix: Any, labels: ColumnLabels = None) -> SparseSource:
     check_shape(matrix.shape)
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"Complex data not supported: X is a sparse matrix of {matrix.dtype}.")
-    return SparseSource(sparse.canonical(matrix), names)
+    return SparseSource(sparse.canonical(matrix), labels)
 
 
 def _open_frame(frame: Any) -> Source:
     check_shape(frame.shape)
-    names = containers.frame_names(frame)
+    labels = containers.frame_labels(frame)
     if containers.is_pandas_frame(frame):
         dtype, *other_dtypes = set(frame.dtypes.tolist())
         if not other_dtypes and dtype.kind in "biuf":
             if isinstance(dtype, get_pandas().SparseDtype) and _is_zero(dtype.fill_value):
-                return _open_sparse(frame.sparse.to_coo(), names)
+                return _open_sparse(frame.sparse.to_coo(), labels)
             is_plain = isinstance(dtype, np.dtype) and dtype.kind != "b"
             if is_plain and len(frame) <= _SHORT_FRAME_ROWS:
-                return MatrixSource(frame.to_numpy(), names)
-    return ColumnSource(containers.frame_vectors(frame), names)
+                return MatrixSource(frame.to_numpy(), labels)
+    return ColumnSource(containers.frame_vectors(frame), labels)
 
 
 def _is_zero(value: Any) -> bool:

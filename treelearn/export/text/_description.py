@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.decoding import decode_category
-from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.encodings import PLAIN, OrderedEncoding, OrdinalEncoding
 from treelearn._data.errors import show
 from treelearn._model.cascade import Cascade
 from treelearn._model.fitted import Fitted
@@ -51,7 +51,7 @@ def describe(model: Any) -> Report:
       max_features_  1
     <BLANKLINE>
     Inputs
-      x0  100.0%  2 levels: a, b
+      x0  100.0%  2 categories: a, b
     """
     fitted = Fitted.of(model)
     importances = getattr(model, "feature_importances_", None)
@@ -87,15 +87,17 @@ def _format_type(fitted: Fitted, index: int) -> str:
     if fitted.learners:
         return ""
     encoding = fitted.schema.encodings.get(index, PLAIN)
-    if not isinstance(encoding, CategoricalEncoding):
-        return _KINDS.get(encoding.kind, encoding.kind)
-    examples = [
-        format_value(decode_category(encoding, code))[:30]
-        for code in range(min(len(encoding), _MAX_EXAMPLES))
-    ]
-    return f"{format_count(len(encoding), 'level')}: {', '.join(examples)}" + ", ..." * (
-        len(encoding) > len(examples)
-    )
+    if isinstance(encoding, OrderedEncoding):
+        return _KINDS.get(encoding.kind, encoding.kind) + ", read from text" * encoding.is_from_text
+    if isinstance(encoding, OrdinalEncoding):
+        categories, codes = encoding.categories, encoding.order[:_MAX_EXAMPLES].tolist()
+        adjective, separator = "ordered ", " < "
+    else:
+        categories, codes = encoding, list(range(min(len(encoding), _MAX_EXAMPLES)))
+        adjective, separator = "", ", "
+    examples = [format_value(decode_category(categories, code))[:30] for code in codes]
+    count = format_count(len(categories), f"{adjective}category", f"{adjective}categories")
+    return f"{count}: {separator.join(examples + ['...'] * (len(categories) > len(examples)))}"
 
 
 def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:

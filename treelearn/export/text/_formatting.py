@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.decoding import decode_category, decode_threshold
-from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrderedEncoding
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrderedEncoding, OrdinalEncoding
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Region
 from treelearn._model.features.derived import DerivedColumns, list_derived
@@ -74,6 +74,13 @@ class _CategorySet:
     size: int
     #: The lookup's categories for a combination, or None for a single column.
     categories: Categories | None = None
+
+
+def _list_positions(encoding: OrdinalEncoding, region: Region) -> range:
+    """Return the positions of the ordered categories that lie in a range."""
+    bounds = [-1 if region.above is None else region.above, region.at_most]
+    above, at_most = np.floor(bounds).clip(-1, len(encoding.order) - 1).astype(int).tolist()
+    return range(above + 1, at_most + 1)
 
 
 class ConditionFormatter:
@@ -191,6 +198,9 @@ class ConditionFormatter:
         if region.categories is not None or not region.has_values:
             codes = self._list_codes(group, region) if region.has_values else []
             return found | {"levels": [self._decode_category(group, code) for code in codes]}
+        if isinstance(encoding := self.schema.encodings.get(group[0]), OrdinalEncoding):
+            positions = _list_positions(encoding, region)
+            return found | {"levels": [decode_threshold(encoding, at) for at in positions]}
         return found | dict(
             zip(("above", "at_most"), self._decode_bounds(group[0], region), strict=True)
         )
@@ -201,7 +211,7 @@ class ConditionFormatter:
             derived, index = self.derived[column]
             return derived.column_name(index, [self._name(at, quote) for at in derived.sources])
         extra = column - self.schema.n_columns
-        name = self.schema.column_name(column) if extra < 0 else self.extra_names[extra]
+        name = self.schema.printed_name(column) if extra < 0 else self.extra_names[extra]
         return quote(name) if quote else name
 
     def _has_values(self, group: ColumnGroup, region: Region) -> bool:
@@ -260,7 +270,7 @@ class ConditionFormatter:
     def _decode_bounds(self, column: int, region: Region) -> tuple[Any, Any]:
         """Return a range's lower and upper bound in the column's own type, or None if unbounded."""
         encoding = self.schema.encodings.get(column, PLAIN)
-        assert isinstance(encoding, OrderedEncoding)
+        assert not isinstance(encoding, CategoricalEncoding)
         low, high = region.above, None if region.at_most == math.inf else region.at_most
         return tuple(
             None
@@ -272,7 +282,11 @@ class ConditionFormatter:
     def _format_range(self, column: int, name: str, region: Region) -> str | None:
         """Return a range as a condition, or None if every value is in it."""
         low, high = self._decode_bounds(column, region)
-        if isinstance(low, bool) or isinstance(high, bool):
+        if isinstance(encoding := self.schema.encodings.get(column), OrdinalEncoding):
+            if len(positions := _list_positions(encoding, region)) == 1:
+                category = decode_threshold(encoding, positions[0])
+                return f"{name} = {self._format_category(column, category)}"
+        elif isinstance(low, bool) or isinstance(high, bool):
             values = [
                 each
                 for each in (0, 1)

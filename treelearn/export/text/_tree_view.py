@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.encodings import OrdinalEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._model.branches import Branches, Region
@@ -132,14 +133,16 @@ class TreeView:
     def notes(self) -> list[str]:
         """Return the footnotes on missing, unseen and borderline values that apply to this tree."""
         tree, schema = self.tree, self.model.schema
-        derived = (self.formatter.derived.get(column) for column in np.unique(tree.column).tolist())
+        tested = np.unique(tree.column).tolist()
+        derived = map(self.formatter.derived.get, tested)
         sources = [column for each in derived if each for column in each[0].sources]
         applies = {
             "divided": (tree.missing_child == ALL_CHILDREN).any(),
             "stay": (tree.can_end & ~tree.is_leaf).any(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
             "categories": (tree.kind == NodeKind.CATEGORIES).any()
-            or any(schema.n_categories[column] >= 0 for column in sources),
+            or any(schema.n_categories[column] >= 0 for column in sources)
+            or any(isinstance(schema.encodings.get(at), OrdinalEncoding) for at in tested),
         }
         return [_NOTES[name] for name, does in applies.items() if does]
 
