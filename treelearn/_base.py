@@ -63,6 +63,8 @@ class TreeEstimator(BaseEstimator):
     _constraints: ClassVar[Mapping[str, Constraint]]
     #: Whether ordered categories stay categorical, for a learner that has its own use for them.
     _keeps_ordered_categories: ClassVar[bool] = False
+    #: Up to this many ordered categories, or whole numbers in text, always stay categorical.
+    _max_kept_categories: ClassVar[int] = 0
     _model: Model
     _labels: Labels
     classes_: Any
@@ -137,7 +139,12 @@ class TreeEstimator(BaseEstimator):
         """Read the rows of a fresh fit, and learn their columns and classes."""
         data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
         constrained = find_constrained(self._monotonic_constraints(), data.schema)
-        data = order_columns(data, constrained, keeps_categories=self._keeps_ordered_categories)
+        data = order_columns(
+            data,
+            constrained,
+            keeps_categories=self._keeps_ordered_categories,
+            max_kept=self._max_kept_categories,
+        )
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
         if data.labels is not None:

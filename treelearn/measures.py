@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from treelearn._data.order_tests import FEW_VALUES
 from treelearn._data.ordering import order_columns
 from treelearn._data.parameters import CATEGORICAL_FEATURES, Boolean, OneOf, check_argument
 from treelearn._data.readers.sources import open_column
@@ -309,7 +310,7 @@ def _scan(
     data = read_training_data(
         X, y, sample_weight, categorical_features=categorical_features, is_classifier=True
     )
-    data = order_columns(data, keeps_categories=True)
+    data = order_columns(data, keeps_categories=True, max_kept=FEW_VALUES)
     classes = data.targets[:, 0]
     settings = MultiwaySettings(
         algorithm="id3",

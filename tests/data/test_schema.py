@@ -64,7 +64,7 @@ def test_a_matrix_column_with_one_late_value_is_not_empty():
         (pl.LazyFrame({"a": [1]}), "Collect it"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), r"repeats \['a'\]"),
         (pa.table([[1], [2]], names=["a", "a"]), r"repeats \['a'\]"),
-        (pd.DataFrame([[1, 2]], columns=["a", 0]), "string names"),
+        (pd.DataFrame([[1, 2]], columns=["a", 0]), "0 in place of 'b'"),
         (np.ones((1, 3)), "X has 3 features"),
         (pd.DataFrame({"b": [1], "a": [2]}), "'b' in place of 'a'"),
         (np.array([[1j, 1]]), "column 'a'.*Complex data not supported"),

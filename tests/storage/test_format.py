@@ -1,4 +1,4 @@
-"""The stored keys are exactly those of format 1, and ``doc/format.rst`` names every one.
+"""The stored keys are exactly those of format 2, and ``doc/format.rst`` names every one.
 
 A failure here means that the format has changed. A new key needs a place in this file and on that
 page, and a reader that copes with its absence. An existing key may not be renamed or removed.
@@ -9,12 +9,14 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import zoo
 from sklearn.base import is_classifier
 
 import treelearn as tl
 from treelearn import _base
+from treelearn._data.schema import Schema
 from treelearn._model.forest import NodeKind
 from treelearn._model.packing import pack
 from treelearn._storage import values
@@ -127,8 +129,11 @@ NESTED_KEYS = {
         "type schema layers known step shares_of_gain",
         "type schema scans pool_size known is_held",
     ],
-    "schema": ["n_columns names columns"],
-    "columns": [_COLUMN_KEYS, f"{_COLUMN_KEYS} texts declared_order"],
+    "schema": ["n_columns names other_labels parses_text columns"],
+    "columns": [
+        f"{_COLUMN_KEYS} is_from_text",
+        f"{_COLUMN_KEYS} texts declared_order matches_loosely",
+    ],
     "forest": [
         """
         n_nodes first_output kind column threshold first_child n_children missing_child
@@ -217,7 +222,7 @@ def list_all_dicts():
 def test_a_family_stores_exactly_its_attributes(family):
     states = fit_states(family)
     assert all(list(state) == ["version", "attributes", "model", "labels"] for state in states)
-    assert {state["version"] for state in states} == {1}
+    assert {state["version"] for state in states} == {2}
     expected = COMMON_ATTRIBUTES | {*PARAMETERS[family].split(), *ATTRIBUTES[family].split()}
     assert {key for state in states for key in state["attributes"]} == expected
 
@@ -253,8 +258,22 @@ def test_a_renamed_attribute_keeps_its_stored_key(monkeypatch, tmp_path):
     assert vars(tl.load(tmp_path / "model")).keys() == vars(model).keys()
 
 
+def test_a_schema_of_format_1_reads_as_it_did():
+    X = pd.DataFrame({"town": ["Oslo", "Lima"], "dose": pd.Categorical([0.1, 0.2]), "n": [1, 2]})
+    state = tl.CARTRegressor().fit(X, [0, 1]).__getstate__()["model"]["schema"]
+    new_keys = ("other_labels", "parses_text", "matches_loosely", "is_from_text")
+    for each in (state, *state["columns"]):
+        for key in new_keys:
+            each.pop(key, None)
+    schema = Schema.from_state(Schema.from_state(state).to_state())
+    assert np.isnan([schema.read_cell(0, "OSLO"), schema.read_cell(1, np.float32(0.1))]).all()
+    for index in (1, 2):
+        with pytest.raises(ValueError, match="now holds text"):
+            schema.read_cell(index, "1")
+
+
 def test_the_specification_names_every_key_tag_and_literal():
-    names = {"estimator", "array", "form", *values._DECODERS, *NodeKind.__members__}
+    names = {"estimator", "array", "form", '"ordinal"', *values._DECODERS, *NodeKind.__members__}
     for form, (_, keys) in PACKED_FORMS.items():
         names |= {f'"{form}"', *keys}
     for key, each in list_all_dicts():

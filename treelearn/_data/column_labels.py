@@ -26,34 +26,42 @@ def as_plain_label(label: Any) -> Hashable:
     return str(label)
 
 
+def as_plain_labels(labels: ColumnLabels) -> ColumnLabels:
+    """Return each label as `as_plain_label` does, in a form that any model can store."""
+    if labels is None or set(map(type, labels)) <= {str, int}:
+        return labels
+    return tuple(map(as_plain_label, labels))
+
+
 def as_names(labels: ColumnLabels) -> tuple[str, ...] | None:
     """Return the labels if all are strings, or else None."""
-    return labels if labels and set(map(type, labels)) == {str} else None  # type: ignore[return-value]
+    if labels is None or not all(issubclass(each, str) for each in set(map(type, labels))):
+        return None
+    return tuple(map(str, labels))
 
 
 def are_positions(labels: ColumnLabels) -> bool:
     """Return whether labels say no more than positions do, as the default ones of pandas."""
-    return labels is None or (labels[0] == 0 and labels == tuple(range(len(labels))))
+    return labels is None or as_plain_labels(labels) == tuple(range(len(labels)))
 
 
-def check_same_labels(fitted: ColumnLabels, given: ColumnLabels) -> None:
-    """Refuse labels that differ from those at fit, of which there are as many.
+def check_same_labels(fitted: ColumnLabels, given: ColumnLabels, *, were_names: bool) -> None:
+    """Refuse labels that differ from the plain labels at fit, of which there are as many.
 
-    If only one side has names and the other has just positions, scikit-learn's check has warned.
+    If one table has names and the other only positions, scikit-learn's check has already warned.
     """
-    if fitted == given or fitted is None:
+    given = as_plain_labels(given)
+    if fitted is None or fitted == given or (were_names and are_positions(given)):
+        return
+    has_new_names = given is None or (as_names(given) and set(given) != set(map(str, fitted)))
+    if has_new_names and are_positions(fitted):
         return
     if given is None:
-        if not (as_names(fitted) or are_positions(fitted)):
-            warnings.warn(
-                "X does not have valid feature names, but the model was fitted with column labels.",
-                UserWarning,
-                stacklevel=2,
-            )
-        return
-    if (as_names(fitted) and are_positions(given)) or (
-        as_names(given) and are_positions(fitted) and set(given) != set(map(str, fitted))
-    ):
+        warnings.warn(
+            "X does not have valid feature names, but the model was fitted with column labels.",
+            UserWarning,
+            stacklevel=2,
+        )
         return
     # A CSV file turns the label 2020 into "2020".
     for expected, found in zip(fitted, given, strict=True):
@@ -66,7 +74,7 @@ def check_same_labels(fitted: ColumnLabels, given: ColumnLabels) -> None:
 
 def column_locator(parameter: str, labels: ColumnLabels, n_columns: int) -> Callable[[Any], int]:
     """Return a function that gives the position of a column from its label or its position."""
-    positions = {label: position for position, label in enumerate(labels or ())}
+    positions = {label: position for position, label in enumerate(as_plain_labels(labels) or ())}
 
     def locate(column: Any) -> int:
         by_label = positions.get(as_plain_label(column))

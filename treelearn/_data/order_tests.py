@@ -22,9 +22,9 @@ _MAX_CLASSES, _MAX_OUTPUTS = 16, 32
 # An effect or a zigzag is taken as real from this many standard errors.
 _SIGNIFICANT_SCORE = 3.0
 # A trend must be this improbable by chance. Mistaking one costs more if the values have effects.
-_TREND_LEVEL, _TREND_LEVEL_WITH_EFFECTS = 0.05, 0.001
-# Three levels of thresholds can tell this many values apart.
-_FEW_VALUES = 8
+_TREND_LEVEL, _TREND_LEVEL_WITH_EFFECTS = 0.02, 0.001
+#: A column has few values if it has at most this many.
+FEW_VALUES = 8
 # A value with this many rows can be learned without the help of its neighbours.
 _FREQUENT_COUNT = 10
 
@@ -116,8 +116,9 @@ def is_order_useful(moments: TargetMoments, *, looks_like_codes: bool) -> bool:
         return not looks_like_codes or trend_chance < _TREND_LEVEL
     zigzag_score, zigzag_variance = _measure_zigzag(counts, means, squares, variances)
     if trend_chance >= _TREND_LEVEL_WITH_EFFECTS:
-        # A single peak has a score of at most 1.
-        return not looks_like_codes and zigzag_score <= (1 if len(counts) <= _FEW_VALUES else 0)
+        # Among few values, even a perfect trend could be chance, so the zigzag must be plain.
+        tolerance = effect_variance / 4 if len(counts) <= FEW_VALUES else 0
+        return not looks_like_codes and bool(zigzag_variance <= tolerance)
     # There is both a trend and effects. Copies of rows give rare values false effects.
     others = np.delete(counts, counts.argmax())
     is_frequent = np.average(others, weights=others) >= _FREQUENT_COUNT
@@ -138,7 +139,7 @@ def _standardise(moments: TargetMoments) -> tuple[Floats, Floats]:
     varies = np.sqrt(variances) > 1e-13 * np.abs(centre)
     variances = variances[varies]
     scales = variances.sum() if moments.has_classes else variances * len(variances)
-    return means[:, varies] / np.sqrt(scales), (moments.squares[:, varies] / scales).sum(axis=1)
+    return means[:, varies] / np.sqrt(scales), moments.squares[:, varies] / scales
 
 
 def _measure_effects(counts: Floats, means: Floats, squares: Floats) -> Floats:
@@ -146,7 +147,7 @@ def _measure_effects(counts: Floats, means: Floats, squares: Floats) -> Floats:
 
     This is 0 on average if the value has no effect, however heavy the tails of the target are.
     """
-    return (counts - 1) * (means**2).sum(axis=1) - squares / counts
+    return (counts - 1) * (means**2).sum(axis=1) - squares.sum(axis=1) / counts
 
 
 def _test_trend(scores: Floats, n_dimensions: float) -> float:
@@ -172,10 +173,13 @@ def _measure_zigzag(
     on a slope, however steep. For effects in a random order, it is their variance on average.
     """
     inner = slice(1, -1)
-    noise = (squares / (counts * (counts - 1).clip(min=1)))[inner]
-    products = ((means[inner] - means[:-2]) * (means[inner] - means[2:])).sum(axis=1) - noise
+    noise = squares[inner] / (counts * (counts - 1).clip(min=1))[inner, None]
+    products = (means[inner] - means[:-2]) * (means[inner] - means[2:]) - noise
+    if len(counts) <= FEW_VALUES:
+        # One peak is no zigzag, and each class has one if the classes follow the order.
+        products[products.argmax(axis=0), np.arange(products.shape[1])] = 0
     weights = (1 - 1 / counts[inner]) / (variances[:-2] + variances[inner] + variances[2:])
-    terms = weights * products
+    terms = weights * products.sum(axis=1)
     if not terms.any():
         return 0.0, 0.0
     return float(terms.sum() / np.linalg.norm(terms)), float(terms.sum() / weights.sum())

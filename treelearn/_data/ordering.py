@@ -40,15 +40,22 @@ _MANY_VALUES = 20
 _IDENTIFIER_LENGTH, _CODE_LENGTH = 8, 5
 # Fewer values than this may have one length by chance.
 _MIN_CODES = 30
+# If amounts would repeat this often on average, they are most unlikely not to repeat at all.
+_MIN_EXPECTED_REPEATS = 15
 
 
 def order_columns(
-    data: TrainingData, constrained: Collection[int] = (), *, keeps_categories: bool = False
+    data: TrainingData,
+    constrained: Collection[int] = (),
+    *,
+    keeps_categories: bool = False,
+    max_kept: int = 0,
 ) -> TrainingData:
     """Return freshly read data in which each column has the encoding that `choose_encoding` gives.
 
     The `constrained` columns are ordered if they can be. With `keeps_categories`, ordered
     categories stay categorical, and have a ``declared_order`` only if that order is useful.
+    `choose_encoding` explains `max_kept`.
     """
     undecided = {
         index: encoding
@@ -70,6 +77,7 @@ def order_columns(
                 partial(_count_rows, codes, n_codes, copies),
                 partial(TargetMoments.of, codes, n_codes, data.targets, n_classes, copies),
                 is_constrained=index in constrained,
+                max_kept=max_kept,
             )
         if keeps_categories and isinstance(encoding, OrdinalEncoding):
             continue
@@ -90,6 +98,7 @@ def choose_encoding(
     summarise_target: Callable[[], TargetMoments],
     *,
     is_constrained: bool = False,
+    max_kept: int = 0,
 ) -> tuple[Encoding, NDArray[np.floating] | None]:
     """Return the final encoding of a column that `may_be_ordered`, or raise an `InputError`.
 
@@ -97,10 +106,12 @@ def choose_encoding(
     The two functions give their results by category code, and are called only if they are needed.
 
     Ordered categories keep their order, and text that is nearly all numbers or dates is parsed.
-    But ordered categories and whole numbers stay categorical if `is_order_useful` denies it, unless
-    the column `is_constrained` to be monotonic.
+    But ordered categories and whole numbers stay categorical if there are at most `max_kept` of
+    them, or if `is_order_useful` denies it and the column is not constrained to be monotonic.
     """
     if categories.declared_order is not None:
+        if len(categories) <= max_kept:
+            return categories, None
         ordinal = OrdinalEncoding(categories)
         ranks = ordinal.positions[:-1]
         if is_constrained or _test_order(ranks, summarise_target(), looks_like_codes=False):
@@ -113,9 +124,14 @@ def choose_encoding(
     values, is_known = encoding.encode(parsed), ~np.isnan(parsed.values)
     known = parsed.values[is_known]
     if parsed.kind == "number" and not is_constrained and (known == np.floor(known)).all():
+        if len(categories) <= max_kept:
+            return categories, None
         moments = summarise_target()
+        counts = moments.counts[is_known]
         digits = list(compress(categories.texts, is_known[len(categories.pairs) :]))
-        looks_like_codes = _look_like_codes(digits, moments.counts[is_known].mean())
+        looks_like_codes = _are_written_as_codes(digits, counts) or _are_serial_numbers(
+            known, counts
+        )
         if not _test_order(values, moments, looks_like_codes=looks_like_codes):
             return categories, None
     return encoding, values
@@ -131,14 +147,20 @@ def _test_order(
     return is_order_useful(moments, looks_like_codes=looks_like_codes)
 
 
-def _look_like_codes(numbers: Sequence[str], mean_count: float) -> bool:
+def _are_serial_numbers(numbers: NDArray[np.floating], counts: Floats) -> bool:
+    """Return whether no whole number repeats, although they lie so close that amounts would."""
+    n_expected_repeats = len(numbers) ** 2 / 2 / (float(numbers.max()) - float(numbers.min()) + 1)
+    return counts.max() == 1 and n_expected_repeats >= _MIN_EXPECTED_REPEATS
+
+
+def _are_written_as_codes(numbers: Sequence[str], counts: Floats) -> bool:
     """Return whether whole numbers are written as codes are: with leading zeros, or one length."""
     digits = [text for text in map(str.strip, numbers) if text.isdigit()]
     if any(text[0] == "0" and len(text) > 1 for text in digits):
         return True
     lengths = set(map(len, digits))
     # Amounts that repeat have usually been rounded.
-    are_repeated_codes = mean_count >= 2 and any(text[-1] != "0" for text in digits)
+    are_repeated_codes = counts.mean() >= 2 and any(text[-1] != "0" for text in digits)
     min_length = _CODE_LENGTH if are_repeated_codes else _IDENTIFIER_LENGTH
     return len(digits) >= _MIN_CODES and len(lengths) == 1 and min(lengths) >= min_length
 

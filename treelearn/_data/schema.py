@@ -13,6 +13,7 @@ from treelearn._data.column_labels import (
     ColumnLabels,
     are_positions,
     as_names,
+    as_plain_labels,
     check_same_labels,
     column_locator,
 )
@@ -65,7 +66,7 @@ class Schema:
                 encodings[index] = encoding
             if encoding is not PLAIN or isinstance(source, ColumnSource):
                 encoded[index] = encoding.encode(cells)
-        schema = cls(n_columns, names, encodings, None if names else source.labels)
+        schema = cls(n_columns, names, encodings, None if names else as_plain_labels(source.labels))
         return schema, source.assemble(encoded)
 
     @property
@@ -140,7 +141,7 @@ class Schema:
                 f"X has {source.shape[1]} features, but the model is expecting "
                 f"{self.n_columns} features as input."
             )
-        check_same_labels(self.labels, source.labels)
+        check_same_labels(self.labels, source.labels, were_names=self.names is not None)
 
     def to_state(self) -> dict[str, Any]:
         return {

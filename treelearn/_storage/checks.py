@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from treelearn._base import TreeEstimator
-from treelearn._data.column_labels import as_plain_label
+from treelearn._data.column_labels import as_plain_labels
 from treelearn._data.encodings import CategoricalEncoding, OrdinalEncoding
 from treelearn._data.limits import MAX_COLUMNS, MAX_PATCH_CELLS
 from treelearn._data.patches import PatchExtractor
@@ -101,7 +101,7 @@ def _check_schema(schema: Schema) -> None:
         is_text = all(isinstance(name, str) for name in schema.names)
         require(is_text and len(schema.names) == schema.n_columns, "the names of the columns")
     if (labels := schema.other_labels) is not None:
-        is_plain = labels == tuple(map(as_plain_label, labels))
+        is_plain = labels == as_plain_labels(labels)
         require(is_plain and len(labels) == schema.n_columns, "the labels of the columns")
     for index, encoding in schema.encodings.items():
         if isinstance(encoding, OrdinalEncoding):

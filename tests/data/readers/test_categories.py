@@ -17,7 +17,7 @@ from treelearn._data import encodings
 NAN = np.nan
 SIZE = pl.Enum(["tiny", "small", "medium", "large"])
 
-words = st.lists(st.none() | st.text("ab \0é1", max_size=2), min_size=1, max_size=10)
+words = st.lists(st.none() | st.text("ab_\0é1", max_size=2), min_size=1, max_size=10)
 
 
 def text_forms(cells):
@@ -57,7 +57,7 @@ def test_codes_are_positions_among_the_sorted_training_values(fitted, later):
 
 
 @pytest.mark.parametrize("dtype", ["U", "S", "O"])
-def test_numpy_text_is_categorical_even_if_it_looks_like_numbers(dtype):
+def test_numpy_text_is_sorted_as_text(dtype):
     X = np.array([["10"], ["9"], ["nan"], [""]], dtype=dtype)
     X.flags.writeable = False
     assert_array_equal(encoded(X), [1, 2, 3, 0])
@@ -125,12 +125,11 @@ def test_categorical_features_adds_to_the_text_columns(choice):
 @pytest.mark.parametrize(
     ("choice", "problem"),
     [
-        (["z"], "no column 'z'"),
+        (["z"], "'z', which is not a column"),
         ([2], "from 0 to 1"),
         ([-1], "from 0 to 1"),
         ([True], "each of the 2 columns"),
-        ([0, "a"], "flat list"),
-        ([0.0], "flat list"),
+        ([0.0], "not a column"),
         ([[0]], "flat list"),
         (0.5, "flat list"),
     ],
@@ -142,9 +141,36 @@ def test_bad_categorical_features_are_refused(choice, problem):
 
 def test_text_categories_and_numbers_do_not_mix():
     with pytest.raises(ValueError, match="held text at fit, but now holds numbers, such as 1"):
-        reread(["1", "a"], [1])
-    with pytest.raises(ValueError, match="held numbers at fit, but now holds text, such as '1'"):
-        reread(pd.Categorical([1]), ["1"])
+        reread(["1", "a", "b"], [1])
+    with pytest.raises(ValueError, match="held numbers at fit, but now holds text, such as 'a'"):
+        reread(pd.Categorical([1]), ["1", "a"])
+
+
+@pytest.mark.parametrize("wrap", [list, pd.Categorical, pl.Series, pa.array])
+def test_case_and_outer_spaces_are_ignored_if_one_category_fits(wrap):
+    fitted = ["MW", "Oslo", "San Jose", "mw", "Ås"]
+    later = [" OSLO ", "mw", "Mw", "san jose", "sanjose", "Oslo\t", "ÅS", "ås"]
+    assert_array_equal(reread(fitted, wrap(later)), [1, 3, NAN, 2, NAN, NAN, 4, NAN])
+
+
+@pytest.mark.parametrize(("first", "second"), [("f8", "f4"), ("f4", "f8")])
+def test_a_fraction_matches_in_either_precision(first, second):
+    fitted, later = np.array([0.1, 1 / 3], first), np.array([1 / 3, 0.1, 0.2, NAN], second)
+    assert_array_equal(reread(fitted, later, categorical_features="all"), [1, 0, NAN, NAN])
+
+
+@pytest.mark.parametrize(
+    ("fitted", "later"),
+    [([0.1, 0.1 + 1e-12], np.float32([0.1])), ([0.1], [0.1 + 1e-12]), ([2**24 + 1], [2**24])],
+)
+def test_precision_does_not_merge_different_numbers(fitted, later):
+    assert np.isnan(reread(fitted, later, categorical_features="all")).all()
+
+
+def test_a_number_and_the_text_that_spells_it_match():
+    assert_array_equal(reread(pd.Categorical([1, 3]), ["3", "1.0", "2", ""]), [1, 0, NAN, NAN])
+    assert_array_equal(reread(["01", "02134", "1", "?"], [2134, 1, 7, None]), [1, NAN, NAN, NAN])
+    assert_array_equal(reread(pd.Categorical([dt.date(2020, 1, 2)]), ["2020-01-02"]), [0])
 
 
 def test_too_many_categories_are_refused(monkeypatch):

@@ -11,7 +11,7 @@ from narwhals.dependencies import get_pandas, get_polars, get_pyarrow
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from treelearn._data.column_labels import ColumnLabels, as_plain_label
+from treelearn._data.column_labels import ColumnLabels
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import Column, read_array
 from treelearn._data.readers.from_arrow import read_arrow
@@ -50,13 +50,11 @@ def as_frame(value: Any) -> Any | None:
 
 
 def frame_labels(frame: Any) -> ColumnLabels:
-    """Return the labels of the columns, each as `as_plain_label` gives it."""
+    """Return the labels of the columns, which may be of any type in pandas."""
     if is_pandas_frame(frame):
         labels = frame.columns.to_numpy(dtype=object).tolist()
     else:
         labels = frame.schema.names if _is_arrow_frame(frame) else frame.columns
-    if not set(map(type, labels)) <= {str, int}:
-        labels = list(map(as_plain_label, labels))
     if len(set(labels)) < len(labels):
         repeated = [label for label, count in Counter(labels).items() if count > 1]
         raise ValueError(f"Column names must be distinct, but X repeats {show(repeated)}.")

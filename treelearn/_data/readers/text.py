@@ -24,8 +24,10 @@ _HOUR = r"(?:[01]\d|2[0-3])"
 _CLOCK = rf"{_HOUR}:[0-5]\d(?::[0-5]\d(?:\.\d{{1,9}})?)?"
 #: A plain number. Whole numbers of over 30 digits are left out, since they could not stay distinct.
 NUMBER = _compile(r"[+-]?(?:(?:\d+\.\d*|\.\d+|\d{1,30})(?:e[+-]?\d{1,3})?|inf|infinity)")
-#: An ISO 8601 month, or a date with an optional time, which may have an offset from UTC.
+#: An ISO 8601 date with an optional time, which may have an offset from UTC. A month by itself
+#: must lie from 1800 to 2199, since "4821-01" is more likely a product code.
 DATE = _compile(
+    r"(?=1[89]|2[01]|.{7}-)"
     r"(\d{4}-(?:0[1-9]|1[0-2]))(?:-(0[1-9]|[12]\d|3[01])"
     rf"(?:[T ]({_CLOCK}) ?(Z|[+-]{_HOUR}(?::?[0-5]\d)?)?)?)?"
 )
