@@ -63,3 +63,30 @@ def test_dates_in_another_format_are_refused_until_it_is_given(run, tmp_path, ta
         run(*arguments)
     assert "column 'day' has" in capsys.readouterr().err
     assert score_of("CARTRegressor", run(*arguments, "--date-format", "%d/%m/%Y")) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "cause", "options"),
+    [
+        (lambda text: text.replace(",", ";"), "semicolons. Give --sep ';'", ["--sep", ";"]),
+        (lambda text: text.replace(",", "\t"), "separated by tabs", ["--sep", r"\t"]),
+        (lambda text: "Prices, by town\n\n" + text, "header is on line 3", ["--skip-lines", "2"]),
+    ],
+)
+def test_another_layout_is_named_with_its_option(
+    run, tmp_path, table, capsys, rewrite, cause, options
+):
+    (tmp_path / "table.csv").write_text(rewrite(table.to_csv(index=False)), "utf-8")
+    with pytest.raises(SystemExit, match="2"):
+        run("table.csv", "price")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert score_of("CARTRegressor", run("table.csv", "price", *options)) > 0.98
+
+
+def test_a_row_of_units_does_not_turn_the_target_into_classes(run, tmp_path, table, capsys):
+    header, body = table.to_csv(index=False).split("\n", 1)
+    (tmp_path / "table.csv").write_text(f"{header}\n,,EUR\n{body}", "utf-8")
+    with pytest.raises(SystemExit):
+        run("table.csv", "price")
+    assert "'price' holds numbers, but also 'EUR'" in capsys.readouterr().err

@@ -21,6 +21,7 @@ from treelearn._data.ordering import order_columns
 from treelearn._data.parameters import Constraint, check_parameters
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
+from treelearn._data.targets import warn_if_mostly_distinct
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
 from treelearn._model.features.lookups import LookupModel
@@ -148,6 +149,7 @@ class TreeEstimator(BaseEstimator):
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
         if data.labels is not None:
+            warn_if_mostly_distinct(max(data.labels.n_classes), data.total_size)
             self._set_labels(data.labels)
         return data
 

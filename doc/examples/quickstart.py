@@ -4,7 +4,9 @@ Without arguments this uses data that scikit-learn ships.
 """
 
 import argparse
+import itertools
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +22,7 @@ import treelearn
 
 # A target of whole numbers with no more distinct values than this is taken for classes.
 MAX_NUMBERED_CLASSES = 20
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 ROW = "{:<44}{:>10}{:>10}{:>12}"
 
 
@@ -40,9 +43,9 @@ def make_models(X, is_classification):
     )
     return {
         "sklearn.tree, after an ordinal encoder": make_pipeline(encoder, peer),
-        tree.__name__: tree(),
+        tree.__name__: tree(random_state=0),
         f'{tree.__name__}(ccp_alpha="cv")': tree(ccp_alpha="cv", random_state=0),
-        booster.__name__: booster(),
+        booster.__name__: booster(random_state=0),
     }
 
 
@@ -66,7 +69,9 @@ def compare(title, X, y, is_classification):
             predictions = model.predict(X_test)
         except (TypeError, ValueError) as error:
             if not name.startswith("sklearn"):
-                raise SystemExit(f"{name}: {error}") from None
+                raise ValueError(
+                    f"{error} This script has options for CSV files: see --help."
+                ) from None
             print(f"{name:<44}failed: {str(error).splitlines()[0]}")
             continue
         times = (f"{seconds:.3f} s" for seconds in (fitted - start, time.perf_counter() - fitted))
@@ -82,7 +87,9 @@ def main():
     parser.add_argument("--task", choices=["classes", "numbers"], help="by default, guessed")
     parser.add_argument("--sep", default=",", help="a CSV file's separator; by default a comma")
     parser.add_argument("--decimal", default=".", help="its decimal mark; by default a point")
+    parser.add_argument("--thousands", help="its thousands separator; by default none")
     parser.add_argument("--encoding", default="utf-8", help="its encoding; by default UTF-8")
+    parser.add_argument("--skip-lines", type=int, default=0, help="the lines above its header")
     parser.add_argument("--dates", nargs="+", default=[], metavar="COLUMN", help="its date columns")
     parser.add_argument("--date-format", default="ISO8601", help="such as %%d/%%m/%%Y")
     arguments = parser.parse_args()
@@ -91,40 +98,92 @@ def main():
         compare("Diabetes", *datasets.load_diabetes(return_X_y=True, as_frame=True), False)
         return
     try:
-        table = read_table(arguments)
+        X, y = split_target(read_table(arguments), arguments)
+        is_classification = arguments.task == "classes" if arguments.task else holds_classes(y)
+        compare(arguments.file.name, X, y, is_classification)
     except (OSError, LookupError, ValueError) as error:
-        parser.error(f"cannot read {arguments.file}: {error}")
-    if arguments.target not in table:
-        parser.error(f"the target must be one of these columns: {list(table)}")
-    if (is_unlabelled := table[arguments.target].isna()).any():
-        print(f"Left out {is_unlabelled.sum():,} rows that have no {arguments.target}.")
-    X = table[~is_unlabelled]
-    if len(X) < 2:
-        parser.error(f"{arguments.file} needs at least two rows that have a target")
-    y = X.pop(arguments.target)
-    is_classification = arguments.task == "classes" if arguments.task else holds_classes(y)
-    compare(arguments.file.name, X, y, is_classification)
+        parser.exit(2, f"{arguments.file}: {' '.join(str(error).split())}\n")
 
 
 def read_table(arguments):
     if arguments.file.suffix.lower() in (".parquet", ".pq"):
         return pd.read_parquet(arguments.file)
-    table = pd.read_csv(
-        arguments.file,
-        sep=arguments.sep,
-        decimal=arguments.decimal,
-        encoding=arguments.encoding,
-        dtype=dict.fromkeys(arguments.dates, str),
-        # Otherwise rows that end in a separator would shift every column by one.
-        index_col=False,
-        low_memory=False,
-    )
+    try:
+        with warnings.catch_warnings():
+            # pandas would otherwise drop the cells of a row that has more than the header.
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            table = pd.read_csv(
+                arguments.file,
+                sep=arguments.sep.replace("\\t", "\t"),
+                decimal=arguments.decimal,
+                thousands=arguments.thousands,
+                encoding=arguments.encoding,
+                skiprows=arguments.skip_lines,
+                skipinitialspace=True,
+                dtype=dict.fromkeys(arguments.dates, str),
+                # Otherwise rows that end in a separator would shift every column by one.
+                index_col=False,
+                low_memory=False,
+            )
+    except UnicodeError:
+        raise ValueError(
+            f"It is not in {arguments.encoding}. Give its --encoding, such as cp1252 or utf-16."
+        ) from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise ValueError(explain_header(arguments) or error) from None
+    table = table.rename(columns=str.strip).dropna(how="all")
+    if arguments.target not in table and (cause := explain_header(arguments)):
+        raise ValueError(cause)
+    return table
+
+
+def explain_header(arguments):
+    """Say why the header of a CSV file was not found, or return None if the cause is not clear."""
+    with arguments.file.open(encoding=arguments.encoding, errors="replace") as file:
+        lines = list(itertools.islice(file, arguments.skip_lines + 20))
+    for number, line in enumerate(lines):
+        for mark, name in SEPARATORS.items():
+            if mark in line and arguments.target in (
+                cell.strip(' "\n\ufeff') for cell in line.split(mark)
+            ):
+                if number > arguments.skip_lines:
+                    return f"The header is on line {number + 1}. Give --skip-lines {number}."
+                if mark != arguments.sep:
+                    return f"The columns are separated by {name}. Give --sep {mark!r}."
+                return None
+    return None
+
+
+def split_target(table, arguments):
+    """Return the other columns and the target, of the rows that have one."""
+    for name in (arguments.target, *arguments.dates):
+        if name not in table:
+            raise ValueError(f"There is no column {name!r}. The columns are {list(table)}.")
+    if arguments.task != "classes":
+        check_no_text_among_numbers(table[arguments.target])
     for name in arguments.dates:
         dates = pd.to_datetime(table[name], format=arguments.date_format, errors="coerce", utc=True)
         if len(unread := table[name][dates.isna()].dropna()):
-            raise ValueError(f"column {name!r} has {unread.iloc[0]!r}; give its --date-format")
+            raise ValueError(f"The column {name!r} has {unread.iloc[0]!r}. Give its --date-format.")
         table[name] = dates
-    return table
+    if (is_unlabelled := table[arguments.target].isna()).any():
+        print(f"Left out {is_unlabelled.sum():,} rows that have no {arguments.target}.")
+    X = table[~is_unlabelled]
+    if len(X) < 2:
+        raise ValueError("At least two rows must have a target.")
+    return X, X.pop(arguments.target)
+
+
+def check_no_text_among_numbers(y):
+    """Refuse a target of numbers that was read as text, since it would be taken for classes."""
+    if not pd.api.types.is_string_dtype(y := y.dropna()) or y.dtype == "category":
+        return
+    unread = y[pd.to_numeric(y, errors="coerce").isna()]
+    if len(unread) and y.str.fullmatch(r"\W*\d[\d.,'\s]*\W*").mean() > 0.9:
+        raise ValueError(
+            f"The target {y.name!r} holds numbers, but also {unread.iloc[0]!r}. Remove any row of "
+            "units or notes, give --decimal or --thousands, or give --task classes."
+        )
 
 
 if __name__ == "__main__":

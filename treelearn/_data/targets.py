@@ -17,6 +17,8 @@ from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, infer_cell_types
 
 # Whole numbers are taken for class labels if they have at most this many distinct values.
 _MAX_INFERRED_CLASSES = 100
+# Fewer labels than this may all be different by chance.
+_MIN_DISTINCT_LABELS = 21
 
 
 def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[list[Any], int]:
@@ -123,11 +125,27 @@ def _how_often(is_bad: NDArray[np.bool_]) -> str:
     return f"in {np.count_nonzero(is_bad):,} of {len(is_bad):,} rows"
 
 
+def are_mostly_distinct(n_distinct: int, n_rows: float) -> bool:
+    """Return whether labels are so varied that they look like amounts, and not like classes."""
+    return n_distinct >= _MIN_DISTINCT_LABELS and 2 * n_distinct > n_rows
+
+
+def warn_if_mostly_distinct(n_classes: int, n_rows: float) -> None:
+    if are_mostly_distinct(n_classes, n_rows):
+        warnings.warn(
+            f"y has {n_classes:,} distinct labels in {n_rows:,.0f} rows, and each becomes a class. "
+            "If they are amounts, such as prices, use the regressor instead.",
+            UserWarning,
+            stacklevel=5,
+        )
+
+
 def has_classes(y: Any, *, raise_if_ambiguous: bool = True) -> bool:
     """Guess whether y holds classes rather than amounts, for a transformer that takes either.
 
-    Many distinct whole numbers could be either. They raise if `raise_if_ambiguous` is set, and
-    count as amounts if it is not.
+    Whole numbers are amounts if most rows have one of their own. Otherwise, many distinct whole
+    numbers could be either. They raise if `raise_if_ambiguous` is set, and count as amounts
+    if it is not.
     """
     try:
         vector = open_vectors(y, "y")[0][0]
@@ -138,7 +156,9 @@ def has_classes(y: Any, *, raise_if_ambiguous: bool = True) -> bool:
         return True
     if (numbers % 1).any():
         return False
-    if (n_distinct := len(np.unique(numbers))) > _MAX_INFERRED_CLASSES and raise_if_ambiguous:
+    if are_mostly_distinct(n_distinct := len(np.unique(numbers)), len(numbers)):
+        return False
+    if n_distinct > _MAX_INFERRED_CLASSES and raise_if_ambiguous:
         raise ValueError(
             f"y has {n_distinct:,} distinct whole numbers, which may be classes or amounts. Set "
             "target_type to 'multiclass' or 'continuous'."

@@ -13,24 +13,32 @@ _CELLS_PER_THREAD = 20_000
 
 
 @functools.cache
-def _inspect_machine() -> tuple[int, ThreadpoolController]:
-    """Return the number of usable cores and the loaded OpenMP runtimes.
+def _find_openmp() -> ThreadpoolController:
+    """Return the loaded OpenMP runtimes. It is cached, since the search takes milliseconds."""
+    return ThreadpoolController().select(user_api="openmp")
 
-    The result is cached because both take milliseconds to find.
+
+@functools.lru_cache(maxsize=1)
+def _count_cores(n_allowed: int | None, stated_limit: str | None) -> int:
+    """Return joblib's count of usable cores, which takes as long as a small prediction.
+
+    The arguments only key the cache. They are the limits that a running process can change.
     """
-    return joblib.cpu_count(), ThreadpoolController().select(user_api="openmp")
+    return joblib.cpu_count()
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs` as joblib does. A negative value respects the limit set for this process.
+    """Resolve `n_jobs` as joblib does, so that None follows `joblib.parallel_config`.
 
-    Both joblib's workers and `threadpool_limits` express that limit as OpenMP's number of threads.
+    A negative value counts from the cores that the process may use at this moment. It also respects
+    the limit of a joblib worker and of `threadpool_limits`, which both set OpenMP's thread count.
     """
     if n_jobs is None:
-        return 1
+        n_jobs = joblib.parallel.get_active_backend()[1] or 1
     if n_jobs > 0:
         return n_jobs
-    n_cores, openmp = _inspect_machine()
+    n_allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    n_cores, openmp = _count_cores(n_allowed, os.environ.get("LOKY_MAX_CPU_COUNT")), _find_openmp()
     limits = [runtime.num_threads for runtime in openmp.lib_controllers]
     if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         limits.append(int(stated))

@@ -1,5 +1,6 @@
 """Write and read the file that holds a saved estimator. ``doc/format.rst`` specifies it."""
 
+import functools
 import json
 import os
 import secrets
@@ -29,7 +30,8 @@ _READ_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, Ty
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an estimator to a file that holds data and no code.
 
-    The file is replaced whole or not at all. Every later release of treelearn will open it.
+    An existing file is replaced whole or not at all, and a read-only one raises a
+    ``PermissionError``. A pipe or a device is written to. Every later release will open the file.
 
     Parameters
     ----------
@@ -56,15 +58,25 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     header = _HEADER.pack(_MAGIC, STATE_VERSION, len(text), writer.n_bytes)
     arrays = [each.reshape(-1).view(np.uint8).data for each in writer.arrays]
     parts: list[Any] = [header, text, *arrays]
-    # A temporary file is renamed over the target, so a failed write leaves the old file whole.
+    checksum = functools.reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0)
+    parts.append(_CHECKSUM.pack(checksum))
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as file:
+            file.writelines(parts)
+    else:
+        _replace_file(path, parts)
+
+
+def _replace_file(path: str | os.PathLike[str], parts: list[Any]) -> None:
+    """Rename a temporary file over the target, so that a failed write leaves the old file whole."""
     target = Path(path).resolve()
-    temporary, checksum = target.with_name(f".{secrets.token_hex(8)}.partial"), 0
+    temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
+        if target.exists():
+            # Renaming needs only the right to write to the folder, so this tests the file's own.
+            os.close(os.open(target, os.O_WRONLY))
         with temporary.open("xb") as file:
-            for part in parts:
-                file.write(part)
-                checksum = zlib.crc32(part, checksum)
-            file.write(_CHECKSUM.pack(checksum))
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         if target.is_file():

@@ -1,6 +1,8 @@
 """The base classes of GBDT and HistGBDT. The algorithm is in `treelearn._train.boosting`."""
 
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,15 +22,18 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.readers.containers import take_table_rows
+from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Holdout, split_rows
+from treelearn._data.scale_check import check_same_scale
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
+from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.planning import ResumeState, count_rounds, plan_boosting
-from treelearn._train.boosting.training import BoostingResult, LocalValidator, train
+from treelearn._train.boosting.training import BoostingResult, LocalValidator, match_totals, train
 from treelearn._train.losses.base import Loss
 from treelearn._train.losses.registry import (
     CLASSIFICATION_LOSSES,
@@ -145,7 +150,13 @@ class Booster(AdditiveEnsemble):
                 if validation:
                     validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
                 result = train(config, plan, rows, validator, has_scorer=bool(scorer))
-            self._store_result(result, plan.plan.first_round, loss.is_relative)
+            if resume and plan.plan.n_rounds == plan.plan.first_round:
+                self._refuse_other_rows(result.training_scores[0], loss)
+            if loss.link is LOG:
+                result = replace(
+                    result, model=_match_training_totals(result.model, data, self.n_jobs)
+                )
+            self._store_result(result, plan.plan.first_round, loss.starts_at_zero)
         return self
 
     def _resume(self) -> ResumeState:
@@ -159,6 +170,16 @@ class Booster(AdditiveEnsemble):
             self._model, self._preset, rate, has_vector_leaves, self._n_active_derived
         )
 
+    def _refuse_other_rows(self, score: float, loss: Loss) -> None:
+        """Refuse a warm start that adds no round, unless its rows score as the earlier ones did."""
+        earlier = self.train_score_[self.n_estimators_]
+        if loss.starts_at_zero or not math.isclose(score, earlier, rel_tol=1e-6):
+            raise ValueError(
+                f"With warm_start=True and n_estimators={self.n_estimators!r}, this fit would add "
+                f"no round to the {self.n_estimators_} that the model has, and so would learn "
+                "nothing from these rows. Give a larger n_estimators, or set warm_start=False."
+            )
+
     def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
         if not resume:
             self._seed = self._draw_seed()
@@ -166,16 +187,16 @@ class Booster(AdditiveEnsemble):
         return BoostingConfig.from_params(vars(self), self._seed, type(self).__name__)
 
     def _store_result(
-        self, result: BoostingResult, n_earlier: int = 0, is_relative: bool = False
+        self, result: BoostingResult, n_earlier: int = 0, starts_at_zero: bool = False
     ) -> None:
         """Set the fitted attributes. The model had `n_earlier` rounds before this fit."""
         self._model, self.n_estimators_ = result.model, count_rounds(result.model)
         self.train_score_ = _extend(
-            self.train_score_, n_earlier, result.training_scores, is_relative
+            self.train_score_, n_earlier, result.training_scores, starts_at_zero
         )
-        is_relative &= self.scoring == "loss"
+        starts_at_zero &= self.scoring == "loss"
         self.validation_score_ = _extend(
-            self.validation_score_, n_earlier, result.validation_scores, is_relative
+            self.validation_score_, n_earlier, result.validation_scores, starts_at_zero
         )
         if choices := result.choices:
             self.settings_: dict[str, Any] = choices.to_settings()
@@ -203,6 +224,7 @@ class Booster(AdditiveEnsemble):
             check_outputs(validation.targets.shape[1], data.targets.shape[1])
             if not callable(config.loss_params.loss):
                 make_loss(data.y, config.loss_params).check_targets(validation.y)
+            check_same_scale(data.table, validation.table, data.schema)
         except ValueError as error:
             raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
         return data, validation
@@ -221,11 +243,11 @@ def has_validation_data(X_val: Any, y_val: Any, sample_weight_val: Any) -> bool:
 
 
 def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
-    """Split the rows at random into training and validation rows, stratified by class."""
+    """Split the rows at random, stratified by class. Copies of a row stay on one side."""
     n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
     rng = np.random.RandomState(seed)
     training, held = next(
-        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=data.groups)
+        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
     )
     if not len(held):
         raise ValueError(
@@ -235,25 +257,31 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
     return data.take(training), data.take(held)
 
 
+def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None) -> Model:
+    predictions = model.link.apply(model.predict_raw(data.table, n_jobs))
+    means = (np.average(each, axis=0, weights=data.weights) for each in (data.targets, predictions))
+    return match_totals(model, *means)
+
+
 def _check_same_task(model: Model, loss: Loss) -> None:
     check_outputs(loss.n_scores, len(model.base))
     if loss.link is not model.link:
         raise ValueError(
-            "With warm_start=True, loss cannot change between one that fits the logarithm of the "
-            "mean ('poisson', 'gamma', 'tweedie') and one that does not."
+            "With warm_start=True, loss cannot change to one whose scores are on another scale. "
+            f"The model has the link {model.link.name!r}, and this loss has {loss.link.name!r}."
         )
 
 
-def _extend(scores: Floats, n_earlier: int, more: list[float], is_relative: bool) -> Floats:
+def _extend(scores: Floats, n_earlier: int, more: list[float], starts_at_zero: bool) -> Floats:
     """Append new rounds' scores, with NaN for the rounds of an earlier fit that had none.
 
-    Relative scores start at 0, and so continue from the last earlier one.
+    Scores that start at zero continue from the last earlier one.
     """
     if not more:
         return np.empty(0)
     if not len(scores):
         return np.r_[np.full(n_earlier, np.nan), more]
-    return np.r_[scores[:n_earlier], np.add(more, scores[n_earlier] if is_relative else 0)]
+    return np.r_[scores[:n_earlier], np.add(more, scores[n_earlier] if starts_at_zero else 0)]
 
 
 class BoostingRegressor(AdditiveRegressor, Booster):

@@ -82,6 +82,11 @@ class BoostingConfig:
         return _fill(cls, values)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether this is GBDT, which has no ``max_bins``, and follows XGBoost's exact method."""
+        return self.max_bins is None
+
+    @property
     def sampler(self) -> RowSampler:
         return RowSampler(self.subsample, self.sampling_method == "gradient")
 

@@ -12,6 +12,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import Lookup
 from treelearn._model.forest import Forest
+from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.thread_pool import ThreadPool
@@ -43,7 +44,7 @@ class Choices:
     has_vector_leaves: bool = False
     #: New trees use this many of the last entries of `Model.derived`.
     n_active_derived: int = 0
-    #: Each entry names the columns from which one of those lookups is made.
+    #: Each entry names the source columns of one lookup that new trees use.
     ordered: Sequence[list[Any]] = ()
 
     def to_settings(self) -> dict[str, Any]:
@@ -91,7 +92,7 @@ def plan_boosting(
 ) -> tuple[FitPlan, ScoredRows]:
     """Return the plan of the final fit, and the training rows with the initial model's scores."""
     factory = GrowerFactory(config, data, loss, thread_pool)
-    if config.max_bins is None:
+    if config.is_exact:
         table, choices = factory.bin(config.tree, None), None
         growers = factory.make_growers(table, [config.tree], config.learning_rate)
         plan = Plan(growers, config.n_estimators)
@@ -100,6 +101,9 @@ def plan_boosting(
         plan, choices = _plan_histogram_rounds(factory, resume, has_validation)
     n_values = loss.n_scores if choices and choices.has_vector_leaves else 1
     model = resume.model if resume else make_empty_model(data, loss, n_values)
+    if loss.link is LOG:
+        # This takes back the shift that `match_totals` made at the end of an earlier fit.
+        model = replace(model, base=loss.base)
     model = replace(model, derived=factory.features.definitions)
     plan = replace(plan, sampler=config.sampler, first_round=count_rounds(model))
     patience = _TUNED_PATIENCE if choices and choices.preset else PLAIN_PATIENCE
@@ -123,9 +127,10 @@ def _plan_histogram_rounds(
     """Choose HistGBDT's trees, learning rate and rounds: as before, by tuning, or plainly."""
     config, data, loss = factory.config, factory.data, factory.loss
     tunes = not resume and config.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
-    preset, rate, n_rounds = "usual" if tunes else None, PLAIN_RATE, PLAIN_ROUNDS
     if resume:
         preset, rate, n_rounds = resume.preset, resume.learning_rate, count_rounds(resume.model)
+    else:
+        preset, rate, n_rounds = "usual" if tunes else None, PLAIN_RATE, PLAIN_ROUNDS
     if preset and config.tree.grow_policy == "auto":
         factory = factory.for_tuned_trees()
     if resume:

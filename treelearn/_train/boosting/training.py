@@ -70,6 +70,18 @@ def train(
     return BoostingResult(model, training_scores, validation_scores, fit_plan.choices)
 
 
+def match_totals(model: Model, target_totals: Floats, predicted_totals: Floats) -> Model:
+    """Shift the scores of a model with a log link, so that its predictions add up to the targets.
+
+    Only the Poisson loss has that property at its minimum, and a model that stops short of the
+    minimum, or that overfits under another loss, can miss the total by a quarter. Both totals are
+    weighted sums over the training rows, for each output.
+    """
+    with np.errstate(all="ignore"):
+        shifts = np.log(target_totals / predicted_totals)
+    return replace(model, base=model.base + np.where(np.isfinite(shifts), shifts, 0))
+
+
 class LocalValidator:
     """Keeps the raw scores of validation rows up to date, and scores them after each round."""
 

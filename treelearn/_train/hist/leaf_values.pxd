@@ -27,7 +27,8 @@ cdef class LeafValues:
     cdef double learning_rate, max_step, error_unit, min_kept_gain
     # These fields are set only if the loss gives each leaf a quantile of its residuals.
     cdef const double* quantiles  # There is one for each output.
-    cdef double quantile  # This is the one for the output being finished.
+    cdef const double* least_steps  # A leaf whose Newton step is shorter than this keeps it.
+    cdef double quantile, least_step  # These are the entries of the output being finished.
     cdef const double* targets
     cdef WeightedValue* residuals
 

@@ -40,6 +40,8 @@ cdef class LeafValues:
         if loss.leaf_quantile(0) is not None:
             quantiles = np.array([loss.leaf_quantile(at) for at in range(loss.n_scores)], float)
             self.quantiles = <const double*>self.arena.keep(quantiles)
+            steps = np.array([loss.least_quantile_step(at) for at in range(loss.n_scores)], float)
+            self.least_steps = <const double*>self.arena.keep(steps * self.learning_rate)
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
             self.residuals = <WeightedValue*>self.arena.empty(len(targets), sizeof(WeightedValue))
 
@@ -61,7 +63,7 @@ cdef class LeafValues:
         self.sum_and_prune()
         if self.targets:
             self.output_targets = self.targets + output * n_rows
-            self.quantile = self.quantiles[output]
+            self.quantile, self.least_step = self.quantiles[output], self.least_steps[output]
             self.search.thread_pool.run(n_nodes, take_quantile, <void*>self)
             self.average_children()
         builder.start_tree(output)
@@ -134,6 +136,8 @@ cdef class LeafValues:
         Rows that are held out do not count. They are the only rows with a hessian of 0.
         """
         if self.results[node].is_inner or not self.results[node].is_kept:
+            return
+        if fabs(self.results[node].value) < self.least_step:
             return
         if self.remote_quantiles:
             self.results[node].value = self.learning_rate * self.remote_quantiles[node]

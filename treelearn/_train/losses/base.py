@@ -1,6 +1,5 @@
 """What boosting needs from a loss, and the rows on which a loss is evaluated."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -19,6 +18,8 @@ Floats = NDArray[np.float64]
 # A few confident mistakes in a leaf make its Newton step huge, and the next round's larger still.
 # No sound step multiplies the odds, or a mean, by more than exp(5), which is about 150.
 MAX_LOG_STEP = 5.0
+# Outputs whose initial losses differ by more than this factor are taken to be in different units.
+_MAX_OUTPUT_RATIO = 4
 
 
 class Loss(ABC):
@@ -35,14 +36,20 @@ class Loss(ABC):
     #: A typical row has about this hessian. Default penalties are given in multiples of it.
     hessian_unit: float = 1.0
     #: This is true of a loss whose value is known only up to a constant, and so starts at 0.
-    is_relative: bool = False
+    starts_at_zero: bool = False
 
     def __init__(self, y: Targets) -> None:
+        self.check_targets(y)
         #: Boosting starts from these scores.
         self.base = self.initial_scores(y)
+        if not np.isfinite(self.base).all():
+            raise ValueError(f"The loss has no finite initial score for this y. Got {self.base}.")
         #: The gradients of each score are stored in multiples of a power of two, so that float32
         #: holds them whatever the scale of the targets.
         self.gradient_units = np.ones_like(self.base)
+        #: The losses of several outputs are multiplied by these factors before they are averaged.
+        #: That changes no tree, but it lets every output count when rounds are compared.
+        self.output_factors = np.ones_like(self.base)
 
     @abstractmethod
     def initial_scores(self, y: Targets) -> Floats:
@@ -56,6 +63,10 @@ class Loss(ABC):
         """Return the quantile of its residuals that a leaf takes, or None for a Newton step."""
         return None
 
+    def least_quantile_step(self, score: int) -> float:
+        """Return the size of Newton step from which a leaf takes `leaf_quantile` in its place."""
+        return 0.0
+
     def check_targets(self, y: Targets) -> None:  # noqa: B027
         """Raise a ValueError if the loss is not defined for some of these targets."""
 
@@ -67,19 +78,16 @@ class Loss(ABC):
         """Return the loss and the targets by which cross-validation compares settings."""
         return self, y
 
-    def with_base(self, base: Floats) -> Self:
-        """Return a copy of the loss that starts from other scores."""
-        loss = copy.copy(self)
-        loss.base = base
-        return loss
-
     @property
     def n_scores(self) -> int:
         return len(self.base)
 
     @property
     def error_unit(self) -> float:
-        """Losses and gains measure errors in this unit, so that their squares fit in float64."""
+        """Losses and gains measure errors in this unit, so that their squares fit in float64.
+
+        It is 1 unless the gradients are beyond about 1e100 or below 1e-100.
+        """
         unit = max(self.gradient_units.tolist())
         return 1.0 if 1e-100 < unit < 1e100 else unit
 
@@ -96,8 +104,9 @@ class CompiledLoss(Loss):
     def differentiate(self, y: Targets, rows: "ScoredRows") -> float:
         total = 0.0
         for score in range(self.n_scores):
-            total += self._run_kernel(y, rows, score, slice(score, score + 1))
-        return total / self.n_scores
+            loss = self._run_kernel(y, rows, score, slice(score, score + 1))
+            total += loss * self.output_factors[score]
+        return float(total / self.n_scores)
 
     def _run_kernel(self, y: Targets, rows: "ScoredRows", column: int, scores: slice) -> float:
         return differentiate(
@@ -156,6 +165,14 @@ class ScoredRows:
     def update(self) -> float:
         """Bring the derivatives up to date with the scores, and return the mean loss."""
         return self.loss.differentiate(self.y, self) / self._weight - self._least_loss
+
+
+def equalize_outputs(losses: Floats) -> Floats:
+    """Return factors that give each output the mean of the initial losses, if they differ much."""
+    is_positive = np.isfinite(losses) & (losses > 1e-280 * losses.max())
+    if not is_positive.any() or losses.max() <= _MAX_OUTPUT_RATIO * losses[is_positive].min():
+        return np.ones_like(losses)
+    return np.divide(losses[is_positive].mean(), losses, np.ones_like(losses), where=is_positive)
 
 
 def power_of_two_above(magnitudes: Floats) -> Floats:

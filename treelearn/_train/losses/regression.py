@@ -1,6 +1,7 @@
 """The losses of regressors. Each target column has one raw score."""
 
 import math
+from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from treelearn._train.losses.base import (
     CompiledLoss,
     Floats,
     Loss,
+    equalize_outputs,
     power_of_two_above,
 )
 from treelearn._train.losses.derivatives import Kernel
@@ -20,6 +22,8 @@ from treelearn._train.quantiles import weighted_quantile
 
 # Under normal noise, twice the median absolute deviation is Huber's 1.345 standard deviations.
 _HUBER_DEVIATIONS = 2.0
+# A Huber leaf takes a median once its Newton step is this fraction of the longest possible one.
+_HUBER_SATURATION = 0.9
 # The derivatives of the Tweedie loss are float32, and must not overflow.
 _MAX_TWEEDIE_TARGET = 1e30
 # The bulk of the targets lies between this quantile and 1 minus it. An outlier lies beyond the
@@ -27,29 +31,41 @@ _MAX_TWEEDIE_TARGET = 1e30
 _BULK_QUANTILE, _OUTLIER_RANGES = 0.98, 5
 
 
-class SquaredError(CompiledLoss):
+class RegressionLoss(CompiledLoss):
+    """A loss of one or more outputs, which may be in different units."""
+
+    @abstractmethod
+    def _measure_outputs(self, y: Targets) -> Floats:
+        """Return each target's loss at the initial scores, up to a common factor."""
+
+    def _equalize(self, y: Targets) -> None:
+        if self.n_scores > 1:
+            losses = np.average(self._measure_outputs(y), axis=0, weights=y.weights)
+            self.output_factors = equalize_outputs(losses)
+
+
+class SquaredError(RegressionLoss):
     """Half the squared error."""
 
     kernel = Kernel.SQUARED_ERROR
 
     def __init__(self, y: Targets) -> None:
         super().__init__(y)
-        self.gradient_units = _center(y)[1]
+        self.gradient_units = _halve_differences(y)[1]
+        self._equalize(y)
+
+    def _measure_outputs(self, y: Targets) -> Floats:
+        return np.square((y.values / 2 - self.base / 2) / self.error_unit)
 
     def initial_scores(self, y: Targets) -> Floats:
         return _find_means(y)
 
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
-        """Clip outliers, since a single one would decide which settings look best."""
-        quantiles = [1 - _BULK_QUANTILE, _BULK_QUANTILE]
-        low, high = np.quantile(y.values, quantiles, axis=0, method="nearest")
-        with np.errstate(over="ignore"):
-            margin = np.where(high > low, _OUTLIER_RANGES * (high - low), np.inf)
-            y = replace(y, values=y.values.clip(low - margin, high + margin))
-        return self.with_base(self.initial_scores(y)), y
+        clipped = clip_outliers(y)
+        return (self if clipped is y else SquaredError(clipped)), clipped
 
 
-class PinballLoss(CompiledLoss):
+class PinballLoss(RegressionLoss):
     """The loss that a quantile minimises."""
 
     kernel = Kernel.QUANTILE
@@ -57,6 +73,11 @@ class PinballLoss(CompiledLoss):
     def __init__(self, y: Targets, quantile: float) -> None:
         self.quantile = quantile
         super().__init__(y)
+        self._equalize(y)
+
+    def _measure_outputs(self, y: Targets) -> Floats:
+        residuals = y.values / 2 - self.base / 2
+        return residuals * (self.quantile - (residuals < 0))
 
     def initial_scores(self, y: Targets) -> Floats:
         return _find_quantiles(y.values, y, self.quantile)
@@ -77,10 +98,14 @@ class AbsoluteError(PinballLoss):
         super().__init__(y, 0.5)
 
 
-class HuberLoss(CompiledLoss):
+class HuberLoss(RegressionLoss):
     """Half the squared error up to an error of `delta`, and linear beyond it.
 
     Without a `delta`, it follows the typical distance of the targets from their median.
+
+    A Newton step is never longer than `delta`, so it would not reach a group of rows that lies far
+    away. A leaf whose step is nearly that long has almost all its rows far to one side, and takes
+    the median of their residuals instead.
     """
 
     kernel = Kernel.HUBER
@@ -91,7 +116,13 @@ class HuberLoss(CompiledLoss):
         typical = _find_quantiles(distances, y, 0.5)
         typical = np.where(typical, typical, np.average(distances, axis=0, weights=y.weights))
         self.deltas = _HUBER_DEVIATIONS * typical if delta is None else np.full_like(typical, delta)
-        self.gradient_units = np.minimum(_center(y)[1], power_of_two_above(self.deltas))
+        self.gradient_units = np.minimum(_halve_differences(y)[1], power_of_two_above(self.deltas))
+        self._equalize(y)
+
+    def _measure_outputs(self, y: Targets) -> Floats:
+        errors = np.abs(y.values - self.base) / self.error_unit
+        slopes = np.minimum(errors, self.deltas / self.error_unit)
+        return slopes * (errors - slopes / 2)
 
     def initial_scores(self, y: Targets) -> Floats:
         return _find_quantiles(y.values, y, 0.5)
@@ -99,8 +130,14 @@ class HuberLoss(CompiledLoss):
     def kernel_parameter(self, score: int) -> float:
         return self.deltas[score]
 
+    def leaf_quantile(self, score: int) -> float:
+        return 0.5
 
-class TweedieLoss(CompiledLoss):
+    def least_quantile_step(self, score: int) -> float:
+        return _HUBER_SATURATION * self.deltas[score]
+
+
+class TweedieLoss(RegressionLoss):
     """Half the Tweedie deviance. A power of 1 gives the Poisson loss, and 2 the gamma loss."""
 
     kernel, link, max_step = Kernel.TWEEDIE, LOG, MAX_LOG_STEP
@@ -108,9 +145,12 @@ class TweedieLoss(CompiledLoss):
     def __init__(self, y: Targets, power: float) -> None:
         self.power = np.float64(power)
         self._label = f"loss={ {1.0: 'poisson', 2.0: 'gamma'}.get(power, 'tweedie')!r}"
-        self.check_targets(y)
         super().__init__(y)
         self.hessian_unit = min(math.exp((2 - power) * self.base.min()), 1.0)
+        self._equalize(y)
+
+    def _measure_outputs(self, y: Targets) -> Floats:
+        return self._row_losses(y.values, np.exp(self.base)) - self._row_losses(y.values, y.values)
 
     def initial_scores(self, y: Targets) -> Floats:
         means = _find_means(y)
@@ -130,19 +170,37 @@ class TweedieLoss(CompiledLoss):
         if is_outside.any():
             raise ValueError(
                 f"{self._label} needs a y {domain}, but {is_outside.any(axis=1).sum():,} of "
-                f"{len(is_outside):,} rows have another, such as {y.values[is_outside][0]:g}."
+                f"{len(is_outside):,} rows are not, such as {y.values[is_outside][0]:g}."
             )
 
     def least_loss(self, y: Targets) -> float:
-        values, power = y.values, self.power
-        if power in (1, 2):
-            least = values - xlogy(values, values) if power == 1 else 1 + np.log(values)
-        else:
-            least = values ** (2 - power) / (power - 1) / (2 - power)
+        least = self._row_losses(y.values, y.values) * self.output_factors
         return float(np.average(least.mean(axis=1), weights=y.weights))
 
+    def _row_losses(self, values: Floats, means: Floats) -> Floats:
+        """Return the kernel's loss of each target, given its predicted mean."""
+        if self.power == 1:
+            return means - xlogy(values, means)
+        if self.power == 2:
+            return values / means + np.log(means)
+        ratios = values / np.where(means, means, 1)
+        return means ** (2 - self.power) * (1 / (2 - self.power) + ratios / (self.power - 1))
 
-def _center(y: Targets) -> tuple[Floats, Floats]:
+
+def clip_outliers(y: Targets) -> Targets:
+    """Return the targets with their outliers clipped, or `y` itself if there are none.
+
+    In cross-validation, a single outlier would otherwise decide which settings look best.
+    """
+    quantiles = [1 - _BULK_QUANTILE, _BULK_QUANTILE]
+    low, high = np.quantile(y.values, quantiles, axis=0, method="nearest")
+    with np.errstate(over="ignore"):
+        margin = np.where(high > low, _OUTLIER_RANGES * (high - low), np.inf)
+        clipped = y.values.clip(low - margin, high + margin)
+    return y if np.array_equal(clipped, y.values) else replace(y, values=clipped)
+
+
+def _halve_differences(y: Targets) -> tuple[Floats, Floats]:
     """Return half of each target's difference from the first, and a power of two above those.
 
     Halves cannot overflow, and differences keep the digits that a large offset would hide.
@@ -152,7 +210,7 @@ def _center(y: Targets) -> tuple[Floats, Floats]:
 
 
 def _find_means(y: Targets) -> Floats:
-    halves, units = _center(y)
+    halves, units = _halve_differences(y)
     return y.values[0] + np.average(halves / units, axis=0, weights=y.weights) * units * 2
 
 
