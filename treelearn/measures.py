@@ -1,7 +1,8 @@
 """The measures by which trees choose their splits, as functions of raw columns.
 
 Entropies are in bits. A categorical column is measured with a branch for each category, and a
-numeric one at its best threshold, with no penalty and no minimum branch size.
+numeric one at its best threshold, with no penalty and no minimum branch size. Ordered categories
+are categorical here, and so is text that holds only a few whole numbers.
 """
 
 from collections.abc import Callable

@@ -46,6 +46,8 @@ RECIPES = {
         tl.DeepForestRegressor(n_estimators=4, max_depth=3, max_layers=2, random_state=1),
         "amount",
     ),
+    "text": (tl.CARTRegressor(max_depth=6, monotonic_cst={"grade": 1}), "amount"),
+    "tuple-labels": (tl.CARTRegressor(max_depth=3), "amount"),
 }
 #: `save` refuses these models, so they are stored only as pickles.
 PICKLE_ONLY = {"adaboost-foreign"}
@@ -69,9 +71,23 @@ def make_table(rows):
     return X.mask(np.add.outer(rows, range(4)) % 17 == 0), targets
 
 
-def predict_new_rows(model):
+def respell(X, name, *, is_new=False):
+    """Return the table in the form that a recipe takes. New rows also differ in case and spaces."""
+    if name == "tuple-labels":
+        return X.set_axis([("column", at) for at in range(X.shape[1])], axis=1)
+    if name != "text":
+        return X
+    return X.assign(
+        size=X["size"].map("{:.1f}".format).replace("nan", "?"),
+        shop=" " + X["shop"].str.upper() if is_new else X["shop"],
+        joined=X["joined"].dt.strftime("%Y-%m-%d"),
+        grade=pd.cut(X["size"], [-1, 2, 5, 8, 11], labels=["low", "fair", "good", "top"]),
+    ).iloc[:, ::-1]
+
+
+def predict_new_rows(model, name=None):
     """Return the predictions for rows that the model has not seen, in a form that JSON takes."""
-    X = make_table(np.arange(280, 300))[0]
+    X = respell(make_table(np.arange(280, 300))[0], name, is_new=True)
     if not hasattr(model, "predict"):
         found = np.asarray(model.transform(X))
         return {
@@ -120,10 +136,13 @@ def main():
     X, targets = make_table(np.arange(N_TRAINING_ROWS))
     for name, (model, target) in RECIPES.items():
         if not (folder / f"{name}.json").exists():
-            add(folder / f"{name}.pickle", pickle.dumps(model.fit(X, targets[target])))
+            add(
+                folder / f"{name}.pickle",
+                pickle.dumps(model.fit(respell(X, name), targets[target])),
+            )
             if name not in PICKLE_ONLY:
                 tl.save(model, folder / f"{name}.treelearn")
-            add(folder / f"{name}.json", predict_new_rows(model))
+            add(folder / f"{name}.json", predict_new_rows(model, name))
     for name in WARM_STARTED:
         add(folder / "warm" / f"{name}.json", warm_start(unpickle(name), name))
     for name in WITH_KNOWN_ROWS:

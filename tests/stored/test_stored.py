@@ -57,7 +57,7 @@ def assert_warm_start_recorded(model, results):
 @each_stored(".")
 def test_a_stored_model_predicts_as_it_did(path, results):
     model = open_model(path)
-    assert_recorded(predict_new_rows(model), results)
+    assert_recorded(predict_new_rows(model, results.stem), results)
     assert type(model).__name__ in str(treelearn.describe(model))
 
 

@@ -21,12 +21,18 @@ Floats = NDArray[np.float64]
 _MAX_CLASSES, _MAX_OUTPUTS = 16, 32
 # An effect or a zigzag is taken as real from this many standard errors.
 _SIGNIFICANT_SCORE = 3.0
-# A trend must be this improbable by chance. Mistaking one costs more if the values have effects.
-_TREND_LEVEL, _TREND_LEVEL_WITH_EFFECTS = 0.02, 0.001
+# Unless a trend speaks against it, a zigzag needs only this score.
+_WEAK_SCORE = 0.75
+# A zigzag must account for at least this fraction of the variance of the effects.
+_MIN_ZIGZAG_FRACTION = 0.25
+# A trend must be at least this improbable by chance.
+_TREND_LEVEL = 0.02
 #: A column has few values if it has at most this many.
 FEW_VALUES = 8
+# With fewer rows per value than this, too few values repeat for their effects to be learned.
+_MIN_MEAN_COUNT = 1.25
 # A value with this many rows can be learned without the help of its neighbours.
-_FREQUENT_COUNT = 10
+_FREQUENT_COUNT = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,18 +118,18 @@ def is_order_useful(moments: TargetMoments, *, looks_like_codes: bool) -> bool:
     standard_error = math.sqrt(2 * (1 - 1 / counts).sum() / n_dimensions)
     has_effects = effects.sum() - effects.max() > _SIGNIFICANT_SCORE * standard_error
     trend_chance = _test_trend(scores, n_dimensions)
-    if not has_effects:
+    if not has_effects or counts.mean() < _MIN_MEAN_COUNT:
         return not looks_like_codes or trend_chance < _TREND_LEVEL
+
     zigzag_score, zigzag_variance = _measure_zigzag(counts, means, squares, variances)
-    if trend_chance >= _TREND_LEVEL_WITH_EFFECTS:
-        # Among few values, even a perfect trend could be chance, so the zigzag must be plain.
-        tolerance = effect_variance / 4 if len(counts) <= FEW_VALUES else 0
-        return not looks_like_codes and bool(zigzag_variance <= tolerance)
-    # There is both a trend and effects. Copies of rows give rare values false effects.
-    others = np.delete(counts, counts.argmax())
-    is_frequent = np.average(others, weights=others) >= _FREQUENT_COUNT
-    is_mostly_zigzag = zigzag_score > _SIGNIFICANT_SCORE and zigzag_variance > effect_variance / 3
-    return not (is_mostly_zigzag and (looks_like_codes or is_frequent))
+    if zigzag_variance <= _MIN_ZIGZAG_FRACTION * effect_variance:
+        zigzag_score = 0.0
+    # The more codes there are, the more it costs to see a trend in them by mistake.
+    if trend_chance >= min(_TREND_LEVEL, 0.5 / len(counts)):
+        return not looks_like_codes and zigzag_score < _WEAK_SCORE
+    # Categories would lose the trend, which only frequent values can do without.
+    can_lose_trend = looks_like_codes or np.median(counts) >= _FREQUENT_COUNT
+    return not (can_lose_trend and zigzag_score > _SIGNIFICANT_SCORE)
 
 
 def _standardise(moments: TargetMoments) -> tuple[Floats, Floats]:

@@ -92,8 +92,9 @@ def export_rules(
         A record has ``rule`` (its conditions as text), ``prediction``, ``coverage`` (its training
         weight), ``confidence`` (the fraction of that weight in its class, or None) and
         ``conditions``. Each condition has ``column``, ``above`` and ``at_most`` or else ``levels``,
-        and ``missing``, which says whether a missing or unseen value passes. An AdaBoost
-        classifier's weights add up to 1 in each round.
+        and ``missing``, which says whether a missing or unseen value passes. A range of ordered
+        categories is given as ``levels``. An AdaBoost classifier's weights add up to 1 in each
+        round.
 
     Examples
     --------
