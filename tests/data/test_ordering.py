@@ -120,7 +120,7 @@ def test_a_column_in_another_spelling_is_refused_later(later):
 
 
 @pytest.mark.parametrize("wrap", [as_ordered, as_digits])
-@pytest.mark.parametrize("n_classes", [0, 2, 30])
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
 @pytest.mark.parametrize(("n_values", "skew"), [(20, 0), (300, 0), (300, 1)])
 def test_the_target_tells_codes_from_amounts(wrap, n_classes, n_values, skew):
     rng = np.random.default_rng(0)
@@ -137,6 +137,12 @@ def test_the_target_tells_codes_from_amounts(wrap, n_classes, n_values, skew):
     assert orders(rng.normal(size=n_values), constrained=[0])
     for effects in (0 * place, place, np.sin(5 * place), np.exp(12 * place), 3.0 * (place == 0)):
         assert orders(effects)
+
+
+def test_many_classes_show_codes():
+    codes = np.arange(2000) % 500
+    assert not is_ordered(as_digits(codes), np.random.default_rng(0).integers(0, 100, 500)[codes])
+    assert is_ordered(as_digits(codes), codes // 5)
 
 
 def test_few_values_stay_ordered_unless_they_alternate():

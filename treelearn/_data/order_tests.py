@@ -22,8 +22,8 @@ _MAX_CLASSES, _MAX_OUTPUTS = 16, 32
 # An effect or a zigzag is taken as real from this many standard errors.
 _SIGNIFICANT_SCORE = 3.0
 # Unless a trend speaks against it, a zigzag needs only this score.
-_WEAK_SCORE = 0.75
-# A zigzag must account for at least this fraction of the variance of the effects.
+_WEAK_SCORE = 0.3
+# A zigzag is large if it accounts for this fraction of the variance of the effects.
 _MIN_ZIGZAG_FRACTION = 0.25
 # A trend must be at least this improbable by chance.
 _TREND_LEVEL = 0.02
@@ -122,14 +122,15 @@ def is_order_useful(moments: TargetMoments, *, looks_like_codes: bool) -> bool:
         return not looks_like_codes or trend_chance < _TREND_LEVEL
 
     zigzag_score, zigzag_variance = _measure_zigzag(counts, means, squares, variances)
-    if zigzag_variance <= _MIN_ZIGZAG_FRACTION * effect_variance:
-        zigzag_score = 0.0
+    is_large = zigzag_variance > _MIN_ZIGZAG_FRACTION * effect_variance
     # The more codes there are, the more it costs to see a trend in them by mistake.
-    if trend_chance >= min(_TREND_LEVEL, 0.5 / len(counts)):
-        return not looks_like_codes and zigzag_score < _WEAK_SCORE
+    if trend_chance >= min(_TREND_LEVEL, 0.2 / len(counts)):
+        # Among few values even a perfect trend could be chance, so the zigzag must be large.
+        zigzags = is_large if len(counts) <= FEW_VALUES else zigzag_score > _WEAK_SCORE
+        return not (looks_like_codes or zigzags)
     # Categories would lose the trend, which only frequent values can do without.
     can_lose_trend = looks_like_codes or np.median(counts) >= _FREQUENT_COUNT
-    return not (can_lose_trend and zigzag_score > _SIGNIFICANT_SCORE)
+    return not (can_lose_trend and is_large and zigzag_score > _SIGNIFICANT_SCORE)
 
 
 def _standardise(moments: TargetMoments) -> tuple[Floats, Floats]:

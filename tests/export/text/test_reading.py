@@ -179,7 +179,7 @@ def test_every_model_is_described_and_printed(model):
     report = tl.describe(model)
     for text in (str(report), report._repr_html_()):
         assert f"{model.feature_importances_.max():.1%}" in text
-        assert "40 levels: shop 0, shop 1" in text
+        assert "40 categories: shop 0, shop 1" in text
         assert ("Learning curve" in text) == type(model).__name__.startswith(
             ("Hist", "GBDT", "Ada", "Deep")
         )
