@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from treelearn._data.directions import find_constrained
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.ordering import order_columns
@@ -29,7 +30,6 @@ from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
 from treelearn._model.votes import pick_classes, split_outputs
-from treelearn._settings import find_constrained
 
 STATE_VERSION = 2
 #: For the stored key of each private attribute, the attribute's name. A key never changes: to

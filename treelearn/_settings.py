@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.column_labels import column_locator
+from treelearn._data.directions import list_directions
 from treelearn._data.errors import InputError, show
 from treelearn._data.parameters import ARRAY_LIKE, Fraction, Instance, Integer, OneOf
 from treelearn._data.schema import Schema
@@ -48,7 +49,7 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
     """Return each column's monotonic direction (-1, 0 or 1), or None if all are 0."""
     if monotonic_cst is None:
         return None
-    directions = _list_directions(monotonic_cst, schema)
+    directions = list_directions(monotonic_cst, schema)
     if len(unordered := np.flatnonzero(directions * (schema.n_categories >= 0))):
         raise InputError(
             f"monotonic_cst gives a direction to column {schema.column_label(unordered[0])}, "
@@ -56,28 +57,6 @@ def read_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8] | No
             "out of categorical_features."
         )
     return directions if directions.any() else None
-
-
-def find_constrained(monotonic_cst: Any, schema: Schema) -> set[int]:
-    """Return the columns to which ``monotonic_cst`` gives a direction."""
-    if monotonic_cst is None:
-        return set()
-    return set(np.flatnonzero(_list_directions(monotonic_cst, schema)).tolist())
-
-
-def _list_directions(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8]:
-    if isinstance(monotonic_cst, Mapping):
-        given, monotonic_cst = monotonic_cst, [0] * schema.n_columns
-        locate = column_locator("monotonic_cst", schema.labels, schema.n_columns)
-        for column, direction in given.items():
-            monotonic_cst[locate(column)] = direction
-    items = np.asarray(monotonic_cst, dtype=object)
-    if items.shape != (schema.n_columns,) or any(item not in (-1, 0, 1) for item in items.tolist()):
-        raise InputError(
-            f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns. "
-            f"Got {show(monotonic_cst)} instead."
-        )
-    return items.astype(np.int8)
 
 
 def read_interactions(interaction_cst: Any, schema: Schema) -> list[frozenset[int]] | int | None:

@@ -143,7 +143,7 @@ def _test_order(
     """Sort the categories' moments by their values, and return whether that order is useful."""
     distinct, ranks = np.unique(values, return_inverse=True)
     ranks[np.isnan(values)] = -1
-    moments = moments.pool(ranks, np.count_nonzero(~np.isnan(distinct)))
+    moments = moments.pool(ranks, int(np.count_nonzero(~np.isnan(distinct))))
     return is_order_useful(moments, looks_like_codes=looks_like_codes)
 
 
