@@ -64,6 +64,22 @@ def test_the_forest_is_the_mean_or_the_vote_of_its_trees():
     assert_array_equal(pickle.loads(pickle.dumps(trees[0])).predict(X), trees[0].predict(X))
 
 
+def test_the_list_of_trees_builds_only_those_that_are_used(monkeypatch):
+    X, y = make_problem("Regressor", 60)
+    forest = RandomForestRegressor(8, random_state=0).fit(X, y)
+    expected = [tree.predict(X) for tree in forest.estimators_]
+    built, wrap = [], CARTRegressor._wrap_tree
+    monkeypatch.setattr(CARTRegressor, "_wrap_tree", lambda *a: built.append(1) or wrap(*a))
+    trees = forest.estimators_
+    assert len(trees) == 8 and trees[-3] is trees[5] and len(built) == 1
+    forest.set_params(random_state=1).fit(X, -y)
+    for same in (trees, trees[:3] + trees[3:], [] + trees + [], pickle.loads(pickle.dumps(trees))):  # noqa: RUF005
+        assert_array_equal([tree.predict(X) for tree in same], expected)
+    assert trees.pop(0) not in trees and trees == list(trees)
+    with pytest.raises(IndexError):
+        trees[7]
+
+
 def test_without_any_sampling_each_tree_is_cart():
     X, y = make_problem("Regressor", 300)
     forest = RandomForestRegressor(2, bootstrap=False, min_samples_leaf=15, ccp_alpha=0.2)
@@ -107,14 +123,14 @@ def test_warm_start_gives_the_forest_of_one_fit():
 
 
 @pytest.mark.parametrize(
-    ("max_samples", "weight", "n_draws"),
-    [(None, 1, 400), (0.25, 1, 100), (30, 2, 30), (None, 1e6, 4e8)],
+    ("max_samples", "weight", "size"),
+    [(None, 1, 400), (0.25, 1, 100), (30, 2, 30), (None, 5, 2000), (None, 1e6, 400)],
 )
-def test_the_number_of_draws(max_samples, weight, n_draws):
+def test_the_size_of_a_bag(max_samples, weight, size):
     forest = RandomForestRegressor(2, max_samples=max_samples).fit(
         *make_problem("Regressor", 400), weight
     )
-    assert [tree._model.forest.weight[0] for tree in forest.estimators_] == [n_draws] * 2
+    assert [tree._model.forest.weight[0] for tree in forest.estimators_] == [size] * 2
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -125,7 +141,9 @@ def test_a_bag_is_an_ordinary_bootstrap_even_among_equal_rows(is_weighted):
     )
     means = RandomForestRegressor(600, random_state=0).fit(X, y, weights)._model.forest.value
     assert means.mean() == pytest.approx(0.25, abs=0.004)
-    assert means.std() == pytest.approx(np.sqrt(0.25 * 0.75 / 400), rel=0.1)
+    assert means.std() == pytest.approx(
+        np.sqrt(0.25 * 0.75 / (128 if is_weighted else 400)), rel=0.1
+    )
 
 
 def test_out_of_bag_rows_are_unseen():

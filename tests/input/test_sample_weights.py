@@ -1,4 +1,4 @@
-"""A weight counts copies of a row."""
+"""Weights are counts of copies, or else relative."""
 
 import numpy as np
 import pandas as pd
@@ -35,13 +35,13 @@ def test_a_row_of_weight_zero_is_not_there(make):
         assert_array_equal(scores(weighted, later), scores(removed, later))
 
 
-@pytest.mark.parametrize("scale", [0.5, 2.0**-10, 2.0**-1000])
-def test_small_weights_are_scaled_up_to_mean_one(make, scale):
+@pytest.mark.parametrize("scale", [0.3, 1000, 1e-200, 1e200])
+def test_the_scale_of_relative_weights_changes_nothing(make, scale):
     X, y = noisy_matrix()
-    weights = np.array([0, 0, 0.5, 0.5, 0.5, 0.5, 2, 2])[STEP]
-    small = make(min_samples_leaf=10).fit(X, y, sample_weight=weights * scale)
+    weights = np.array([0, 0, 0.5, 0.5, 0.5, 0.5, 2, 2])[STEP] / 3
+    scaled = make(min_samples_leaf=10).fit(X, y, sample_weight=weights * scale)
     plain = make(min_samples_leaf=10).fit(X, y, sample_weight=weights)
-    assert_allclose(scores(small, X), scores(plain, X), atol=1e-9)
+    assert_allclose(scores(scaled, X), scores(plain, X), atol=1e-9)
 
 
 def test_a_leaf_size_of_one_blocks_no_split(make):

@@ -161,8 +161,8 @@ def test_targets_that_are_numbers():
     model = scanner(40).fit(X, X[:, 7])
     assert np.corrcoef(model.transform(X)[:, 0], X[:, 7])[0, 1] > 0.5
     assert model.feature_importances_.argmax() == 7
-    with pytest.raises(ValueError, match=r"200 distinct whole numbers.*target_type"):
-        model.fit(X, np.arange(200))
+    with pytest.raises(ValueError, match=r"101 distinct whole numbers.*target_type"):
+        model.fit(np.tile(X, (3, 1)), np.arange(600) % 101)
     assert model.set_params(target_type="continuous").fit_transform(X, range(200)).shape == (200, 2)
 
 

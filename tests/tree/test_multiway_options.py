@@ -59,6 +59,7 @@ def test_id3_splits_on_a_column_once_on_a_path():
     assert tree.depths().max() > 3
 
 
+@pytest.mark.filterwarnings("ignore:y has 64 distinct labels")
 def test_id3_quantile_bins():
     x = np.array([[0], [0.1], [0.2], [0.3], [0.8], [0.9], [0.9]])
     model = ID3Classifier(discretization="quantile", max_bins=2).fit(x, np.arange(7))

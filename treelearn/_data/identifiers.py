@@ -1,4 +1,4 @@
-"""Find categorical columns, such as customer numbers, that name rows rather than describe them."""
+"""Find categories and labels, such as customer numbers, that name rows and do not describe them."""
 
 import warnings
 
@@ -12,6 +12,8 @@ _MIN_ROWS = 50
 _DISTINCT_FRACTION = 0.8
 # A single tree is misled by fewer categories than that, so its warning comes sooner.
 _WARNING_FRACTION = 0.5
+# A model of labels that are nearly all distinct may have this many bytes of class probabilities.
+_MAX_PROBABILITY_BYTES = 2**29
 
 
 def is_identifier(
@@ -30,6 +32,20 @@ def find_identifiers(data: TrainingData, fraction: float = _DISTINCT_FRACTION) -
         if is_identifier(n_categories[index], n_known, fraction):
             found.append(index)
     return found
+
+
+def check_distinct_labels(data: TrainingData, n_nodes: float) -> None:
+    """Refuse labels that are nearly all distinct, if `n_nodes` nodes could not hold their classes.
+
+    Every node has a probability for every class, so memory would grow with the square of the rows.
+    """
+    n_classes, n_rows = max(data.labels.n_classes) if data.labels else 0, data.table.n_rows
+    n_bytes = 8 * n_nodes * n_classes
+    if is_identifier(n_classes, n_rows) and n_bytes > _MAX_PROBABILITY_BYTES:
+        raise ValueError(
+            f"y has {n_classes:,} distinct labels in {n_rows:,} rows, and a classifier of them "
+            f"could take {n_bytes / 2**30:,.1f} GB. If y holds amounts, use a regressor."
+        )
 
 
 def warn_about_identifiers(data: TrainingData, stacklevel: int = 3) -> None:

@@ -154,8 +154,13 @@ def divide_weights(weights: Weights, unit: float) -> Weights:
     The last bits are rounded off, because they depend on the scale in which the weights were given.
     """
     with np.errstate(over="ignore"):
-        mantissas, exponents = np.frexp((weights / unit).clip(1 / _MAX_RATIO, _MAX_RATIO))
-    return np.ldexp(np.rint(mantissas * 2.0**_SIZE_BITS), exponents - _SIZE_BITS)
+        return round_to_bits((weights / unit).clip(1 / _MAX_RATIO, _MAX_RATIO), _SIZE_BITS)
+
+
+def round_to_bits(weights: Weights, n_bits: int) -> Weights:
+    """Round each weight to a number of significant bits."""
+    mantissas, exponents = np.frexp(weights)
+    return np.ldexp(np.rint(mantissas * 2.0**n_bits), exponents - n_bits)
 
 
 def clip_outliers(weights: Weights) -> Weights:

@@ -18,6 +18,8 @@ from sklearn.utils import Tags
 
 from treelearn import _settings
 from treelearn._base import ProbabilityClassifier, TreeList
+from treelearn._data.heavy_rows import shrink_heavy_rows
+from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
@@ -38,11 +40,12 @@ from treelearn._runtime.seeds import derive_seed
 from treelearn._train.bagging.bagging import (
     BaggingContext,
     Floats,
-    count_draws,
     rank_usable,
     run_jobs,
 )
+from treelearn._train.bagging.bags import Bags
 from treelearn._train.bagging.out_of_bag import OutOfBag
+from treelearn._train.cart.settings import CartSettings
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
@@ -109,7 +112,8 @@ class BaseForest(TreeList, BinaryTrees):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row, and so also adds to the number of draws.
+            Counts, or relative weights; see :doc:`/input`. Rows are drawn in proportion to them,
+            but a tree makes only as many draws as the table has rows.
 
         Returns
         -------
@@ -127,6 +131,7 @@ class BaseForest(TreeList, BinaryTrees):
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()
             context = self._make_context(data)
+            check_distinct_labels(data, self.n_estimators * _bound_nodes(data, context.settings))
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             n_earlier, digest = forests[0].n_trees if forests else 0, context.digest_draws()
             new_seeds = [(seed,) for seed in seeds[n_earlier:]]
@@ -196,17 +201,16 @@ class BaseForest(TreeList, BinaryTrees):
         """Rank the table, and gather everything that the trees need apart from their seeds."""
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
         settings = replace(
-            self._read_settings(data, self._splitter),
+            self._read_settings(shrink_heavy_rows(data), self._splitter),
             columns=columns,
             max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
         )
-        n_draws = self.max_samples or 1.0
-        if not isinstance(n_draws, int | np.integer):
-            n_draws = count_draws(n_draws * data.total_size)
+        bags = Bags.of(data, BootstrapSampler.of(data, ranks, columns), self._row_class_weight())
         return replace(
-            BaggingContext.of(data, ranks, BootstrapSampler.of(data, ranks, columns), settings),
+            BaggingContext.of(data, ranks, bags, settings),
+            sampling="bootstrap" if self.bootstrap else "take_all",
+            max_samples=self.max_samples,
             balances_each_bag=getattr(self, "class_weight", None) == "balanced_subsample",
-            n_draws=int(n_draws) if self.bootstrap else None,
             ccp_alpha=self.ccp_alpha,
         )
 
@@ -223,7 +227,8 @@ class BaseForest(TreeList, BinaryTrees):
                 raise ValueError(f"{cause} Out-of-bag results need new trees.")
             warnings.warn(f"{cause} Out-of-bag results use the others.", UserWarning, stacklevel=3)
         if self.oob_score:
-            data, values = out_of_bag.data, out_of_bag.predict()
+            data = replace(out_of_bag.data, sizes=out_of_bag.context.bags.rates)
+            values = out_of_bag.predict()
             rows = np.flatnonzero(~np.isnan(values[:, 0]))
             _check_left_out(len(rows), len(values))
             by_input_row = np.full((data.n_input_rows, values.shape[1]), np.nan)
@@ -247,15 +252,26 @@ class BaseForest(TreeList, BinaryTrees):
         return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
 
 
+def _bound_nodes(data: TrainingData, settings: CartSettings) -> float:
+    """Return the most nodes that a tree can have."""
+    n_leaves = min(
+        data.table.n_rows,
+        data.total_size / max(settings.min_leaf_size, 1),
+        settings.max_leaves or np.inf,
+        2 ** min(settings.max_depth or 64, 64),
+    )
+    return 2 * n_leaves
+
+
 def _check_left_out(n_left_out: int, n_rows: int) -> None:
     """Raise if no row was ever out of bag, and warn if only some were."""
-    advice = "Use more trees, or divide large weights by their mean."
     if n_left_out == 0:
-        raise ValueError(f"Every tree drew every row, so none is out of bag. {advice}")
+        raise ValueError("Every tree drew every row, so none is out of bag. Use more trees.")
     if n_left_out < n_rows:
         warnings.warn(
             f"Some inputs do not have OOB scores: every tree drew {n_rows - n_left_out:,} of the "
-            f"{n_rows:,} rows. They get NaN, and oob_score_ leaves them out. {advice}",
+            f"{n_rows:,} rows. They get NaN, and oob_score_ leaves them out. A heavy row "
+            "is drawn by nearly every tree. For other rows, use more trees.",
             UserWarning,
             stacklevel=4,
         )
@@ -282,9 +298,9 @@ class ForestClassifier(ProbabilityClassifier, BaseForest):
         return tags
 
     def _row_class_weight(self) -> Any:
-        """Return the table's class weights. Those of "balanced_subsample" are set bag by bag."""
+        """Return the table's class weights. Under "balanced_subsample", each bag refines them."""
         class_weight = super()._row_class_weight()
-        return None if class_weight == "balanced_subsample" else class_weight
+        return "balanced" if class_weight == "balanced_subsample" else class_weight
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
         self.oob_decision_function_ = self._by_output(by_input_row)

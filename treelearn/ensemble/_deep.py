@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from treelearn._base import ProbabilityClassifier
+from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import CLASS_WEIGHT, SPLITTER, Constraint, Integer, OneOf, Real
 from treelearn._data.sampling.duplicates import DuplicateGroups
 from treelearn._model.cascade import Cascade
@@ -18,7 +19,8 @@ from treelearn.ensemble._deep_base import FOREST_PARAMETERS, BaseDeepEstimator
 
 _CLASS_WEIGHT = """
     class_weight : dict or "balanced", default=None
-        A factor on the weights of each class, in the trees and in the score."""
+        A factor on the weights of each class, in the draws of rows, in the trees and in the score.
+        Only the factors' ratios matter."""
 _CLASSES = """
     classes_ : ndarray
         The sorted labels."""
@@ -96,7 +98,7 @@ class BaseDeepForest(BaseDeepEstimator):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Counts, or relative weights; see :doc:`/input`.
 
         Returns
         -------
@@ -105,6 +107,7 @@ class BaseDeepForest(BaseDeepEstimator):
         with self._fitting(), self._open_trainer(None) as trainer:
             kinds = self._list_forest_kinds()
             data = self._read_training_data(X, y, sample_weight)
+            check_distinct_labels(data, len(kinds) * self.n_estimators * data.table.n_rows)
             groups = DuplicateGroups.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
             has_user_folds = not (self.cv is None or isinstance(self.cv, int | np.integer))
             grower = CascadeGrower(

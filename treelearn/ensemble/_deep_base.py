@@ -6,7 +6,6 @@ probability of each class or a single number.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from tqdm.auto import tqdm
 from treelearn import _settings
 from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError
+from treelearn._data.heavy_rows import shrink_heavy_rows
 from treelearn._data.names import check_input_features, class_suffixes
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
@@ -31,6 +31,7 @@ from treelearn._data.parameters import (
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.training import TrainingData
 from treelearn._train.bagging.bagging import BaggingContext, rank_usable
+from treelearn._train.bagging.bags import Bags
 from treelearn._train.bagging.compact_bagging import ForestTrainer
 from treelearn._train.cart.settings import CartSettings
 
@@ -133,6 +134,7 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
     ) -> BaggingContext:
         """Rank the table, and gather what the trees of a random forest need apart from seeds."""
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
+        shrunk = shrink_heavy_rows(data)
         settings = CartSettings(
             criterion="squared_error" if data.labels is None else "gini",
             n_classes=() if data.labels is None else data.labels.n_classes,
@@ -140,9 +142,12 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
             max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
-            min_split_size=_settings.resolve_min_samples(self.min_samples_split, data, unlimited=2),
-            min_leaf_size=_settings.resolve_min_samples(self.min_samples_leaf, data, unlimited=1),
+            min_split_size=_settings.resolve_min_samples(
+                self.min_samples_split, shrunk, unlimited=2
+            ),
+            min_leaf_size=_settings.resolve_min_samples(self.min_samples_leaf, shrunk, unlimited=1),
             min_leaf_fraction=self.min_weight_fraction_leaf,
         )
         sampler = sampler or BootstrapSampler.of(data, ranks, columns)
-        return replace(BaggingContext.of(data, ranks, sampler, settings), without_replacement=True)
+        bags = Bags.of(data, sampler, self._row_class_weight())
+        return BaggingContext.of(data, ranks, bags, settings)

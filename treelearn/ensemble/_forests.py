@@ -10,7 +10,9 @@ _CLASSIFIER_PARAMETERS = """\
     class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         A factor on the weights of each class, with one dict for each output. ``"balanced"`` makes
         the classes weigh the same in the table, and ``"balanced_subsample"`` in each tree's
-        sample. It changes neither the draws nor the sizes of nodes, but 0 removes a class's rows.
+        sample too. Trees draw rows in proportion to the factors, and without a bootstrap they leave
+        out some rows of the lighter classes. Only the factors' ratios matter, and 0 removes a
+        class's rows.
     voting : {"soft", "hard"}, default="soft"
         Average the trees' probabilities, or their votes for one class each."""
 
@@ -63,7 +65,7 @@ def _document_parameters(*, is_classifier: bool, bootstrap: bool) -> str:
     bootstrap : bool, default={bootstrap}
         Whether each tree draws its rows with replacement, or takes all of them.
     max_samples : int or float, default=None
-        The number of rows that each tree draws, or its ratio to the table's total weight. None
+        The number of rows that each tree draws, or its ratio to the table's number of rows. None
         means a ratio of 1.
     oob_score : bool or callable, default=False
         Score each row by the trees that did not draw it: by {score}, or by a function of the true

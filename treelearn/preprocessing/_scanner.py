@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from treelearn._data.errors import InputError, show
+from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
 from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
 from treelearn._data.patches import PatchExtractor, Window
@@ -63,7 +64,8 @@ class MultiGrainedScanner(BaseDeepEstimator):
         Where a window has more patches, train on a random sample of this many.
     target_type : {{"auto", "multiclass", "continuous"}}, default="auto"
         Whether ``y`` holds classes, however many, or numbers to predict. ``"auto"`` takes it as
-        numbers if any is not whole, and refuses over 100 distinct whole numbers.
+        numbers if any is not whole or most are distinct, and otherwise refuses over 100 distinct
+        whole numbers.
     min_samples_leaf : int or float, default=10
         The minimum number of patches in a leaf. A float is a fraction of all the patches.
 {FOREST_PARAMETERS}
@@ -153,7 +155,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Counts, or relative weights; see :doc:`/input`.
 
         Returns
         -------
@@ -165,6 +167,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
                 self.__dict__.pop(name, None)
             X, shape = _flatten_images(X, self.input_shape)
             data = self._read_training_data(X, y, sample_weight)
+            check_distinct_labels(data, self.n_estimators * data.table.n_rows)
             windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
             groups = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
             if not isinstance(self.cv, int | np.integer):
@@ -270,7 +273,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
         for is_completely_random in self._list_forest_kinds():
             forest_context, by_fold = context, []
             if is_completely_random:
-                forest_context = replace(context.completely_random(), n_draws=None)
+                forest_context = replace(context.completely_random(), sampling="take_all")
             for is_allowed in allowed:
                 seed = derive_seed(seed, self.n_estimators)
                 fold_context = forest_context.restricted_to(is_allowed)

@@ -10,6 +10,7 @@ from treelearn._data.identifiers import find_identifiers
 from treelearn._data.parameters import Boolean, Constraint, OneOf, Real
 from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
+from treelearn._train.multiway.chance import mark_doubtful
 from treelearn._train.multiway.columns import Columns
 from treelearn._train.multiway.fitting import TreeInputs, UnprunedTree
 from treelearn.tree._multiway import (
@@ -133,5 +134,7 @@ class C45Classifier(MultiwayClassifier):
             smoothing="laplace" if self.laplace else None,
         )
         columns = Columns.of(data).without(find_identifiers(data)).mark_many_valued()
+        if not self.binary_splits:
+            columns = mark_doubtful(columns, data, weights, settings)
         inputs = TreeInputs(data, columns, settings, weights)
         return inputs.as_model(UnprunedTree(inputs).finish())

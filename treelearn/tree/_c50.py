@@ -24,6 +24,7 @@ from treelearn._model.model import Model
 from treelearn._model.rule_records import list_rules
 from treelearn._model.rules import RuleModel
 from treelearn._train.multiway.boosting import fit_trials
+from treelearn._train.multiway.chance import mark_doubtful
 from treelearn._train.multiway.columns import Columns
 from treelearn._train.multiway.fitting import TreeInputs
 from treelearn._train.multiway.winnowing import winnow
@@ -216,7 +217,9 @@ class C50Classifier(MultiwayClassifier):
         columns = Columns.of(data, keeps_orders=True).without(find_identifiers(data))
         if not self.subsets:
             columns = columns.without(columns.mark_many_valued(n_extra_categories=1).is_many_valued)
-        inputs = TreeInputs(data, columns, settings, weights)
+        inputs = TreeInputs(
+            data, mark_doubtful(columns, data, weights, settings), settings, weights
+        )
         if self.cost_matrix is not None:
             inputs = inputs.with_costs(read_costs(self.cost_matrix, self.classes_))
         if self.winnow:

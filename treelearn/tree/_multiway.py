@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from treelearn import _settings
 from treelearn._base import ProbabilityClassifier
+from treelearn._data.heavy_rows import shrink_heavy_rows
+from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
     CLASS_WEIGHT,
@@ -16,6 +18,7 @@ from treelearn._data.parameters import (
     OneOf,
 )
 from treelearn._data.training import TrainingData
+from treelearn._data.weights import class_factors, divide_weights
 from treelearn._train.multiway.settings import MultiwaySettings
 from treelearn.tree._single import SingleTree
 
@@ -87,15 +90,18 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         y : array-like of shape (n_samples,)
             The labels, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row, so heavier rows give a larger tree.
+            Counts, or relative weights; see :doc:`/input`. A count of k is k copies of the row, so
+            larger counts give a larger tree.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            data = self._read_training_data(X, y, sample_weight)
-            self._model = self._learn(data, _read_weights(data))
+            # The tolerances of these algorithms are fractions of a node's weight.
+            data = shrink_heavy_rows(self._read_training_data(X, y, sample_weight))
+            check_distinct_labels(data, getattr(self, "n_estimators", 1) * data.table.n_rows)
+            self._model = self._learn(data, _read_weights(data, self._row_class_weight()))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -143,13 +149,13 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         )
 
 
-def _read_weights(data: TrainingData) -> NDArray[np.float64]:
+def _read_weights(data: TrainingData, class_weight: Any) -> NDArray[np.float64]:
     """Return the rows' weights, scaled to the total that they have without class weights.
 
     Pruning treats a weight as a number of rows, so class weights must not change the total.
     """
-    if data.weights is None:
-        return np.ones(data.table.n_rows)
-    if data.weights is data.sizes:
-        return data.weights
-    return data.weights / data.weights.sum() * data.total_size
+    sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+    if data.labels is None or class_weight is None:
+        return sizes
+    factors = class_factors(class_weight, data.labels, data.targets, sizes)
+    return sizes * divide_weights(factors, float(np.average(factors, weights=sizes)))

@@ -27,6 +27,7 @@ from treelearn._train.multiway.pruning import ErrorBound
 def test_the_tree_is_the_plain_one(seed, missing, options):
     X, y = draw_mixed(seed, missing=missing, n_classes=2 + seed)
     weights = np.random.default_rng(seed).uniform(1, 3, len(y)) if seed % 2 else np.ones(len(y))
+    weights /= weights.mean()
     model = C45Classifier(categorical_features=CATEGORICAL, **options)
     plain = PlainC45(
         X,

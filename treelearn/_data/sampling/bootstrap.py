@@ -66,22 +66,20 @@ class BootstrapSampler:
         return counts
 
     def subsample(
-        self, sizes: NDArray[np.float64] | None, probability: float, seed: int
+        self, copies: NDArray[np.float64], chances: NDArray[np.float64], seed: int
     ) -> NDArray[np.float64]:
-        """Sample without replacement, and return the size that each row has left.
+        """Sample without replacement, and return the fraction of each row that is kept.
 
-        Equal rows are merged first. A row of size k then counts as k copies, each of which is kept
-        with the given probability.
+        `copies` comes from `merge`, and is rounded to whole numbers of at least 1. Each copy is
+        kept with its row's chance.
         """
-        rng, merged = np.random.default_rng(seed), self.merge(sizes)
-        rows = self.order[merged[self.order] > 0]
-        kept = (rng.random(len(rows)) < probability).astype(np.float64)
-        heavy = np.flatnonzero(merged[rows] > 1.5)
-        n_copies = np.minimum(merged[rows[heavy]] + 0.5 - 1e-9, 2.0**62).astype(np.int64)
-        kept[heavy] = rng.binomial(n_copies, probability) / n_copies
-        bag = np.zeros(len(merged))
-        bag[rows] = kept * merged[rows]
-        return bag
+        rng, rows = np.random.default_rng(seed), self.order[copies[self.order] > 0]
+        kept = np.zeros(len(copies))
+        kept[rows] = rng.random(len(rows)) < chances[rows]
+        heavy = rows[copies[rows] > 1.5]
+        n_copies = (copies[heavy] + 0.5 - 1e-9).astype(np.int64)
+        kept[heavy] = rng.binomial(n_copies, chances[heavy]) / n_copies
+        return kept
 
     def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """Return sizes in which the first of each set of equal rows has the size of them all."""

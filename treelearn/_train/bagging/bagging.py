@@ -1,11 +1,9 @@
 """Grow many CART trees on one ranked table, each on its own sample of the rows, or bag."""
 
-import hashlib
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from joblib.parallel import ThreadingBackend, get_active_backend
@@ -13,15 +11,16 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
+from treelearn._data.heavy_rows import shrink_heavy_rows
 from treelearn._data.identifiers import find_identifiers
 from treelearn._data.ranks.ranks import Ranks, find_varying, rank_table, with_codes_by_row
-from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.training import TrainingData
 from treelearn._data.weights import balancing_factors
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.forest import Forest
 from treelearn._model.packing import shorten
 from treelearn._runtime.threads import count_threads, thread_pool_for
+from treelearn._train.bagging.bags import Bags
 from treelearn._train.cart.grower import grow_compact_forest, grow_tree
 from treelearn._train.cart.pruning import PruningPath
 from treelearn._train.cart.settings import CartSettings
@@ -42,43 +41,30 @@ class BaggingContext:
     """
 
     ranks: Ranks
-    sampler: BootstrapSampler
+    bags: Bags
     targets: NDArray[Any]
-    #: These are the sample weights without class weights. None stands for all ones.
-    sizes: Floats | None
-    #: Class weights multiply each row's size by this factor. It is None without class weights.
-    class_factors: Floats | None
-    #: Each bag draws this many rows. None gives every tree all the rows.
-    n_draws: int | None
     settings: CartSettings
-    #: If true, rows are sampled without replacement. Each keeps its own size with probability 1 -
-    #: 1/e, which is its chance of appearing in a bootstrap sample.
-    without_replacement: bool = False
+    #: This names the method of `bags` that draws a tree's rows.
+    sampling: Literal["bootstrap", "subsample", "take_all"] = "subsample"
+    #: This is a forest's parameter, which sets the number of draws of a bootstrap sample.
+    max_samples: float | None = None
     #: If true, the classes are reweighted to equal totals within each bag.
     balances_each_bag: bool = False
     ccp_alpha: float = 0
 
     @classmethod
-    def of(
-        cls, data: TrainingData, ranks: Ranks, sampler: BootstrapSampler, settings: CartSettings
-    ) -> Self:
-        """Return a context whose bags draw as many rows as the table's total size."""
+    def of(cls, data: TrainingData, ranks: Ranks, bags: Bags, settings: CartSettings) -> Self:
+        """Return a context that samples without replacement."""
         n_columns = data.schema.n_columns if settings.columns is None else len(settings.columns)
         # `SubtreeCache` needs a row-major copy of the ranks, which pays only if a subtree reads
         # most of its cells. A subtree is about ten deep, and reads `max_features` columns at each
         # depth.
         is_deep = settings.max_depth is None or settings.max_depth > 10
         reads_every_cell = is_deep and 10 * settings.max_features >= n_columns
-        class_factors = None
-        if data.weights is not data.sizes and data.weights is not None:
-            class_factors = data.weights / (1 if data.sizes is None else data.sizes)
         return cls(
             ranks=with_codes_by_row(ranks) if reads_every_cell else ranks,
-            sampler=sampler,
+            bags=bags,
             targets=data.targets,
-            sizes=data.sizes,
-            class_factors=class_factors,
-            n_draws=count_draws(data.total_size),
             settings=replace(settings, in_forest=True),
         )
 
@@ -93,23 +79,19 @@ class BaggingContext:
 
     def restricted_to(self, is_allowed: NDArray[np.bool_]) -> Self:
         """Return a context whose bags hold only the rows that a mask allows."""
-        sizes = np.where(is_allowed, 1.0 if self.sizes is None else self.sizes, 0.0)
-        return replace(self, sizes=sizes, n_draws=self.n_draws and count_draws(sizes.sum()))
+        return replace(self, bags=self.bags.restricted_to(is_allowed))
 
     def draw(self, seed: int) -> Floats | None:
         """Return the size of each row in a tree's bag. None stands for all ones."""
-        if self.n_draws is None:
-            return self.sizes
-        if not self.without_replacement:
-            return self.sampler.draw(self.sizes, self.n_draws, seed)
-        bag = self.sampler.subsample(self.sizes, 1 - 1 / math.e, seed)
-        return bag if bag.any() else self.sizes
+        if self.sampling == "bootstrap":
+            return self.bags.bootstrap(self.max_samples, seed)
+        if self.sampling == "subsample":
+            return self.bags.subsample(seed)
+        return self.bags.take_all(seed)
 
     def digest_draws(self) -> str:
-        """Return a digest that is equal for contexts that draw the same rows from a seed."""
-        digest = hashlib.sha256(self.sampler.order.data)
-        digest.update(b"" if self.sizes is None else self.sizes.tobytes())
-        return f"{self.n_draws} {digest.hexdigest()}"
+        """Return a digest that is equal for contexts that leave out the same rows for a seed."""
+        return self.bags.digest(self.max_samples) if self.sampling == "bootstrap" else ""
 
     def grow(self, seed: int) -> Forest:
         """Draw a bag, and grow and prune a tree on it."""
@@ -129,25 +111,23 @@ class BaggingContext:
 
     def _weights_and_rows(self, bag: Floats | None) -> tuple[Floats, Floats, NDArray[np.intp]]:
         """Return every row's weight and size in a bag, and the rows whose size is positive."""
-        weights = sizes = self.sampler.merge(bag)
-        if self.class_factors is not None:
-            weights = sizes * self.class_factors
-        for classes in self.targets.T if self.balances_each_bag else ():
-            weights = weights * balancing_factors(np.bincount(classes, sizes))[classes]
+        weights = sizes = self.bags.sampler.merge(bag)
+        if self.balances_each_bag:
+            for classes in self.targets.T:
+                totals = np.bincount(classes, sizes * self.bags.shrinkage)
+                weights = weights * balancing_factors(totals)[classes]
+        elif self.bags.class_factors is not None:
+            weights = sizes * self.bags.class_factors
         return weights, sizes, np.flatnonzero(sizes > 0)
-
-
-def count_draws(size: float) -> int:
-    """Round a total size down to a number of draws, which is at least 1."""
-    return max(int(size + 1e-6), 1)
 
 
 def rank_usable(
     data: TrainingData, max_bins: int | None, n_jobs: int | None
 ) -> tuple[Ranks, NDArray[np.int32]]:
     """Return a table's ranks, and its columns that are neither constant nor identifiers."""
+    sizes = shrink_heavy_rows(data).sizes
     with thread_pool_for(n_jobs, data.table.n_cells) as thread_pool:
-        ranks = rank_table(data.table, data.schema.n_categories, thread_pool, max_bins, data.sizes)
+        ranks = rank_table(data.table, data.schema.n_categories, thread_pool, max_bins, sizes)
     is_usable = find_varying(ranks, data.table)
     is_usable[find_identifiers(data)] = False
     return ranks, np.flatnonzero(is_usable).astype(np.int32)
@@ -180,7 +160,7 @@ def run_jobs(
     of the table that one job reads.
     """
     backend, size = get_active_backend(prefer="threads")[0], 1
-    if n_jobs is not None and getattr(backend, "uses_threads", False):
+    if getattr(backend, "uses_threads", False):
         n_jobs = count_threads(n_jobs)
     if type(backend) is ThreadingBackend:
         size = max(_CELLS_PER_JOB // n_cells, 1)

@@ -22,6 +22,7 @@ from treelearn._model.cascade import Layer, round_to
 from treelearn._model.compact_forest import CompactForest
 from treelearn._runtime.seeds import derive_seed
 from treelearn._train.bagging.bagging import BaggingContext, Floats
+from treelearn._train.bagging.bags import Bags
 from treelearn._train.bagging.compact_bagging import ForestTrainer
 
 # A row that less than this fraction of the trees leave out gets its vector from a fold instead.
@@ -91,7 +92,8 @@ class CascadeGrower:
             joined = np.hstack(vectors)
             joined = joined if data.labels is None else joined.astype(np.float32)
             importances = sources.sum(axis=0) / (sources.sum() or 1)
-            yield GrownLayer(Layer(forests, joined), *self._score(vectors), importances)
+            score, misleads = self._score(vectors, context.bags)
+            yield GrownLayer(Layer(forests, joined), score, misleads, importances)
             data = replace(
                 data,
                 table=self.data.table.append(joined[groups.group_of].T),
@@ -107,7 +109,7 @@ class CascadeGrower:
         """
         groups, trainer = self.duplicates, self.trainer
         if self.folds is not None and context.settings.has_random_splits:
-            context = replace(context, n_draws=None)
+            context = replace(context, sampling="take_all")
         forest, is_left_out = trainer.grow_forest(context, self.n_trees, seed, groups)
         if len(groups) == 1:
             return forest, forest.predict(first_rows, None)
@@ -121,7 +123,7 @@ class CascadeGrower:
         is_rarely_out = is_left_out.sum(axis=0) < _MIN_FRACTION_LEFT_OUT * self.n_trees
         if is_rarely_out.any():
             # If such rows are few, they can be held out together, and they need only a few trees.
-            fraction = np.average(is_rarely_out[groups.group_of], weights=self.data.sizes)
+            fraction = np.average(is_rarely_out[groups.group_of], weights=context.bags.rates)
             fraction *= 1 - 1e-9
             folds = groups.make_folds(
                 np.flatnonzero(is_rarely_out), math.ceil(fraction * _N_FALLBACK_FOLDS), seed
@@ -147,7 +149,7 @@ class CascadeGrower:
             vectors[held] = forest.predict(first_rows.take(held), self.trainer.n_jobs)
         return vectors
 
-    def _score(self, vectors: Sequence[Floats]) -> tuple[float, bool]:
+    def _score(self, vectors: Sequence[Floats], bags: Bags) -> tuple[float, bool]:
         """Return the R2 of the mean vector, and whether that vector misleads.
 
         Classes are scored as indicator columns, since accuracy is too coarse to tell layers apart.
@@ -158,9 +160,10 @@ class CascadeGrower:
             targets, mean = data.targets / self.step, mean / self.step
         else:
             targets = data.targets == np.arange(mean.shape[1])
-        centre = np.average(targets, axis=0, weights=data.weights)
+        weights = bags.weigh_scores()
+        centre = np.average(targets, axis=0, weights=weights)
         error, spread, covariance = (
-            np.average((first * second).sum(axis=1), weights=data.weights)
+            np.average((first * second).sum(axis=1), weights=weights)
             for first, second in (
                 (targets - mean, targets - mean),
                 (targets - centre, targets - centre),

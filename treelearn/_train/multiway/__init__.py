@@ -10,7 +10,8 @@ Start at ``fitting.py``, which takes one tree from weighted rows to a ``Forest``
 Steps of a fit
 --------------
 1. ``columns`` decides how each column may be split. For ID3, ``discretizing`` bins the numeric
-   columns, at the cuts that ``scanning`` finds.
+   columns, at the cuts that ``scanning`` finds. For the others, ``chance`` marks the columns whose
+   many categories may gain by chance alone.
 2. ``grower`` builds the working tree of ``tree.pyx``, while ``row_cursor`` routes the rows down it.
 3. At each node, ``contingency_table`` counts each column against the classes, ``split_candidates``
    and ``subsets`` find that column's best split, and ``split_selection`` chooses among the columns.

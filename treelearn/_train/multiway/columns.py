@@ -45,6 +45,10 @@ class Columns:
     category_orders: Mapping[int, NDArray[np.int32]]
     #: C4.5 leaves the marked columns out of the mean gain at a node.
     is_many_valued: NDArray[np.bool_]
+    #: A split on a marked column must gain more than chance would. See ``chance.py``.
+    is_doubtful: NDArray[np.bool_]
+    #: Each row is this many independent observations. Only ``chance.py`` sets and needs it.
+    n_observations: NDArray[np.float64] | None = None
 
     @classmethod
     def of(
@@ -74,7 +78,7 @@ class Columns:
         roles = np.where(n_categories < 0, Role.NUMERIC, Role.NOMINAL).astype(np.uint8)
         roles[list(orders)] = Role.ORDERED
         roles *= find_varying(ranks, data.table)
-        return cls(ranks, roles, data.total_size, orders, np.zeros(len(roles), bool))
+        return cls(ranks, roles, data.total_size, orders, *np.zeros((2, len(roles)), bool))
 
     @property
     def max_categories(self) -> int:

@@ -11,6 +11,7 @@ from scipy.special import entr
 from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
+from treelearn._train.multiway.chance import find_dispersion
 from treelearn._train.multiway.columns import Columns
 from treelearn._train.multiway.flattening import write_tree
 from treelearn._train.multiway.global_pruning import (
@@ -106,7 +107,8 @@ class UnprunedTree:
         settings = inputs.settings
         self.tree = WorkingTree(settings.n_classes)
         self.cursor = RowCursor(self.tree, inputs.columns, inputs.classes, settings)
-        self.grower = Grower(self.cursor, inputs.columns, settings)
+        dispersion = find_dispersion(inputs.columns, inputs.weights)
+        self.grower = Grower(self.cursor, inputs.columns, settings, dispersion)
         self.held_out = np.empty(0)
         weights = inputs.weights
         if settings.pruning == "reduced_error":

@@ -31,6 +31,9 @@ cdef class Grower:
     cdef uint64_t random_state
 
     cdef const uint8_t* is_many_valued
+    # ``chance.py`` explains these two.
+    cdef const uint8_t* is_doubtful
+    cdef double dispersion
     # These are the columns whose role is not IGNORED.
     cdef int32_t* usable_columns
     cdef Py_ssize_t n_usable

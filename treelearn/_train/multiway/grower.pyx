@@ -37,7 +37,7 @@ cdef double C50_ERROR_RATIO = 0.999
 cdef class Grower:
     """The builder of the tree that a cursor walks."""
 
-    def __init__(self, RowCursor cursor, columns, settings):
+    def __init__(self, RowCursor cursor, columns, settings, double dispersion):
         cdef Arena arena = Arena()
         self.arena, self.cursor, self.tree = arena, cursor, cursor.tree
         self.table = ContingencyTable(cursor, columns.ranks.n_ranks.max())
@@ -55,6 +55,8 @@ cdef class Grower:
         self.filters_gains, self.collapses = settings.filters_gains, settings.collapses
         self.mdl_fraction = min(max(columns.total_size // settings.n_classes / 500 - 1, 0), 1)
         self.is_many_valued = <const uint8_t*>arena.keep(columns.is_many_valued)
+        self.is_doubtful = <const uint8_t*>arena.keep(columns.is_doubtful)
+        self.dispersion = dispersion
         usable_columns = np.flatnonzero(columns.roles).astype(np.int32)
         self.usable_columns = <int32_t*>arena.keep(usable_columns)
         self.n_usable = len(usable_columns)
@@ -162,6 +164,11 @@ cdef class Grower:
         """Set the candidate to the best split of the scorer's open column, if it allows any."""
         cdef int column = self.scorer.column
         cdef double tenth = 0.1 * self.scorer.known_weight / self.tree.n_classes
+        cdef double real_fraction = 1
+        if self.is_doubtful[column]:
+            real_fraction = self.scorer.find_real_fraction(self.dispersion)
+            if real_fraction == 0:
+                return 0
         if self.algorithm == ID3:
             if self.scorer.count_large_groups() == self.scorer.n_counted and self.is_significant():
                 candidate[0] = self.scorer.score_categories()
@@ -181,6 +188,7 @@ cdef class Grower:
             candidate.n_branches += self.table.n_known < self.table.rows.n_ranks[column]
         elif self.scorer.count_large_groups() >= 2:
             candidate[0] = self.scorer.score_categories()
+        candidate.gain *= real_fraction
         cdef double max_leaves = floor(self.leaves_per_weight * self.table.weight + 0.5)
         if candidate.kind != NO_CANDIDATE and candidate.n_branches > max_leaves + 1:
             candidate.kind = NO_CANDIDATE

@@ -1,4 +1,4 @@
-"""Examine whole columns outside any tree: to bin them for ID3, or for `treelearn.measures`.
+"""Examine whole columns outside any tree: for ID3's bins, for ``chance`` and for the measures.
 
 A `ColumnScanner` opens all the rows as one node, and builds the contingency table of one column at
 a time. The measures thus come from the same code that scores the splits of a tree.
@@ -85,6 +85,10 @@ cdef class ColumnScanner:
         for label in range(self.table.n_labels):
             n_classes[0] += self.table.pooled[label] > 0
         return n_classes[0] * entropy / self.table.pooled_weight
+
+    def measure_real_fraction(self, int column, double dispersion):
+        """Return the fraction of a nominal column's association that chance does not explain."""
+        return self.scorer.find_real_fraction(dispersion) if self.scorer.open(column) else 0.0
 
     def measure_information(self, int column):
         """Return the information gain and the split information of a column's best split."""

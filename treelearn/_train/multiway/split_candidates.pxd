@@ -62,3 +62,4 @@ cdef class SplitScorer:
     cdef Candidate find_best_category(self) noexcept nogil
     cdef Candidate try_missing_split(self, Candidate candidate) noexcept nogil
     cdef double find_chi_square(self, Py_ssize_t* n_degrees) noexcept nogil
+    cdef double find_real_fraction(self, double dispersion) noexcept nogil

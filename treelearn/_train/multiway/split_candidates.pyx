@@ -9,11 +9,13 @@ or not they are distributed.
 """
 
 cimport cython
-from libc.math cimport log2
+from libc.math cimport log2, sqrt
 
 from treelearn._train.multiway.information cimport ROUNDING, TOLERANCE, at_least, xlogx
 
 cdef Candidate NOT_FOUND = Candidate(NO_CANDIDATE, -1, 0, 0, 0, 0, 0)
+# An association is significant if it is this many standard deviations above that of chance.
+cdef double MIN_DEVIATIONS = 3.5
 
 
 @cython.final
@@ -186,3 +188,30 @@ cdef class SplitScorer:
                 )
         n_degrees[0] = (self.table.n_groups - 1) * (self.table.n_labels - 1)
         return self.table.weight * (total - 1)
+
+    cdef double find_real_fraction(self, double dispersion) noexcept nogil:
+        """Return the fraction of Pearson's statistic that chance does not explain, if significant.
+
+        Chance is a random permutation of the labels. The statistic then has the mean and variance
+        of Haldane and Dawson, which hold however small the categories are. A weight of `dispersion`
+        counts as one row.
+        """
+        cdef double n = self.table.weight / dispersion
+        cdef double k = self.table.n_groups, c = self.table.n_labels
+        if n < max(k, c, 3) + 1:
+            return 0
+        cdef Py_ssize_t at, n_degrees
+        cdef double statistic = self.find_chi_square(&n_degrees) / dispersion
+        # These two measure how unequal the groups are, and how unequal the classes are.
+        cdef double of_groups = -k * k, of_classes = -c * c
+        for at in range(self.table.n_groups):
+            of_groups += n / max(self.table.group_weights[at] / dispersion, 1)
+        for at in range(self.table.n_labels):
+            of_classes += n / max(self.table.totals[at] / dispersion, 1)
+        of_groups, of_classes = max(of_groups, 0) / (n - 2), max(of_classes, 0) / (n - 2)
+        cdef double variance = n * n / (n - 1) * of_groups * of_classes + 2 * n / (n - 3) * (
+            max((k - 1) * (n - k) / (n - 1) - of_groups, 0)
+            * max((c - 1) * (n - c) / (n - 1) - of_classes, 0)
+        )
+        cdef double excess = statistic - n_degrees * n / (n - 1)
+        return excess / statistic if excess > MIN_DEVIATIONS * sqrt(variance) + TOLERANCE else 0
