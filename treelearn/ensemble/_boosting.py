@@ -115,7 +115,7 @@ class Booster(AdditiveEnsemble):
         y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers count as copies of the row, and other weights are relative.
         X_val : table, default=None
             Rows to score after each round, with the columns of ``X``.
         y_val : array-like, default=None

@@ -25,7 +25,9 @@ def test_huber_reaches_a_far_group(cls, distance):
 @each_booster
 def test_huber_ignores_scattered_outliers(cls):
     y = X[:, 0] + NOISE + 1e4 * (np.arange(800) % 10 == 0)
-    assert r2_score(X_NEW[:, 0], cls(loss="huber", random_state=0).fit(X, y).predict(X_NEW)) > 0.7
+    errors = cls(loss="huber", random_state=0).fit(X, y).predict(X_NEW) - X_NEW[:, 0]
+    assert np.median(np.abs(errors)) < 0.5
+    assert np.abs(errors).max() < 20
 
 
 @each_booster
