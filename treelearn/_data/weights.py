@@ -191,7 +191,9 @@ def class_factors(
         factors *= by_class[codes[:, output]]
     if not factors.any():
         raise ValueError("class_weight is zero for every row. At least one must be positive.")
-    return factors
+    is_off_scale = factors.max() < 0.1 or factors.min(where=factors > 0, initial=np.inf) >= 10
+    # Only the ratios of class weights matter, but a booster's penalties are in units of weight.
+    return factors / np.average(factors, weights=weights) if is_off_scale else factors
 
 
 def balancing_factors(totals: NDArray[Any]) -> Weights:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -155,10 +156,14 @@ class Forest:
 
     def tree(self, index: int) -> Self:
         """Return one tree, as a view of these arrays."""
-        roots = self.roots()[index : index + 2]
-        return self._take(
-            slice(index, index + 1), slice(*roots), slice(*starts_of(self.n_keys)[roots])
-        )
+        nodes, keys = (slice(*starts[index : index + 2]) for starts in self._tree_starts)
+        return self._take(slice(index, index + 1), nodes, keys)
+
+    @cached_property
+    def _tree_starts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return where each tree's nodes start and where its keys start, and where the last end."""
+        roots = self.roots()
+        return roots, starts_of(self.n_keys)[roots]
 
     def fold_ancestors(self, amounts: NDArray[Any], combine: np.ufunc, empty: Any) -> NDArray[Any]:
         """Return, for each node, the amounts of all its ancestors combined. A root gets `empty`.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from treelearn import _settings
+from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
@@ -134,6 +135,8 @@ class Booster(AdditiveEnsemble):
             else:
                 multi_output = self._allows_multi_output
                 data = self._read_training_data(X, y, sample_weight, multi_output=multi_output)
+            # Training keeps about ten numbers for each row and class.
+            check_distinct_labels(data, 10 * data.table.n_rows)
             config = self._make_config(resume)
             data, validation = self._split_validation(config, data, X_val, y_val, sample_weight_val)
             loss = make_loss(data.y, config.loss_params)

@@ -111,6 +111,9 @@ class C50Classifier(MultiwayClassifier):
     ([('petal length (cm)', '<=', 1.9)], 0, 50.0)
     """
 
+    # C5.0 has its own cuts for ordered categories.
+    _keeps_ordered_categories = True
+    _max_kept_categories = 8
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **MultiwayClassifier._constraints,
         "rules": Boolean(),

@@ -16,7 +16,7 @@ from treelearn._train.losses.base import (
     equalize_outputs,
     power_of_two_above,
 )
-from treelearn._train.losses.regression import clip_outliers
+from treelearn._train.losses.regression import clip_extreme_targets
 
 _LEAST_HESSIAN = 1e-16
 _MAX_BASE_STEPS = 100
@@ -110,7 +110,7 @@ class CustomLoss(Loss):
         return float(total)
 
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
-        if not self.estimates_targets or (clipped := clip_outliers(y)) is y:
+        if not self.estimates_targets or (clipped := clip_extreme_targets(y)) is y:
             return self, y
         return CustomLoss(clipped, self.function, self.default), clipped
 

@@ -61,7 +61,7 @@ class SquaredError(RegressionLoss):
         return _find_means(y)
 
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
-        clipped = clip_outliers(y)
+        clipped = clip_extreme_targets(y)
         return (self if clipped is y else SquaredError(clipped)), clipped
 
 
@@ -187,7 +187,7 @@ class TweedieLoss(RegressionLoss):
         return means ** (2 - self.power) * (1 / (2 - self.power) + ratios / (self.power - 1))
 
 
-def clip_outliers(y: Targets) -> Targets:
+def clip_extreme_targets(y: Targets) -> Targets:
     """Return the targets with their outliers clipped, or `y` itself if there are none.
 
     In cross-validation, a single outlier would otherwise decide which settings look best.
