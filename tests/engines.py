@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import duckdb
 import numpy as np
@@ -14,6 +14,13 @@ import pyarrow as pa
 import pytest
 from psycopg import sql
 
+#: Each engine raises one of these when a query refuses a value.
+REFUSALS = (
+    sqlite3.OperationalError,
+    duckdb.InvalidInputException,
+    duckdb.DataError,
+    psycopg.DataError,
+)
 _POSTGRES_TYPES = {
     "f": "float8",
     "i": "int8",
@@ -41,9 +48,7 @@ def run_query(dialect, query, X, table="t", collation=None):
             for name in X if collation else ():
                 database.execute(f"ALTER TABLE {table} ALTER {name} TYPE {text}")
             return database.sql(query).df()
-    if not (address := os.environ.get("TREELEARN_POSTGRES")):
-        pytest.skip("TREELEARN_POSTGRES names no server")
-    with psycopg.connect(address, options="-c jit=off", client_encoding="utf8") as database:
+    with _connect_to_postgres() as database:
         if collation:
             database.execute(
                 "CREATE COLLATION pg_temp.nocase "
@@ -63,6 +68,35 @@ def run_query(dialect, query, X, table="t", collation=None):
         return pd.DataFrame(cursor.fetchall(), columns=[each.name for each in cursor.description])
 
 
+@contextmanager
+def typed_table(dialect, sql_type, cells):
+    """Yield a function that runs a query, on a table t whose column x has a type and these cells.
+
+    The function returns the first column of the result, as the engine's driver gives it.
+    """
+    if dialect == "postgresql":
+        database, mark = _connect_to_postgres(), "%s"
+        database.execute("CREATE TYPE pg_temp.mood AS ENUM ('a', 'bb', 'ccc', 'dddd')")
+        database.execute("CREATE DOMAIN pg_temp.code AS char(6)")
+    else:
+        database, mark = (
+            sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect(),
+            "?",
+        )
+    with closing(database):
+        database.execute(f"CREATE TEMP TABLE t (x {sql_type})")
+        for cell in cells:
+            database.execute(f"INSERT INTO t VALUES ({mark})", [cell])
+        yield lambda query: [row[0] for row in database.execute(query).fetchall()]
+
+
+def _connect_to_postgres():
+    if not (address := os.environ.get("TREELEARN_POSTGRES")):
+        pytest.skip("TREELEARN_POSTGRES names no server")
+    options = "-c jit=off -c timezone=Asia/Tokyo"
+    return psycopg.connect(address, options=options, client_encoding="utf8")
+
+
 def _postgres_type(column):
     kind = pd.api.types.infer_dtype(column)
     if getattr(column.dtype, "tz", None):
@@ -73,12 +107,17 @@ def _postgres_type(column):
 
 
 def run_graph(graph, X):
-    """Check an ONNX graph, run it on X, and return its outputs by name."""
+    """Check an ONNX graph, run it on X, and return its outputs by name.
+
+    X is a dict of inputs, or a table, which is then converted by hand as the manual describes.
+    """
     onnx.checker.check_model(graph, full_check=True)
     session, feed = onnxruntime.InferenceSession(graph.SerializeToString()), {}
     for each in session.get_inputs():
-        column = X[each.name] if isinstance(X, pd.DataFrame) else X
-        if each.type == "tensor(string)":
+        column = X[each.name] if isinstance(X, pd.DataFrame | dict) else X
+        if isinstance(X, dict):
+            feed[each.name] = column
+        elif each.type == "tensor(string)":
             feed[each.name] = column.astype(object).fillna("(missing)").to_numpy()
         elif column.dtype.kind == "M":
             feed[each.name] = (column - pd.Timestamp(0)).dt.total_seconds().to_numpy()

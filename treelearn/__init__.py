@@ -34,7 +34,7 @@ from treelearn.ensemble._forests import (
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
 from treelearn.export._row import RowPredictor
-from treelearn.export.onnx._onnx import export_onnx
+from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
 from treelearn.export.plot._graphviz import export_graphviz
 from treelearn.export.plot._plots import plot_importances, plot_tree
 from treelearn.export.sql._sql import export_sql
@@ -78,6 +78,7 @@ __all__ = [
     "export_sql",
     "export_text",
     "load",
+    "onnx_inputs",
     "plot_importances",
     "plot_tree",
     "save",

@@ -117,6 +117,16 @@ def test_bytes_are_read_as_their_text(n_more, dialect):
     check(tl.CARTRegressor().fit(pd.concat([X, X]), [*X.index] * 2), X, dialect)
 
 
+@each_dialect
+def test_a_row_is_divided_among_many_leaves_and_a_subtree(dialect):
+    X = pd.DataFrame({"c": [f"k{at % 50}" for at in range(1000)], "z": np.arange(1000) // 500})
+    model = tl.C45Classifier().fit(X, np.where(X.c == "k7", X.z, X.index % 50 % 3))
+    assert model._model.forest.n_children[0] == 50
+    assert model.get_depth() == 2
+    X.loc[:1, "c"] = [None, "new"]
+    check(model, X[:60], dialect)
+
+
 def fit_soft(values):
     X = pd.DataFrame({"x": np.repeat(values, 20)})
     y = (X.index >= len(X) // 2) ^ (X.index % 5 == 0)

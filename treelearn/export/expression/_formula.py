@@ -71,9 +71,15 @@ def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
     return [_classify(model, sums[start:stop]) for start, stop in pairwise(ends)]
 
 
-def list_plain_labels(classes: list[Any]) -> list[Any]:
-    """Return labels that are all booleans, all integers or all floats as they are, else as text."""
-    if {type(label) for label in classes} in ({bool}, {int}, {float}):
+def list_plain_labels(classes: list[Any], integers: range | None) -> list[Any]:
+    """Return labels that are all booleans, all integers or all floats as they are, else as text.
+
+    `integers` is the range of those that the engine can hold, or None if it holds all.
+    """
+    types = {type(label) for label in classes}
+    if types in ({bool}, {float}):
+        return classes
+    if types == {int} and (integers is None or all(label in integers for label in classes)):
         return classes
     return [text if isinstance(text := parse_cell(each), str) else str(each) for each in classes]
 

@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
-from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.encodings import PLAIN, Encoding, OrderedEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Branches, Region
 from treelearn._model.features.derived import DerivedColumns
-from treelearn._model.forest import ALL_CHILDREN, STAY, Forest
+from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.terms import (
     MISSING,
     InputTerm,
@@ -31,6 +31,8 @@ from treelearn._model.terms import (
 Columns = Callable[[int], Term]
 # Twice a soft threshold's width must be finite.
 _MAX_WIDTH = 1e307
+# A split on categories with more leaves than this reads them from a table, without a test for each.
+_MAX_TESTED_LEAVES = 32
 # These operations allow for a column that is held as categories or ranks.
 _READS_CODES = ("missing", "at_most", "above", "among", "outside", "code")
 
@@ -46,13 +48,17 @@ def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
     return lambda index: own(index) if index < schema.n_columns else terms[index - schema.n_columns]
 
 
+def is_ranked(encoding: Encoding) -> bool:
+    """Return whether ``predict`` holds a column of numbers or times as ranks."""
+    return isinstance(encoding, OrderedEncoding) and len(encoding.pairs) > 0
+
+
 def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:
     """Refuse arithmetic on a column that ``predict`` holds as codes but SQL holds as values."""
     terms = sort_topologically(outputs)
     operands = [arg for term in terms if term.op not in _READS_CODES for arg in term.args]
     for index in [term.data for term in (*outputs, *operands) if term.op == "input"]:
-        encoding = schema.encodings.get(index, PLAIN)
-        if isinstance(encoding, CategoricalEncoding) or len(encoding.pairs):
+        if schema.n_categories[index] >= 0 or is_ranked(schema.encodings.get(index, PLAIN)):
             raise InputError(
                 f"Cannot export arithmetic on column {schema.column_label(index)}, which the "
                 "model reads as categories or ranks."
@@ -103,17 +109,48 @@ def mix_leaves(tree: Forest, columns: Columns) -> list[Term]:
     branches, branch_fractions = Branches(tree), tree.branch_fractions().tolist()
     results: list[Sequence[Operand]] = tree.value.tolist()
     for node in np.flatnonzero(~tree.is_leaf)[::-1].tolist():
-        routed = _route_row(branches, node, columns(branches.column[node]), branch_fractions)
+        column, children = columns(branches.column[node]), branches.children(node)
+        routed = _route_row(branches, node, column, branch_fractions)
+        leaves = [child for child in children if not branches.n_children[child]]
+        of_leaves: list[Operand] = [0.0] * tree.value.shape[1]
+        if len(leaves) > _MAX_TESTED_LEAVES and tree.kind[node] == NodeKind.CATEGORIES:
+            of_leaves = _pick_leaves(branches, node, column, branch_fractions)
+            routed = {target: routed[target] for target in sorted(routed.keys() - leaves)}
         results[node] = [
-            _weighted_sum([(fraction, results[target][at]) for target, fraction in routed.items()])
-            for at in range(tree.value.shape[1])
+            _weighted_sum([(each, results[target][at]) for target, each in routed.items()], start)
+            for at, start in enumerate(of_leaves)
         ]
     return list(map(as_term, results[0]))
 
 
-def _weighted_sum(pairs: list[tuple[Term, Operand]]) -> Operand:
+def _weighted_sum(pairs: list[tuple[Term, Operand]], start: Operand) -> Operand:
     products = [fraction * result for fraction, result in pairs if result != 0]
-    return total(products) if products else 0.0
+    return total([start, *products]) if products else start
+
+
+def _pick_leaves(
+    branches: Branches, node: int, column: Term, branch_fractions: list[float]
+) -> list[Operand]:
+    """Return what the leaves under a split on categories add to each value, read from a table."""
+    assert isinstance(column, InputTerm)
+    tree, regions = branches.tree, branches.of(node)
+    children = slice(branches.first_child[node], branches.children(node).stop)
+    values = tree.value[children] * (tree.kind[children] == NodeKind.LEAF)[:, None]
+    value_of = dict(enumerate(values)) | {
+        ALL_CHILDREN: branch_fractions[children] @ values,
+        STAY: np.zeros(values.shape[1]),
+    }
+    listed = {
+        category + 1: child
+        for child, region in regions
+        if not region.is_inverse
+        for category in region.categories or ()
+    } | {0: int(tree.missing_child[node])}
+    # The last entry is for all higher codes.
+    last, default = max(listed) + 1, int(tree.default_child[node])
+    table = np.array([value_of[listed.get(code, default)] for code in range(last + 1)])
+    position = gather("least", [column.code, last])
+    return [Term("pick", (position,), each) for each in table.T]
 
 
 def _route_row(

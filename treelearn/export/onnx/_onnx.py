@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from numpy.typing import NDArray
+
 from treelearn._extras import import_extra
 from treelearn._model.fitted import Fitted
+from treelearn.export.onnx._onnx_inputs import Inputs
 
 
 def export_onnx(model: Any) -> Any:
@@ -19,11 +22,13 @@ def export_onnx(model: Any) -> Any:
     Returns
     -------
     onnx.ModelProto
-        Each column is an input of its own name and of shape ``(n_rows,)``. Text is a string tensor,
-        in which anything that training did not see, such as ``""``, is missing. All else is float64
-        with NaN for missing, and times are seconds since 1970. A model that was fitted without
-        names has the inputs ``x0``, ``x1`` and so on if it has text, and otherwise one matrix,
-        ``X``. The outputs are ``prediction`` and, for a classifier, ``probabilities``.
+        Each column is an input of its own name and of shape ``(n_rows,)``. A model that was fitted
+        without names has the inputs ``x0``, ``x1`` and so on if it has text, and otherwise one
+        matrix, ``X``. The outputs are ``prediction`` and, for a classifier, ``probabilities``.
+
+    See Also
+    --------
+    onnx_inputs : Turn a table into the inputs of the graph.
 
     Examples
     --------
@@ -40,3 +45,36 @@ def export_onnx(model: Any) -> Any:
     from treelearn.export.onnx._onnx_graph import GraphBuilder
 
     return GraphBuilder(fitted).build()
+
+
+def onnx_inputs(model: Any, X: Any) -> dict[str, NDArray[Any]]:
+    """Return the arrays with which a model's ONNX graph predicts for a table.
+
+    The table is read and checked as by ``predict``, so missing text, dates and categories need no
+    preparation.
+
+    Parameters
+    ----------
+    model : estimator
+        Any model that `export_onnx` takes.
+    X : table of shape (n_rows, n_columns)
+        Any table that the model's ``predict`` takes. A sparse one becomes dense.
+
+    Returns
+    -------
+    dict of str to ndarray
+        An array for each input of the graph, by name.
+
+    Examples
+    --------
+    >>> import onnxruntime, pandas as pd
+    >>> from treelearn import CARTClassifier, export_onnx, onnx_inputs
+    >>> X = pd.DataFrame({"plan": ["pro", "", None]})
+    >>> model = CARTClassifier().fit(X, ["stays", "leaves", "asks"])
+    >>> session = onnxruntime.InferenceSession(export_onnx(model).SerializeToString())
+    >>> session.run(["prediction"], onnx_inputs(model, X))[0].tolist()
+    ['stays', 'leaves', 'asks']
+    """
+    fitted = Fitted.of(model)
+    fitted.check_flat("onnx_inputs")
+    return Inputs(fitted.schema).feed(model._read_table(X))

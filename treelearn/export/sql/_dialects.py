@@ -1,7 +1,7 @@
-"""What differs among SQL engines: literals, conversions, tables of constants, and limits."""
+"""What differs among SQL engines: literals, tables of constants, and limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
-from treelearn._data.readers.columns import Kind
 
 
 class Dialect:
@@ -21,6 +20,8 @@ class Dialect:
     #: This keeps the engine from copying a step's expressions into every place that uses them.
     optimizer_barrier = " OFFSET 0"
     max_columns, max_nesting, max_terms = 1664, 40, 3_000_000
+    #: These are the integers that a literal can hold, or None if it can hold all.
+    integers: range | None = None
 
     def fold_name(self, name: str) -> Any:
         """Return the form of a name by which the engine tells names apart."""
@@ -49,24 +50,10 @@ class Dialect:
         """Return the condition that a column equals one of the literals."""
         return f"{column} IN ({', '.join(literals)})"
 
-    def read_text(self, column: str) -> str:
-        """Return a column as text, with bytes decoded as UTF-8.
-
-        The result has a binary collation, since the column's own could make two categories equal.
-        """
-        text = f"CAST({column} AS TEXT)"
-        # The cast to text escapes bytes. Casting that text back is valid for a column of any type.
-        decoded = f"convert_from(CAST({text} AS bytea), 'UTF8')"
-        is_bytes = f"pg_typeof({column}) = 'bytea'::regtype"
-        return f'(CASE WHEN {is_bytes} THEN {decoded} ELSE {text} END COLLATE "C")'
-
-    def read_number(self, column: str, kind: Kind) -> str:
-        """Return a column as a double, with NULL for missing. Times are in seconds."""
-        if kind == "boolean":
-            column = f"CAST({column} AS INTEGER)"
-        elif kind != "number":
-            column = f"EXTRACT(EPOCH FROM {column})"
-        return self.nan_as_null(f"CAST({column} AS {self.double})")
+    def look_up(self, key: str, results: Mapping[str, str], default: str) -> str:
+        """Return the result of the literal that equals a key, or else the default."""
+        choices = " ".join(f"WHEN {literal} THEN {result}" for literal, result in results.items())
+        return f"CASE {key} {choices} ELSE {default} END"
 
     def nan_as_null(self, value: str) -> str:
         """Return an expression that turns NaN into NULL."""
@@ -86,6 +73,7 @@ class DuckDB(Dialect):
 
     name, double, optimizer_barrier = "DuckDB", "DOUBLE", ""
     max_columns, max_terms = 10_000, 1_000_000
+    integers: range | None = range(1 - 2**127, 2**127)
 
     def fold_name(self, name: str) -> Any:
         return name.encode().lower()
@@ -104,14 +92,10 @@ class DuckDB(Dialect):
         # DuckDB turns a long IN into a join, and thousands of joins make too deep a plan.
         return f"list_contains([{', '.join(literals)}], {column})"
 
-    def read_text(self, column: str) -> str:
-        text = f"CAST({column} AS TEXT)"
-        decoded = f"decode(CAST({text} AS BLOB))"
-        return f"(CASE WHEN typeof({column}) = 'BLOB' THEN {decoded} ELSE {text} END COLLATE C)"
-
-    def read_number(self, column: str, kind: Kind) -> str:
-        is_time = kind not in ("number", "boolean")
-        return super().read_number(f"epoch_us({column}) / 1e6" if is_time else column, "number")
+    def look_up(self, key: str, results: Mapping[str, str], default: str) -> str:
+        # DuckDB would copy the key's expression into each WHEN.
+        position = f"list_position([{', '.join(results)}], {key})"
+        return f"COALESCE([{', '.join(results.values())}][{position}], {default})"
 
     def pick(self, values: NDArray[np.floating], position: str) -> str:
         return f"('[{_list(values)}]'::DOUBLE[])[{position} + 1]"
@@ -129,6 +113,7 @@ class SQLite(Dialect):
     optimizer_barrier = " LIMIT -1 OFFSET 0"
     # Before version 3.46, SQLite's parser has a stack of 100 symbols.
     max_columns, max_nesting = 2000, 12
+    integers: range | None = range(-(2**63), 2**63)
     fold_name, text = DuckDB.fold_name, DuckDB.text  # type: ignore[assignment]
 
     def number(self, value: float) -> str:
@@ -144,20 +129,6 @@ class SQLite(Dialect):
             # SQLite misreads so small a literal. Dividing by powers of two is exact.
             return f"({self._exact(value * 2.0**200)}{f' / {2**50}' * 4})"
         return f"{value:.18e}" if math.isfinite(value) else self.number(value)
-
-    def read_text(self, column: str) -> str:
-        return f"(CAST({column} AS TEXT) COLLATE BINARY)"
-
-    def read_number(self, column: str, kind: Kind) -> str:
-        # An empty cell of an imported CSV file is '', which a cast would make 0.
-        if kind in ("number", "boolean"):
-            return f"CAST(NULLIF({column}, '') AS REAL)"
-        if kind == "duration":
-            raise InputError("SQLite has no type for durations. Fit on their seconds.")
-        # strftime rounds to milliseconds, so the fraction of a second is read separately.
-        x = f"('1970-01-01 ' || {column})" if kind == "time" else column
-        whole = f"strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789'))"
-        return f"({whole} + CAST('0' || substr({x}, 20) AS REAL))"
 
     def nan_as_null(self, value: str) -> str:
         """Return the expression as it is, because SQLite gives NULL in place of NaN."""

@@ -7,7 +7,7 @@ need.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -68,7 +68,11 @@ class QueryBuilder:
 
     def __init__(self, schema: Schema, dialect: Dialect, table: Sequence[str]) -> None:
         self.dialect, self.source = dialect, ".".join(map(dialect.identifier, table))
-        self.column: Callable[[int], SqlColumn] = cache(lambda at: SqlColumn(schema, at, dialect))
+        #: These are the thresholds with which the query compares each of the table's columns.
+        self.thresholds: dict[int, list[float]] = defaultdict(list)
+        self.column: Callable[[int], SqlColumn] = cache(
+            lambda at: SqlColumn(schema, at, dialect, self.thresholds[at])
+        )
         # The prefix keeps the name of a step or of a lookup table from hiding the user's table.
         self.prefix = "z_" if table[-1].lower().startswith(("step", "lookup")) else ""
         self.steps, self.tables = [_Step()], list[str]()
@@ -79,6 +83,9 @@ class QueryBuilder:
         """Return the query for the named outputs. `kept` names table columns to return as well."""
         terms = sort_topologically(list(outputs.values()))
         check_size(len(terms), self.dialect)
+        for term in terms:
+            if term.op in ("at_most", "above") and term.args[0].op == "input":
+                self.thresholds[term.args[0].data].append(term.data)
         n_uses = Counter([*outputs.values(), *(arg for term in terms for arg in term.args)])
         expressions: dict[Term, _Expression] = {}
         for term in terms:
@@ -190,13 +197,19 @@ class QueryBuilder:
 
     def _read(self, column: SqlColumn) -> _Expression:
         """Read one of the table's columns, and return a reference to it."""
+        first, *later = column.stages
+        kept = [self._keep_input(name, text) for name, text in first.items()]
+
+        def after_kept(text: str) -> _Expression:
+            reads = frozenset(each.text for each in kept)
+            return _Expression(text, 1, max(each.step for each in kept), reads)
+
+        for stage in later:
+            kept += [self._keep(after_kept(text), name) for name, text in stage.items()]
         if not column.is_joined:
-            return self._keep_input(column.alias, column.write_value())
-        pairs = ", ".join(
-            f"({category}, {code})" for code, category in enumerate(column.categories)
-        )
-        raw = self._keep_input(f"raw_{column.alias}", column.read)
-        return self._join(raw, f"VALUES {pairs}", "NULL", column.alias)
+            return kept[-1]
+        pairs = ", ".join(f"({key}, {result})" for key, result in column.results.items())
+        return self._join(after_kept(column.key), f"VALUES {pairs}", column.default, column.alias)
 
     def _combine(self, term: Term, texts: list[str]) -> str:
         """Return the text of a term's operation on the texts of its arguments."""
@@ -208,6 +221,8 @@ class QueryBuilder:
         if op == "case":
             choices = "".join(map("\n  WHEN {} THEN {}".format, texts[:-1:2], texts[1::2]))
             return f"CASE{choices if len(texts) > 3 else choices[2:]} ELSE {texts[-1]} END"
+        if op == "label" and isinstance(term.data, float):
+            return f"CAST({dialect.threshold(term.data)} AS {dialect.double})"
         if op in ("number", "label"):
             return self._write_constant(term.data)
         if op == "exp":

@@ -20,7 +20,7 @@ from treelearn._model.predict.patterns import find_patterns
 from treelearn._model.terms import Term, apply, case, total
 from treelearn._model.votes import choose_classes
 from treelearn.export.expression._formula import build_formula, list_plain_labels
-from treelearn.export.expression._tree_terms import Columns, in_region, list_columns
+from treelearn.export.expression._tree_terms import Columns, in_region, is_ranked, list_columns
 from treelearn.export.sql._dialects import DIALECTS, Dialect
 from treelearn.export.sql._query import QueryBuilder, check_size
 from treelearn.export.sql._sql_trees import CaseWriter
@@ -45,7 +45,8 @@ def export_sql(
         Any fitted classifier or regressor but a deep forest.
     table : str or tuple of str, default="t"
         The name of a table or view, or its parts, as in ``("sales", "orders")``. Its columns have
-        the names that ``fit`` saw, or else ``x0``, ``x1`` and so on.
+        the labels that ``fit`` saw, as text. If it saw none, or only the positions that pandas
+        gives by default, they are ``x0``, ``x1`` and so on.
     dialect : {"sqlite", "duckdb", "postgresql"}, default="sqlite"
         The database engine that will run the query.
     probabilities : bool, default=False
@@ -79,7 +80,10 @@ def export_sql(
     if probabilities and not fitted.labels:
         raise InputError(f"A {fitted.name} has no probabilities.")
     outputs = _list_outputs(fitted, engine, probabilities=probabilities)
-    _check_distinct(fitted.schema.names or (), engine)
+    if fitted.schema.labels:
+        _check_distinct(
+            list(map(fitted.schema.printed_name, range(fitted.schema.n_columns))), engine
+        )
     _check_distinct([*keep, *outputs], engine)
     return QueryBuilder(fitted.schema, engine, table).write(outputs, keep)
 
@@ -108,7 +112,10 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
     """Return the term of each column of the query's result, by name."""
     model = fitted.model
     labels = [
-        [Term("label", data=label, is_cheap=True) for label in list_plain_labels(classes)]
+        [
+            Term("label", data=label, is_cheap=True)
+            for label in list_plain_labels(classes, dialect.integers)
+        ]
         for classes in fitted.classes
     ]
     if len(labels) == 1 and _is_one_plain_tree(model) and not probabilities:
@@ -137,7 +144,7 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
 def _check_soft_columns(model: Model) -> None:
     """Raise an InputError if a soft threshold is on a column that the model holds as ranks."""
     for column in np.unique(model.forest.column[model.forest.kind == NodeKind.SOFT]).tolist():
-        if len(model.schema.encodings.get(column, PLAIN).pairs):
+        if is_ranked(model.schema.encodings.get(column, PLAIN)):
             raise InputError(
                 f"Cannot export column {model.schema.column_label(column)}. Its values differ by "
                 "less than a double can tell, so its soft thresholds blend by rank among the "

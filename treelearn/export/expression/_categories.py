@@ -1,0 +1,27 @@
+"""List the numbers that match each category, for an engine that can only test for equality."""
+
+import numpy as np
+
+from treelearn._data.encodings import CategoricalEncoding
+from treelearn._data.readers.columns import Numbers
+
+
+def list_number_codes(categories: CategoricalEncoding) -> tuple[dict[float, int], dict[float, int]]:
+    """Return two maps to the codes of categories that are numbers or times.
+
+    The first is for a value as it is. The second is for a value after rounding it to float32.
+    """
+    known = categories.pairs.real
+    codes = {value: code for code, value in enumerate(known.tolist())}
+    if categories.kind != "number":
+        return codes, {}
+    with np.errstate(over="ignore"):
+        rounded = known.astype(np.float32).astype(np.float64)
+    rounded = rounded[rounded != np.floor(rounded)]
+
+    def match(values: np.ndarray) -> dict[float, int]:
+        found = categories.encode(Numbers(values))
+        return dict(zip(rounded[found >= 0].tolist(), found[found >= 0].tolist(), strict=True))
+
+    # If a category matches the double next to a float32, it matches all that round to that float32.
+    return match(rounded) | codes, match(np.nextafter(rounded, np.inf))

@@ -1,0 +1,88 @@
+"""The inputs of a model's ONNX graph: their names and types, and the arrays for a table."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.encodings import PLAIN, Encoding, OrderedEncoding, OrdinalEncoding
+from treelearn._data.errors import InputError
+from treelearn._data.schema import Schema
+from treelearn._data.table import Table
+
+_NANOSECONDS = 10**9
+# These are the seconds at which the years 0 and 10000 begin.
+_FIRST_SECOND, _END_SECOND = -62_167_219_200, 253_402_300_800
+
+
+class Inputs:
+    """The inputs for a schema: strings for a column that held text at fit, and else doubles."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.text_columns = {at for at, each in schema.encodings.items() if _holds_text(each)}
+        #: Whether all columns form one input, which is a matrix.
+        self.is_matrix = schema.names is None and not self.text_columns
+        self.names = ["X"]
+        if not self.is_matrix:
+            self.names = list(map(schema.column_name, range(schema.n_columns)))
+        if "" in self.names:
+            raise InputError("An ONNX input cannot have an empty name. Rename that column.")
+
+    def feed(self, table: Table) -> dict[str, NDArray[Any]]:
+        """Return the arrays from which the graph reads the values and the codes of a table."""
+        if not self.is_matrix:
+            return {name: self._decode(at, table.column(at)) for at, name in enumerate(self.names)}
+        matrix = np.empty((table.n_rows, table.n_columns))
+        for at in range(table.n_columns):
+            matrix[:, at] = self._decode(at, table.column(at))
+        return {"X": matrix}
+
+    def _decode(self, index: int, values: NDArray[np.float64]) -> NDArray[Any]:
+        encoding = self.schema.encodings.get(index, PLAIN)
+        if isinstance(encoding, OrderedEncoding):
+            if not encoding.is_from_text:
+                return values
+            with self.schema.naming_column(index):
+                return _spell(encoding, values)
+        codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+        if isinstance(encoding, OrdinalEncoding):
+            codes, encoding = np.append(encoding.order, -1)[codes], encoding.categories
+        if not encoding.texts:
+            return np.append(encoding.pairs.real, np.nan)[codes]
+        missing = ""
+        if missing in encoding.texts:
+            missing = "(missing)"
+            while missing in encoding.folded_codes:
+                missing += "!"
+        # The graph refuses a column that has both numbers and text, if a tree reads it.
+        return np.array([*[missing] * len(encoding.pairs), *encoding.texts, missing], object)[codes]
+
+
+def _holds_text(encoding: Encoding) -> bool:
+    if isinstance(encoding, OrderedEncoding):
+        return encoding.is_from_text
+    return bool((encoding.categories if isinstance(encoding, OrdinalEncoding) else encoding).texts)
+
+
+def _spell(encoding: OrderedEncoding, values: NDArray[np.float64]) -> NDArray[np.object_]:
+    """Return numbers or times as the texts that the graph reads as exactly those values."""
+    is_known = ~np.isnan(values)
+    distinct, positions = np.unique(values[is_known], return_inverse=True)
+    if encoding.kind == "number":
+        spelled = list(map(repr, distinct.tolist()))
+    else:
+        if ((distinct < _FIRST_SECOND) | (distinct >= _END_SECOND)).any():
+            raise InputError("The graph reads it as text, which holds only the years 0 to 9999.")
+        whole = np.floor(distinct)
+        fractions = np.rint((distinct - whole) * _NANOSECONDS).astype(np.int64).tolist()
+        start = len("1970-01-01T") * (encoding.kind == "time")
+        zone = "Z" * (encoding.kind == "instant")
+        moments = np.datetime_as_string(whole.astype(np.int64).astype("M8[s]")).tolist()
+        spelled = [
+            f"{moment[start:]}.{fraction:09}{zone}"
+            for moment, fraction in zip(moments, fractions, strict=True)
+        ]
+    texts = np.full(len(values), "", object)
+    texts[is_known] = np.array(spelled, object)[positions]
+    return texts

@@ -1,0 +1,110 @@
+"""Collect the operators and the constants of an ONNX graph."""
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+_ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
+
+
+class Operators:
+    """A growing list of operators. The methods take and return the names of tensors."""
+
+    def __init__(self, reserved_names: Iterable[str]) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        # These map each node and each constant to its name, so that it is not added again.
+        self._node_names: dict[Any, str] = {}
+        self._constant_names: dict[Any, str] = {}
+        n_underscores = max(len(name) - len(name.lstrip("_")) for name in reserved_names)
+        self._new_names = (f"{'_' * (n_underscores + 1)}{number}" for number in count())
+
+    def add(self, operator: str, *inputs: str, node_name: str = "", **attributes: Any) -> str:
+        """Add an operator, or reuse an equal one that has no attributes.
+
+        A runtime quotes `node_name` if the operator fails.
+        """
+        key = (operator, inputs) if not attributes else None
+        if key in self._node_names:
+            return self._node_names[key]
+        name = next(self._new_names)
+        # This operator also has to return the number of pieces of each text.
+        outputs = [name, next(self._new_names)] if operator == "StringSplit" else [name]
+        domain = "ai.onnx.ml" * (operator in _ML_OPERATORS)
+        node = helper.make_node(operator, inputs, outputs, node_name, domain=domain)
+        node.attribute.extend(_make_attribute(*each) for each in attributes.items())
+        self.nodes.append(node)
+        if key:
+            self._node_names[key] = name
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.float64) -> str:
+        array = np.asarray(value, dtype)
+        content = tuple(array.flat) if array.dtype == object else array.tobytes()
+        key = (array.dtype, array.shape, content)
+        if key not in self._constant_names:
+            self._constant_names[key] = next(self._new_names)
+            self.constants.append(numpy_helper.from_array(array, self._constant_names[key]))
+        return self._constant_names[key]
+
+    def integers(self, value: Any) -> str:
+        """Add a constant of type int64."""
+        return self.constant(value, np.int64)
+
+    def as_integers(self, value: str) -> str:
+        return self.add("Cast", value, to=TensorProto.INT64)
+
+    def as_doubles(self, value: str) -> str:
+        return self.add("Cast", value, to=TensorProto.DOUBLE)
+
+    def pick(self, values: NDArray[Any], position: str) -> str:
+        """Take the element of a constant array at each position."""
+        return self.add("Gather", self.constant(values, values.dtype), self.as_integers(position))
+
+    def look_up(self, value: str, keys: NDArray[Any], results: Any, default: int) -> str:
+        """Map each value to the integer result of its key, or to `default` if it is not a key."""
+        return self.add(
+            "LabelEncoder",
+            value,
+            keys_tensor=keys,
+            values_tensor=np.asarray(results, np.int64),
+            default_tensor=np.array([default], np.int64),
+        )
+
+    def repeat(self, step: Callable[[str], str], first: str, n_steps: int) -> str:
+        """Apply the operators that `step` adds to a vector of integers, so many times over."""
+        number, goes_on, state = (next(self._new_names) for _ in range(3))
+        outer = self.nodes, self._node_names
+        self.nodes, self._node_names = [], {}
+        still_goes_on, next_state = self.add("Identity", goes_on), step(state)
+        describe = helper.make_tensor_value_info
+        body = helper.make_graph(
+            self.nodes,
+            "step",
+            [
+                describe(number, TensorProto.INT64, []),
+                describe(goes_on, TensorProto.BOOL, []),
+                describe(state, TensorProto.INT64, [None]),
+            ],
+            [
+                describe(still_goes_on, TensorProto.BOOL, []),
+                describe(next_state, TensorProto.INT64, [None]),
+            ],
+        )
+        self.nodes, self._node_names = outer
+        return self.add("Loop", self.integers(n_steps), self.constant(True, bool), first, body=body)
+
+
+def _make_attribute(name: str, value: Any) -> Any:
+    """Return an attribute, in which an array becomes a tensor."""
+    if isinstance(value, np.ndarray):
+        return helper.make_attribute(name, numpy_helper.from_array(value))
+    if isinstance(value, list):
+        # The helper checks the type of every item. Filling the field directly is 3.2 times as
+        # fast (100,000 integers, against `helper.make_attribute`).
+        return AttributeProto(name=name, type=AttributeProto.INTS, ints=value)
+    return helper.make_attribute(name, value)
