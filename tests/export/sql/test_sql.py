@@ -71,11 +71,11 @@ def test_every_value_stays_distinct(name, categorical, dialect):
 @each_dialect
 @pytest.mark.parametrize("cls", [tl.CARTClassifier, tl.C45Classifier])
 def test_a_very_deep_tree(cls, dialect):
-    x = np.arange(300.0).repeat(20)
+    x = np.arange(300.0).repeat(60)
     X = pd.DataFrame({"x": x})
     model = cls().fit(X, x % 2 == 0, sample_weight=1.02**x)
     assert model.get_depth() > 100
-    check(model, pd.DataFrame({"x": [*x[::50], np.nan]}), dialect)
+    check(model, pd.DataFrame({"x": [*x[::150], np.nan]}), dialect)
 
 
 @each_dialect
