@@ -86,7 +86,8 @@ def test_a_row_does_not_see_its_own_label(scheme):
 def test_a_useless_column_teaches_a_model_nothing(scheme, n_categories):
     def learned_from(scheme):
         # The test rows are encoded together with the training rows, so a leak raises their score.
-        codes = CatEncoder(scheme=scheme, random_state=0).fit_transform(X, y)
+        encoder = CatEncoder(scheme=scheme, categorical_features="all", random_state=0)
+        codes = encoder.fit_transform(X, y)
         model = HistGBDTClassifier(50, n_jobs=1).fit(codes[::2], y[::2])
         return roc_auc_score(y[1::2], model.decision_function(codes[1::2]))
 
@@ -94,6 +95,59 @@ def test_a_useless_column_teaches_a_model_nothing(scheme, n_categories):
     X, y = rng.integers(0, n_categories, (8000, 1)).astype(str), rng.integers(0, 2, 8000)
     assert abs(learned_from(scheme) - 0.5) < 0.03
     assert n_categories == 5 or learned_from("in_sample") > 0.95
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+@pytest.mark.parametrize(
+    "parameters",
+    [*({"scheme": scheme} for scheme in LEAK_FREE_SCHEMES), {"scheme": "kfold", "cv": KFold(4)}],
+)
+def test_a_row_does_not_see_the_label_of_its_copies(parameters, jitter):
+    rng = np.random.default_rng(0)
+    rows, y = rng.permutation(np.arange(600).repeat(3)), rng.integers(0, 2, 600)
+    X = pd.DataFrame(rng.normal(size=(600, 5))[rows] + rng.normal(0, jitter, (1800, 5)))
+    X = X.add_prefix("x").assign(junk=pd.Categorical(rng.integers(0, 400, 600)[rows]))
+    weights = np.r_[np.zeros(20), np.ones(1780)]
+    means = CatEncoder(random_state=0, **parameters).fit_transform(X, y[rows], weights)[:, -1]
+    assert roc_auc_score(y[rows], means) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+@pytest.mark.parametrize("scheme", LEAK_FREE_SCHEMES)
+def test_counts_do_not_show_a_weight_that_follows_the_label(scheme, is_copied):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"junk": pd.Categorical(rng.integers(0, 800, 2000)), "x": rng.random(2000)})
+    y = rng.random(2000) < 0.2
+    encoder, weights = CatEncoder(scheme=scheme, counts=True, random_state=0), np.where(y, 4, 1)
+    rows = np.arange(2000).repeat(weights if is_copied else 1)
+    counts = encoder.fit_transform(X.iloc[rows], y[rows], None if is_copied else weights)[:, 1]
+    assert roc_auc_score(y[rows], counts) == pytest.approx(0.5, abs=0.05)
+    assert counts.mean() == pytest.approx(encoder.transform(X)[:, 1].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("scheme", LEAK_FREE_SCHEMES)
+def test_counts_without_weights_are_of_all_rows(scheme):
+    encoder = CatEncoder(scheme=scheme, counts=True)
+    counts = encoder.fit_transform([["a"], ["b"], ["a"], ["a"]], [0, 1, 1, 0])[:, 1]
+    assert counts.tolist() == [3, 1, 3, 3]
+
+
+def test_categories_are_encoded_and_amounts_in_text_are_passed_on_as_numbers():
+    rank, amounts = np.arange(200) % 50, np.arange(200) + 0.5
+    X = pd.DataFrame(
+        {
+            "grade": pd.Categorical(rank, ordered=True),
+            "stars": (rank // 10).astype(str),
+            "amount": ["?", *amounts[1:].astype(str)],
+        }
+    )
+    y = 100.5 + rank
+    output = CatEncoder(smoothing=0).fit(X, y).transform(X)
+    assert_allclose(output, np.c_[y, 105 + rank // 10 * 10, np.r_[np.nan, amounts[1:]]])
+
+
+def test_whole_numbers_that_are_mostly_distinct_are_a_continuous_target():
+    assert CatEncoder().fit([["a"]] * 61, range(61)).prior_ == pytest.approx([30])
 
 
 def test_an_unseen_category_is_encoded_as_missing_is():

@@ -1,6 +1,6 @@
 """Replace categories by their mean targets."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -28,9 +28,10 @@ from treelearn._data.parameters import (
     OneOf,
     Real,
 )
-from treelearn._data.passthrough import OutputColumn, join_as_array, join_as_frame
+from treelearn._data.passthrough import OutputColumn, join_as_array, join_as_frame, pass_through
 from treelearn._data.readers.containers import as_frame
 from treelearn._data.readers.sources import open_source
+from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.targets import has_classes
@@ -38,14 +39,13 @@ from treelearn._data.training import TrainingData
 from treelearn._model.features.lookups import (
     MAX_COMBINATIONS,
     Categories,
-    Codes,
     Floats,
     LookupModel,
     PartReader,
     count_combinations,
 )
 from treelearn._train.features.combinations import list_parts
-from treelearn._train.features.target_encoding import Order, Rows, TargetStatistics
+from treelearn._train.features.target_encoding import Order, Rows, Scheme, TargetStatistics
 
 
 class CatEncoder(TransformerMixin, TreeEstimator):
@@ -53,8 +53,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
 
     A category becomes ``(sum of y + smoothing * prior) / (count + smoothing)``. Missing values
     form a category, and a category that was not seen in training is encoded as missing.
-    ``fit_transform`` keeps a row's label out of that row's encoding, and so differs from ``fit``
-    followed by ``transform``.
+    ``fit_transform`` keeps a row's label out of the encoding of that row and of its copies, and so
+    differs from ``fit`` followed by ``transform``.
 
     Parameters
     ----------
@@ -72,16 +72,17 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         The value towards which the means are shrunk. None takes the mean target. With two classes,
         the prior is the probability of the second.
     counts : bool, default=False
-        Add a column with each category's weight in the training rows.
+        Add a column with each category's weight in the training rows. ``fit_transform`` estimates
+        it without a row's own weight, which may depend on its label.
     combinations : "pairs" or list of lists of columns, default=None
         Also encode these groups, given by name or position, or all pairs of categorical columns.
         A numeric column of more than 32 values is first cut into 8 bins.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         Three or more classes take a column each. ``"auto"`` reads numbers as classes if they are
-        whole and have at most 100 values.
+        whole and have at most 100 values, unless most rows have a value of their own.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always encoded. Give names, positions or a mask to encode
-        other columns too.
+        Categorical columns are always encoded, and so is text unless it is read as numbers or
+        dates. Give names, positions or a mask to encode other columns too.
     random_state : int or RandomState, default=None
         The seed for the orders and the folds.
 
@@ -117,6 +118,9 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         "categorical_features": CATEGORICAL_FEATURES,
         "random_state": RANDOM_STATE,
     }
+    _keeps_ordered_categories = True
+    # A mean target serves a few whole numbers in text, such as grades, as well as their values do.
+    _max_kept_categories = 32
     scheme: str
     n_permutations: int
     cv: Any
@@ -191,15 +195,23 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         """
         with self._fitting():
             data, statistics, all_codes = self._fit_lookups(X, y, sample_weight)
+            hides_labels = self.scheme != "in_sample"
+            if hides_labels and all_codes:
+                statistics = replace(statistics, originals=find_originals(data))
             if data.kept_rows is not None:
                 # Rows of weight 0 were left out of the fit, but they need an encoding too.
                 reader = PartReader(data.schema.read(X))
                 all_codes = [each.categories.find(reader) for each in self._model.lookups]
                 statistics = statistics.spread(data.kept_rows, data.n_input_rows)
             average, blocks = self._choose_scheme(statistics, X, y), []
-            for lookup, codes in zip(self._model.lookups, all_codes, strict=True):
-                means = average(codes.astype(np.int32, copy=False), lookup.categories.n_codes + 1)
-                blocks.append([*means, *([lookup.counts.take(codes)] if self.counts else [])])
+            for lookup, found in zip(self._model.lookups, all_codes, strict=True):
+                codes, n_codes = found.astype(np.int32, copy=False), lookup.categories.n_codes + 1
+                block = [*average(statistics, codes, n_codes)]
+                if self.counts and hides_labels:
+                    block.append(statistics.estimate_counts(codes, n_codes, average))
+                elif self.counts:
+                    block.append(lookup.counts.take(codes))
+                blocks.append(block)
             return self._assemble_output(X, blocks)
 
     def transform(self, X: Any) -> Any:
@@ -215,7 +227,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         table of shape (n_samples, n_columns)
             Columns keep their order, and combinations come last. It is an array of floats, or of
             objects if dates pass through, or a sparse matrix if ``X`` is one. Under ``set_output``,
-            the columns of a data frame keep their types.
+            the columns of a data frame keep their types. Text that is read as numbers or dates
+            comes out as numbers.
         """
         reader = PartReader(self._read_table(X))
         blocks = [list(lookup.read(reader)) for lookup in self._model.lookups]
@@ -309,40 +322,41 @@ class CatEncoder(TransformerMixin, TreeEstimator):
                 raise InputError("Each of combinations must have at least two different columns.")
         return [*((column,) for column in singles), *dict.fromkeys(groups)]
 
-    def _choose_scheme(
-        self, statistics: TargetStatistics, X: Any, y: Any
-    ) -> Callable[[Codes, int], Floats]:
+    def _choose_scheme(self, statistics: TargetStatistics, X: Any, y: Any) -> Scheme:
         """Return the function that encodes the training rows from their codes, under `scheme`."""
-        n_rows = len(statistics.weights)
+        rows = np.arange(len(statistics.weights))
         if self.scheme == "ordered":
             orders = statistics.draw_orders(self.n_permutations, self._draw_seed())
-            return partial(statistics.ordered_means, orders=orders)
+            return partial(TargetStatistics.ordered_means, orders=orders)
         if self.scheme == "sequential":
-            return partial(statistics.ordered_means, orders=[Order(statistics, np.arange(n_rows))])
+            return partial(TargetStatistics.ordered_means, orders=[Order(statistics, rows)])
+        folds = [(rows, rows)]
         if self.scheme == "kfold":
-            return partial(statistics.out_of_fold_means, folds=self._make_folds(X, y, n_rows))
-        return partial(statistics.out_of_fold_means, folds=[(np.arange(n_rows),) * 2])
+            folds = self._make_folds(X, y, len(rows), statistics.originals)
+        return partial(TargetStatistics.out_of_fold_means, folds=folds)
 
-    def _make_folds(self, X: Any, y: Any, n_rows: int) -> list[tuple[Rows, Rows]]:
+    def _make_folds(
+        self, X: Any, y: Any, n_rows: int, originals: Rows | None
+    ) -> list[tuple[Rows, Rows]]:
+        """Return the folds of `cv`. None trains on a copy of a row that it holds out."""
         if isinstance(self.cv, int | np.integer):
             # The folds are not stratified, because stratified folds would leak the target.
-            return list(split_rows(n_rows, Folds(min(int(self.cv), n_rows)), self._draw_seed()))
+            scheme = Folds(min(int(self.cv), n_rows))
+            return list(split_rows(n_rows, scheme, self._draw_seed(), groups=originals))
         splits = list(split_rows(n_rows, UserSplits(self.cv, X, y)))
         if not splits:
             raise InputError("cv gives no splits.")
         if any(np.isin(test, train).any() for train, test in splits):
             raise InputError("A split in cv has a row on both sides, which would leak.")
-        return splits
+        return list(split_rows(n_rows, UserSplits(splits, X, y), groups=originals))
 
     def _assemble_output(self, X: Any, blocks: list[list[Any]]) -> Any:
         """Join each lookup's encoded columns with the columns of `X` that pass through."""
-        pieces: list[OutputColumn] = self._model.arrange(blocks)
-        source, encodings = open_source(X), self._model.schema.encodings
-        for at, piece in enumerate(pieces):
-            # A column that was all missing in training stays missing, because the next step of a
-            # pipeline saw it so too, and may not accept whatever it holds now.
-            if isinstance(piece, int) and piece in encodings and encodings[piece].kind == "empty":
-                pieces[at] = np.full(source.shape[0], np.nan)
+        source, schema = open_source(X), self._model.schema
+        pieces: list[OutputColumn] = [
+            pass_through(schema, source, piece) if isinstance(piece, int) else piece
+            for piece in self._model.arrange(blocks)
+        ]
         wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
         wanted, frame = wanted or get_config()["transform_output"], as_frame(X)
         if type(frame).__module__.partition(".")[0] == wanted:

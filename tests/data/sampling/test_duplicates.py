@@ -1,8 +1,8 @@
 """Both policies group equal rows alike, but only one of them asks why the rows are equal."""
 
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 
 from treelearn._data.sampling.duplicates import DuplicateGroups, find_originals
 from treelearn._data.training import read_training_data
@@ -23,12 +23,12 @@ def test_both_policies_trace_a_copy_to_its_original():
     assert_array_equal(groups.first_rows[groups.group_of], ORIGINALS)
 
 
-@pytest.mark.parametrize(
-    ("X", "y", "n_groups"),
-    [(X[ORIGINALS], np.arange(150), 100), (X > 0, X[:, 0] > 0, 8)],
-    ids=["targets differ", "equal by chance"],
-)
-def test_equal_rows_are_grouped_even_if_they_are_not_copies(X, y, n_groups):
-    data = read(X, y)
+def test_rows_that_are_equal_by_chance_are_grouped_but_are_not_copies():
+    data = read(X > 0, X[:, 0] > 0)
     assert find_originals(data) is None
-    assert len(DuplicateGroups.of(data, COLUMNS)) == n_groups
+    assert len(DuplicateGroups.of(data, COLUMNS)) == 8
+
+
+def test_a_few_copies_in_a_sparse_table_are_found():
+    rows = np.r_[:100, 7, 7, 30]
+    assert_array_equal(find_originals(read(csr_array(X[rows]), X[rows, 0])), rows)

@@ -1,20 +1,22 @@
-"""Find equal rows, so that validation can keep them on the same side of a split.
+"""Find copies of rows, so that validation can keep them on the same side of a split.
 
-Holding out a row without its duplicates would leak its target: they either repeat the target, or
-reveal what it is not. `group_equal_rows` finds the groups, and two policies use them.
-`find_originals` reports them only if the rows seem to have been copied, as by oversampling.
-`DuplicateGroups` always groups the rows that no tree can tell apart.
+Holding out a row without its copies would leak its target: they either repeat the target, or reveal
+what it is not. There are two policies. `find_originals` reports exact copies only if chance does
+not explain them, and adds the groups of `near_copies`. `DuplicateGroups` always groups the rows
+that no tree can tell apart, and no others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.sampling.column_blocks import ColumnBlock, read_column_blocks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
-from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
-from treelearn._data.table import DenseTable, Table
+from treelearn._data.sampling.near_copies import group_near_copies
+from treelearn._data.sampling.splitting import Folds, UserSplits, find_first_rows, split_rows
+from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
 
 #: Two masks of shape (n_folds, n_groups): the groups that each fold holds out, and those that it
@@ -38,15 +40,42 @@ def group_equal_rows(
 
 
 def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
+    """Return for each row the first row of its group, or None if every row is on its own.
+
+    A group holds a row with its copies and near-copies. If `data` has groups already, they are
+    used, and nothing is searched for.
+    """
+    groups = _group_copies(data) if data.groups is None else data.groups
+    if groups is None or (groups[1:] > groups[:-1]).all():
+        return None
+    originals = find_first_rows(groups)
+    return originals if (originals != np.arange(len(groups))).any() else None
+
+
+def with_groups(data: TrainingData) -> TrainingData:
+    """Return the data with its copies in `groups`, so that no later step searches for them."""
+    if data.groups is not None:
+        return data
+    groups = _group_copies(data)
+    return replace(data, groups=np.arange(data.table.n_rows) if groups is None else groups)
+
+
+def _group_copies(data: TrainingData) -> NDArray[np.intp] | None:
+    """Return a group number for each row, or None if no rows seem to be copies or near-copies."""
+    if (equal := _group_exact_copies(data)) is None:
+        return group_near_copies(data)
+    _, first_rows, group_of = np.unique(equal, return_index=True, return_inverse=True)
+    near = group_near_copies(data.take(first_rows))
+    return equal if near is None else near[group_of]
+
+
+def _group_exact_copies(data: TrainingData) -> NDArray[np.intp] | None:
     """Return for each row the first row that equals it, or None if no rows seem to be copies.
 
     Rows may also be equal by chance. Copies differ from those in two ways: they agree in their
-    targets, and there are far more of them than independent columns would produce. A sparse table
-    is not examined.
+    targets, and there are far more of them than independent columns would produce.
     """
     table, n_rows = data.table, data.table.n_rows
-    if not isinstance(table, DenseTable):
-        return None
     fingerprints = fingerprint_cells(table, np.arange(table.n_columns, dtype=np.int32))
     n_repeats = _count_repeats(fingerprints)
     if n_repeats < _MIN_REPEATED_FRACTION * n_rows:
@@ -57,8 +86,8 @@ def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
         return None
     # Estimate how many pairs of rows would be equal if the columns were independent.
     n_expected = n_rows * n_rows / 2
-    for column in range(table.n_columns):
-        n_expected *= _chance_of_match(table.column(column))
+    for block in read_column_blocks(table):
+        n_expected *= _chance_of_matching_row(block)
         if n_expected < _MAX_CHANCE_FRACTION * n_repeats:
             _, first_rows, group_of = group_equal_rows(fingerprints)
             return first_rows[group_of]
@@ -73,6 +102,15 @@ def _count_repeats(fingerprints: NDArray[np.uint64]) -> int:
 def _chance_of_match(values: NDArray[np.number]) -> float:
     """Return the probability that two values drawn at random are equal."""
     return float(np.square(np.unique(values, return_counts=True)[1] / len(values)).sum())
+
+
+def _chance_of_matching_row(block: ColumnBlock) -> float:
+    """Return the probability that two random rows are equal, if the columns are independent."""
+    distinct, codes = np.unique(block.values, return_inverse=True)
+    columns = np.arange(len(block.starts)).repeat(block.lengths)
+    keys, key_of = np.unique(columns * len(distinct) + codes, return_inverse=True)
+    fractions = np.bincount(key_of, block.count_cells()) / block.n_rows
+    return float(np.bincount(keys // len(distinct), np.square(fractions)).prod())
 
 
 @dataclass(frozen=True, slots=True)

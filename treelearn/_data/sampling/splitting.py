@@ -82,7 +82,7 @@ def split_rows(
             yield (train if groups is None else train[~np.isin(groups[train], groups[test])]), test
         return
     rng = rng if isinstance(rng, RandomState) else np.random.default_rng(rng)
-    first_of = None if groups is None else _find_first_rows(groups)
+    first_of = None if groups is None else find_first_rows(groups)
     if isinstance(scheme, BernoulliHoldout):
         fold_of = np.where(rng.random(n_rows) < scheme.probability, 0, -1)
     else:
@@ -101,7 +101,7 @@ def split_rows(
         yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
 
 
-def _find_first_rows(groups: NDArray[np.integer]) -> Rows:
+def find_first_rows(groups: NDArray[np.integer]) -> Rows:
     """Return, for each row, the first row of its group."""
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
     return firsts[group_of]

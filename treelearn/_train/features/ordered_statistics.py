@@ -1,7 +1,8 @@
 """Ordered target statistics, as in CatBoost (Prokhorenkova et al., 2018), and counts.
 
 A training row gets the mean target of the rows of its category that come before it in a random
-order, so it never sees its own label. A new row gets the mean of all the training rows.
+order, so it never sees its own label. A new row gets the mean of all the training rows. Copies
+of a row take their place in the order together, so they do not see each other's labels either.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,11 @@ from treelearn._train.features.target_encoding import TargetStatistics
 _N_ORDERS, _SMOOTHING = 4, 1.0
 # The standard deviation of the targets around their means is this many rounding steps.
 _STEPS_PER_DEVIATION = 4
+# Up to this many classes have a column of means each. More classes have this many between them.
+_MAX_CLASS_COLUMNS = 10
+# Trees learn what a new category means if this many training rows are alone in theirs. For a
+# combination one such row is enough, since it shows that known values make new combinations too.
+_MIN_LONE_ROWS = 20
 
 
 def learn_statistics(
@@ -35,27 +41,51 @@ def learn_statistics(
     """
     if not groups:
         return NO_FEATURES
-    encoder, reader = TargetStatistics.of(data, _SMOOTHING).standardized(), PartReader(data.table)
-    fractions, originals = encoder.weights / encoder.weights.sum(), find_originals(data)
-    merged, is_original = encoder, None
-    if originals is not None:
-        summed = np.bincount(originals, encoder.weights, len(fractions)).astype(np.float64)
-        merged = replace(encoder, weights=summed)
-        is_original = merged.weights > 0
-    orders = merged.draw_orders(_N_ORDERS, seed)
+    encoder = TargetStatistics.of(data, _SMOOTHING, _make_class_codes(data)).standardized()
+    encoder, reader = replace(encoder, originals=find_originals(data)), PartReader(data.table)
+    fractions = encoder.weights / encoder.weights.sum()
+    orders = encoder.draw_orders(_N_ORDERS, seed)
     lookups, columns = [], []
     for parts in groups:
         categories, codes = Categories.learn(parts, reader)
         means = encoder.ordered_means(codes, categories.n_codes, orders)
-        means = means if originals is None else means.take(originals, axis=1)
         variances = (np.square(means - encoder.targets.T) * fractions).sum(axis=1, keepdims=True)
         steps = np.sqrt(np.maximum(variances, 1e-12)) / _STEPS_PER_DEVIATION
-        counts = np.bincount(codes, is_original, categories.n_codes + 1).astype(np.float64)
-        known = _round(encoder.learn(categories, codes).means / steps)
-        lookups.append(Lookup(categories, known, _round_counts(counts)))
+        distinct = codes[encoder.find_first_copies(codes) == np.arange(len(codes))]
+        counts = np.bincount(distinct, minlength=categories.n_codes + 1).astype(np.float64)
+        learned = encoder.learn(categories, codes)
+        lookup = Lookup(categories, _round(learned.means / steps), _round_counts(counts))
+        if np.count_nonzero(counts == 1) < (_MIN_LONE_ROWS if len(parts) == 1 else 1):
+            _fill_with_medians(lookup, cast(Floats, learned.counts))
+        lookups.append(lookup)
         # A training row does not count itself, since a new row is not in the counts either.
         columns += [*_round(means / steps), _round_counts(counts.take(codes) - 1)]
     return DerivedFeatures(tuple(lookups), tuple(columns))
+
+
+def _make_class_codes(data: TrainingData) -> Floats | None:
+    """Return a code of zeros and ones for each of many classes, or None if there are few.
+
+    As with error-correcting output codes (Dietterich and Bakiri, 1995), each digit divides the
+    classes in two, and a category's means of the digits tell which classes it has.
+    """
+    if data.labels is None or (n_classes := data.labels.n_classes[0]) <= _MAX_CLASS_COLUMNS:
+        return None
+    n_digits = max(_MAX_CLASS_COLUMNS, int(n_classes).bit_length())
+    numbers = np.random.default_rng(0).choice(2**n_digits, n_classes, replace=False)
+    return (numbers[:, None] >> np.arange(n_digits) & 1).astype(np.float64)
+
+
+def _fill_with_medians(lookup: Lookup, weights: Floats) -> None:
+    """Give the codes that have no training rows the values of the median training row.
+
+    They are those of a missing value, and of a category or a combination that is new. Every split
+    then sends such a row with the majority, whereas a count of 0 would lie below all the others.
+    """
+    for values in lookup.tables:
+        order = np.argsort(values)
+        running = weights[order].cumsum()
+        values[weights == 0] = values[order[running.searchsorted(running[-1] / 2)]]
 
 
 def resume_features(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.identifiers import find_identifiers
+from treelearn._data.sampling.duplicates import find_originals, with_groups
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import attribute_to_sources
 from treelearn._train.features.combinations import choose_combinations, list_parts
@@ -21,7 +22,8 @@ _MIN_ROWS, _MIN_CATEGORIES = 100, 5
 # Columns of many categories may matter only together, which no pilot model would show. All pairs
 # of the widest of them are therefore encoded.
 _MANY_CATEGORIES, _MAX_PAIRED_COLUMNS = 32, 9
-# Each class, or each output of a regressor, adds a column of means to every lookup.
+# Each output of a regressor adds a column of means to every lookup. With more outputs or classes
+# than this, only columns of many categories are worth that, and a regressor combines none.
 _MAX_OUTPUTS = 10
 _MAX_SEARCHED_ROWS, _MAX_SEARCHED_COLUMNS = 100_000, 12
 
@@ -43,18 +45,19 @@ class DerivationInput:
 
 def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]:
     """Return the columns that get ordered statistics under a ``categorical_method``."""
-    is_unsuited = data.table.n_rows < _MIN_ROWS or n_outputs > _MAX_OUTPUTS
-    if method == "partition" or (method == "auto" and is_unsuited):
+    if method == "partition" or (method == "auto" and data.table.n_rows < _MIN_ROWS):
         return []
-    columns = np.flatnonzero(
-        data.schema.n_categories >= (_MIN_CATEGORIES if method == "auto" else 3)
-    )
+    least = _MIN_CATEGORIES if n_outputs <= _MAX_OUTPUTS else _MANY_CATEGORIES
+    columns = np.flatnonzero(data.schema.n_categories >= (least if method == "auto" else 3))
     return np.setdiff1d(columns, find_identifiers(data)).tolist()
 
 
 def derive_statistics(given: DerivationInput) -> DerivedFeatures:
     """Encode single columns, pairs of wide ones, and combinations that a pilot model misses."""
-    data, seed, may_combine = given.data, given.seed, given.is_unconstrained.copy()
+    if not given.ordered:
+        return NO_FEATURES
+    data, seed = with_groups(given.data), given.seed
+    may_combine = given.is_unconstrained & (data.targets.shape[1] <= _MAX_OUTPUTS)
     parts = list_parts(data, given.ordered)
     wide = [part for part in parts if may_combine[part.column] and part.n_codes > _MANY_CATEGORIES]
     wide = sorted(wide, key=lambda part: -part.n_codes)[:_MAX_PAIRED_COLUMNS]
@@ -62,10 +65,14 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
     may_combine[find_identifiers(data)] = False
     if not (may_combine[given.ordered].any() and may_combine.sum() > 1):
         return features
-    sample = data, features
-    if data.table.n_rows > _MAX_SEARCHED_ROWS:
-        rows = np.random.default_rng(seed).permutation(data.table.n_rows)[:_MAX_SEARCHED_ROWS]
-        sample = data.take(np.sort(rows)), features.take(np.sort(rows))
+    # Copies agree on what the pilot model gets wrong in every combination, so one of each is used.
+    rows, sample = np.arange(data.table.n_rows), (data, features)
+    if (originals := find_originals(data)) is not None:
+        rows = np.flatnonzero(originals == rows)
+    if len(rows) > _MAX_SEARCHED_ROWS:
+        rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MAX_SEARCHED_ROWS])
+    if len(rows) < data.table.n_rows:
+        sample = data.take(rows), features.take(rows)
     scored, gain_fractions = given.fit_pilot(*sample)
     priorities = attribute_to_sources(gain_fractions, features.definitions)
     priorities += data.schema.n_categories >= _MANY_CATEGORIES

@@ -1,6 +1,6 @@
 """Learn a category's mean target, and give each training row a mean without its own label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,12 +8,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.sampling.splitting import find_first_rows
 from treelearn._data.training import TrainingData
 from treelearn._model.features.lookups import Categories, Codes, Floats, Lookup
 from treelearn._runtime.seeds import derive_seed
 from treelearn._train.features.target_statistics import add_running_means, draw_order
 
 Rows = NDArray[np.intp]
+#: A scheme is given each row's code and the number of codes. It returns each row's means.
+Scheme = Callable[["TargetStatistics", Codes, int], Floats]
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,16 @@ class TargetStatistics:
     weights: Floats
     prior: Floats
     smoothing: float
+    #: This is the first row of each row's group of copies, or None if there are no copies.
+    originals: Rows | None = None
 
     @classmethod
-    def of(cls, data: TrainingData, smoothing: float) -> Self:
+    def of(cls, data: TrainingData, smoothing: float, class_codes: Floats | None = None) -> Self:
+        """Take the targets of `data`. `class_codes` gives each class other targets, in a row."""
         targets = data.targets
-        if data.labels is not None:
+        if class_codes is not None:
+            targets = class_codes[targets[:, 0]]
+        elif data.labels is not None:
             n_classes = data.labels.n_classes[0]
             targets = (targets == np.arange(n_classes == 2, n_classes)).astype(np.float64)
         weights = np.ones(len(targets)) if data.weights is None else data.weights
@@ -44,7 +52,11 @@ class TargetStatistics:
         """Return a copy with `n_rows` rows. Its own go to `rows`, and the rest have no weight."""
         targets, weights = np.tile(self.prior, (n_rows, 1)), np.zeros(n_rows)
         targets[rows], weights[rows] = self.targets, self.weights
-        return replace(self, targets=targets, weights=weights)
+        originals = None
+        if self.originals is not None:
+            originals = np.arange(n_rows)
+            originals[rows] = rows[self.originals]
+        return replace(self, targets=targets, weights=weights, originals=originals)
 
     def standardized(self) -> Self:
         """Return a copy whose targets lie from -1 to 1 around 0, so that no square overflows."""
@@ -59,15 +71,27 @@ class TargetStatistics:
         return Lookup(categories, self._average(codes, n_codes, slice(None)), counts)
 
     def ordered_means(self, codes: Codes, n_codes: int, orders: Sequence["Order"]) -> Floats:
-        """Return each row's mean over the earlier rows of its category, averaged over orders."""
+        """Return each row's mean over the earlier rows of its category, averaged over orders.
+
+        Copies take the mean of the first among them, and so never see each other's labels.
+        """
         sums = np.zeros((len(self.prior), len(codes)))
         for order in orders:
-            add_running_means(
-                codes, *order.arrays, self.prior, self.smoothing, n_codes, order.rows, sums
-            )
+            # An order keeps the arrays of the statistics that drew it, for all their columns.
+            arrays = (order if order.encoder is self else Order(self, order.rows)).arrays
+            add_running_means(codes, *arrays, self.prior, self.smoothing, n_codes, order.rows, sums)
         sums /= len(orders)
         sums += self.prior[:, None]
-        return sums
+        return sums if self.originals is None else sums.take(self.find_first_copies(codes), axis=1)
+
+    def find_first_copies(self, codes: Codes) -> Rows:
+        """Return, for each row, the first of its copies that has the same category."""
+        if self.originals is None:
+            return np.arange(len(codes))
+        firsts, others = self.originals.copy(), np.flatnonzero(codes != codes[self.originals])
+        keys = codes[others].astype(np.int64) * len(codes) + firsts[others]
+        firsts[others] = others[find_first_rows(keys)]
+        return firsts
 
     def out_of_fold_means(
         self, codes: Codes, n_codes: int, folds: Iterable[tuple[Rows, Rows]]
@@ -78,9 +102,30 @@ class TargetStatistics:
             means[:, test] = self._average(codes, n_codes, train).take(codes[test], axis=1)
         return means
 
+    def estimate_counts(self, codes: Codes, n_codes: int, scheme: Scheme) -> Floats:
+        """Return the weight of each row's category, estimated without the row's own weight.
+
+        A weight, or a number of copies, may depend on the label. The estimate is therefore the
+        number of distinct rows, times the mean weight of those that the scheme lets the row see.
+        """
+        firsts = self.find_first_copies(codes)
+        weights = np.bincount(firsts, self.weights, len(codes)).astype(np.float64)
+        is_counted = (weights > 0).astype(np.float64)
+        prior = np.array([weights.sum() / is_counted.sum()])
+        of_weights = replace(self, targets=weights[:, None], weights=is_counted, prior=prior)
+        return (
+            np.bincount(codes, is_counted, n_codes)[codes] * scheme(of_weights, codes, n_codes)[0]
+        )
+
     def draw_orders(self, n_orders: int, seed: int) -> list["Order"]:
-        seeds = (derive_seed(seed, index) for index in range(n_orders))
-        return [Order(self, draw_order(len(self.weights), each)) for each in seeds]
+        """Return random orders. Copies stay together, in the order that they have in the table."""
+        orders = []
+        for index in range(n_orders):
+            rows = draw_order(len(self.weights), derive_seed(seed, index))
+            if self.originals is not None:
+                rows = np.argsort(np.argsort(rows)[self.originals], kind="stable")
+            orders.append(Order(self, rows))
+        return orders
 
     @cached_property
     def _weighted_deviations(self) -> Floats:
@@ -99,7 +144,7 @@ class Order:
     """An order of the rows, with their targets and weights in that order, for all columns."""
 
     def __init__(self, encoder: TargetStatistics, rows: Rows) -> None:
-        self.rows = rows
+        self.encoder, self.rows = encoder, rows
         weights = encoder.weights
         weights = weights if weights.min() == weights.max() else weights.take(rows)
         self.arrays = encoder.targets.take(rows, axis=0), weights
