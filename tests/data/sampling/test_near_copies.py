@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from treelearn._data.sampling import duplicates, near_copies
 from treelearn._data.sampling.distances import measure_distances
-from treelearn._data.sampling.duplicates import find_originals, with_groups
+from treelearn._data.sampling.duplicates import DuplicateGroups, find_originals, with_groups
 from treelearn._data.training import read_training_data
 
 
@@ -93,6 +93,15 @@ def test_a_sparse_table_has_the_groups_of_its_dense_form(container, jitter):
     sparse = read(container(X), y, [0])
     assert_finds(subjects, sparse)
     assert_array_equal(find_originals(sparse), find_originals(read(X, y, [0])))
+
+
+def test_deep_forests_hold_out_near_copies_together():
+    X, y, subjects = make_visits([3] * 100, 0.001)
+    groups = DuplicateGroups.of(read(X, y), np.arange(6, dtype=np.int32))
+    assert len(groups) == 300
+    assert_array_equal(groups.containing([0])[groups.group_of], subjects == subjects[0])
+    for is_held in groups.make_folds(np.arange(300), 3, 0)[0][:, groups.group_of]:
+        assert set(subjects[is_held]).isdisjoint(subjects[~is_held])
 
 
 def list_honest_tables():

@@ -2,8 +2,8 @@
 
 Holding out a row without its copies would leak its target: they either repeat the target, or reveal
 what it is not. There are two policies. `find_originals` reports exact copies only if chance does
-not explain them, and adds the groups of `near_copies`. `DuplicateGroups` always groups the rows
-that no tree can tell apart, and no others.
+not explain them. `DuplicateGroups` always groups the rows that no tree can tell apart. Both also
+keep together the rows that `near_copies` finds.
 """
 
 from dataclasses import dataclass, replace
@@ -137,7 +137,10 @@ class KnownRows:
 
 @dataclass(frozen=True, slots=True)
 class DuplicateGroups:
-    """The groups of training rows that are equal in some columns, whatever their targets."""
+    """The groups of training rows that are equal in some columns, whatever their targets.
+
+    Groups that are near-copies of each other form a *cluster*, which is only ever held out whole.
+    """
 
     known: KnownRows
     #: The group of each row.
@@ -146,6 +149,8 @@ class DuplicateGroups:
     first_rows: NDArray[np.intp]
     #: Folds are stratified by this: the lowest class code in each group, or 0 in regression.
     strata: NDArray[np.int32]
+    #: The cluster of each group, or None if no groups are near-copies.
+    cluster_of: NDArray[np.intp] | None
 
     @classmethod
     def of(cls, data: TrainingData, columns: NDArray[np.int32]) -> Self:
@@ -154,21 +159,26 @@ class DuplicateGroups:
         if data.labels is not None:
             strata = data.targets[first_rows, 0]
             np.minimum.at(strata, group_of, data.targets[:, 0])
-        return cls(KnownRows(columns, distinct), group_of, first_rows, strata)
+        cluster_of = group_near_copies(data.take(first_rows))
+        return cls(KnownRows(columns, distinct), group_of, first_rows, strata, cluster_of)
 
     def __len__(self) -> int:
         return len(self.first_rows)
 
     def containing(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
-        """Return a mask of the groups that contain any of `rows`, given as indices or a mask."""
+        """Return a mask of the groups whose cluster has any of `rows` (indices or a mask)."""
         has_any = np.zeros(len(self), bool)
         has_any[self.group_of[rows]] = True
-        return has_any
+        if self.cluster_of is None:
+            return has_any
+        return np.bincount(self.cluster_of, has_any)[self.cluster_of] > 0
 
     def make_folds(self, groups: NDArray[np.intp], n_folds: int, seed: int) -> GroupFolds:
         """Return stratified folds of some groups. Each may train on all it does not hold out."""
-        is_held = np.zeros((min(n_folds, len(groups)), len(self)), bool)
-        splits = split_rows(len(groups), Folds(len(is_held)), seed, strata=self.strata[groups])
+        clusters = None if self.cluster_of is None else self.cluster_of[groups]
+        n_folds = min(n_folds, len(groups if clusters is None else np.unique(clusters)))
+        is_held, strata = np.zeros((n_folds, len(self)), bool), self.strata[groups]
+        splits = split_rows(len(groups), Folds(n_folds), seed, strata=strata, groups=clusters)
         for fold, (_, held) in enumerate(splits):
             is_held[fold, groups[held]] = True
         return is_held, ~is_held
@@ -176,7 +186,7 @@ class DuplicateGroups:
     def read_folds(self, cv: Any, X: Any, y: Any, data: TrainingData) -> GroupFolds:
         """Return the folds of a user's ``cv``.
 
-        A group is held out whole, by the first split that holds out any of its rows.
+        A cluster is held out whole, by the first split that holds out any of its rows.
         """
         splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
         folds, is_unassigned = [], np.ones(len(self), bool)

@@ -202,11 +202,6 @@ class Lookup(DerivedColumns):
         require(is_array(self.means, "f4 f8", None, n_entries), "a lookup's means")
         require(self.counts is None or is_array(self.counts, "f4 f8", n_entries), "its counts")
 
-    def equals(self, other: "Lookup") -> bool:
-        """Return whether a lookup with the same parts has the same keys and statistics."""
-        arrays: Any = ((each.categories.keys, each.means, each.counts) for each in (self, other))
-        return all(map(np.array_equal, *arrays))
-
     def to_state(self) -> dict[str, Any]:
         parts = [
             {"column": part.column, "n_codes": part.n_codes, "edges": part.edges}

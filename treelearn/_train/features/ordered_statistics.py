@@ -99,7 +99,12 @@ def resume_features(
     active = earlier[len(earlier) - n_active :]
     lookups = [each for each in active if isinstance(each, Lookup)]
     fresh = learn_statistics(data, [lookup.categories.parts for lookup in lookups], seed)
-    is_same = all(map(Lookup.equals, cast(Sequence[Lookup], fresh.definitions), lookups))
+    is_same = all(
+        np.array_equal(new.transform(data.table), old.transform(data.table))
+        for new, old in zip(fresh.definitions, lookups, strict=True)
+    )
+    if is_same:
+        fresh = replace(fresh, definitions=tuple(lookups))
     retired = DerivedFeatures.apply(earlier[: len(earlier) - n_active * is_same], data.table)
     others = DerivedFeatures.apply(active[len(lookups) :], data.table)
     return retired + fresh + others, len(retired.columns)
