@@ -8,22 +8,23 @@ replay, because only the last step needs a reply.
 import pickle
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 from uuid import uuid4
 
 import dask
-from distributed import Client, Future, LocalCluster
+from distributed import Future, LocalCluster
 
 from treelearn.dask._actor import LostStateError, ShardActor, Step, add_partition
+from treelearn.dask._cluster import LIVENESS_SECONDS, Cluster
 from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._partitions import Partition
 from treelearn.dask._shards import Reply
 
-# While it waits, the client polls its futures often, and checks less often that the worker lives.
-_POLL_SECONDS, _LIVENESS_SECONDS = 0.02, 1.0
-# Dask restarts a lost worker within this time. QueueEntry for that worker keeps the load even.
+_POLL_SECONDS = 0.02
+# Dask restarts a lost worker within this time. Waiting for that worker keeps the load even.
 _RESTART_SECONDS = 10
 _MAX_ATTEMPTS = 4
 
@@ -48,13 +49,15 @@ class Coordinator:
 
     def __init__(
         self,
-        client: Client,
+        cluster: Cluster,
         training: Sequence[Partition],
         validation: Sequence[Partition],
         worker_config: WorkerConfig,
         n_jobs: int | None,
     ) -> None:
-        self.client, self.worker_config, self.n_jobs = client, worker_config, n_jobs
+        client = cluster.client
+        self.cluster, self.client = cluster, client
+        self.worker_config, self.n_jobs = worker_config, n_jobs
         self.partitions, self.n_training = [*training, *validation], len(training)
         self.handles: list[_ActorHandle] = []
         self.step_log: list[Step] = []
@@ -75,10 +78,8 @@ class Coordinator:
     def run_step(self, name: str, *arguments: Any) -> Reply:
         """Run the queued steps and then this one on every shard, and return the summed reply."""
         self.queue_step(name, *arguments)
-        reply, handles = (
-            Reply(),
-            self.handles[:] or self._place_partitions(range(len(self.partitions))),
-        )
+        reply = Reply()
+        handles = self.handles[:] or self._place_partitions(range(len(self.partitions)))
         for _ in range(_MAX_ATTEMPTS):
             calls, lost = [self._send_steps(handle) for handle in handles], []
             for handle, call in zip(handles, calls, strict=True):
@@ -120,8 +121,8 @@ class Coordinator:
     def _find_workers(self) -> dict[str, int]:
         """Return the thread count of each worker, after waiting for lost workers to restart."""
         deadline = time.monotonic() + _RESTART_SECONDS
-        while len(threads := self.client.nthreads()) < self.n_workers:
-            if threads and time.monotonic() > deadline:
+        while len(threads := self.cluster.find_workers()) < self.n_workers:
+            if time.monotonic() > deadline:
                 break
             time.sleep(10 * _POLL_SECONDS)
         self.n_workers = len(threads)
@@ -135,8 +136,10 @@ class Coordinator:
         handle.futures = [
             self.client.submit(*arguments, key=name, actor=True, workers=handle.address)
         ]
-        if self._wait_for_setup(handle):
-            handle.actor = handle.futures[0].result()
+        while handle.actor is None and self._wait_for_setup(handle):
+            # If this fails because the worker is lost, the next wait finds that out.
+            with suppress(TimeoutError, RuntimeError):
+                handle.actor = handle.futures[0].result(_RESTART_SECONDS)
         return name
 
     def _load_partitions(self, named: Sequence[tuple[_ActorHandle, str]]) -> None:
@@ -167,7 +170,7 @@ class Coordinator:
 
     def _wait_for_setup(self, handle: _ActorHandle) -> bool:
         """Wait for the tasks that set up an actor. Return False if its worker is lost."""
-        for checks_liveness in cycle([False] * int(_LIVENESS_SECONDS / _POLL_SECONDS) + [True]):
+        for checks_liveness in cycle([False] * int(LIVENESS_SECONDS / _POLL_SECONDS) + [True]):
             if all(future.status == "finished" for future in handle.futures):
                 break
             failed = [each for each in handle.futures if each.status in ("error", "cancelled")]
@@ -194,15 +197,16 @@ class Coordinator:
     def _receive_reply(self, handle: _ActorHandle, call: Any) -> Reply | None:
         """Wait for an actor's reply, and return None if the actor is lost.
 
-        A call to a lost actor may fail, or it may never return.
+        A call to a lost actor may fail, or it may never return. The actor's own errors are
+        returned, so any that is raised comes from Dask.
         """
         while call is not None:
             try:
-                result = call.result(_LIVENESS_SECONDS)
+                result = call.result(LIVENESS_SECONDS)
             except TimeoutError:
                 call = call if self._is_alive(handle) else None
                 continue
-            except (OSError, KeyError):
+            except (OSError, KeyError, RuntimeError):
                 break
             if isinstance(result, LostStateError):
                 break

@@ -7,13 +7,13 @@ from typing import Any, Self
 import dask
 import dask.array
 import numpy as np
-from distributed import Client
 from narwhals.dependencies import get_pandas
 from sklearn.base import is_classifier
 
 from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
+from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._partitions import PartitionReader, list_partitions, pair_partitions
 from treelearn.dask._scoring import combine_r2, summarise_accuracy, summarise_errors
 from treelearn.dask._summary import summarise
@@ -64,23 +64,26 @@ class _DaskBooster(Booster):
             return super().fit(X, y, sample_weight, **dask.compute(held)[0])
         with self._fitting():
             self._refuse_local_settings()
-            client, reader = (
-                _find_client(),
-                PartitionReader(self.categorical_features, is_classifier(self)),
-            )
-            check_input_names(self, _make_header(X), reset=True)
-            training, validation = pair_partitions(X, y, sample_weight), []
-            if has_validation_data(X_val, y_val, sample_weight_val):
-                validation = pair_partitions(X_val, y_val, sample_weight_val)
-            summary = _compute(client, summarise(training, reader, self.max_bins))
-            if summary is None:
-                raise ValueError("X has no rows, or every sample_weight is zero.")
-            self._categorical = self._list_categorical()
-            if summary.labels is not None:
-                self._set_labels(summary.labels)
-            fit = Training(self._make_config(), summary, reader, training, validation)
-            self._store_result(fit.run(client))
+            with use_cluster() as cluster:
+                self._fit_partitions(cluster, (X, y, sample_weight), (X_val, y_val, sample_weight_val))
         return self
+
+    def _fit_partitions(
+        self, cluster: Cluster, given: tuple[Any, Any, Any], held: tuple[Any, Any, Any]
+    ) -> None:
+        """Fit on the cluster. Both `given` and `held` are a table, its target and its weights."""
+        check_input_names(self, _make_header(given[0]), reset=True)
+        reader = PartitionReader(self.categorical_features, is_classifier(self))
+        training = pair_partitions(*given, cluster.compute)
+        validation = pair_partitions(*held, cluster.compute) if has_validation_data(*held) else []
+        (summary,) = cluster.compute([summarise(training, reader, self.max_bins)])
+        if summary is None:
+            raise ValueError("X has no rows, or every sample_weight is zero.")
+        self._categorical = self._list_categorical()
+        if summary.labels is not None:
+            self._set_labels(summary.labels)
+        fit = Training(self._make_config(), summary, reader, training, validation)
+        self._store_result(fit.run(cluster))
 
     def to_local(self) -> Any:
         """Copy the model into the ordinary estimator, which needs no Dask.
@@ -148,7 +151,7 @@ class _DaskBooster(Booster):
         )
         tasks = [
             dask.delayed(summarise_scores)(local, *each)
-            for each in pair_partitions(X, y, sample_weight)
+            for each in pair_partitions(X, y, sample_weight, lambda tasks: dask.compute(*tasks))
         ]
         summaries = np.array([each for each in dask.compute(*tasks) if each is not None])
         if not len(summaries):
@@ -267,25 +270,6 @@ class DaskHistGBDTRegressor(_DaskBooster, HistGBDTRegressor):
     >>> type(model.to_local()).__name__
     'HistGBDTRegressor'
     """
-
-
-def _find_client() -> Client:
-    try:
-        return Client.current()
-    except ValueError:
-        raise ValueError(
-            "A Dask collection is fitted on the current Client, but there is none. Start one with "
-            "distributed.Client()."
-        ) from None
-
-
-def _compute(client: Client, task: Any) -> Any:
-    future = client.compute(task)
-    try:
-        return future.result()
-    finally:
-        # The traceback of an error would otherwise keep the task alive on the cluster.
-        future.cancel()
 
 
 def _make_header(X: Any) -> Any:

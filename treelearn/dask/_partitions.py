@@ -1,5 +1,6 @@
 """Pair the partitions of X, y and the weights by position, and read one of them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -17,14 +18,16 @@ from treelearn._data.table import DenseTable
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._data.weights import read_sample_weights
-from treelearn.dask._order import check_index, check_shuffles, have_common_source, is_lazy_frame
+from treelearn.dask._order import check_index, check_index_hashes, hash_index, check_shuffles, have_common_source, is_lazy_frame
 
 #: A partition holds X, y and the sample weights of the same rows. Each is a delayed value, except
 #: that weights given as None or as one number are repeated in every partition.
 Partition = tuple[Any, Any, Any]
+#: This takes delayed values, and returns their results.
+Compute = Callable[[list[Delayed]], Sequence[Any]]
 
 
-def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
+def pair_partitions(X: Any, y: Any, sample_weight: Any, compute: Compute) -> list[Partition]:
     """Divide y and the sample weights into the same partitions as X.
 
     Two data frames with equally many partitions are assumed to be divided alike, which saves a pass
@@ -39,11 +42,16 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any) -> list[Partition]:
             paired.append([other] * len(tables))
             continue
         pieces, own_lengths = list_partitions(other, name)
+        if is_lazy_frame(X) and hasattr(other, "iloc") and not is_lazy_frame(other):
+            hashes = compute(list(map(dask.delayed(hash_index), tables)))
+            check_index_hashes(hashes, other, name)
+            lengths = [int(each[0]) for each in hashes]
         check_shuffles(X, other, name)
         are_frames = is_lazy_frame(X) and is_lazy_frame(other)
         if needs_repartition := len(pieces) != len(tables) or not are_frames:
-            lengths = lengths or _compute_lengths(tables)
-            pieces = _repartition(pieces, own_lengths or _compute_lengths(pieces), lengths, name)
+            lengths = lengths or _compute_lengths(tables, compute)
+            own_lengths = own_lengths or _compute_lengths(pieces, compute)
+            pieces = _repartition(pieces, own_lengths, lengths, name)
         if are_frames and (needs_repartition or not have_common_source(X, other)):
             pairs = zip(tables, pieces, strict=True)
             pieces = [dask.delayed(check_index)(*pair, name, needs_repartition) for pair in pairs]
@@ -69,8 +77,8 @@ def list_partitions(data: Any, name: str) -> tuple[list[Any], list[int] | None]:
     return data.to_delayed(optimize_graph=False), None
 
 
-def _compute_lengths(pieces: list[Delayed]) -> list[int]:
-    return list(dask.compute(*map(dask.delayed(_count_rows), pieces)))
+def _compute_lengths(pieces: list[Delayed], compute: Compute) -> list[int]:
+    return list(compute(list(map(dask.delayed(_count_rows), pieces))))
 
 
 def _count_rows(piece: Any) -> int:

@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
-from distributed import Client
 
 from treelearn._data.limits import check_limit
 from treelearn._data.table import DenseTable
@@ -35,6 +34,7 @@ from treelearn._train.hist.remote import RemoteGrower
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import Floats, Loss, power_of_two_above
 from treelearn._train.losses.registry import make_loss
+from treelearn.dask._cluster import Cluster
 from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._partitions import Partition, PartitionReader
@@ -58,7 +58,7 @@ class Training:
     training: list[Partition]
     validation: list[Partition]
 
-    def run(self, client: Client) -> BoostingResult:
+    def run(self, cluster: Cluster) -> BoostingResult:
         config, summary = self.config, self.summary
         check_limit(summary.n_rows, _MAX_ROWS, "X", "rows")
         class_weights = summary.compute_class_weights(config.class_weight)
@@ -76,7 +76,7 @@ class Training:
             data, loss, class_weights, list(settings.values()), choices.preset
         )
         with closing(
-            Coordinator(client, self.training, self.validation, worker_config, config.n_jobs)
+            Coordinator(cluster, self.training, self.validation, worker_config, config.n_jobs)
         ) as coordinator:
             rows = RemoteRows(coordinator)
             if not rows.validates and (self.validation or config.early_stopping is True):
