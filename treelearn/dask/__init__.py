@@ -1,8 +1,9 @@
 """Gradient boosting on tables that are spread over a Dask cluster.
 
-Start at `_estimators`, whose ``fit`` summarises the partitions (`_summary`) and then boosts
-(`_training`). The rows stay on the workers, where an actor (`_actor`) holds them as shards, and
-`_coordinator` places the shards and recovers lost ones.
+Start at `_estimators`, whose ``fit`` summarises the partitions (`_summary`), decides how the whole
+table is read (`_layout`), and then boosts (`_training`). The rows stay on the workers, where an
+actor (`_actor`) holds them as shards. `_coordinator` places the shards and recovers lost ones, and
+`_cluster` keeps the workers and limits the wait for them.
 """
 
 from treelearn._base import register_public_classes as _register_public_classes

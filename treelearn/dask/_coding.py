@@ -1,13 +1,12 @@
 """Turn a partition into shards of binned rows, which a worker keeps during a fit."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.labels import Labels
-from treelearn._data.sampling.splitting import BernoulliHoldout, split_rows
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
@@ -19,6 +18,8 @@ from treelearn._train.hist.binning import code_columns
 from treelearn._train.hist.bins import BinScheme, find_code_starts
 from treelearn._train.hist.gradients import round_sizes
 from treelearn._train.losses.base import Floats, Loss
+from treelearn.dask._dataset import naming_validation_data
+from treelearn.dask._holdout import HoldoutRule
 from treelearn.dask._partitions import PartitionReader
 
 # A thread works on one shard at a time. A shard of this size stays in the cache between passes.
@@ -46,16 +47,15 @@ class WorkerConfig:
 
     reader: PartitionReader
     schema: Schema
-    labels: Labels | None
     scheme: BinScheme
     loss: Loss
     sampler: RowSampler
     seed: int
-    held_fraction: float
+    #: This is None if no rows are held out of the training partitions.
+    holdout: HoldoutRule | None
     is_weighted: bool
     #: These are the class weights, by class code.
     class_weights: Floats | None
-    size_factor: float
     #: A row's size is capped at `max_size`, and stored as an integer multiple of 1 / `size_scale`.
     max_size: float
     size_scale: float
@@ -64,20 +64,15 @@ class WorkerConfig:
 
     def code(self, index: int, is_validation: bool, *partition: Any) -> list[BinnedShard]:
         """Return the shards of the partition numbered `index`, with the training shards first."""
-        try:
+        with naming_validation_data() if is_validation else nullcontext():
             data = self._read(partition)
-        except ValueError as error:
-            if is_validation:
-                raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
-            raise
         if data is None:
             return []
         seed, n_rows = derive_seed(self.seed, index), data.table.n_rows
         is_kept = np.ones(n_rows, bool) if data.weights is None else data.weights > 0
         is_held = np.full(n_rows, is_validation)
-        if self.held_fraction:
-            _, held = next(split_rows(n_rows, BernoulliHoldout(self.held_fraction), seed))
-            is_held[held] = True
+        if self.holdout:
+            is_held = self.holdout.mark_held(data, seed)
         shards: list[BinnedShard] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))
@@ -88,17 +83,15 @@ class WorkerConfig:
         return shards
 
     def _read(self, partition: tuple[Any, ...]) -> TrainingData | None:
-        data = self.reader.read(*partition, schema=self.schema, labels=self.labels)
+        data = self.reader.read(*partition)
         if data is None:
             return None
-        if self.labels is None:
+        if data.labels is None:
             check_outputs(data.targets.shape[1], self.loss.n_scores)
         self.loss.check_targets(data.y)
         if not self.is_weighted and data.sizes is None:
             return data
-        sizes = self.size_factor * (
-            np.ones(len(data.targets)) if data.sizes is None else data.sizes
-        )
+        sizes = np.ones(len(data.targets)) if data.sizes is None else data.sizes
         weights = (
             sizes if self.class_weights is None else sizes * self.class_weights[data.targets[:, 0]]
         )

@@ -18,9 +18,9 @@ import dask
 from distributed import Future, LocalCluster
 
 from treelearn.dask._actor import LostStateError, ShardActor, Step, add_partition
-from treelearn.dask._cluster import LIVENESS_SECONDS, Cluster
+from treelearn.dask._cluster import LIVENESS_SECONDS
 from treelearn.dask._coding import WorkerConfig
-from treelearn.dask._partitions import Partition
+from treelearn.dask._dataset import Dataset
 from treelearn.dask._shards import Reply
 
 _POLL_SECONDS = 0.02
@@ -49,22 +49,21 @@ class Coordinator:
 
     def __init__(
         self,
-        cluster: Cluster,
-        training: Sequence[Partition],
-        validation: Sequence[Partition],
+        training: Dataset,
+        validation: Dataset,
         worker_config: WorkerConfig,
         n_jobs: int | None,
     ) -> None:
-        client = cluster.client
-        self.cluster, self.client = cluster, client
+        self.cluster, self.client = training.cluster, training.cluster.client
         self.worker_config, self.n_jobs = worker_config, n_jobs
-        self.partitions, self.n_training = [*training, *validation], len(training)
+        self.partitions = [*training.partitions, *validation.partitions]
+        self.n_training = len(training.partitions)
         self.handles: list[_ActorHandle] = []
         self.step_log: list[Step] = []
-        self.n_workers, self.was_direct = 1, client.direct_to_workers
-        if isinstance(client.cluster, LocalCluster):
+        self.n_workers, self.was_direct = 1, self.client.direct_to_workers
+        if isinstance(self.client.cluster, LocalCluster):
             # The client can always reach local workers, so calls can bypass the scheduler.
-            client.direct_to_workers = True
+            self.client.direct_to_workers = True
 
     def close(self) -> None:
         """Free the actors, and restore the client's settings."""

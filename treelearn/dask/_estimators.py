@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import dask
@@ -13,7 +14,10 @@ from sklearn.base import is_classifier
 from treelearn._base import public_class
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
+from treelearn._settings import find_constrained
 from treelearn.dask._cluster import Cluster, use_cluster
+from treelearn.dask._dataset import Dataset
+from treelearn.dask._layout import Layout
 from treelearn.dask._partitions import PartitionReader, list_partitions, pair_partitions
 from treelearn.dask._scoring import combine_r2, summarise_accuracy, summarise_errors
 from treelearn.dask._summary import summarise
@@ -47,7 +51,7 @@ class _DaskBooster(Booster):
         y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
             The target, lazy or not, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers count as copies of the row, and other weights are relative.
         X_val : table, default=None
             Rows to score after each round, with the columns of ``X``.
         y_val : array-like, default=None
@@ -65,7 +69,9 @@ class _DaskBooster(Booster):
         with self._fitting():
             self._refuse_local_settings()
             with use_cluster() as cluster:
-                self._fit_partitions(cluster, (X, y, sample_weight), (X_val, y_val, sample_weight_val))
+                self._fit_partitions(
+                    cluster, (X, y, sample_weight), (X_val, y_val, sample_weight_val)
+                )
         return self
 
     def _fit_partitions(
@@ -74,16 +80,19 @@ class _DaskBooster(Booster):
         """Fit on the cluster. Both `given` and `held` are a table, its target and its weights."""
         check_input_names(self, _make_header(given[0]), reset=True)
         reader = PartitionReader(self.categorical_features, is_classifier(self))
-        training = pair_partitions(*given, cluster.compute)
+        training = Dataset(cluster, pair_partitions(*given, cluster.compute), reader)
         validation = pair_partitions(*held, cluster.compute) if has_validation_data(*held) else []
-        (summary,) = cluster.compute([summarise(training, reader, self.max_bins)])
-        if summary is None:
-            raise ValueError("X has no rows, or every sample_weight is zero.")
+        summary = summarise(training, self.max_bins)
+        constrained = find_constrained(self._monotonic_constraints(), summary.header)
+        layout = Layout.learn(summary, training, constrained)
         self._categorical = self._list_categorical()
         if summary.labels is not None:
             self._set_labels(summary.labels)
-        fit = Training(self._make_config(), summary, reader, training, validation)
-        self._store_result(fit.run(cluster))
+        training = replace(training, reader=layout.reader)
+        fit = Training(
+            self._make_config(), layout, training, replace(training, partitions=validation)
+        )
+        self._store_result(fit.run())
 
     def to_local(self) -> Any:
         """Copy the model into the ordinary estimator, which needs no Dask.

@@ -12,13 +12,22 @@ from dask.delayed import Delayed
 from narwhals.dependencies import get_pandas
 
 from treelearn._data.errors import InputError
+from treelearn._data.labels import Labels
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.readers.containers import as_array, as_frame, is_library_vector
+from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
-from treelearn._data.weights import read_sample_weights
-from treelearn.dask._order import check_index, check_index_hashes, hash_index, check_shuffles, have_common_source, is_lazy_frame
+from treelearn._data.weights import Weights, divide_weights, read_sample_weights
+from treelearn.dask._order import (
+    check_index,
+    check_index_hashes,
+    check_shuffles,
+    hash_index,
+    have_common_source,
+    is_lazy_frame,
+)
 
 #: A partition holds X, y and the sample weights of the same rows. Each is a delayed value, except
 #: that weights given as None or as one number are repeated in every partition.
@@ -121,13 +130,18 @@ class PartitionReader:
 
     categorical_features: Any
     is_classifier: bool
+    #: These are None until they have been learned from the whole table.
+    schema: Schema | None = None
+    labels: Labels | None = None
+    #: If the sample weights have been found to be relative, this one has a size of 1.
+    unit: float | None = None
 
-    def read(self, X: Any, y: Any, sample_weight: Any, **known: Any) -> TrainingData | None:
-        """Read one partition, or return None if it has no rows of positive weight.
+    def as_sizes(self, weights: Weights) -> Weights:
+        """Return the sizes that sample weights, or sums of them, stand for."""
+        return weights if self.unit is None else divide_weights(weights, self.unit)
 
-        `known` holds the schema and the labels, once they have been learned. The weights are not
-        scaled, because their scale depends on the whole table.
-        """
+    def read(self, X: Any, y: Any, sample_weight: Any) -> TrainingData | None:
+        """Read one partition, or return None if it has no rows of positive weight."""
         n_rows, weights = X.shape[0], None
         for name, other in (("y", y), ("sample_weight", sample_weight)):
             if other is not None and not np.isscalar(other) and len(other) != n_rows:
@@ -146,11 +160,12 @@ class PartitionReader:
             categorical_features=self.categorical_features,
             is_classifier=self.is_classifier,
             multi_output=not self.is_classifier,
-            **known,
+            schema=self.schema,
+            labels=self.labels,
         )
         if not isinstance(data.table, DenseTable):
             raise InputError("Sparse partitions cannot be distributed. Make them dense.")
-        weights = None if weights is None else weights[weights > 0]
+        weights = None if weights is None else self.as_sizes(weights[weights > 0])
         return replace(data, sizes=weights, weights=weights)
 
 

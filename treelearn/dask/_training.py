@@ -7,12 +7,16 @@ cost several fits over the network, and relies on early stopping instead.
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from treelearn._data.limits import check_limit
 from treelearn._data.table import DenseTable
+from treelearn._data.targets import warn_if_mostly_distinct
 from treelearn._data.training import TrainingData
+from treelearn._model.links import LOG
+from treelearn._model.model import Model
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.growers import make_settings
 from treelearn._train.boosting.loop import Plan
@@ -26,7 +30,7 @@ from treelearn._train.boosting.planning import (
     make_empty_model,
 )
 from treelearn._train.boosting.presets import choose_trees
-from treelearn._train.boosting.training import BoostingResult, train
+from treelearn._train.boosting.training import BoostingResult, match_totals, train
 from treelearn._train.boosting.tuning import MAX_TUNED_ROUNDS
 from treelearn._train.hist.bins import BinnedTable, BinScheme, find_code_starts, lay_out_shard
 from treelearn._train.hist.gradients import choose_size_scale
@@ -34,12 +38,13 @@ from treelearn._train.hist.remote import RemoteGrower
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import Floats, Loss, power_of_two_above
 from treelearn._train.losses.registry import make_loss
-from treelearn.dask._cluster import Cluster
 from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._coordinator import Coordinator
-from treelearn.dask._partitions import Partition, PartitionReader
+from treelearn.dask._dataset import Dataset
+from treelearn.dask._holdout import HoldoutRule
+from treelearn.dask._layout import Layout
 from treelearn.dask._rows import RemoteRows
-from treelearn.dask._summary import TableSummary
+from treelearn.dask._samples import check_validation_scale
 
 _MIN_DEEP_ROWS, _PATIENCE = 500_000, 30
 # A bin's sums have 63 bits for the size and the hessian together.
@@ -53,16 +58,19 @@ class Training:
     """One fit on a cluster, given the summary of its table."""
 
     config: BoostingConfig
-    summary: TableSummary
-    reader: PartitionReader
-    training: list[Partition]
-    validation: list[Partition]
+    layout: Layout
+    training: Dataset
+    validation: Dataset
 
-    def run(self, cluster: Cluster) -> BoostingResult:
-        config, summary = self.config, self.summary
-        check_limit(summary.n_rows, _MAX_ROWS, "X", "rows")
-        class_weights = summary.compute_class_weights(config.class_weight)
-        data = summary.make_placeholder_data(class_weights)
+    def run(self) -> BoostingResult:
+        config, layout = self.config, self.layout
+        check_limit(layout.summary.n_rows, _MAX_ROWS, "X", "rows")
+        class_weights = layout.compute_class_weights(config.class_weight)
+        data = layout.make_placeholder_data(class_weights)
+        if data.labels is not None:
+            warn_if_mostly_distinct(max(data.labels.n_classes), data.total_size)
+        if self.validation.partitions:
+            check_validation_scale(self.training, self.validation)
         try:
             loss = make_loss(data.y, config.loss_params)
         except ValueError as error:
@@ -76,10 +84,10 @@ class Training:
             data, loss, class_weights, list(settings.values()), choices.preset
         )
         with closing(
-            Coordinator(cluster, self.training, self.validation, worker_config, config.n_jobs)
+            Coordinator(self.training, self.validation, worker_config, config.n_jobs)
         ) as coordinator:
             rows = RemoteRows(coordinator)
-            if not rows.validates and (self.validation or config.early_stopping is True):
+            if not rows.validates and (self.validation.partitions or config.early_stopping is True):
                 raise ValueError("There are no validation rows. Give more, or a larger fraction.")
             table, one_row = self._make_blank(worker_config.scheme, data)
             growers = {
@@ -90,11 +98,19 @@ class Training:
             plan = Plan([growers[tree] for tree in choices.trees], choices.n_rounds)
             patience = _PATIENCE if choices.preset else PLAIN_PATIENCE
             fit_plan = FitPlan(plan, make_empty_model(data, loss), choices, patience)
-            return train(config, fit_plan, rows, rows.score if rows.validates else None)
+            result = train(config, fit_plan, rows, rows.score if rows.validates else None)
+        return self._match_totals(result) if loss.link is LOG else result
+
+    def _match_totals(self, result: BoostingResult) -> BoostingResult:
+        """Shift a model with a log link, so that it predicts the total of all the given rows."""
+        parts = self.training.map(partial(_sum_targets_and_predictions, result.model))
+        totals = self.training.merge(parts, np.add)
+        assert totals is not None
+        return replace(result, model=match_totals(result.model, *totals))
 
     def _choose(self, data: TrainingData, loss: Loss) -> Choices:
         """Resolve the parameters that are "auto" from the number of rows alone."""
-        config, n_rows = self.config, self.summary.n_rows
+        config, n_rows = self.config, self.layout.summary.n_rows
         preset, n_rounds = None, config.n_estimators
         if n_rounds == "auto" and n_rows >= MIN_TUNED_ROWS:
             preset = "deep" if n_rows >= _MIN_DEEP_ROWS else "usual"
@@ -125,25 +141,29 @@ class Training:
         settings: list[HistSettings],
         preset: str | None,
     ) -> WorkerConfig:
-        config, summary = self.config, self.summary
-        is_weighted = class_weights is not None or self.training[0][2] is not None
+        config, summary = self.config, self.layout.summary
+        is_weighted = class_weights is not None or summary.weights is not None
         max_size = math.ceil(max(1, *(each.min_leaf_size for each in settings)))
-        has_fractions = summary.has_fractions or summary.size_factor != 1
+        has_fractions = self.layout.reader.unit is not None
         total = min(data.total_size, max_size * summary.n_rows)
         stops = config.early_stopping and (config.early_stopping != "auto" or preset)
         assert config.max_bins is not None
+        scheme = self.layout.choose_bins(config.max_bins, settings[-1].min_category_size)
+        holdout = None
+        if stops and not self.validation.partitions:
+            holdout = HoldoutRule.learn(
+                self.training, summary.sample_fraction, config.validation_fraction, config.seed
+            )
         return WorkerConfig(
-            reader=self.reader,
+            reader=self.layout.reader,
             schema=data.schema,
-            labels=data.labels,
-            scheme=summary.choose_bins(config.max_bins, settings[-1].min_category_size),
+            scheme=scheme,
             loss=loss,
             sampler=config.sampler,
             seed=config.seed,
-            held_fraction=config.validation_fraction if stops and not self.validation else 0,
+            holdout=holdout,
             is_weighted=is_weighted,
             class_weights=class_weights,
-            size_factor=summary.size_factor,
             max_size=max_size,
             size_scale=choose_size_scale(total, has_fractions) if is_weighted else 1,
             weight_scale=2.0**60 / float(power_of_two_above(np.sum(np.asarray(data.weights)))),
@@ -154,7 +174,13 @@ class Training:
     ) -> tuple[BinnedTable, TrainingData]:
         """Return a table of one row for the growers. It is missing in each column where any is."""
         codes = np.zeros(find_code_starts(scheme, 1)[-1], np.uint8)
-        cells = np.where([self.summary.list_missing_columns()], np.nan, 0)
+        cells = np.where([self.layout.list_missing_columns()], np.nan, 0)
         table = DenseTable(1, len(scheme.n_bins), cells)
         one_row = replace(data, table=table, targets=data.targets[:1], sizes=None, weights=None)
         return lay_out_shard(scheme, codes, 1, has_panels=False), one_row
+
+
+def _sum_targets_and_predictions(model: Model, data: TrainingData) -> Floats:
+    weights = np.ones(data.table.n_rows) if data.weights is None else data.weights
+    predictions = model.link.apply(model.predict_raw(data.table, 1))
+    return np.array([weights @ data.targets, weights @ predictions])
