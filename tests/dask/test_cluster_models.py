@@ -16,9 +16,6 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 import treelearn
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.dask import DaskHistGBDTClassifier, DaskHistGBDTRegressor
-from treelearn.dask._columns import MAX_CATEGORIES
-from treelearn.dask._partitions import PartitionReader
-from treelearn.dask._summary import TableSummary
 
 pytestmark = pytest.mark.usefixtures("client")
 N = 3000
@@ -158,18 +155,6 @@ def test_the_defaults_stop_early_and_the_local_copy_is_ordinary(tmp_path):
     assert "flag" in treelearn.export_sql(local)
 
 
-def test_categories_past_the_limit_count_as_missing_values():
-    def has_missing(n_categories):
-        X = np.arange(n_categories).astype(str)[:, None]
-        summary = TableSummary.of(
-            PartitionReader("from_dtype", False), 255, X, np.ones(len(X)), None
-        )
-        return summary.list_missing_columns()
-
-    assert has_missing(MAX_CATEGORIES) == [False]
-    assert has_missing(MAX_CATEGORIES + 1) == [True]
-
-
 def test_odd_partitions():
     X, y = make_table(600)
     y = pd.Series(np.where(y > 1, "high", "low"))
@@ -208,8 +193,8 @@ def test_tables_that_could_be_misread_are_refused():
         model.fit(lazy(X), lazy(y[:150], 3))
     with pytest.raises(ValueError, match="A partition of X has 50 rows"):
         model.fit(lazy(X), lazy(y[:160]))
-    mixed = da.from_array(np.array([[1.5]] * 100 + [["a"]] * 100, object), 100)
-    with pytest.raises(ValueError, match=r"column 0 of X\. It holds numbers in one partition"):
+    mixed = da.from_array(np.array([[1.5]] * 100 + [["a"], ["b"]] * 50, object), 100)
+    with pytest.raises(ValueError, match=r"column 0 of X\. It mixes numbers"):
         model.fit(mixed, y)
     with pytest.raises(ValueError, match="same order"):
         model.fit(lazy(X), y).predict(lazy(X.iloc[:, ::-1]))

@@ -28,7 +28,7 @@ class Dataset:
     reader: PartitionReader
 
     def map(self, function: Callable[..., Any]) -> list[Delayed]:
-        """Call a function lazily on each partition's `TrainingData`. One without rows gives None."""
+        """Call a function lazily on each partition's `TrainingData`, or give None for no rows."""
         return self.map_unread(partial(_read_and_call, function))
 
     def map_unread(self, function: Callable[..., Any]) -> list[Delayed]:
