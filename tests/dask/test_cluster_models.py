@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import wait
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss, mean_pinball_loss
 
@@ -204,6 +205,8 @@ def test_rows_whose_order_is_in_doubt_are_refused():
     X, y = make_table(400)
     frame = lazy(X[["x"]].assign(y=y, key=X.index % 7)).set_index("key")
     model, kept = DaskHistGBDTRegressor(2), frame[["x"]].persist()
+    # Under Python 3.11, Dask can deadlock if it plans a sort while it schedules another.
+    wait(kept)
     for table, target in (
         (frame[["x"]], frame.y.compute()),
         (kept, frame.y),
