@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
-from treelearn import HistGBDTClassifier, HistGBDTRegressor
+from treelearn import HistGBDTRegressor
 from treelearn.dask import (
     DaskHistGBDTClassifier,
     DaskHistGBDTRegressor,

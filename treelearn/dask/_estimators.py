@@ -12,9 +12,9 @@ from narwhals.dependencies import get_pandas
 from sklearn.base import is_classifier
 
 from treelearn._base import public_class
+from treelearn._data.directions import find_constrained
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn._settings import find_constrained
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._layout import Layout
