@@ -13,6 +13,11 @@ from treelearn._train.numerics cimport keep_if
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.splitmix cimport draw_below, draw_bits, draw_uniform, scramble
 
+# A node of at most this many rows compares each value with the threshold. Those reads overlap,
+# whereas each step of a binary search waits for the previous one to miss the cache.
+cdef enum:
+    MAX_COMPARED_ROWS = 64
+
 
 cdef struct RandomSplit:
     bint is_categorical
@@ -59,6 +64,15 @@ cdef inline RandomSplit draw_split(
     cdef const double* highest = rows.highest + rows.value_start[column]
     cdef double fraction = draw_uniform(&state)
     split.threshold = (1 - fraction) * lowest[keys.lowest] + fraction * highest[max_rank]
+    if (
+        keys.n <= MAX_COMPARED_ROWS and keys.omitted < 0 and lowest == highest
+        and lowest[keys.lowest] <= split.threshold < lowest[max_rank] and isfinite(split.threshold)
+    ):
+        # Without bins, the last rank that goes left may as well be one that the node has.
+        for i in range(keys.n):
+            rank = min(rank_of(keys.items[i]), max_rank)
+            split.last_left = max(split.last_left, rank * (lowest[rank] <= split.threshold))
+        return split
     cdef uint32_t half, count = max_rank - keys.lowest
     # An infinite value leaves no uniform threshold, so a rank is drawn instead.
     if not isfinite(split.threshold):
