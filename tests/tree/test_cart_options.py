@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 
-from treelearn import CARTClassifier, CARTRegressor
+from treelearn import CARTClassifier, CARTRegressor, ExtraTreesRegressor, RandomForestRegressor
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ LOSSES = {
 def test_cv_table_equals_refitting_at_each_alpha(noisy_steps, criterion):
     X, y = noisy_steps
     cls, y = (CARTClassifier, y.round()) if criterion == "gini" else (CARTRegressor, y)
-    weights = np.random.default_rng(1).choice([0, 1.5, 2.25, 4], len(y))
+    weights = np.random.default_rng(1).choice([0, 1, 2, 4], len(y))
     folds = KFold(3, shuffle=True, random_state=0)
     tree = cls(criterion=criterion, max_depth=4, ccp_alpha="cv", cv=folds).fit(X, y, weights)
     table = pd.DataFrame(tree.cv_results_)
@@ -160,3 +160,31 @@ def test_cross_validation_ignores_the_units_of_the_target(noisy_steps, unit):
     X, y = noisy_steps
     tree = CARTRegressor(ccp_alpha="cv_1se", random_state=0)
     assert_allclose(clone(tree).fit(X, y * unit).predict(X), tree.fit(X, y).predict(X) * unit)
+
+
+@pytest.mark.parametrize("cls", [CARTClassifier, CARTRegressor])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("max_features", [3, 20])
+def test_counts_equal_copies_when_columns_are_drawn(cls, splitter, max_features):
+    rng = np.random.default_rng(0)
+    X, later = rng.normal(size=(2, 200, 30))
+    y, counts = rng.integers(0, 2, 200), rng.integers(1, 4, 200)
+    tree = cls(splitter=splitter, max_features=max_features, random_state=0)
+    expected = tree.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(later)
+    assert_allclose(tree.fit(X, y, counts).predict(later), expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CARTRegressor(),
+        CARTRegressor(splitter="random"),
+        RandomForestRegressor(9),
+        ExtraTreesRegressor(9),
+    ],
+    ids=str,
+)
+def test_a_first_missing_category_follows_the_heaviest_rows(model):
+    X, y = [["a"], ["b"], ["c"], ["d"]] * 30, [5.0, 0, 20, 30] * 30
+    model = clone(model).set_params(random_state=0).fit(X, y, [7, 1, 1, 1] * 30)
+    assert_allclose(model.predict([["new"], [None]]), 5)

@@ -42,7 +42,8 @@ _PARAMETERS = """\
         with the least cross-validated loss, and ``"cv_1se"`` the smallest tree within one
         standard error of that.
     cv : int, cross-validation splitter or list of splits, default=10
-        The folds that choose ``ccp_alpha``. An integer makes that many folds at random.
+        The folds that choose ``ccp_alpha``. An integer makes that many folds at random, and keeps
+        the copies of a row in one fold.
     monotonic_cst : array-like or dict, default=None
         For each column, or by column name: 1 if predictions must not fall as it rises, -1 if they
         must not rise, else 0. It needs one output; a classifier needs two classes, and constrains

@@ -1,6 +1,6 @@
 """Fit and prune the tree of either CART estimator."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -18,13 +18,20 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.ranks.ranks import rank_table
-from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
 from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.cart.folds import (
+    Fold,
+    Part,
+    draw_folds,
+    find_counts,
+    read_folds,
+    scale_by_part,
+)
 from treelearn._train.cart.grower import grow_tree
-from treelearn._train.cart.pruning import PruningPath, Rows, choose_alpha, cross_validate
+from treelearn._train.cart.pruning import PruningPath, choose_alpha, cross_validate
 from treelearn._train.cart.settings import CartSettings
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._single import SingleTree
@@ -66,7 +73,8 @@ class BaseCART(SingleTree, BinaryTrees):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers are counts, so that a weight of k is k copies of the row. Other
+            weights are relative, and their scale changes nothing.
 
         Returns
         -------
@@ -77,9 +85,9 @@ class BaseCART(SingleTree, BinaryTrees):
             settings, seed = self._read_cart_settings(data), self._draw_seed()
             warn_about_identifiers(data)
             grow = self._prepare_grower(data, settings, seed)
-            tree = grow(np.arange(data.table.n_rows))
+            tree = grow(np.ones(data.table.n_rows, bool))
             self.__dict__.pop("cv_results_", None)
-            path = PruningPath.of(tree) if self.ccp_alpha != 0 else None
+            path = PruningPath.of(tree) if settings.is_pruned else None
             if path and isinstance(self.ccp_alpha, str):
                 folds = self._make_folds(X, y, data, seed)
                 self.cv_results_ = cross_validate(path, grow, folds, data, settings)
@@ -113,12 +121,17 @@ class BaseCART(SingleTree, BinaryTrees):
             ``ccp_alphas``, in ascending order from 0, and ``impurities``, the weighted mean
             impurity of the leaves at each.
         """
-        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        path = PruningPath.of(unpruned._model.forest)
+        tree = clone(self)
+        with tree._fitting():
+            data = tree._read_training_data(X, y, sample_weight, multi_output=True)
+            settings = replace(tree._read_cart_settings(data), is_pruned=True)
+            grow = tree._prepare_grower(data, settings, tree._draw_seed())
+        path = PruningPath.of(grow(np.ones(data.table.n_rows, bool)))
         return Bunch(ccp_alphas=np.r_[0.0, path.alphas], impurities=path.impurities)
 
     def _read_cart_settings(self, data: TrainingData) -> CartSettings:
-        return replace(self._read_settings(data, self.splitter), min_impurity=self.min_impurity)
+        settings = self._read_settings(data, self.splitter)
+        return replace(settings, min_impurity=self.min_impurity, is_pruned=self.ccp_alpha != 0)
 
     def _wrap_tree(self, tree: Forest, ensemble: Any, seed: int) -> Self:
         """Return a fitted copy of this estimator that holds one tree of an ensemble."""
@@ -133,37 +146,35 @@ class BaseCART(SingleTree, BinaryTrees):
 
     def _prepare_grower(
         self, data: TrainingData, settings: CartSettings, seed: int
-    ) -> Callable[[Rows], Forest]:
-        """Rank the table once, and return a function that grows a tree on any of its rows."""
+    ) -> Callable[[Part], Forest]:
+        """Rank the table once, and return a function that grows a tree on any part of it."""
         ranks = rank_table(
             data.table, data.schema.n_categories, ThreadPool(1), self.max_bins, data.sizes
         )
-        return lambda rows: grow_tree(
-            ranks, data.targets, data.weights, data.sizes, rows, settings, seed
-        )
+        has_counts = find_counts(data) is not None
 
-    def _make_folds(
-        self, X: Any, y: Any, data: TrainingData, seed: int
-    ) -> Iterator[tuple[Rows, Rows]]:
-        """Yield the training and test rows of each split in `cv` that has some of both."""
-        n_rows = data.table.n_rows
-        splits: Iterable[tuple[Rows, Rows]]
+        def grow(part: Part) -> Forest:
+            sizes = weights = scale_by_part(data.sizes, part)
+            if data.weights is not data.sizes:
+                weights = scale_by_part(data.weights, part)
+            rows, counts = np.flatnonzero(part), sizes if has_counts else None
+            return grow_tree(ranks, data.targets, weights, sizes, rows, settings, seed, counts)
+
+        return grow
+
+    def _make_folds(self, X: Any, y: Any, data: TrainingData, seed: int) -> Iterator[Fold]:
+        """Yield each fold of `cv` that has rows on both sides."""
         if isinstance(self.cv, int | np.integer):
-            splits = split_rows(
-                n_rows, Folds(min(int(self.cv), n_rows)), np.random.RandomState(seed)
-            )
+            folds = draw_folds(data, int(self.cv), seed)
         else:
-            splits = (
-                (data.positions_of(train), data.positions_of(test))
-                for train, test in split_rows(data.n_input_rows, UserSplits(self.cv, X, y))
-            )
+            folds = read_folds(data, self.cv, X, y)
         n_used = 0
-        for train, test in splits:
-            if len(train) and len(test):
+        for training_part, held_out_part in folds:
+            if training_part.any() and held_out_part.any():
                 n_used += 1
-                yield train, test
+                yield training_part, held_out_part
         if not n_used:
             raise ValueError(
                 f"ccp_alpha={self.ccp_alpha!r} needs a split in cv with rows of positive weight "
-                f"on both sides, but there is none (n_samples={n_rows})."
+                f"on both sides, but there is none (n_samples={data.table.n_rows})."
             )

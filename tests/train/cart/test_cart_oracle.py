@@ -71,6 +71,7 @@ def test_every_split_is_a_best_one(criterion, form, seed):
     X[rng.random(X.shape) < rng.choice([0, 0.2, 0.7], 4)] = np.nan
     y = 1.0 + rng.integers(0, rng.choice([2, 5]), (n_rows, n_outputs))
     weights = rng.uniform(1, 3, n_rows) if rng.random() < 0.5 else np.ones(n_rows)
+    weights /= weights.mean()
     # The order of categories is sure to hold the best subset only without a limit on leaves.
     categorical = [] if min_leaf or criterion == "absolute_error" else [3]
     tree = make_tree(

@@ -17,8 +17,10 @@ A missing value is routed
     has tried it on both sides. In a categorical column it is one more category.
 Categories are split
     in `Splitter.scan_categories`. ``category_order`` orders them when no exact order is known.
+    Outside forests, ``held_out_search`` takes the columns of many categories.
 Growth stops
     in `TreeGrower.may_split` and `TreeGrower.try_split`. ``pruning`` and ``weakest_links`` prune.
+    ``folds`` makes the folds that choose how far.
 Random splits are drawn
     in ``random_splits.pxd``.
 
@@ -35,6 +37,9 @@ key
     One integer that holds a row's rank and its position, so that sorting keys sorts the rows.
 size
     A sum of sample weights without class weights, which is what ``min_samples_leaf`` counts.
+count
+    The number of observations that a row or a category stands for. A row of whole size k is k
+    observations, but a row that a bootstrap sample draws k times is still one.
 stats
     The sums over some rows from which a gain is computed: their weight, one *target sum* for each
     class or output, and their size if a limit needs it. *Row stats* are those of a single row.

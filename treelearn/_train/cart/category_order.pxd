@@ -18,8 +18,9 @@ cdef class CategoryOrder:
     cdef double* amounts
     cdef double* stats  # One category is summed here at a time. It is zero in between.
     cdef double* axis  # This is the current estimate of the principal component.
-    cdef double* scores
-    cdef uint64_t* order  # These keys sort the categories by their scores.
+    cdef double center  # This is the node's mean, projected onto the axis.
+    cdef double* scores  # A category's score is its projected mean less `center`.
+    cdef uint64_t* order  # These keys list the categories in order of their scores.
     cdef uint64_t* spare
 
     cdef void find_categories(self, const uint64_t* keys) noexcept nogil

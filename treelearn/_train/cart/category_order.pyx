@@ -4,6 +4,8 @@ That happens with more than two classes, with several outputs and under absolute
 categories are ordered along the first principal component of their mean targets (Coppersmith, Hong
 and Hosking, 1999), which is found by power iteration. The matrix of categories by target sums is
 stored sparsely, so the cost is bounded by the number of rows however large it is.
+
+`HeldOutSearch` uses this order for every target. With one target sum it is the order of the means.
 """
 
 cimport cython
@@ -67,11 +69,10 @@ cdef class CategoryOrder:
                 rank_of(keys[self.first_key[category]])
             )
             self.order[category] = score_key(score, category)
-        cdef const uint64_t* order = sort_keys(
-            self.order, self.spare, self.n_categories, 0, UINT32_MAX
-        )
+        if sort_keys(self.order, self.spare, self.n_categories, 0, UINT32_MAX) != self.order:
+            self.order, self.spare = self.spare, self.order
         for i in range(self.n_categories):
-            category = row_of(order[i])
+            category = row_of(self.order[i])
             length = self.first_key[category + 1] - self.first_key[category]
             memcpy(arranged, keys + self.first_key[category], length * sizeof(uint64_t))
             arranged += length
@@ -114,19 +115,21 @@ cdef class CategoryOrder:
             self.axis[self.indices[i]] += self.amounts[i] / self.weights[farthest]
 
     cdef void project(self) noexcept nogil:
-        """Score each category by projecting its centred mean onto the axis."""
+        """Scale the axis to a length near 1, and project each category's centred mean onto it."""
         cdef Py_ssize_t category, i
         cdef double projection, center = 0, longest = 0
         for i in range(1, self.criterion.n_target_sums + 1):
-            center += self.axis[i] * self.criterion.total[i]
             longest = max(longest, fabs(self.axis[i]))
-        center /= self.criterion.total[0]
         cdef double scale = unit_scale(longest)
+        for i in range(1, self.criterion.n_target_sums + 1):
+            self.axis[i] *= scale
+            center += self.axis[i] * self.criterion.total[i]
+        self.center = center / self.criterion.total[0]
         for category in range(self.n_categories):
             projection = 0
             for i in range(self.first_entry[category], self.first_entry[category + 1]):
                 projection += self.amounts[i] * self.axis[self.indices[i]]
-            self.scores[category] = (projection / self.weights[category] - center) * scale
+            self.scores[category] = projection / self.weights[category] - self.center
 
     cdef void update_axis(self) noexcept nogil:
         """Replace the axis with the categories' target sums, weighted by their scores."""

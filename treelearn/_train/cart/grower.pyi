@@ -16,6 +16,7 @@ def grow_tree(
     rows: NDArray[np.integer],
     settings: CartSettings,
     seed: int,
+    counts: NDArray[np.float64] | None = None,
 ) -> Forest: ...
 def grow_compact_forest(
     ranks: Ranks,

@@ -69,7 +69,7 @@ cdef class TreeGrower:
     cdef uint64_t* parent_constant  # This is the set of the node whose children are being added.
 
     def __init__(
-        self, ranks, targets, weights, sizes, rows, settings, uint64_t seed, bint is_compact
+        self, ranks, targets, weights, sizes, counts, rows, settings, uint64_t seed, bint is_compact
     ):
         self.arena = Arena()
         self.rows = NodeRows(ranks, rows)
@@ -84,7 +84,7 @@ cdef class TreeGrower:
         elif ranks.sorted_keys and settings.max_depth == 1 and len(rows) == ranks.n_rows:
             self.rows.borrow_sorted(ranks.sorted_keys)
         self.criterion = Criterion(targets, weights, sizes, len(rows), settings)
-        self.splitter = Splitter(self.rows, self.criterion, ranks, settings, seed)
+        self.splitter = Splitter(self.rows, self.criterion, ranks, counts, settings, seed)
         self.partitioner = Partitioner(self.splitter, ranks.n_categories.max())
         self.stores_class_ids = is_compact and len(settings.n_classes)
         self.builder = ForestBuilder(1 if self.stores_class_ids else self.criterion.n_values)
@@ -188,12 +188,10 @@ cdef class TreeGrower:
         if not self.splitter.find_split(constant, bounds):
             return 0
         cdef Split split = self.splitter.scorer.best
-        if (split.gain + self.criterion.tolerance) * self.criterion.gain_unit < self.min_gain:
+        cdef double training_gain = split.gain + split.optimism
+        if (training_gain + self.criterion.tolerance) * self.criterion.gain_unit < self.min_gain:
             return 0
-        cdef double gain = (
-            split.gain * self.criterion.gain_unit * (split.gain > self.criterion.tolerance)
-        )
-        self.builder.node(node).gain = gain
+        self.builder.node(node).gain = self.unscale(training_gain)
         self.partitioner.apply(self.builder, node)
         cdef bint reads_sorted = depth + 1 < self.max_depth and not self.splitter.is_small_node
         cdef Py_ssize_t n_left = self.rows.partition(constant if reads_sorted else NULL)
@@ -211,8 +209,13 @@ cdef class TreeGrower:
             pending.left.lower = pending.right.upper = split.middle_value
         (<PendingSplit*>self.pending_splits.items)[item] = pending
         self.n_queued += 1
-        push(&self.queue, round_off(gain) if self.is_best_first else <double>item, item)
+        cdef double priority = round_off(self.unscale(split.gain)) if self.is_best_first else item
+        push(&self.queue, priority, item)
         return 1
+
+    cdef inline double unscale(self, double gain) noexcept nogil:
+        """Return a scaled gain in the user's units, or 0 if it is only a rounding error."""
+        return gain * self.criterion.gain_unit * (gain > self.criterion.tolerance)
 
     cdef bint may_split(self, int depth) noexcept nogil:
         """Return whether no stopping rule makes the current node a leaf."""
@@ -249,12 +252,16 @@ cdef class TreeGrower:
         return 0
 
 
-def grow_tree(ranks, targets, weights, sizes, rows, settings, seed):
+def grow_tree(ranks, targets, weights, sizes, rows, settings, seed, counts=None):
     """Grow a tree on the given distinct rows, and return it as a forest of one tree.
 
-    `weights` and `sizes` may be None, which stands for all ones.
+    `counts` holds the whole number of observations that each row stands for, of which
+    `HeldOutSearch` leaves out one at a time. It may be None, as may `weights` and `sizes`, which
+    stands for all ones.
     """
-    cdef TreeGrower grower = TreeGrower(ranks, targets, weights, sizes, rows, settings, seed, False)
+    cdef TreeGrower grower = TreeGrower(
+        ranks, targets, weights, sizes, counts, rows, settings, seed, False
+    )
     with nogil:
         grower.grow()
     return grower.builder.to_forest()
@@ -265,7 +272,9 @@ def grow_compact_forest(ranks, targets, weights, sizes, rows, settings, seed):
 
     There must be one output and no monotonic constraint.
     """
-    cdef TreeGrower grower = TreeGrower(ranks, targets, weights, sizes, rows, settings, seed, True)
+    cdef TreeGrower grower = TreeGrower(
+        ranks, targets, weights, sizes, None, rows, settings, seed, True
+    )
     with nogil:
         grower.grow()
     if not grower.stores_class_ids:

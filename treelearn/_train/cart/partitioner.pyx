@@ -3,8 +3,9 @@
 The sides go into `rows.goes_right`, by position, and `NodeRows.partition` then moves the rows.
 
 This is where missing values are routed. If the node has any in the split's column, they take the
-side that the search chose. If it has none, `route_by_threshold` leaves them to the larger child,
-and `choose_default_side` picks a child for them and for unseen categories.
+side that the search chose. If it has none, they are left to the larger child. A category that
+training never saw is a missing value, and `choose_default_side` picks a child for one that only
+this node lacks.
 """
 
 cimport cython
@@ -41,9 +42,13 @@ cdef class Partitioner:
         cdef Node* node = builder.node(index)
         cdef uint8_t* goes_right = self.rows.goes_right
         cdef uint8_t* category_goes_right = self.category_goes_right
-        # The small node search and random splits give the side of each row, from which those of the
-        # categories follow. Any other search gives the sides of the categories first.
-        cdef bint has_row_sides = self.splitter.is_small_node or self.splitter.random_splits != NULL
+        # These searches give the side of each row, from which those of the categories follow. Any
+        # other search gives the sides of the categories first.
+        cdef bint has_row_sides = (
+            self.splitter.is_small_node
+            or self.splitter.random_splits != NULL
+            or self.splitter.holds_out(column)
+        )
         cdef bint has_order = not has_row_sides and self.splitter.has_exact_order()
         node.column = column
         if self.rows.n_categories[column] < 0:
@@ -67,7 +72,7 @@ cdef class Partitioner:
             for position in range(n_rows):
                 goes_right[position] = category_goes_right[ranks[position]]
         node.kind = CATEGORIES
-        node.missing_child = node.default_child = self.choose_default_side()
+        node.missing_child, node.default_child = TO_LARGER, self.choose_default_side()
         if has_order:
             return self.list_categories(builder, index, order, self.splitter.n_ordered[column])
         return self.list_categories(builder, index, ranks, n_rows)
@@ -148,19 +153,19 @@ cdef class Partitioner:
         cdef Py_ssize_t i
         for i in range(n):
             category = categories[i]
+            if category == missing:
+                node.missing_child = category_goes_right[missing]
+                continue
             keys.items[keys.n] = make_key(category, 0)
             keys.n += category_goes_right[category] == side
             category_goes_right[category] = not side
         self.rows.sort(&keys)
         for i in range(keys.n):
-            if rank_of(keys.items[i]) == missing:
-                node.missing_child = side
-            else:
-                builder.add_branch(index, rank_of(keys.items[i]), side)
+            builder.add_branch(index, rank_of(keys.items[i]), side)
         return 0
 
     cdef bint choose_default_side(self) noexcept nogil:
-        """Return whether the categories that the node never saw go right.
+        """Return whether the known categories that the node lacks go right.
 
         A single tree sends them to the larger child. A tree of a forest draws a child with a
         probability in proportion to its size, so that the forest averages over both.

@@ -13,11 +13,11 @@ from treelearn._model.forest import Forest
 from treelearn._model.predict.tree_predictor import TreePredictor
 from treelearn._model.votes import pick_classes
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.cart.folds import Fold, Part
 from treelearn._train.cart.settings import CartSettings
 from treelearn._train.cart.weakest_links import order_links
 
 Floats = NDArray[np.float64]
-Rows = NDArray[np.integer]
 
 # Alphas or losses that differ by less than this fraction differ only by rounding.
 _TIE = 1e-10
@@ -75,8 +75,8 @@ class PruningPath:
 
 def cross_validate(
     path: PruningPath,
-    grow: Callable[[Rows], Forest],
-    folds: Iterable[tuple[Rows, Rows]],
+    grow: Callable[[Part], Forest],
+    folds: Iterable[Fold],
     data: TrainingData,
     settings: CartSettings,
 ) -> dict[str, NDArray[Any]]:
@@ -85,13 +85,17 @@ def cross_validate(
     # Losses are measured in this unit so that their squares neither overflow nor underflow.
     unit = float(path.tree.impurity[0]) or 1.0
     size, weight, losses, squares = 0.0, 0.0, np.zeros(len(alphas)), np.zeros(len(alphas))
-    for training_rows, held_out_rows in folds:
-        fold_path, held_out = PruningPath.of(grow(training_rows)), data.take(held_out_rows)
-        weights = np.ones(len(held_out_rows)) if held_out.weights is None else held_out.weights
+    for training_part, held_out_part in folds:
+        rows = np.flatnonzero(held_out_part)
+        fold_path, held_out = PruningPath.of(grow(training_part)), data.take(rows)
+        weights, sizes = (
+            np.multiply(held_out_part[rows], 1.0 if amounts is None else amounts)
+            for amounts in (held_out.weights, held_out.sizes)
+        )
         by_node, squares_by_node = _sum_losses(fold_path.tree, held_out, weights, settings, unit)
         losses += fold_path.sum_over_leaves(by_node, alphas)
         squares += fold_path.sum_over_leaves(squares_by_node, alphas)
-        size, weight = size + held_out.total_size, weight + weights.sum()
+        size, weight = size + sizes.sum(), weight + weights.sum()
     means = np.maximum(losses / weight, 0)
     return {
         "ccp_alpha": alphas,

@@ -43,6 +43,15 @@ class CartSettings:
     #: A tree of a forest leaves to chance what its rows cannot decide: ties between columns, the
     #: order of small categories among many, and the side of a category that a node lacks.
     in_forest: bool = False
+    #: If true, the tree is pruned after it has grown.
+    is_pruned: bool = False
+
+    @property
+    def grows_fully(self) -> bool:
+        """Return whether the tree is meant to fit every row, with no limit and no pruning."""
+        sizes = self.max_depth, self.max_leaves, self.min_split_size, self.min_leaf_size
+        fractions = self.min_leaf_fraction, self.min_gain_fraction
+        return not (any(sizes) or any(fractions) or self.min_impurity or self.is_pruned)
 
     @property
     def skips_scoring(self) -> bool:

@@ -178,5 +178,5 @@ cdef class SmallNodeSearch:
             missing_goes_left = False
         self.scorer.best = Split(
             gains[best * MAX_SCANS], self.scans[scan].column, <uint32_t>last_left,
-            missing_goes_left, 0
+            missing_goes_left, 0, 0
         )

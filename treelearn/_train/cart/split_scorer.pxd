@@ -25,6 +25,8 @@ cdef struct Split:
     bint missing_goes_left
     # This is halfway between the children's values, if the column is monotonic.
     double middle_value
+    # The training gain exceeds `gain` by this much. It is 0 unless `HeldOutSearch` found the split.
+    double optimism
 
 
 @cython.final

@@ -263,7 +263,7 @@ cdef class SplitScorer:
             i += 1
         cdef uint32_t scan_id = row_of(self.candidate_keys[i])
         self.best = Split(
-            self.gains[i], scan_id // 2, rank_of(self.candidate_keys[i]), scan_id % 2, 0
+            self.gains[i], scan_id // 2, rank_of(self.candidate_keys[i]), scan_id % 2, 0, 0
         )
         cdef const double* stats = self.left_stats + i * self.criterion.width
         if self.directions and self.directions[self.best.column]:

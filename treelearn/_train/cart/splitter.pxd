@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from treelearn._train.cart.split_scorer cimport Bounds, SplitScorer
 from treelearn._train.cart.small_node_search cimport SmallNodeSearch
+from treelearn._train.cart.held_out_search cimport HeldOutSearch
 from treelearn._train.cart.rank_histogram cimport RankHistogram
 from treelearn._train.cart.random_splits cimport RandomSplit
 from treelearn._train.cart.bounded_search cimport BoundedSearch
@@ -23,6 +24,8 @@ cdef class Splitter:
     cdef Py_ssize_t max_features
     cdef SmallNodeSearch small_search  # Both fast paths are None if splits are random or monotonic.
     cdef BoundedSearch bounded_search
+    cdef HeldOutSearch held_out_search  # This is None if no column needs it.
+    cdef bint may_skip_columns  # This is true if a node may stop once no column can do better.
     cdef bint is_small_node  # This is true if `small_search` handles the current node.
     cdef RandomSplit* random_splits  # This holds each column's latest draw, or is NULL.
     cdef bint skips_scoring  # See `CartSettings.skips_scoring`.
@@ -61,3 +64,8 @@ cdef class Splitter:
     ) noexcept nogil
     cdef void scan_categories(self, Py_ssize_t column, Keys* keys) noexcept nogil
     cdef void scan_subsets(self, const Keys* keys) noexcept nogil
+    cdef void score_pending(self) noexcept nogil
+
+    cdef inline bint holds_out(self, Py_ssize_t column) noexcept nogil:
+        """Return whether `held_out_search` handles a column."""
+        return self.held_out_search is not None and self.held_out_search.handles(column)

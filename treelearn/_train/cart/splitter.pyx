@@ -2,7 +2,8 @@
 
 A scan passes the node's rows to `SplitScorer` in order of rank. The splitter chooses the cheapest
 way to get that order for each column: a histogram if the ranks are few, and sorted keys otherwise.
-`SmallNodeSearch` and `BoundedSearch` are fast paths that find the same split.
+`SmallNodeSearch` and `BoundedSearch` are fast paths that find the same split. Outside forests,
+`HeldOutSearch` takes the columns of many categories.
 
 Missing values have the highest rank. In a numeric column, a first scan therefore keeps them on the
 right, and ends by separating them from all other values. A second scan starts with them on the
@@ -57,7 +58,7 @@ cdef inline Py_ssize_t count_below(
 cdef class Splitter:
     """The search for the best split of the current node."""
 
-    def __init__(self, NodeRows rows, Criterion criterion, ranks, settings, uint64_t seed):
+    def __init__(self, NodeRows rows, Criterion criterion, ranks, counts, settings, uint64_t seed):
         self.arena, self.rows, self.criterion = Arena(), rows, criterion
         self.max_features, self.random_state = settings.max_features, seed
         self.scorer = SplitScorer(criterion, settings)
@@ -85,6 +86,18 @@ cdef class Splitter:
         self.in_forest = settings.in_forest
         if self.in_forest or min(self.max_features, len(columns)) < rows.n_columns:
             self.shuffled = <int32_t*>self.arena.keep(columns.astype(np.int32))
+        # Only small nodes skip columns, and skipping them also skips their draws. The copies of a
+        # row would then give another tree than its weight does, except that forests merge copies.
+        self.may_skip_columns = self.in_forest or self.max_features >= len(columns)
+        if (
+            ranks.n_categories.max() > MAX_EXHAUSTIVE_CATEGORIES
+            and rows.n_columns > 1
+            and not (self.in_forest or settings.has_random_splits)
+        ):
+            self.held_out_search = HeldOutSearch(
+                rows, self.categories, self.scorer, counts, max_categories, settings
+            )
+            self.may_skip_columns = False
 
     cdef int find_split(self, uint64_t* constant, Bounds bounds) except -1 nogil:
         """Search the current node, and return whether `scorer.best` holds a split.
@@ -93,9 +106,11 @@ cdef class Splitter:
         others that turn out to be constant are added.
         """
         cdef Py_ssize_t i, other, column, n_cells, n_columns = self.n_allowed_columns
-        cdef bint is_sparse = self.rows.is_sparse, found_varying = False
+        cdef bint is_sparse = self.rows.is_sparse, varies, found_usable = False
         # Every split of two rows has the same gain, so the first column that varies wins.
-        cdef bint needs_one_column = self.rows.n_rows == 2 and not self.scorer.directions
+        cdef bint needs_one_column = (
+            self.may_skip_columns and self.rows.n_rows == 2 and not self.scorer.directions
+        )
         if not self.skips_scoring:
             self.criterion.fill_row_stats()
         self.is_small_node = (
@@ -103,19 +118,20 @@ cdef class Splitter:
             and self.rows.n_rows <= MAX_SMALL_NODE_ROWS
             and self.criterion.width == PAIR
         )
-        # An early exit is worth checking for only while a whole batch of columns remains. It also
-        # skips the draws of those columns, so it changes what a forest's later nodes draw.
+        # An early exit is worth checking for only while a whole batch of columns remains.
         cdef Py_ssize_t last_check = 0
-        if self.is_small_node and self.rows.n_rows <= MAX_EARLY_EXIT_ROWS:
+        if self.may_skip_columns and self.is_small_node and self.rows.n_rows <= MAX_EARLY_EXIT_ROWS:
             self.small_search.gain_bound = -1
             last_check = min(self.max_features, n_columns) - MAX_SCANS
         self.scorer.start_node(bounds)
+        if self.held_out_search is not None:
+            self.held_out_search.start_node(bounds)
         self.criterion.seed = draw_bits(&self.random_state)
         if is_sparse:
             self.rows.group_entries()
             n_columns = n_columns if self.shuffled else self.rows.n_stored
         for i in range(n_columns):
-            if found_varying and (needs_one_column or i >= self.max_features):
+            if found_usable and (needs_one_column or i >= self.max_features):
                 break
             if (
                 i < last_check
@@ -133,23 +149,36 @@ cdef class Splitter:
             else:
                 column = rank_of(self.rows.stored[i]) if is_sparse else i
             if is_sparse:
-                if self.rows.n_entries[column]:
-                    found_varying |= self.scan_column(column)
-            elif not has_column(constant, column):
-                if self.scan_column(column):
-                    found_varying = True
-                else:
+                varies = self.rows.n_entries[column] and self.scan_column(column)
+            else:
+                varies = not has_column(constant, column) and self.scan_column(column)
+                if not varies:
                     add_column(constant, column)
+            # More columns are drawn after one that has no held-out gain, as after a constant one.
+            if varies and (
+                not self.holds_out(column)
+                or self.held_out_search.best.gain > self.criterion.tolerance
+            ):
+                found_usable = True
             n_cells = self.rows.n_entries[column] + 1 if is_sparse else self.rows.n_rows
             poll_interrupts(&self.unpolled, n_cells * self.criterion.width // 2)
+        self.score_pending()
+        if self.held_out_search is not None:
+            self.held_out_search.finish_node()
+        return self.scorer.best.gain >= 0
+
+    cdef void score_pending(self) noexcept nogil:
+        """Score the candidates that are waiting, so that `scorer.best` is up to date."""
         if self.is_small_node:
             self.small_search.score()
         self.scorer.score()
-        return self.scorer.best.gain >= 0
 
     cdef bint scan_column(self, Py_ssize_t column) noexcept nogil:
         """Add a column's candidates to the scorer, and return whether the column varies."""
         cdef Keys keys
+        if self.holds_out(column):
+            self.score_pending()
+            return self.held_out_search.add_column(column)
         if self.is_small_node:
             return self.small_search.add_column(column)
         if not (self.random_splits or self.needs_all_keys(column)):
