@@ -1,15 +1,22 @@
 """Test AdaBoost against scikit-learn's, and with other learners."""
 
 import pickle
+from datetime import date
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import coo_array, csr_array
 from sklearn import ensemble
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from tables import raw_table
 
@@ -151,3 +158,82 @@ def test_a_pruned_learner_warns_of_an_id_column():
     X = np.c_[x.astype(object), [f"row{index}" for index in range(300)]]
     with pytest.warns(UserWarning, match="looks like an identifier"):
         AdaBoostRegressor(CARTRegressor(max_depth=2, ccp_alpha=1e-9), n_estimators=1).fit(X, x)
+
+
+class Recorder(RegressorMixin, BaseEstimator):
+    """A learner that keeps the tables it is given, and predicts the mean."""
+
+    def fit(self, X, y):
+        self.tables_, self.mean_ = [X], np.mean(y)
+        return self
+
+    def predict(self, X):
+        self.tables_.append(X)
+        return np.full(np.shape(X)[0], self.mean_)
+
+
+NUMBERS = {"a": [0.5, 1, 2, np.nan], "b": [1, 2, 3, 4]}
+TEXT = {"a": ["1,200", "3,400", "5", "x"], "b": [1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize(
+    ("X", "expected_type"),
+    [
+        ([[0, 1], [2, 3], [4, 5], [6, 7]], np.ndarray),
+        (np.ones((4, 2, 3)), np.ndarray),
+        (np.ones((4, 2, 3)).tolist(), np.ndarray),
+        (coo_array(np.eye(4, 2)), csr_array),
+        (pd.DataFrame(NUMBERS), np.ndarray),
+        (pl.DataFrame(NUMBERS), np.ndarray),
+        (pa.table(NUMBERS), np.ndarray),
+        (pd.DataFrame(TEXT), pd.DataFrame),
+        (pl.DataFrame(TEXT), pl.DataFrame),
+        (pa.table(TEXT), pa.Table),
+    ],
+)
+def test_a_foreign_learner_gets_an_array_unless_a_frame_has_text(X, expected_type):
+    model = AdaBoostRegressor(Recorder(), n_estimators=1, random_state=0).fit(X, [0, 1, 2, 3])
+    model = pickle.loads(pickle.dumps(model))
+    model.predict(X)
+    assert {type(table) for table in model[0].tables_} == {expected_type}
+    assert model.n_features_in_ == 2
+
+
+def test_a_list_with_text_keeps_its_numbers():
+    X = [["1,200", 1], ["x", 2.5]]
+    assert AdaBoostRegressor(Recorder()).fit(X, [0, 1])[0].tables_[1].tolist() == X
+
+
+def test_a_learner_that_selects_columns_by_name_gets_the_frame():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    learner = make_pipeline(make_column_transformer(("passthrough", ["b"])), LinearRegression())
+    model = AdaBoostRegressor(learner, n_estimators=2).fit(X, 2 * X.b)
+    assert_allclose(model.predict(X), 2 * X.b)
+
+
+@pytest.mark.parametrize("labels", [[7, "other"], [1, "1"], [date(2020, 1, 1), date(2021, 1, 1)]])
+def test_a_foreign_learner_takes_labels_of_any_type(labels):
+    X, y = np.arange(10)[:, None], [labels[0]] * 5 + [labels[1]] * 5
+    assert AdaBoostClassifier(DecisionTreeClassifier()).fit(X, y).predict(X).tolist() == y
+
+
+def test_one_learner_is_built_at_a_time(monkeypatch):
+    model, built = AdaBoostClassifier(n_estimators=9).fit(*make_classes(2)[:2]), []
+    monkeypatch.setattr(CARTClassifier, "_wrap_tree", lambda *arguments: built.append(arguments))
+    model.estimators_[4]
+    assert (len(model), len(built)) == (9, 1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [AdaBoostClassifier(), AdaBoostRegressor(), AdaBoostRegressor(LinearRegression())],
+    ids=str,
+)
+@pytest.mark.parametrize("weight", [1e9, 1e30])
+def test_one_heavy_row_does_not_drown_the_others(model, weight):
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    y = X[:, 0] + X[:, 1] > 0 if is_classifier(model) else X[:, 0] + X[:, 1]
+    model = clone(model).set_params(random_state=0)
+    expected = model.fit(X[:500], y[:500]).score(X[500:], y[500:])
+    model.fit(X[:500], y[:500], np.r_[weight, np.ones(499)])
+    assert model.score(X[500:], y[500:]) > expected - 0.04

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_consistent_length, get_tags
+from sklearn.utils.validation import validate_data
 from tqdm.auto import tqdm
 
 from treelearn._base import TreeEstimator, TreeList
+from treelearn._data.heavy_rows import shrink_heavy_rows
 from treelearn._data.names import check_input_names
 from treelearn._data.parameters import (
     CATEGORICAL_FEATURES,
@@ -26,13 +29,14 @@ from treelearn._data.parameters import (
     Real,
     check_parameters,
 )
+from treelearn._data.readers.containers import as_frame
 from treelearn._data.training import TrainingData, read_targets_alone
+from treelearn._data.weights import clip_outliers
 from treelearn._model.forest import Forest
 from treelearn._model.links import IDENTITY, SAMME
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._model.votes import choose_classes, samme_decision, weighted_median
-from treelearn._runtime.seeds import derive_seed
 from treelearn._train.boosting.adaboost import (
     R2_LOSSES,
     FitLearner,
@@ -41,14 +45,21 @@ from treelearn._train.boosting.adaboost import (
     boost_r2,
     boost_samme,
 )
+from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.ensemble._weak_learners import (
     CartFitter,
     EstimatorFitter,
+    holds_only_numbers,
+    is_foreign,
     is_plain_cart,
     list_node_predictions,
     predict_encoded,
+    to_sklearn_array,
 )
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
+
+# A learner that needs a data frame raises one of these when it is given an array.
+_REFUSALS = AttributeError, LookupError, TypeError, ValueError
 
 _PARAMETERS = """\
     n_estimators : int, default=50
@@ -118,15 +129,14 @@ class _AdaBoost(TreeList, TreeEstimator):
     verbose: int
     #: This holds the fitted learners, and is empty if they are the model's trees.
     _learners: list[Any]
+    #: If true, the learners take X as an array or a sparse matrix, and otherwise as it is given.
+    _passes_arrays = False
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> Any:
         """The fitted learners."""
-        trees = self._fitted_model().forest.split(1)
-        return self._learners or [
-            self.estimator_._wrap_tree(tree, self, derive_seed(self._seed, number))
-            for number, tree in enumerate(trees)
-        ]
+        self._fitted_model()
+        return self._learners or LazyTrees(self, self.estimator_)
 
     @property
     def estimator_weights_(self) -> Floats:
@@ -153,7 +163,7 @@ class _AdaBoost(TreeList, TreeEstimator):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            The rows' weights in the first round.
+            The rows' weights in the first round. A weight that would drown the others is lowered.
 
         Returns
         -------
@@ -161,17 +171,14 @@ class _AdaBoost(TreeList, TreeEstimator):
         """
         with self._fitting():
             self.estimator_, self._seed = self._choose_learner(), self._draw_seed()
-            data, fit_learner = self._prepare_fitter(X, y, sample_weight)
-            sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
-            name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
-            with tqdm(
-                total=n_rounds, desc=name, unit="round", disable=not self.verbose
-            ) as progress:
-                for each in islice(self._boost(fit_learner, data, sizes), n_rounds):
-                    rounds.append(each)
-                    progress.set_postfix(error=each.error, refresh=False)
-                    progress.update()
-            self._store_rounds(rounds, data)
+            self.__dict__.pop("_passes_arrays", None)
+            if is_plain_cart(self.estimator_):
+                check_parameters(self.estimator_, self.estimator_._constraints)
+                data = shrink_heavy_rows(self._read_training_data(X, y, sample_weight))
+                fitter = CartFitter(self.estimator_, data, self._seed, self.n_jobs)
+                self._fit_rounds(fitter.fit, data)
+            else:
+                self._fit_clones(X, y, sample_weight)
         return self
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
@@ -209,24 +216,53 @@ class _AdaBoost(TreeList, TreeEstimator):
             raise ValueError(f"The estimator must be a {kind}. Got {self.estimator!r} instead.")
         return clone(self.estimator)
 
-    def _prepare_fitter(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[TrainingData, FitLearner]:
-        """Read the data, and return it with the function that fits one round's learner."""
-        if is_plain_cart(self.estimator_):
-            check_parameters(self.estimator_, self.estimator_._constraints)
-            data = self._read_training_data(X, y, sample_weight)
-            return data, CartFitter(self.estimator_, data, self._seed, self.n_jobs).fit
+    def _fit_clones(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """Boost a learner that reads X itself.
+
+        A foreign learner gets an array, as in scikit-learn. It gets a data frame only if that holds
+        more than numbers, or if it refuses the array, as one that selects columns by name does.
+        """
         if self._list_categorical() != "from_dtype":
             raise ValueError(
                 f"categorical_features cannot reach {self.estimator_!r}, which reads X itself."
             )
         data = read_targets_alone(y, sample_weight, is_classifier=is_classifier(self))
-        check_consistent_length(X, y)
-        check_input_names(self, X, reset=True)
+        if data.sizes is not None:
+            data = replace(data, sizes=clip_outliers(data.sizes))
         if data.labels:
             self._set_labels(data.labels)
-        return data, EstimatorFitter(self.estimator_, X, data, self._seed).fit
+
+        def fit_to(table: Any) -> None:
+            check_consistent_length(table, y)
+            self._fit_rounds(EstimatorFitter(self.estimator_, table, data, self._seed).fit, data)
+
+        frame = as_frame(X)
+        if is_foreign(self.estimator_) and (frame is None or holds_only_numbers(frame)):
+            self._passes_arrays = True
+            try:
+                return fit_to(self._read_for_learners(X, reset=True))
+            except _REFUSALS:
+                if frame is None:
+                    raise
+            del self._passes_arrays
+        return fit_to(self._read_for_learners(X, reset=True))
+
+    def _read_for_learners(self, X: Any, *, reset: bool) -> Any:
+        """Record or check the columns of X, and return it in the form that the learners take."""
+        if self._passes_arrays and as_frame(X) is None:
+            return validate_data(self, to_sklearn_array(X), reset=reset, skip_check_array=True)
+        check_input_names(self, X, reset=reset)
+        return to_sklearn_array(X) if self._passes_arrays else X
+
+    def _fit_rounds(self, fit_learner: FitLearner, data: TrainingData) -> None:
+        sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+        name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
+        with tqdm(total=n_rounds, desc=name, unit="round", disable=not self.verbose) as progress:
+            for each in islice(self._boost(fit_learner, data, sizes), n_rounds):
+                rounds.append(each)
+                progress.set_postfix(error=each.error, refresh=False)
+                progress.update()
+        self._store_rounds(rounds, data)
 
     def _boost(self, fit_learner: FitLearner, data: TrainingData, sizes: Floats) -> Iterator[Round]:
         raise NotImplementedError
@@ -250,8 +286,7 @@ class _AdaBoost(TreeList, TreeEstimator):
         """Yield each learner's predictions, as class codes or as numbers."""
         model = self._fitted_model()
         if self._learners:
-            check_input_names(self, X, reset=False)
-            labels = getattr(self, "_labels", None)
+            X, labels = self._read_for_learners(X, reset=False), getattr(self, "_labels", None)
             return (predict_encoded(learner, X, labels) for learner in self._learners)
         leaves = model.find_leaves(self._read_table(X), self.n_jobs) + model.forest.roots()[:-1]
         by_node = list_node_predictions(model.forest, is_classifier=is_classifier(self))

@@ -10,10 +10,11 @@ Boosting 50 stumps on 10,000 rows of 10 columns is 4.8 times as fast with `CartF
 from dataclasses import replace
 from typing import Any
 
+import narwhals
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, check_array, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from treelearn._base import TreeEstimator
@@ -27,6 +28,7 @@ from treelearn._model.votes import choose_classes
 from treelearn._runtime.seeds import derive_seed
 from treelearn._train.bagging.bagging import rank_usable
 from treelearn._train.boosting.adaboost import Floats
+from treelearn._train.cart.folds import find_counts
 from treelearn._train.cart.grower import grow_tree
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
@@ -56,15 +58,21 @@ class CartFitter:
         if data.labels and template.max_depth == 1 and template.splitter == "best":
             self.ranks = with_sorted_keys(self.ranks)
         self.sampler = None if data.labels else BootstrapSampler.of(data, self.ranks, columns)
+        self.counts = find_counts(data)
 
     def fit(self, weights: Floats, round_index: int) -> tuple[Forest, NDArray[Any]]:
         """Return the round's tree, and its predictions for the training rows."""
         data, seed, sizes = self.data, derive_seed(self.seed, round_index), self.data.sizes
+        counts = self.counts
         if self.sampler:
-            counts = self.sampler.draw(weights, round(data.total_size), seed)
-            weights = sizes = self.sampler.merge(counts)
+            n_drawn = self.sampler.draw(weights, round(data.total_size), seed)
+            weights = sizes = self.sampler.merge(n_drawn)
+            # Drawing an observation twice does not make two of it.
+            counts = np.minimum(sizes, self.sampler.merge(counts))
         rows = np.flatnonzero(weights)
-        tree = grow_tree(self.ranks, data.targets, weights, sizes, rows, self.settings, seed)
+        tree = grow_tree(
+            self.ranks, data.targets, weights, sizes, rows, self.settings, seed, counts
+        )
         leaves = Model(data.schema, tree, np.empty(0)).find_leaves(data.table, self.n_jobs)
         return tree, list_node_predictions(tree, is_classifier=not self.sampler)[leaves[:, 0]]
 
@@ -74,8 +82,29 @@ def list_node_predictions(forest: Forest, *, is_classifier: bool) -> NDArray[Any
     return choose_classes(forest.value, None)[0] if is_classifier else forest.value[:, 0]
 
 
+def is_foreign(estimator: Any) -> bool:
+    """Return whether the estimator comes from outside treelearn."""
+    return not isinstance(estimator, TreeEstimator)
+
+
+def holds_only_numbers(frame: Any) -> bool:
+    """Return whether a data frame loses nothing but its names by becoming an array."""
+    dtypes = narwhals.from_native(frame).schema.values()
+    return all(dtype.is_numeric() or dtype == narwhals.Boolean for dtype in dtypes)
+
+
+def to_sklearn_array(X: Any) -> Any:
+    """Return X as scikit-learn's AdaBoost would pass it on, but with any missing values allowed."""
+    array = check_array(
+        X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, allow_nd=True
+    )
+    # NumPy would turn the numbers in a list into text, if the list has any text.
+    is_spelled_out = isinstance(X, list | tuple) and array.dtype.kind == "U"
+    return np.array(X, dtype=object) if is_spelled_out else array
+
+
 class EstimatorFitter:
-    """The user's table as it was given, to which each round fits a clone of an estimator."""
+    """The user's table, to which each round fits a clone of an estimator."""
 
     def __init__(self, template: Any, X: Any, data: TrainingData, seed: int) -> None:
         if data.labels and not has_fit_parameter(template, "sample_weight"):
@@ -83,26 +112,46 @@ class EstimatorFitter:
         self.template, self.data, self.seed = template, data, seed
         (X,) = indexable(X)
         self.X = X if data.kept_rows is None else _safe_indexing(X, data.kept_rows)
+        self.labels = data.labels and spell_labels(data.labels, template)
 
     def fit(self, weights: Floats, round_index: int) -> tuple[Any, NDArray[Any]]:
         """Return the round's fitted clone, and its predictions for the training rows."""
         data, seed, learner = self.data, derive_seed(self.seed, round_index), clone(self.template)
         names = [name for name in learner.get_params() if name.split("__")[-1] == "random_state"]
         learner.set_params(**dict.fromkeys(names, seed))
-        if data.labels:
-            learner.fit(self.X, data.labels.decode(data.targets), sample_weight=weights)
+        if self.labels:
+            learner.fit(self.X, self.labels.decode(data.targets), sample_weight=weights)
             return learner, predict_encoded(learner, self.X, data.labels)
         rows = np.random.default_rng(seed).choice(len(weights), len(weights), p=weights)
-        if isinstance(learner, TreeEstimator):
-            # Our estimators treat a weight of k as k copies of a row. Passing weights in place of
-            # repeated rows lets them still recognise a column of identifiers.
-            learner.fit(self.X, data.targets[:, 0], np.bincount(rows, minlength=len(weights)))
-        else:
+        if is_foreign(learner):
             learner.fit(_safe_indexing(self.X, rows), data.targets[rows, 0])
+        else:
+            # Repeated rows, or counts, would pass for new observations of a category. Our
+            # estimators get relative weights, so that they still recognise noise and identifiers.
+            fractions = np.bincount(rows, minlength=len(weights)) / len(weights)
+            learner.fit(self.X, data.targets[:, 0], fractions)
         return learner, predict_encoded(learner, self.X, None)
+
+
+def spell_labels(labels: Labels, learner: Any) -> Labels:
+    """Return the labels that a learner is given, which are these or else their spellings.
+
+    scikit-learn's classifiers refuse an array of objects unless all of them are strings.
+    """
+    (classes,) = labels.classes
+    if classes.dtype != object or not is_foreign(learner):
+        return labels
+    are_distinct = len(set(map(str, classes))) == len(classes)
+    return Labels([np.array(list(map(str if are_distinct else repr, classes)), dtype=object)])
 
 
 def predict_encoded(learner: Any, X: Any, labels: Labels | None) -> NDArray[Any]:
     """Return a fitted estimator's predictions, as class codes or as numbers."""
     predictions = np.ravel(learner.predict(X))
-    return labels.encode([predictions])[:, 0] if labels else predictions.astype(np.float64)
+    if labels is None:
+        return predictions.astype(np.float64)
+    spelled = spell_labels(labels, learner)
+    # A learner in a stored model may have been given the labels themselves.
+    if spelled is not labels and all(isinstance(each, str) for each in set(predictions)):
+        labels = spelled
+    return labels.encode([predictions])[:, 0]
