@@ -8,11 +8,13 @@ from sklearn.model_selection import KFold
 from treelearn import CARTClassifier, CARTRegressor
 
 
-def test_copies_do_not_switch_pruning_off():
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_copies_do_not_switch_pruning_off(jitter):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 6))
     y = 2.0 * (X[:, 0] > 0) + rng.normal(size=200)
-    tree = CARTRegressor(ccp_alpha="cv_1se", random_state=0).fit(X.repeat(5, axis=0), y.repeat(5))
+    X = X.repeat(5, axis=0) + rng.normal(0, jitter, (1000, 6))
+    tree = CARTRegressor(ccp_alpha="cv_1se", random_state=0).fit(X, y.repeat(5))
     assert tree.get_n_leaves() == 2
 
 
