@@ -10,6 +10,7 @@ from libc.math cimport isnan, sqrt
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from treelearn._data.ranks.sentinels cimport mark_sentinels
 from treelearn._data.ranks.sorting cimport (
     bit_length, ordered_bits, row_of, score_key, score_of, sort_by_value, sort_keys
 )
@@ -172,18 +173,20 @@ cdef Py_ssize_t count_forced_bins(
 
 
 cdef Py_ssize_t choose_bins(
-    const double* weights, Py_ssize_t n_values, Py_ssize_t max_bins, uint32_t* bin_of
+    const double* values, double* weights, Py_ssize_t n_values, Py_ssize_t max_bins,
+    uint32_t* bin_of
 ) noexcept nogil:
     """Write the bin of each distinct value into `bin_of`, and return the number of bins.
 
-    A value that is heavy enough to fill a bin gets its own. The light values are divided among the
-    remaining bins by weight, as evenly as possible.
+    A value that is heavy enough to fill a bin gets its own, and so does a sentinel. The other
+    values are divided among the remaining bins by weight, as evenly as possible.
     """
     cdef Py_ssize_t rank, n_free, last = 0
     cdef double heavy = 0, light_left, filled = 0
     for rank in range(n_values):
         heavy += weights[rank]
     heavy /= max_bins
+    mark_sentinels(values, weights, n_values, max_bins, heavy)
     while True:
         n_free = max_bins - count_forced_bins(weights, n_values, heavy, &light_left)
         if n_free >= 0:
@@ -231,7 +234,7 @@ cdef void merge_into_bins(
         weights[column.ranks[cell]] += column.weights[cell] if column.weights else 1
     if job.refines_tails:
         stretch_tails(weights, n_values)
-    column.n_ranks = choose_bins(weights, n_values, job.max_bins, bin_of)
+    column.n_ranks = choose_bins(column.distinct, weights, n_values, job.max_bins, bin_of)
     bin_of[n_values] = column.n_ranks
     for rank in range(n_values):
         if rank == 0 or bin_of[rank] != bin_of[rank - 1]:

@@ -85,6 +85,8 @@ def rank_table(
 ) -> Ranks:
     """Rank every column. With `max_bins`, merge numeric ranks into bins of about equal weight.
 
+    A likely sentinel, such as -999, gets a bin of its own however rare it is.
+
     `refines_tails` makes the bins finer toward either end. It is meant for unweighted rows.
     """
     n_columns = table.n_columns
