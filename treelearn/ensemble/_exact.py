@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from treelearn._data.parameters import Constraint
+from treelearn._data.parameters import Constraint, OneOf
 from treelearn.ensemble._boosting import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
@@ -12,6 +12,14 @@ from treelearn.ensemble._boosting import (
     BoostingRegressor,
 )
 from treelearn.ensemble._boosting_docs import describe_booster
+
+_CONSTRAINTS = {
+    **Booster._constraints,
+    **{
+        name: Booster._constraints[name] | OneOf("auto")
+        for name in ("min_child_weight", "l2_regularization")
+    },
+}
 
 _PARAMETERS = """\
     learning_rate : float, default=0.1
@@ -27,13 +35,15 @@ _PARAMETERS = """\
     min_samples_leaf : int or float, default=1
         The minimum size of a leaf, as a sum of sample weights or a fraction of their total. 1 never
         blocks a split.
-    min_child_weight : float, default=1.0
-        The minimum sum of hessians in a leaf.
+    min_child_weight : float or "auto", default="auto"
+        The minimum sum of hessians in a leaf. ``"auto"`` is 1, or less if the loss has very small
+        hessians, as it has for a Poisson rate in small units.
     min_split_gain : float, default=0.0
         The cost of a leaf. After growth, splits that gain less are pruned from the bottom up. As
         in XGBoost, gain is twice the fall in total loss.
-    l2_regularization : float, default=1.0
-        The amount that is added to each leaf's sum of hessians."""
+    l2_regularization : float or "auto", default="auto"
+        The amount that is added to each leaf's sum of hessians. ``"auto"`` is as it is for
+        ``min_child_weight``."""
 
 
 _ROUNDS = """\
@@ -58,7 +68,7 @@ class GBDTClassifier(BoostingClassifier):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **Booster._constraints,
+        **_CONSTRAINTS,
         **CLASSIFIER_CONSTRAINTS,
     }
 
@@ -71,9 +81,9 @@ class GBDTClassifier(BoostingClassifier):
         max_depth: int | None = 6,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 1,
-        min_child_weight: float = 1.0,
+        min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
-        l2_regularization: float = 1.0,
+        l2_regularization: float | str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,
         sampling_method: str = "uniform",
@@ -111,7 +121,7 @@ class GBDTRegressor(BoostingRegressor):
     """
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
-        **Booster._constraints,
+        **_CONSTRAINTS,
         **REGRESSOR_CONSTRAINTS,
     }
 
@@ -127,9 +137,9 @@ class GBDTRegressor(BoostingRegressor):
         max_depth: int | None = 6,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 1,
-        min_child_weight: float = 1.0,
+        min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
-        l2_regularization: float = 1.0,
+        l2_regularization: float | str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,
         sampling_method: str = "uniform",

@@ -16,6 +16,7 @@ from treelearn._model.links import IDENTITY, LOGISTIC, ONE_VS_REST, Link
 from treelearn._model.model import Model
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.hist.bins import bin_table
+from treelearn._train.hist.heavy_rows import discount_heavy_rows, limit_heavy_rows
 from treelearn._train.hist.leaf_splitter import LeafSplitter
 from treelearn._train.hist.settings import SearchSettings
 from treelearn._train.losses.base import CompiledLoss, Floats, ScoredRows
@@ -137,6 +138,7 @@ class _GreedyForest(AdditiveEnsemble):
                 data = self._read_like(X, y, sample_weight, earlier.schema)
             else:
                 data = self._read_training_data(X, y, sample_weight)
+            data = limit_heavy_rows(data)
             base, unit, link = self._choose_scale(data)
             base = earlier.base if earlier else base
             forest = Forest.concatenate(self._grow(data, base, unit, earlier))
@@ -178,7 +180,9 @@ class _GreedyForest(AdditiveEnsemble):
                     yield _rescale(tree, unit)
 
     def _read_settings(self, data: TrainingData) -> GreedySettings:
-        weight = data.table.n_rows if data.weights is None else float(data.weights.sum())
+        # A heavy row would raise the penalty so far that it flattened all the other rows.
+        weights = discount_heavy_rows(data).weights
+        weight = data.table.n_rows if weights is None else float(weights.sum())
         search_l2, is_squared = self.search_l2_regularization, self.loss == "squared_error"
         return GreedySettings(
             max_leaves=self.max_total_leaves,

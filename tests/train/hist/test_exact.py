@@ -28,14 +28,14 @@ def test_it_predicts_as_xgboost(n_classes, has_missing_and_weights, l1, gamma):
     xgboost = pytest.importorskip("xgboost")
     rng, X, signal = make_table(4000, has_missing_and_weights)
     y = np.digitize(signal, [1] if n_classes == 2 else [0, 1, 2]) if n_classes else signal
-    weights = rng.uniform(0.5, 2, 3000).astype(np.float32) if has_missing_and_weights else None
+    # These weights have a mean of 1, so they are not rescaled.
+    weights = rng.permutation(np.linspace(0.4, 1.6, 3000)) if has_missing_and_weights else None
     ours = (GBDTClassifier if n_classes else GBDTRegressor)(
         12, l1_regularization=l1, min_split_gain=gamma
     ).fit(X[:3000], y[:3000], weights)
     peer = (xgboost.XGBClassifier if n_classes else xgboost.XGBRegressor)(
         n_estimators=12, tree_method="exact", learning_rate=0.1, reg_alpha=l1, gamma=gamma, n_jobs=1
     ).fit(X[:3000], y[:3000], sample_weight=weights)
-    X[-50:, 1] = np.nan
     found = ours.decision_function(X) if n_classes else ours.predict(X)
     assert_allclose(found, peer.predict(X, output_margin=True), atol=1e-5)
 
@@ -102,3 +102,18 @@ def test_values_closer_than_float32_are_separated():
     x = 1 + np.arange(600)[:, None] * 2.0**-52
     model = GBDTRegressor(1, learning_rate=1, l2_regularization=0).fit(x, np.arange(600) >= 301)
     assert_allclose(model.predict(x), np.arange(600) >= 301, atol=1e-6)
+
+
+def test_the_default_penalties_follow_the_units_of_a_poisson_rate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = rng.poisson(3 * np.exp(X[:, 0] / 2)) / 1e6
+    make = lambda **given: GBDTRegressor(30, loss="poisson", **given)  # noqa: E731
+    assert make().fit(X, y).score(X, 3e-6 * np.exp(X[:, 0] / 2)) > 0.8
+    # A penalty that is given keeps its units, and rare events keep the default of 1.
+    assert np.ptp(make(min_child_weight=1).fit(X, y).predict(X)) == 0
+    events = rng.poisson(0.02, 600)
+    assert_array_equal(
+        make().fit(X, events).predict(X),
+        make(min_child_weight=1, l2_regularization=1).fit(X, events).predict(X),
+    )

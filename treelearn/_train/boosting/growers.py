@@ -11,7 +11,7 @@ from treelearn import _settings
 from treelearn._data.errors import InputError
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns, list_sources
-from treelearn._model.links import SOFTMAX
+from treelearn._model.links import LOG, SOFTMAX
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.loop import Grower
@@ -27,6 +27,8 @@ from treelearn._train.losses.base import Loss
 # limit. It plays the part of CatBoost's random_strength.
 _NOISE, _MAX_NOISE = 30, 1.5
 _MIN_VECTOR_CLASSES = 3
+# GBDT's default penalties are at most the hessian of this many typical rows.
+_MAX_DEFAULT_ROWS = 10
 
 
 def make_settings(
@@ -57,15 +59,29 @@ def make_settings(
         max_leaves=tree.max_leaf_nodes,
         max_depth=tree.max_depth,
         min_leaf_size=_settings.resolve_min_samples(tree.min_samples_leaf, data, unlimited=1),
-        min_leaf_hessian=tree.min_child_weight,
+        min_leaf_hessian=_resolve_hessians(tree.min_child_weight, data, loss),
         l1=config.l1_regularization,
-        l2=tree.l2_regularization,
+        l2=_resolve_hessians(tree.l2_regularization, data, loss),
         # GBDT prunes weak splits after growth, as XGBoost does. HistGBDT never makes them.
         min_gain=0.0 if is_exact else config.min_split_gain,
         min_kept_gain=config.min_split_gain if is_exact else 0.0,
         directions=None if directions is None else directions[sources],
         follows_xgboost=is_exact,
     )
+
+
+def _resolve_hessians(amount: float | str, data: TrainingData, loss: Loss) -> float:
+    """Return a sum of hessians as it was given, or GBDT's default if it is "auto".
+
+    The default is XGBoost's 1, unless the units of the loss make that the hessian of many rows.
+    Under a log link only rows with a positive target count, since rare events need large leaves.
+    """
+    if not isinstance(amount, str):
+        return amount
+    counted = 1.0
+    if loss.link is LOG:
+        counted = np.average(data.targets > 0, axis=0, weights=data.weights).min()
+    return min(_MAX_DEFAULT_ROWS * loss.hessian_unit / counted, 1.0)
 
 
 @dataclass(frozen=True, slots=True)

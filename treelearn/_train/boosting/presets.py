@@ -6,6 +6,7 @@ from numbers import Integral
 
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import TreeParams
+from treelearn._train.hist.heavy_rows import discount_heavy_rows
 from treelearn._train.losses.base import Loss
 
 
@@ -39,7 +40,7 @@ def choose_trees(
     preset: str | None, given: TreeParams, data: TrainingData, loss: Loss
 ) -> list[TreeParams]:
     """Return a preset's trees, or the plain tree, with each given parameter that is not "auto"."""
-    size, policy = data.total_size / _FEWEST_LEAVES, given.grow_policy
+    size, policy = discount_heavy_rows(data).total_size / _FEWEST_LEAVES, given.grow_policy
     if preset is None:
         trees = [_leafwise(_PLAIN_LEAVES, max(min(_PLAIN_LEAF_SIZE, int(size)), 1), 0, 1.0)]
         trees = [_oblivious(_PLAIN_DEPTH, 0, 1.0)] if policy == "oblivious" else trees

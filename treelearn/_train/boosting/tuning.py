@@ -27,6 +27,7 @@ from treelearn._train.boosting.loop import Grower, Plan, boost
 from treelearn._train.boosting.presets import choose_trees
 from treelearn._train.boosting.row_sampling import FoldSampler
 from treelearn._train.hist.bins import BinnedTable
+from treelearn._train.hist.heavy_rows import clip_sizes
 from treelearn._train.losses.base import Loss, ScoredRows
 
 _PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
@@ -95,6 +96,8 @@ class RoundsTuner:
         self.loss, y = loss.for_tuning(data.y)
         self.data = replace(data, targets=y.values)
         self.config, self.thread_pool = config, thread_pool
+        # One very heavy row would otherwise decide the held-out loss alone.
+        self.held_weights = clip_sizes(data).weights
         self.held_masks = _make_folds(self.data, config.seed)
 
     def probe(
@@ -123,7 +126,7 @@ class RoundsTuner:
 
     def _run_fold(self, fold: int, plan: Plan) -> Iterator[float]:
         """Yield the loss on one fold's held-out rows, before the first round and after each."""
-        is_held, weights = self.held_masks[fold], self.data.weights
+        is_held, weights = self.held_masks[fold], self.held_weights
         rows = ScoredRows.from_base(self.data, self.loss, self.thread_pool)
         rows.y = replace(rows.y, weights=np.where(is_held, 1.0 if weights is None else weights, 0))
         plan = replace(plan, sampler=FoldSampler(self.config.sampler, is_held.view(np.uint8)))

@@ -15,6 +15,9 @@ Steps
    inside the bins. For oblivious trees, ``oblivious_search`` picks one split for a whole depth.
 6. ``leaf_values`` prunes the tree, computes its values and updates the raw scores.
 
+Before these steps, ``heavy_rows`` limits enormous weights, and ``screening`` finds the categorical
+columns whose gains an exact search discounts.
+
 ``leaf_splitter`` provides steps 2 to 5 to RGF, which decides for itself which leaf to split.
 ``remote`` is a grower whose rows are on other machines, where ``shard`` runs steps 2 to 4.
 
@@ -25,7 +28,8 @@ A split is scored
     `SplitFinder.try_categories` for a categorical one.
 A missing value is routed
     by `SplitInfo.missing_goes_right`, which those two methods choose. `DataPartition.set_split`
-    applies it to the training rows, and `SplitFinder.write_split` stores it in the model.
+    applies it to the training rows, and `SplitFinder.write_split` stores it in the model. Where the
+    search saw no missing value, `LeafValues.write` sends one to the heavier side.
 
 Vocabulary
 ----------

@@ -14,6 +14,13 @@ def code_columns(
     code_start: NDArray[np.int64],
     thread_pool: ThreadPool,
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
+def find_ranges(table: DenseTable) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def mark_outside(
+    table: DenseTable,
+    lows: NDArray[np.float64],
+    highs: NDArray[np.float64],
+    thread_pool: ThreadPool,
+) -> NDArray[np.bool_]: ...
 def code_entries(
     scheme: BinScheme, table: SparseTable, thread_pool: ThreadPool
 ) -> tuple[NDArray[np.uint32], NDArray[np.int32]]: ...

@@ -103,6 +103,11 @@ cdef inline uint32_t code_at(const uint8_t* codes, bint is_wide, Py_ssize_t row)
     return (<const uint32_t*>codes)[row] if is_wide else codes[row]
 
 
+cdef TileReader read_all_columns(table, int n_threads):
+    columns = np.arange(table.n_columns, dtype=np.int32)
+    return TileReader(table, columns, n_threads, MIN_TILE_ROWS, MAX_TILE_ROWS)
+
+
 cdef struct ColumnJob:
     Scheme scheme
     EdgeTrees trees
@@ -136,10 +141,7 @@ def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
     Return each column's most frequent bin and the fraction of rows in its other bins. Both are
     estimated from a sample.
     """
-    cdef TileReader reader = TileReader(
-        table, np.arange(table.n_columns, dtype=np.int32), thread_pool.size, MIN_TILE_ROWS,
-        MAX_TILE_ROWS
-    )
+    cdef TileReader reader = read_all_columns(table, thread_pool.size)
     cdef Arena arena = reader.arena
     cdef ColumnJob job = ColumnJob(
         view_scheme(scheme, arena), make_edge_trees(scheme, arena), <void*>reader,
@@ -166,6 +168,66 @@ def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
                 most_frequent[column] = code
         fractions[column] = 1 - <double>counts[most_frequent[column]] / n_samples
     return default_bin, other_fraction
+
+
+def find_ranges(table):
+    """Return each column's lowest and highest known value in a dense table.
+
+    They are inf and -inf in a column that has none.
+    """
+    cdef TileReader reader = read_all_columns(table, 1)
+    cdef double[::1] lows = np.full(table.n_columns, np.inf)
+    cdef double[::1] highs = np.full(table.n_columns, -np.inf)
+    cdef const double* values
+    cdef Py_ssize_t tile, column, row
+    cdef double low, high
+    for tile in range(reader.count_tiles()):
+        values = reader.load(tile, 0)
+        for column in range(reader.n_slots):
+            low, high = lows[column], highs[column]
+            for row in range(reader.rows_in(tile)):
+                low = values[row] if values[row] < low else low
+                high = values[row] if values[row] > high else high
+            lows[column], highs[column] = low, high
+            values += reader.stride
+        PyErr_CheckSignals()
+    return lows.base, highs.base
+
+
+cdef struct RangeJob:
+    void* reader
+    const double* lows
+    const double* highs
+    uint8_t* is_outside
+
+
+cdef void mark_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    """Mark the rows of one tile that have a value outside its column's range."""
+    cdef const RangeJob* job = <RangeJob*>context
+    cdef const double* values = (<TileReader>job.reader).load(tile, thread)
+    cdef Py_ssize_t column, row, n_rows = (<TileReader>job.reader).rows_in(tile)
+    cdef uint8_t* is_outside = job.is_outside + tile * (<TileReader>job.reader).tile_rows
+    cdef double low, high
+    for column in range((<TileReader>job.reader).n_slots):
+        low, high = job.lows[column], job.highs[column]
+        for row in range(n_rows):
+            if values[row] < low or values[row] > high:
+                is_outside[row] = True
+        values += (<TileReader>job.reader).stride
+
+
+def mark_outside(table, lows, highs, ThreadPool thread_pool):
+    """Return a mask of a dense table's rows in which some value is outside its column's range."""
+    cdef TileReader reader = read_all_columns(table, thread_pool.size)
+    is_outside = np.zeros(table.n_rows, bool)
+    cdef RangeJob job = RangeJob(
+        <void*>reader, <const double*>reader.arena.keep(lows),
+        <const double*>reader.arena.keep(highs), <uint8_t*>reader.arena.keep(is_outside)
+    )
+    thread_pool.run_interruptibly(
+        reader.count_tiles(), mark_tile, &job, reader.tile_rows * reader.n_slots
+    )
+    return is_outside
 
 
 cdef struct EntryJob:

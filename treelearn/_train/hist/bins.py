@@ -20,6 +20,7 @@ from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist import binning
 from treelearn._train.hist.bundles import ENTRY_COST, Bundles, SparseBins, bundle_columns
 from treelearn._train.hist.sampling import rank_sample
+from treelearn._train.hist.screening import find_unrelated
 
 _BYTE_VALUES = 256
 # Looping over a row's entries, whose number varies, costs as much as this many updates from a
@@ -68,12 +69,15 @@ class RawValues:
         The source of each numeric bin's lowest and highest value.
     is_multivalued, has_missing
         For each column, whether some bin holds several values, and whether some value is missing.
+    is_unrelated
+        For each column, whether it is categorical and shows no relation to the target.
     """
 
     table: Table
     ranks: Ranks
     is_multivalued: NDArray[np.bool_]
     has_missing: NDArray[np.bool_]
+    is_unrelated: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,12 +145,12 @@ def bin_table(
         binned = _lay_out_dense(table, scheme, thread_pool)
     else:
         binned = _lay_out_sparse(table, scheme, thread_pool)
-    return binned if max_bins else replace(binned, raw=_keep_raw(table, ranks))
+    return binned if max_bins else replace(binned, raw=_keep_raw(data, ranks))
 
 
-def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
+def _keep_raw(data: TrainingData, ranks: Ranks) -> RawValues:
     """Collect the unbinned values for an exact search."""
-    n_bins = np.where(ranks.n_categories < 0, ranks.n_ranks, 0)
+    table, n_bins = data.table, np.where(ranks.n_categories < 0, ranks.n_ranks, 0)
     columns = np.arange(table.n_columns).repeat(n_bins)
     positions = np.arange(len(columns)) + (ranks.value_start - starts_of(n_bins))[columns]
     is_multivalued = np.zeros(table.n_columns, bool)
@@ -158,7 +162,9 @@ def _keep_raw(table: Table, ranks: Ranks) -> RawValues:
         ]
         copies = dict(zip(in_matrix, np.ascontiguousarray(table.matrix.T[in_matrix]), strict=True))
         table = replace(table, columns={**table.columns, **copies})
-    return RawValues(table, ranks, is_multivalued, table.find_missing_columns())
+    return RawValues(
+        table, ranks, is_multivalued, table.find_missing_columns(), find_unrelated(data)
+    )
 
 
 def _choose_bins(

@@ -40,6 +40,7 @@ cdef class RowStats:
     cdef void quantize(self) noexcept nogil
     cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef FloatSums sum_rows(self, Stats total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
+    cdef double find_dispersion(self) noexcept nogil
     cdef double sum_weights(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
 
     cdef inline double gain_unit(self) noexcept nogil:

@@ -156,6 +156,19 @@ cdef class RowStats:
             sums.hessian += self.weights[rows[at]] * self.hessians[rows[at]]
         return sums
 
+    cdef double find_dispersion(self) noexcept nogil:
+        """Return the mean gain of a random split, on the scale of the integer stats.
+
+        It is the sum of the squared gradients over that of the hessians, both weighted.
+        """
+        cdef double weight, squares = 0, hessian = 1e-100
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            weight = self.weights[row] if self.weights else 1
+            squares += weight * self.gradients[row] * self.gradients[row]
+            hessian += weight * self.hessians[row]
+        return squares / hessian / self.gain_unit()
+
     cdef double sum_weights(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
         cdef double weight = 0
         cdef Py_ssize_t at

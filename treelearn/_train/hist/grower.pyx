@@ -159,6 +159,7 @@ cdef class HistGrower:
                 continue
             if self.leaf(node).split.gain >= self.needed_gain:
                 self.split(node)
+                self.leaf(node).split_group = n_nodes
             elif self.oblivious_depth < self.max_depth:
                 # This leaf stays whole, so its gains count again at the next depth.
                 self.reserve_histograms(self.leaf(node), 0)
@@ -210,7 +211,7 @@ cdef class HistGrower:
         self.n_nodes += 2
         reserve(&self.leaves, self.n_nodes, sizeof(Leaf))
         cdef Leaf* parent = self.leaf(node)
-        parent.first_child = left
+        parent.first_child = parent.split_group = left
         cdef Span in_bag = parent.in_bag, out_of_bag = parent.out_of_bag
         cdef Py_ssize_t in_bag_middle = 0, out_of_bag_middle = 0
         self.partition_leaf(node, &in_bag_middle, &out_of_bag_middle)

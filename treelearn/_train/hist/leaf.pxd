@@ -19,6 +19,9 @@ cdef struct Leaf:
     int32_t depth, parent
     # This is 0 until the node is split. The right child directly follows the left one.
     int32_t first_child
+    # The nodes that share one split of an oblivious tree all name the first child that this split
+    # created. In any other tree, this is the node's own first child.
+    int32_t split_group
     # This is false if a limit on depth, leaves, size or hessian rules out any split.
     bint may_split
     # The histogram is NULL if it was never needed, or has been released or evicted.

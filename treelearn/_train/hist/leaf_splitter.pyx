@@ -98,6 +98,11 @@ cdef class LeafSplitter:
             self.search.prepare_partition(&candidate.leaf)
             middle = self.search.partition.split_span(candidate.leaf.in_bag)
             memcpy(&partitioned[0], self.search.partition.rows, rows.shape[0] * sizeof(uint32_t))
+            if candidate.leaf.split.follows_majority:
+                candidate.leaf.split.missing_goes_right = (
+                    self.search.row_stats.sum_weights(&partitioned[0], middle)
+                    <= self.search.row_stats.sum_weights(&partitioned[middle], len(rows) - middle)
+                )
         return partitioned.base[:middle], partitioned.base[middle:]
 
     def build_tree(self, splits, int output):

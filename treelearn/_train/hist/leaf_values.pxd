@@ -14,6 +14,9 @@ cdef struct NodeResult:
     FloatSums sums
     # The weight includes out-of-bag rows. Monotonic constraints set the bounds on the value.
     double weight, value, lowest, highest
+    # In the node that names a split group, this is the weight of the group's left children less
+    # that of its right ones.
+    double left_excess
     # These tell whether the node still has children after pruning, and whether it still exists.
     bint is_inner, is_kept
     # This is the node's index in the finished tree.
@@ -54,6 +57,8 @@ cdef class LeafValues:
     cdef double step_for(self, FloatSums sums, bint is_root) noexcept nogil
     cdef void take_quantile(self, Py_ssize_t node) noexcept nogil
     cdef void average_children(self) noexcept nogil
+    cdef void compare_sides(self) noexcept nogil
+    cdef bint sends_missing_right(self, Py_ssize_t node) noexcept nogil
     cdef void pass_bounds(self, Py_ssize_t node) noexcept nogil
     cdef int write(self, ForestBuilder builder) except -1 nogil
     cdef void add_values(self, Py_ssize_t block) noexcept nogil

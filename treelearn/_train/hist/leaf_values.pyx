@@ -6,7 +6,7 @@ backward pass sums and prunes the tree, and one forward pass bounds the values a
 
 cimport cython
 from libc.math cimport INFINITY, copysign, fabs
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free
 
 from treelearn._train.hist.data_partition cimport Span
@@ -18,6 +18,9 @@ import numpy as np
 cdef enum:
     # The raw scores of this many rows stay in the second-level cache while every leaf adds to them.
     BLOCK_ROWS = 32768
+
+# A row that follows the majority at every split of a tree of depth 6 meets no smaller node.
+cdef double SMALL_NODE_FRACTION = 1.0 / 32
 
 
 cdef void add_values(void* context, Py_ssize_t block, int thread) noexcept nogil:
@@ -66,6 +69,7 @@ cdef class LeafValues:
             self.quantile, self.least_step = self.quantiles[output], self.least_steps[output]
             self.search.thread_pool.run(n_nodes, take_quantile, <void*>self)
             self.average_children()
+        self.compare_sides()
         builder.start_tree(output)
         self.write(builder)
         if self.remote_weights:
@@ -169,6 +173,33 @@ cdef class LeafValues:
                     left[1].weight / self.results[node].weight
                 )
 
+    cdef void compare_sides(self) noexcept nogil:
+        """Set the `left_excess` of every split group."""
+        cdef Py_ssize_t node
+        cdef const NodeResult* left
+        for node in range(self.n_nodes):
+            self.results[node].left_excess = 0
+        for node in range(self.n_nodes):
+            if self.leaves[node].first_child:
+                left = self.results + self.leaves[node].first_child
+                self.results[self.leaves[node].split_group].left_excess += (
+                    left.weight - left[1].weight
+                )
+
+    cdef bint sends_missing_right(self, Py_ssize_t node) noexcept nogil:
+        """Return the side for missing values at a node that had none, which is the heavier one.
+
+        In a column that has missing values, a small node lacks them by chance. A search that
+        follows XGBoost sends them right there, so that the two predict alike on such tables.
+        """
+        cdef const uint8_t* has_missing = self.search.finder.has_missing
+        cdef Py_ssize_t column = self.leaves[node].split.column
+        return self.results[self.leaves[node].split_group].left_excess <= 0 or (
+            has_missing != NULL and has_missing[column]
+            and self.search.finder.scheme.n_categories[column] < 0
+            and self.results[node].weight < SMALL_NODE_FRACTION * self.results.weight
+        )
+
     cdef void pass_bounds(self, Py_ssize_t node) noexcept nogil:
         """Clip the children's values to a node's monotonic bounds, and set the children's bounds.
 
@@ -189,6 +220,7 @@ cdef class LeafValues:
         """Write the nodes that survive pruning to `builder`, from the root downwards."""
         cdef double unit = self.gradient_unit / self.error_unit
         cdef double gain_unit = self.search.row_stats.gain_unit() * unit
+        cdef bint is_all_in_bag = self.leaves.out_of_bag.start == self.leaves.out_of_bag.stop
         cdef Py_ssize_t node
         cdef const Leaf* leaf
         cdef NodeResult* result = self.results
@@ -208,6 +240,9 @@ cdef class LeafValues:
                     builder.node(result.index).first_child + 1
                 )
                 self.search.finder.write_split(&leaf.split, builder, result.index)
+                # An out-of-bag row may have a missing value, and has taken the search's side.
+                if leaf.split.follows_majority and is_all_in_bag:
+                    builder.node(result.index).missing_child = self.sends_missing_right(node)
                 builder.node(result.index).gain = leaf.split.gain * gain_unit * unit
                 self.pass_bounds(node)
         return 0

@@ -15,6 +15,7 @@ from treelearn._train.hist.bin_stats cimport (
     GAIN_TOLERANCE, SplitParams, gain_of, hessian_of, minus, plus, score_cuts
 )
 from treelearn._train.hist.search cimport ChildSearch
+from treelearn._train.hist.splits cimport is_mostly_right
 from treelearn._train.numerics cimport find_largest
 from treelearn._runtime.splitmix cimport draw_bits
 
@@ -101,14 +102,16 @@ cdef class ObliviousSearch:
                     self.best.column, self.best.missing_goes_right = column, not missing_left
                     if self.search.finder.scheme.n_categories[column] >= 0:
                         self.best.missing_goes_right = cut != n_known
+                    self.best.follows_majority = not self.search.has_missing[column]
         self.best.bin_below, self.best.bin_above = cut, cut + 1
         self.best.n_left_bins, self.best.left_bins[0] = 1, cut
         return is_found
 
     cdef void assign_split(self, Leaf* leaves, Py_ssize_t n_nodes) noexcept nogil:
         """Give the chosen split to each leaf that may split, with a gain of -1 where it cannot."""
-        cdef Py_ssize_t node, column = self.best.column
-        cdef double rating = 0, top = 0, left_excess = 0
+        cdef Py_ssize_t node
+        cdef double rating = 0, top = 0
+        cdef Stats left = Stats(0, 0), total = Stats(0, 0)
         cdef Leaf* leaf
         cdef SplitParams params
         for node in range(n_nodes):
@@ -124,16 +127,14 @@ cdef class ObliviousSearch:
             leaf.split.gain = max(gain_of(top, &params), 0)
             if top < 0 or (top == 0 and not params.is_unconstrained):
                 leaf.split.gain = -1
-            left_excess += 2 * hessian_of(leaf.split.left, params.size_bits)
-            left_excess -= hessian_of(leaf.total, params.size_bits)
-        # If training saw no missing value, one goes to the side with more hessian over all leaves.
-        if (
-            self.search.finder.scheme.n_categories[column] < 0
-            and not self.search.has_missing[column]
-        ):
-            for node in range(n_nodes):
-                if not leaves[node].first_child:
-                    leaves[node].split.missing_goes_right = left_excess <= 0
+            else:
+                left, total = plus(left, leaf.split.left), plus(total, leaf.total)
+        # If training saw no missing value, one follows the majority of all the leaves that split.
+        for node in range(n_nodes if self.best.follows_majority else 0):
+            if not leaves[node].first_child:
+                leaves[node].split.missing_goes_right = is_mostly_right(
+                    left, total, self.search.finder.params.size_bits
+                )
 
     cdef Stats sum_left(self, Leaf* leaf) noexcept nogil:
         """Return the stats of the rows of a leaf that the chosen split sends left.

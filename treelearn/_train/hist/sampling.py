@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.ranks.ranks import Ranks, rank_table
-from treelearn._data.table import SparseTable, Table
+from treelearn._data.table import DenseTable, SparseTable, Table
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.hist.binning import find_ranges, mark_outside
+from treelearn._train.hist.heavy_rows import clip_sizes
 
 # The quantiles of this many rows are within a fraction of a bin of the whole table's.
 SAMPLE_ROWS = 200_000
@@ -16,46 +18,45 @@ def rank_sample(data: TrainingData, max_bins: int, thread_pool: ThreadPool) -> R
     """Rank the table into at most `max_bins` bins a column, from a sample if it is large.
 
     Rows are drawn with a probability proportional to their size. A drawn row's size is raised to
-    make up for the rows that were not drawn.
+    make up for the rows that were not drawn. The few rows that lie outside the sample's range in
+    some column are added to it, since they may hold a rare flag or a sentinel.
     """
     table, n_categories = data.table, data.schema.n_categories
     if table.n_rows <= SAMPLE_ROWS:
         return rank_table(table, n_categories, thread_pool, max_bins, data.sizes)
-    size_per_draw = data.total_size / SAMPLE_ROWS
+    size_per_draw = clip_sizes(data).total_size / SAMPLE_ROWS
     draws = np.random.default_rng(0).random(table.n_rows, np.float32)
     is_drawn = draws < (1 if data.sizes is None else data.sizes) / size_per_draw
-
-    def rank(rows: NDArray[np.intp]) -> Ranks:
-        sizes = None if data.sizes is None else np.maximum(data.sizes[rows], size_per_draw)
-        return rank_table(table.take(rows), n_categories, thread_pool, max_bins, sizes)
-
+    is_drawn |= _find_exceptions(data, table.take(np.flatnonzero(is_drawn)), thread_pool)
     rows = np.flatnonzero(is_drawn)
-    ranks = rank(rows)
-    # A column that is constant in the sample could never be split, although it may be a rare flag.
-    # The rows in which it differs are therefore added to the sample.
-    constant = np.flatnonzero((ranks.n_ranks <= 1) & (n_categories < 0))
-    if not len(constant):
-        return ranks
-    is_drawn |= _find_exceptions(table, constant, ranks)
-    return ranks if is_drawn.sum() == len(rows) else rank(np.flatnonzero(is_drawn))
+    sizes = None if data.sizes is None else np.maximum(data.sizes[rows], size_per_draw)
+    return rank_table(table.take(rows), n_categories, thread_pool, max_bins, sizes)
 
 
-def _find_exceptions(table: Table, columns: NDArray[np.intp], sample: Ranks) -> NDArray[np.bool_]:
-    """Mark the rows in which one of these columns has a known value that the sample lacks."""
-    constants = np.where(
-        sample.n_ranks[columns], sample.lowest[sample.value_start[columns]], np.nan
-    )
-    is_exception = np.zeros(table.n_rows, bool)
-    if isinstance(table, SparseTable):
-        entries = table.matrix[:, columns].tocoo()
-        is_new = (entries.data != constants[entries.col]) & ~np.isnan(entries.data)
-        is_exception[entries.row[is_new]] = True
-        # An absent entry can be an exception only if the column's value in the sample is not 0.
-        columns, constants = (
-            columns[constants != 0],
-            constants[constants != 0],
-        )
-    for column, value in zip(columns.tolist(), constants.tolist(), strict=True):
-        values = table.column(column)
-        is_exception |= (values != value) & ~np.isnan(values)
+def _find_exceptions(
+    data: TrainingData, sample: Table, thread_pool: ThreadPool
+) -> NDArray[np.bool_]:
+    """Mark the rows that have a number outside the range of its column in the sample."""
+    table = data.table
+    lows, highs = find_ranges(sample) if isinstance(sample, DenseTable) else _find_ranges(sample)
+    is_categorical = data.schema.n_categories >= 0
+    lows[is_categorical], highs[is_categorical] = -np.inf, np.inf
+    if isinstance(table, DenseTable):
+        return mark_outside(table, lows, highs, thread_pool)
+    is_exception, entries = np.zeros(table.n_rows, bool), table.matrix.tocoo()
+    is_outside = (entries.data < lows[entries.col]) | (entries.data > highs[entries.col])
+    is_exception[entries.row[is_outside]] = True
+    for column in np.flatnonzero((table.fill < lows) | (table.fill > highs)).tolist():
+        is_exception |= table.column(column) == table.fill[column]
     return is_exception
+
+
+def _find_ranges(table: SparseTable) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Do the work of `find_ranges` for a sparse table."""
+    entries = table.matrix.tocoo()
+    has_absent = np.bincount(entries.col, minlength=table.n_columns) < table.n_rows
+    lows, highs = (np.where(has_absent, table.fill, end) for end in (np.inf, -np.inf))
+    values = entries.data.astype(np.float64)
+    np.fmin.at(lows, entries.col, values)
+    np.fmax.at(highs, entries.col, values)
+    return lows, highs

@@ -25,6 +25,26 @@ cdef enum:
     # The overhead of a column costs as much as this many bins.
     BINS_PER_COLUMN = 16
     TASKS_PER_THREAD = 2
+    # An edge lies in a gap if it is this many times as far from its neighbours as another edge is.
+    GAP_RATIO = 16
+
+
+cdef inline double measure_gap(const double* edges, Py_ssize_t at) noexcept nogil:
+    """Return the distance from one of a column's edges to the nearest other."""
+    return min(edges[at] - edges[at - 1] if at else INFINITY, edges[at + 1] - edges[at])
+
+
+cdef double choose_edge(const double* edges, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """Return the threshold of a cut that has only empty bins between two edges.
+
+    It is the middle edge, unless one of the two lies in a gap, as the edge beside a sentinel does.
+    The values of the empty bins then stay on their own side of that gap.
+    """
+    cdef Py_ssize_t middle = (first + last) // 2
+    cdef double low = measure_gap(edges, first), high = measure_gap(edges, last)
+    if max(low, high) > <double>GAP_RATIO * measure_gap(edges, (first + last + (low > high)) // 2):
+        return edges[first if low > high else last]
+    return edges[middle]
 
 
 cdef void search_columns(void* context, Py_ssize_t task, int thread) noexcept nogil:
@@ -318,9 +338,8 @@ cdef class LeafSearch:
         elif split.bin_above == self.finder.scheme.n_bins[split.column]:
             split.threshold = INFINITY
         else:
-            # If the bins between the two sides are empty, the middle one of their edges is used.
-            split.threshold = self.finder.scheme.edges[
-                self.finder.scheme.bin_start[split.column]
-                + (split.bin_below + split.bin_above - 1) // 2
-            ]
+            split.threshold = choose_edge(
+                self.finder.scheme.edges + self.finder.scheme.bin_start[split.column],
+                split.bin_below, split.bin_above - 1
+            )
         self.partition.set_split(split)

@@ -25,8 +25,7 @@ class SearchSettings:
     l2: float = 0.0
     #: This is each column's monotonic constraint: 1 for increasing, -1 for decreasing, 0 for none.
     directions: NDArray[np.int8] | None = None
-    #: If this is true, an exact search treats ties, thresholds and missing values that it did not
-    #: see in training as XGBoost does.
+    #: If this is true, an exact search treats ties and thresholds as XGBoost does.
     follows_xgboost: bool = False
     #: Beyond this much memory, the leaves with the fewest rows give up their histograms.
     max_histogram_bytes: int = 1 << 28

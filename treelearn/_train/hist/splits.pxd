@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 
 from treelearn._train.hist.binning cimport Scheme
-from treelearn._train.hist.bin_stats cimport Stats, SplitParams
+from treelearn._train.hist.bin_stats cimport Stats, SplitParams, size_of
 from treelearn._train.hist.gradients cimport RowStats
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.memory cimport Arena
@@ -22,6 +22,9 @@ cdef struct SplitInfo:
     # Among equal gains in one column, the split with the lowest `tie_break` wins.
     uint64_t tie_break
     bint missing_goes_right
+    # This is true if the search saw no missing value, so that one follows the majority. The search
+    # can count only capped sizes, so the side of a split of weighted rows is chosen again later.
+    bint follows_majority
     # In a numeric column, these are the bins of the nearest rows on each side of the cut.
     # `bin_above` is the bin for missing values if all the known values go left.
     int32_t bin_below, bin_above
@@ -31,6 +34,13 @@ cdef struct SplitInfo:
     # In a categorical column, these bins go left and all others go right.
     int32_t n_left_bins
     int32_t left_bins[MAX_LEFT_CATEGORIES]
+
+
+# A cut of a categorical column sends left the categories at these positions of their sorted order,
+# or else all the other categories in that order.
+cdef struct CategoryRun:
+    Py_ssize_t first, stop
+    bint is_inverted
 
 
 # Each thread has these work arrays. `order` and `spare` serve to sort categories.
@@ -55,6 +65,10 @@ cdef class SplitFinder:
     # These two fields are on the scale of the current tree's integer stats.
     cdef SplitParams params
     cdef int64_t min_category_count
+    # This marks the columns whose gains are discounted, and is NULL if there are none. Otherwise
+    # `dispersion` is the mean gain of a random split.
+    cdef const uint8_t* is_unrelated
+    cdef double dispersion
 
     cdef void start_tree(self, double gradient_unit) noexcept nogil
     cdef bint is_large_enough(self, Stats total) noexcept nogil
@@ -78,6 +92,14 @@ cdef class SplitFinder:
     cdef Py_ssize_t order_categories(
         self, const Stats* bins, Py_ssize_t n_bins, double smoothing, Scratch* scratch
     ) noexcept nogil
+    cdef Py_ssize_t list_category_cuts(
+        self, const Stats* bins, Py_ssize_t n, bint is_one_vs_rest, Stats total, Scratch* scratch,
+        CategoryRun* runs
+    ) noexcept nogil
+    cdef double discount_ratings(
+        self, const CategoryRun* runs, Py_ssize_t n_cuts, Py_ssize_t n, Stats total,
+        double smoothing, Scratch* scratch
+    ) noexcept nogil
     cdef int write_split(
         self, const SplitInfo* split, ForestBuilder builder, Py_ssize_t index
     ) except -1 nogil
@@ -90,6 +112,11 @@ cdef class SplitFinder:
         if split.bin_above == self.scheme.n_bins[split.column]:
             return 0
         return self.direction_of(split.column)
+
+
+cdef inline bint is_mostly_right(Stats left, Stats total, int size_bits) noexcept nogil:
+    """Return whether the right side of a cut has at least half of the size."""
+    return 2 * size_of(left, size_bits) <= size_of(total, size_bits)
 
 
 cdef inline bint is_better(

@@ -1,26 +1,26 @@
 """The best split of one column, found from its bin stats.
 
 A numeric column's stats are cumulative, so each bin is the left side of one cut. The cuts are
-scored with missing values on the right, and again with them on the left. If the leaf has none, any
-seen at prediction go to the child with the larger hessian. A categorical column's bins, including
-the one for missing values, are sorted by their mean gradient and taken from either end.
+scored with missing values on the right, and again with them on the left. A categorical column's
+bins, including the one for missing values, are sorted by their mean gradient and taken from either
+end. If the leaf has no missing values, any seen at prediction follow the majority.
 
 Within a column, ties go to missing values on the right, and then to the lowest cut. When the search
-follows XGBoost, they go to the highest cut whenever missing values go left, and missing values
-always go left in a column that had none in training.
+follows XGBoost, they go to the highest cut whenever missing values go left, and also in a column
+that has no missing values.
 
 Cuts that leave too few rows on one side are skipped in blocks, without being scored. Without that,
 fitting 100 trees to 1,000 rows of 30 columns takes 1.2 times as long.
 """
 
 cimport cython
-from libc.math cimport INFINITY, ceil, ldexp, signbit
+from libc.math cimport INFINITY, ceil, ldexp, log, signbit
 from libc.stdint cimport INT64_MAX, UINT32_MAX, uint32_t
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
 from treelearn._train.hist.binning cimport view_binned
 from treelearn._train.hist.bin_stats cimport (
-    curvature_of, gain_of, hessian_of, is_equal, plus, score_at, score_cuts, size_of, value_of
+    curvature_of, gain_of, hessian_of, is_equal, minus, plus, score_at, score_cuts, value_of
 )
 from treelearn._model.nodes cimport CATEGORIES, THRESHOLD, Node
 
@@ -71,6 +71,8 @@ cdef class SplitFinder:
         self.min_leaf_hessian = settings.min_leaf_hessian
         self.min_leaf_size = settings.min_leaf_size
         self.min_category_size = settings.min_category_size
+        if table.raw is not None and table.raw.is_unrelated.any():
+            self.is_unrelated = <const uint8_t*>arena.keep(table.raw.is_unrelated)
         cdef Py_ssize_t thread
         cdef Py_ssize_t max_column_bins = table.scheme.n_bins.max() + 2 * MAX_LEFT_CATEGORIES
         self.scratch = <Scratch*>arena.empty(n_threads, sizeof(Scratch))
@@ -94,6 +96,8 @@ cdef class SplitFinder:
             0, self.directions == NULL, 0, -INFINITY, INFINITY, 0, 0
         )
         self.min_category_count = at_least(self.min_category_size * self.row_stats.size_scale)
+        if self.is_unrelated:
+            self.dispersion = self.row_stats.find_dispersion()
 
     cdef bint is_large_enough(self, Stats total) noexcept nogil:
         """Return whether a node has enough hessian and size for two children."""
@@ -162,10 +166,10 @@ cdef class SplitFinder:
                 continue
             found, best.gain, best.column = at, gain_of(top, params), column
             best.left, best.tie_break = plus(cuts[at], extra), tie_break
-            best.missing_goes_right = not (missing_goes_left or prefers_last)
-            if missing.hessian_size == 0 and self.has_missing == NULL:
-                # The leaf has no missing values, so later ones follow the larger hessian.
-                best.missing_goes_right = 2 * hessian_of(best.left, bits) <= hessian_of(total, bits)
+            best.missing_goes_right = not missing_goes_left
+            best.follows_majority = missing.hessian_size == 0
+            if best.follows_majority:
+                best.missing_goes_right = is_mostly_right(best.left, total, bits)
         return found
 
     cdef bint try_thresholds(
@@ -248,44 +252,109 @@ cdef class SplitFinder:
         cdef Py_ssize_t at, n = self.order_categories(bins, missing + 1, smoothing, scratch)
         if n == 0:
             return False
-        cdef const uint64_t* order = scratch.order
-        cdef Stats* cuts = scratch.cuts
         cdef SplitParams params = leaf_params[0]
         cdef bint is_one_vs_rest = self.scheme.n_categories[column] <= MAX_ONE_VS_REST_CATEGORIES
-        cdef Py_ssize_t max_run = min(<Py_ssize_t>MAX_LEFT_CATEGORIES, (n + 1) // 2)
-        cdef Stats low = Stats(0, 0), high = Stats(0, 0)
-        if is_one_vs_rest:
-            for at in range(n):
-                cuts[at] = bins[row_of(order[at])]
-        else:
-            params.l2 += smoothing
-            for at in range(max_run):
-                cuts[at] = low = plus(low, bins[row_of(order[at])])
-                cuts[max_run + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
-        cdef double top = -1
-        score_cuts(
-            cuts, n if is_one_vs_rest else 2 * max_run, Stats(0, 0), total, &params,
-            scratch.ratings, &top
+        cdef CategoryRun runs[2 * MAX_LEFT_CATEGORIES]
+        cdef Py_ssize_t n_cuts = self.list_category_cuts(
+            bins, n, is_one_vs_rest, total, scratch, runs
         )
+        cdef double top = -1
+        params.l2 += 0 if is_one_vs_rest else smoothing
+        score_cuts(scratch.cuts, n_cuts, Stats(0, 0), total, &params, scratch.ratings, &top)
+        if self.is_unrelated and self.is_unrelated[column] and not is_one_vs_rest:
+            top = self.discount_ratings(
+                runs, n_cuts, n, total, smoothing + leaf_params.l2 / 2, scratch
+            )
         if top < 0 or not is_better(gain_of(top, leaf_params), column, 0, best):
             return True
 
         cdef Py_ssize_t cut = find_rating(scratch.ratings, top, 0, 1)
-        best.gain, best.column, best.left = gain_of(top, leaf_params), column, cuts[cut]
-        best.n_left_bins = 1 if is_one_vs_rest else cut % max_run + 1
-        order += cut if is_one_vs_rest else 0 if cut < max_run else n - best.n_left_bins
-        best.missing_goes_right = True
-        for at in range(best.n_left_bins):
-            best.left_bins[at] = row_of(order[at])
-            best.missing_goes_right &= best.left_bins[at] != missing
+        cdef CategoryRun run = runs[cut]
+        best.gain, best.column, best.left = gain_of(top, leaf_params), column, scratch.cuts[cut]
+        best.n_left_bins, best.missing_goes_right = 0, True
+        for at in range(n):
+            if (run.first <= at < run.stop) != run.is_inverted:
+                best.left_bins[best.n_left_bins] = row_of(scratch.order[at])
+                best.missing_goes_right &= best.left_bins[best.n_left_bins] != missing
+                best.n_left_bins += 1
+        best.follows_majority = bins[missing].hessian_size == 0
+        if best.follows_majority:
+            best.missing_goes_right = is_mostly_right(best.left, total, params.size_bits)
         return True
+
+    cdef Py_ssize_t list_category_cuts(
+        self, const Stats* bins, Py_ssize_t n, bint is_one_vs_rest, Stats total, Scratch* scratch,
+        CategoryRun* runs
+    ) noexcept nogil:
+        """Fill in `scratch.cuts` and `runs` from `n` sorted categories, and return their number.
+
+        Categories that are too rare to be sorted always go right. If together they cannot fill a
+        leaf, nothing would correct their value, so a cut is inverted to put them with the majority.
+        """
+        cdef const uint64_t* order = scratch.order
+        cdef Stats* cuts = scratch.cuts
+        cdef Py_ssize_t at, max_run = min(<Py_ssize_t>MAX_LEFT_CATEGORIES, (n + 1) // 2)
+        cdef Py_ssize_t n_others, n_cuts = n if is_one_vs_rest else 2 * max_run
+        cdef Stats low = Stats(0, 0), high = Stats(0, 0), sorted_total = Stats(0, 0)
+        cdef int bits = self.params.size_bits
+        if is_one_vs_rest:
+            for at in range(n):
+                cuts[at], runs[at] = bins[row_of(order[at])], CategoryRun(at, at + 1, False)
+        else:
+            for at in range(max_run):
+                cuts[at] = low = plus(low, bins[row_of(order[at])])
+                cuts[max_run + at] = high = plus(high, bins[row_of(order[n - 1 - at])])
+                runs[at] = CategoryRun(0, at + 1, False)
+                runs[max_run + at] = CategoryRun(n - 1 - at, n, False)
+        if n > 2 * MAX_LEFT_CATEGORIES:
+            return n_cuts
+        for at in range(n):
+            sorted_total = plus(sorted_total, bins[row_of(order[at])])
+        if not 0 < size_of(minus(total, sorted_total), bits) < self.params.min_size:
+            return n_cuts
+        for at in range(n_cuts):
+            n_others = n - (runs[at].stop - runs[at].first)
+            if (
+                0 < n_others <= MAX_LEFT_CATEGORIES
+                and 2 * hessian_of(cuts[at], bits) > hessian_of(sorted_total, bits)
+            ):
+                cuts[at], runs[at].is_inverted = minus(sorted_total, cuts[at]), True
+        return n_cuts
+
+    cdef double discount_ratings(
+        self, const CategoryRun* runs, Py_ssize_t n_cuts, Py_ssize_t n, Stats total,
+        double smoothing, Scratch* scratch
+    ) noexcept nogil:
+        """Lower the ratings of runs of `n` categories by what chance gains, and return the highest.
+
+        The best of many subsets of useless categories gains about the logarithm of their number
+        times the gain of a random one, and `smoothing` shrinks that as it does any gain. It has
+        only half of the L2 penalty, since later trees undo part of that shrinkage.
+        """
+        cdef double log_subsets[MAX_LEFT_CATEGORIES + 1]
+        cdef double hessian, chance, top = -1
+        cdef Py_ssize_t at
+        cdef int bits = self.params.size_bits
+        log_subsets[0] = 0
+        for at in range(n_cuts // 2):
+            log_subsets[at + 1] = log_subsets[at] + log(<double>(n - at) / (at + 1))
+        for at in range(n_cuts):
+            if signbit(scratch.ratings[at]):
+                continue
+            hessian = hessian_of(scratch.cuts[at], bits)
+            hessian = min(hessian, hessian_of(total, bits) - hessian)
+            chance = self.dispersion * log_subsets[runs[at].stop - runs[at].first]
+            chance *= hessian / (hessian + smoothing)
+            scratch.ratings[at] = max(scratch.ratings[at] - chance, 0)
+            top = max(top, scratch.ratings[at])
+        return top
 
     cdef int write_split(
         self, const SplitInfo* split, ForestBuilder builder, Py_ssize_t index
     ) except -1 nogil:
         """Store a split in a node of the model, including the child that takes missing values.
 
-        The categories that are not listed, including unseen ones, go right.
+        The categories that are not listed go right. An unseen one is read as a missing value.
         """
         cdef Node* node = builder.node(index)
         node.column, node.missing_child = split.column, split.missing_goes_right
