@@ -44,6 +44,7 @@ ATTRIBUTE_OF_KEY = {
     "_bags": "_bag_digest",
     "_n_wanted": "_leaf_budget",
     "_others": "_learners",
+    "_passes_arrays": "_passes_arrays",
 }
 #: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {

@@ -54,7 +54,7 @@ def warn_about_identifiers(data: TrainingData, stacklevel: int = 3) -> None:
         warnings.warn(
             f"Column {data.schema.column_label(index)} has {data.schema.n_categories[index]:,} "
             f"distinct values in {data.table.n_rows:,} rows, so it looks like an identifier. The "
-            "tree will memorise it and predict new rows badly. Drop the column.",
+            "tree may memorise it and predict new rows badly. Drop the column.",
             UserWarning,
             stacklevel=stacklevel,
         )

@@ -30,7 +30,7 @@ _DATE = (
     rf"|{_DAY}[ -]{_MONTH_NAME}[ -]{_YEAR}|{_MONTH_NAME} {_DAY}, {_YEAR})"
     r"(?:,?[ T]\d\d?:\d\d.{0,24})?"
 )
-_AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}) *", re.ASCII)
+AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}) *", re.ASCII)
 _PHONE_NUMBER = re.compile(r"\d+(?: \d+){2,}", re.ASCII)
 _BELOW_THOUSAND = re.compile(r" *-?\d{1,3} *", re.ASCII)
 _DOTTED_THOUSANDS = re.compile(r" *-?[1-9]\d{0,2}(?:\.\d{3})+ *", re.ASCII)
@@ -40,7 +40,7 @@ _MIN_WHOLE_NUMBERS = 4
 
 def find_ambiguous(texts: Sequence[str]) -> list[str]:
     """Return the texts that spell a number or a date in a way that could be misread."""
-    found = list(filter(_AMBIGUOUS.fullmatch, texts))
+    found = list(filter(AMBIGUOUS.fullmatch, texts))
     are_phone_numbers = len(set(map(len, found))) == 1 and all(map(_PHONE_NUMBER.fullmatch, found))
     return [] if are_phone_numbers else found
 

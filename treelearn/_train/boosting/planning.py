@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from treelearn import _settings
+from treelearn._data.sampling.duplicates import with_groups
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import Lookup
@@ -91,6 +92,9 @@ def plan_boosting(
     has_validation: bool,
 ) -> tuple[FitPlan, ScoredRows]:
     """Return the plan of the final fit, and the training rows with the initial model's scores."""
+    if config.n_estimators == "auto" and not resume:
+        # Both the tuning and the derived columns need to know the copies.
+        data = with_groups(data)
     factory = GrowerFactory(config, data, loss, thread_pool)
     if config.is_exact:
         table, choices = factory.bin(config.tree, None), None

@@ -47,6 +47,9 @@ _ENOUGH_HELD_ROWS = 4000
 _PATIENCE, _PATIENCE_FRACTION = 10, 0.25
 # A probe runs at least this many rounds before it is abandoned for trailing another.
 _MIN_COMPARED_ROUNDS = 40
+# Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes its
+# first round that trails the best by a fraction of at most about this over the number of groups.
+_GROUP_NOISE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +101,10 @@ class RoundsTuner:
         self.config, self.thread_pool = config, thread_pool
         # One very heavy row would otherwise decide the held-out loss alone.
         self.held_weights = clip_sizes(data).weights
-        self.held_masks = _make_folds(self.data, config.seed)
+        originals, n_rows = find_originals(data), data.table.n_rows
+        self.held_masks = _make_folds(self.data, originals, config.seed)
+        n_groups = n_rows if originals is None else len(np.unique(originals))
+        self.tolerance = _GROUP_NOISE * (1 / n_groups - 1 / n_rows)
 
     def probe(
         self,
@@ -122,7 +128,9 @@ class RoundsTuner:
             progress = best_losses[n_rounds // 2] - best.loss
             if to_beat and n_rounds >= _MIN_COMPARED_ROUNDS and best.loss - progress > to_beat.loss:
                 break
-        return best
+        enough = best.loss + self.tolerance * abs(best.loss)
+        sufficient = (n_rounds for n_rounds, loss in enumerate(best_losses) if loss <= enough)
+        return replace(best, n_rounds=next(sufficient, best.n_rounds))
 
     def _run_fold(self, fold: int, plan: Plan) -> Iterator[float]:
         """Yield the loss on one fold's held-out rows, before the first round and after each."""
@@ -136,10 +144,12 @@ class RoundsTuner:
             yield history.losses[-1]
 
 
-def _make_folds(data: TrainingData, seed: int) -> list[NDArray[np.bool_]]:
+def _make_folds(
+    data: TrainingData, originals: NDArray[np.intp] | None, seed: int
+) -> list[NDArray[np.bool_]]:
     """Mark each fold's held-out rows. Folds have similar targets, and keep copies together."""
     n_rows, strata = data.table.n_rows, data.targets[:, 0]
-    splits = split_rows(n_rows, Folds(_N_FOLDS), seed, strata=strata, groups=find_originals(data))
+    splits = split_rows(n_rows, Folds(_N_FOLDS), seed, strata=strata, groups=originals)
     masks = [np.bincount(held, minlength=n_rows) > 0 for _, held in splits]
     n_used = min(_N_FOLDS, -(-_N_FOLDS * _ENOUGH_HELD_ROWS // n_rows))
     # Rows are assigned in order of their targets, so the middle fold is the most typical one.

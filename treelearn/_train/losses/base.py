@@ -1,5 +1,6 @@
 """What boosting needs from a loss, and the rows on which a loss is evaluated."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -77,6 +78,15 @@ class Loss(ABC):
     def for_tuning(self, y: Targets) -> tuple["Loss", Targets]:
         """Return the loss and the targets by which cross-validation compares settings."""
         return self, y
+
+    def starting_like(self, other: "Loss") -> Self:
+        """Return a copy with another's initial scores and output factors.
+
+        The copy keeps its own units, on which the growers that were built for it rely.
+        """
+        loss = copy.copy(self)
+        loss.base, loss.output_factors = other.base, other.output_factors
+        return loss
 
     @property
     def n_scores(self) -> int:

@@ -112,7 +112,7 @@ class CustomLoss(Loss):
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
         if not self.estimates_targets or (clipped := clip_extreme_targets(y)) is y:
             return self, y
-        return CustomLoss(clipped, self.function, self.default), clipped
+        return self.starting_like(CustomLoss(clipped, self.function, self.default)), clipped
 
     def _is_least_near_targets(self, y: Targets) -> bool:
         """Return whether nearly every row's loss is least within a typical error of its target.

@@ -62,7 +62,7 @@ class SquaredError(RegressionLoss):
 
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
         clipped = clip_extreme_targets(y)
-        return (self if clipped is y else SquaredError(clipped)), clipped
+        return (self if clipped is y else self.starting_like(SquaredError(clipped))), clipped
 
 
 class PinballLoss(RegressionLoss):

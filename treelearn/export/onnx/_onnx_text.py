@@ -10,7 +10,7 @@ import numpy as np
 
 from treelearn._data.encodings import CategoricalEncoding, OrderedEncoding
 from treelearn._data.errors import InputError, show
-from treelearn._data.readers.ambiguous import _AMBIGUOUS
+from treelearn._data.readers.ambiguous import AMBIGUOUS
 from treelearn._data.readers.text import NUMBER, TIME
 from treelearn.export.onnx._operators import Operators
 
@@ -53,7 +53,7 @@ class TextReader:
             encoding.kind, (_DATE, "1970-01")
         )
         is_read = self._matches(self.name, pattern)
-        is_refused = self.add("And", self.add("Not", is_read), self._matches(self.name, _AMBIGUOUS))
+        is_refused = self.add("And", self.add("Not", is_read), self._matches(self.name, AMBIGUOUS))
         text = self._fold(self.add("Where", is_read, self.name, self._text(stand_in)))
         if pattern is NUMBER:
             value = self.graph.as_doubles(text)
