@@ -12,19 +12,30 @@ import numpy as np
 from treelearn._data.training import TrainingData
 from treelearn._data.weights import Weights, WeightSummary, clip_outliers
 
-#: The limits are multiples of `WeightSummary.ceiling`, which is normally a twentieth of the
-#: ordinary rows' total size.
-HEAVY_LIMIT = 200.0
-#: Boosting under squared error has constant hessians. It needs a limit only where the integer stats
-#: would round the other rows to zero.
-SQUARED_ERROR_LIMIT = 5e5
+# The limits are multiples of `WeightSummary.ceiling`, which is normally a twentieth of the
+# ordinary rows' total size.
+_HEAVY_LIMIT = 200.0
+# Boosting under squared error has constant hessians. It needs a limit only where the integer stats
+# would round the other rows to zero.
+_SQUARED_ERROR_LIMIT = 5e5
 
 
-def limit_heavy_rows(data: TrainingData, limit: float = HEAVY_LIMIT) -> TrainingData:
-    """Return the data with no size above `limit` times the ceiling of the ordinary sizes."""
+def find_limit(weights: WeightSummary, boosted_loss: object = None) -> float:
+    """Return the most that a row may weigh, given a booster's ``loss`` parameter or None for RGF.
+
+    Whole weights get a whole limit, so that counts remain counts.
+    """
+    factor = _SQUARED_ERROR_LIMIT if boosted_loss == "squared_error" else _HEAVY_LIMIT
+    limit = factor * weights.ceiling
+    return float(np.ceil(limit)) if weights.are_whole else limit
+
+
+def limit_heavy_rows(data: TrainingData, boosted_loss: object = None) -> TrainingData:
+    """Return the data with no size above `find_limit`."""
     if data.sizes is None:
         return data
-    return _with_sizes(data, np.minimum(data.sizes, limit * WeightSummary.of(data.sizes).ceiling))
+    limit = find_limit(WeightSummary.of(data.sizes), boosted_loss)
+    return _with_sizes(data, np.minimum(data.sizes, limit))
 
 
 def discount_heavy_rows(data: TrainingData) -> TrainingData:
@@ -33,7 +44,7 @@ def discount_heavy_rows(data: TrainingData) -> TrainingData:
         return data
     ceiling = WeightSummary.of(data.sizes).ceiling
     # The margin allows for rounding in a size that was set to the limit.
-    is_heavy = data.sizes > 0.999 * HEAVY_LIMIT * ceiling
+    is_heavy = data.sizes > 0.999 * _HEAVY_LIMIT * ceiling
     return _with_sizes(data, np.where(is_heavy, ceiling, data.sizes))
 
 
