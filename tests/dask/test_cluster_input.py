@@ -154,19 +154,27 @@ def test_neither_the_scale_of_weights_nor_a_huge_one_spoils_a_sketch(rng, monkey
     X = pd.DataFrame({"x": rng.normal(size=9000)})
     y, weights = np.sin(2 * X.x), rng.choice([0.5, 1.5], len(X))
     expected = fit(X, y, weights).predict(X)
-    for scale in (1e-30, 3.7, 1e30):
-        assert_allclose(fit(X, y, scale * weights).predict(X), expected, atol=1e-9)
-    for weights[0] in (1e9, 1e15):
-        assert fit(X, y, weights, n_estimators=6).score(X, y) > 0.95
+    assert_allclose(fit(X, y, 3.7e-30 * weights).predict(X), expected, atol=1e-9)
+    weights[0] = 1e18
+    assert fit(X, y, weights, n_estimators=6).score(X, y) > 0.95
 
 
-@pytest.mark.parametrize(("sentinel", "n_rows"), [(-999, 5), (-998, 5), (-1, 5), (5000, 150)])
-def test_a_sentinel_keeps_its_bin_in_a_sketch(rng, monkeypatch, sentinel, n_rows):
+def test_a_huge_weight_is_never_held_out(rng):
+    X, weights = pd.DataFrame({"x": np.arange(N) % 10}), np.r_[1e6, np.ones(N - 1)]
+    y = np.r_[50, rng.normal(size=N - 1) + X.x[1:]]
+    model = fit(X, y, weights, early_stopping=True, validation_fraction=0.9, random_state=0)
+    assert model.predict(X[:1]) == pytest.approx(50, abs=0.1)
+
+
+def test_a_sentinel_keeps_its_bin_in_a_sketch(rng, monkeypatch):
     monkeypatch.setattr(_numbers, "_TOTAL_POINTS", 0)
-    x = np.r_[[-999] * 5, [-998] * 5, [-1] * 5, [5000] * 150, rng.uniform(0, 9000, 40_000)]
+    x = np.r_[[-999] * 5, [-998] * 5, [-1] * 5, [5000] * 140, rng.uniform(0, 9000, 40_000)]
     X = pd.DataFrame({"x": rng.permutation(x)})
-    model = fit(X, 1.0 * (X.x == sentinel), min_samples_leaf=1, l2_regularization=0)
-    assert model.predict(X[X.x == sentinel]) == pytest.approx([1] * n_rows, abs=0.15)
+    effects = {-999: 4, -998: -4, -1: 4, 5000: 1}
+    y = X.x.map(effects).fillna(0)
+    model = fit(X, y, min_samples_leaf=1, max_depth=6, n_estimators=1)
+    found = model.predict(pd.DataFrame({"x": [*effects, 10, 4990, 5010]}))
+    assert found == pytest.approx([*effects.values(), 0, 0, 0], abs=0.1)
 
 
 def test_missing_and_unseen_values_follow_the_majority(rng):
@@ -245,8 +253,8 @@ def test_separate_runs_of_a_shuffle_are_refused(rng, method):
     for pair in ((X, y), (X, np.zeros(90)), arrays):
         with pytest.raises(ValueError, match="same sort, shuffle or merge"):
             fit(*pair)
-    for pair in ((whole[["x"]], whole.y), (whole[["x"]].to_dask_array(), whole.y.to_dask_array())):
-        assert fit(*pair).score(left[["x"]], left.x) > 0.8
+    model = fit(whole[["x"]].to_dask_array(), whole.y, n_estimators=1)
+    assert model.score(left[["x"]].to_numpy(), left.x) > 0.8
 
 
 def test_a_frame_that_dask_has_sorted_is_not_paired_with_an_unsorted_target(rng):

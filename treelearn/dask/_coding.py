@@ -53,6 +53,8 @@ class WorkerConfig:
     seed: int
     #: This is None if no rows are held out of the training partitions.
     holdout: HoldoutRule | None
+    #: A larger row is never held out, since it alone would decide when to stop.
+    max_held_size: float
     is_weighted: bool
     #: These are the class weights, by class code.
     class_weights: Floats | None
@@ -73,6 +75,8 @@ class WorkerConfig:
         is_held = np.full(n_rows, is_validation)
         if self.holdout:
             is_held = self.holdout.mark_held(data, seed)
+            if data.sizes is not None:
+                is_held &= data.sizes <= self.max_held_size
         shards: list[BinnedShard] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))

@@ -75,6 +75,11 @@ class Layout:
         schema = replace(schema, encodings=encodings)
         return cls(summary, replace(reader, schema=schema), schema, category_values)
 
+    def find_outlier_size(self) -> float:
+        """Return the size above which a row's weight is an outlier."""
+        weights = self.summary.weights
+        return np.inf if weights is None else weights.ceiling / (self.reader.unit or 1)
+
     def compute_class_weights(self, class_weight: Any) -> Floats | None:
         """Return the weight of each class, or None if classes are not weighted."""
         summary = self.summary

@@ -135,6 +135,8 @@ class PartitionReader:
     labels: Labels | None = None
     #: If the sample weights have been found to be relative, this one has a size of 1.
     unit: float | None = None
+    #: Heavier sample weights are lowered to this.
+    max_weight: float = np.inf
 
     def as_sizes(self, weights: Weights) -> Weights:
         """Return the sizes that sample weights, or sums of them, stand for."""
@@ -165,7 +167,8 @@ class PartitionReader:
         )
         if not isinstance(data.table, DenseTable):
             raise InputError("Sparse partitions cannot be distributed. Make them dense.")
-        weights = None if weights is None else self.as_sizes(weights[weights > 0])
+        if weights is not None:
+            weights = self.as_sizes(np.minimum(weights[weights > 0], self.max_weight))
         return replace(data, sizes=weights, weights=weights)
 
 

@@ -113,6 +113,19 @@ def summarise(dataset: Dataset, max_bins: int, mixed: Collection[int] = ()) -> T
     return summary
 
 
+def limit_heavy_rows(
+    dataset: Dataset, summary: TableSummary, max_bins: int, limit: float
+) -> tuple[Dataset, TableSummary]:
+    """Lower any weights above `limit` times the ceiling of the ordinary ones, as one machine does.
+
+    The summary then has to be made again. It keeps its record of the weights as they were given.
+    """
+    if (weights := summary.weights) is None or weights.heaviest[0] <= limit * weights.ceiling:
+        return dataset, summary
+    dataset = replace(dataset, reader=replace(dataset.reader, max_weight=limit * weights.ceiling))
+    return dataset, replace(summarise(dataset, max_bins), weights=weights)
+
+
 def _concatenate_labels(first: Any, second: Any) -> Any:
     """Concatenate two arrays of class labels, without turning numbers into text."""
     kinds = {first.dtype.kind, second.dtype.kind}

@@ -162,6 +162,7 @@ class Training:
             sampler=config.sampler,
             seed=config.seed,
             holdout=holdout,
+            max_held_size=self.layout.find_outlier_size(),
             is_weighted=is_weighted,
             class_weights=class_weights,
             max_size=max_size,
