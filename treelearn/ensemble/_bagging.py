@@ -45,6 +45,7 @@ from treelearn._train.bagging.bagging import (
 )
 from treelearn._train.bagging.bags import Bags
 from treelearn._train.bagging.out_of_bag import OutOfBag
+from treelearn._train.cart.output_units import equalize_units
 from treelearn._train.cart.settings import CartSettings
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
@@ -206,8 +207,10 @@ class BaseForest(TreeList, BinaryTrees):
             max_features=_settings.count_features(self.max_features, max(len(columns), 1)),
         )
         bags = Bags.of(data, BootstrapSampler.of(data, ranks, columns), self._row_class_weight())
+        data, output_factors = equalize_units(data)
         return replace(
             BaggingContext.of(data, ranks, bags, settings),
+            output_factors=output_factors,
             sampling="bootstrap" if self.bootstrap else "take_all",
             max_samples=self.max_samples,
             balances_each_bag=getattr(self, "class_weight", None) == "balanced_subsample",

@@ -31,6 +31,7 @@ from treelearn._train.cart.folds import (
     scale_by_part,
 )
 from treelearn._train.cart.grower import grow_tree
+from treelearn._train.cart.output_units import equalize_units, restore_units
 from treelearn._train.cart.pruning import PruningPath, choose_alpha, cross_validate
 from treelearn._train.cart.settings import CartSettings
 from treelearn.tree._binary import BinaryTrees
@@ -82,6 +83,7 @@ class BaseCART(SingleTree, BinaryTrees):
         """
         with self._fitting():
             data = self._read_training_data(X, y, sample_weight, multi_output=True)
+            data, output_factors = equalize_units(data)
             settings, seed = self._read_cart_settings(data), self._draw_seed()
             warn_about_identifiers(data)
             grow = self._prepare_grower(data, settings, seed)
@@ -96,7 +98,7 @@ class BaseCART(SingleTree, BinaryTrees):
                 )
             else:
                 self.ccp_alpha_ = float(self.ccp_alpha)
-            tree = path.prune(self.ccp_alpha_) if path else tree
+            tree = restore_units(path.prune(self.ccp_alpha_) if path else tree, output_factors)
             self._model = Model(data.schema, tree, np.zeros(tree.value.shape[1]))
             self.n_outputs_, self.max_features_ = data.targets.shape[1], settings.max_features
         return self
@@ -124,6 +126,7 @@ class BaseCART(SingleTree, BinaryTrees):
         tree = clone(self)
         with tree._fitting():
             data = tree._read_training_data(X, y, sample_weight, multi_output=True)
+            data, _ = equalize_units(data)
             settings = replace(tree._read_cart_settings(data), is_pruned=True)
             grow = tree._prepare_grower(data, settings, tree._draw_seed())
         path = PruningPath.of(grow(np.ones(data.table.n_rows, bool)))

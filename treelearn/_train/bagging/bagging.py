@@ -22,6 +22,7 @@ from treelearn._model.packing import shorten
 from treelearn._runtime.threads import count_threads, thread_pool_for
 from treelearn._train.bagging.bags import Bags
 from treelearn._train.cart.grower import grow_compact_forest, grow_tree
+from treelearn._train.cart.output_units import restore_units
 from treelearn._train.cart.pruning import PruningPath
 from treelearn._train.cart.settings import CartSettings
 
@@ -51,6 +52,8 @@ class BaggingContext:
     #: If true, the classes are reweighted to equal totals within each bag.
     balances_each_bag: bool = False
     ccp_alpha: float = 0
+    #: `equalize_units` has multiplied the targets by these factors.
+    output_factors: Floats | None = None
 
     @classmethod
     def of(cls, data: TrainingData, ranks: Ranks, bags: Bags, settings: CartSettings) -> Self:
@@ -100,6 +103,7 @@ class BaggingContext:
         )
         if self.ccp_alpha:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
+        tree = restore_units(tree, self.output_factors)
         # Gains and impurities only describe a tree, and six digits take half the room in a file.
         return replace(tree, gain=shorten(tree.gain), impurity=shorten(tree.impurity))
 
