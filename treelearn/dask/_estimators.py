@@ -15,13 +15,12 @@ from treelearn._base import public_class
 from treelearn._data.directions import find_constrained
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn._train.hist.heavy_rows import HEAVY_LIMIT, SQUARED_ERROR_LIMIT
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._layout import Layout
 from treelearn.dask._partitions import PartitionReader, list_partitions, pair_partitions
 from treelearn.dask._scoring import combine_r2, summarise_accuracy, summarise_errors
-from treelearn.dask._summary import limit_heavy_rows, summarise
+from treelearn.dask._summary import limit_weights, summarise
 from treelearn.dask._training import Training
 from treelearn.ensemble._boosting import Booster, has_validation_data
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
@@ -30,6 +29,7 @@ from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 class _DaskBooster(Booster):
     """Replaces the methods of HistGBDT that read a table by ones that take Dask collections."""
 
+    loss: Any
     max_bins: int
     categorical_method: str
 
@@ -84,8 +84,7 @@ class _DaskBooster(Booster):
         training = Dataset(cluster, pair_partitions(*given, cluster.compute), reader)
         validation = pair_partitions(*held, cluster.compute) if has_validation_data(*held) else []
         summary = summarise(training, self.max_bins)
-        limit = SQUARED_ERROR_LIMIT if self.loss == "squared_error" else HEAVY_LIMIT
-        training, summary = limit_heavy_rows(training, summary, self.max_bins, limit)
+        training, summary = limit_weights(training, summary, self.max_bins, self.loss)
         constrained = find_constrained(self._monotonic_constraints(), summary.header)
         layout = Layout.learn(summary, training, constrained)
         self._categorical = self._list_categorical()

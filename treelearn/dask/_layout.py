@@ -125,7 +125,8 @@ class Layout:
                     category_sizes.append(column.list_sizes(encoding))
             elif column and not column.is_empty:
                 values, weights = self._list_values(index)
-                table, ordered = DenseTable(len(values), 1, values[:, None]), np.int32([-1])
+                table = DenseTable(len(values), 1, values[:, None])
+                ordered = np.full(1, -1, np.int32)
                 sizes = self.reader.as_sizes(weights)
                 ranks[index] = rank_table(table, ordered, ThreadPool(1), max_bins, sizes)
                 n_ranks[index] = ranks[index].n_ranks[0]

@@ -18,6 +18,7 @@ from treelearn._data.readers.sources import open_source
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.weights import WeightSummary, check_total
+from treelearn._train.hist.heavy_rows import find_limit
 from treelearn._train.losses.base import Floats
 from treelearn.dask._columns import ColumnSummary, merge_columns, summarise_column
 from treelearn.dask._dataset import Dataset
@@ -53,7 +54,7 @@ class TableSummary:
         if (data := reader.read(*partition)) is None:
             return None
         source, n_points = open_source(partition[0]), count_points(data.table.n_columns, max_bins)
-        source = source if data.kept_rows is None else source.take(data.kept_rows)
+        source = source if data.kept_rows is None else source.take(data.kept_rows.astype(np.intp))
         columns = [
             summarise_column(source, data, index, n_points, is_mixed=index in mixed)
             for index in range(data.table.n_columns)
@@ -113,16 +114,17 @@ def summarise(dataset: Dataset, max_bins: int, mixed: Collection[int] = ()) -> T
     return summary
 
 
-def limit_heavy_rows(
-    dataset: Dataset, summary: TableSummary, max_bins: int, limit: float
+def limit_weights(
+    dataset: Dataset, summary: TableSummary, max_bins: int, loss: object
 ) -> tuple[Dataset, TableSummary]:
-    """Lower any weights above `limit` times the ceiling of the ordinary ones, as one machine does.
+    """Lower any weights above the limit for this ``loss`` parameter, as one machine does.
 
     The summary then has to be made again. It keeps its record of the weights as they were given.
     """
-    if (weights := summary.weights) is None or weights.heaviest[0] <= limit * weights.ceiling:
+    if (weights := summary.weights) is None or weights.heaviest[0] <= find_limit(weights, loss):
         return dataset, summary
-    dataset = replace(dataset, reader=replace(dataset.reader, max_weight=limit * weights.ceiling))
+    reader = replace(dataset.reader, max_weight=find_limit(weights, loss))
+    dataset = replace(dataset, reader=reader)
     return dataset, replace(summarise(dataset, max_bins), weights=weights)
 
 
