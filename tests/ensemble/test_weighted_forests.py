@@ -25,6 +25,8 @@ SMALL_CASCADE = {"n_estimators": 15, "max_layers": 1, "random_state": 0}
     "model", [RandomForestRegressor(10, random_state=0), DeepForestRegressor(**SMALL_CASCADE)]
 )
 def test_equal_counts_draw_the_rows_that_no_weights_do(model):
+    # Bins may differ, since a far value that is counted eight times looks like a sentinel.
+    model.set_params(max_bins=None)
     plain = model.fit(X, Y).predict(X_NEW)
     assert_array_equal(model.fit(X, Y, 8).predict(X_NEW), plain)
 

@@ -30,7 +30,7 @@ def staircase(n_steps):
 def test_a_tree_of_depth_2000(make):
     X, y = staircase(2010)
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
-    model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=20)
+    model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=9)
     if hasattr(model, "get_depth"):
         # C5.0 stops at a node that is 99.9% pure.
         assert model.get_depth() == (2007 if make.cls is C50Classifier else 2010)

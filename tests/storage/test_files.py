@@ -189,7 +189,7 @@ def test_the_error_says_how_a_file_is_damaged(path):
         (whole[:-1], "truncated"),
         (whole + b"!", "corrupt"),
         (whole[:99] + b"!" + whole[100:], "checksum"),
-        (build_file(text, arrays, version=2), "format 2.*Upgrade"),
+        (build_file(text, arrays, version=99), "format 99.*Upgrade"),
         (whole[:24] + struct.pack("<Q", 2**60) + whole[32:], "too large"),
         (build_file(b"[" * 100_000, b""), "not a valid"),
         (build_file(b"[]", b""), "no estimator"),

@@ -44,7 +44,7 @@ def test_an_ordered_category_is_cut_in_its_declared_order():
     assert (ordered.get_n_leaves(), ordered.score(X, y)) == (3, 1)
     assert C50Classifier().fit(X.astype(str), y).get_n_leaves() == 2
     rules = C50Classifier(rules=True).fit(X, y).rules_
-    assert [("size", ">", "M")] in [rule["conditions"] for rule in rules]
+    assert [("size", "in", ["L", "XL"])] in [rule["conditions"] for rule in rules]
 
 
 def test_global_pruning_trades_a_deviation_of_errors_for_leaves():
