@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from treelearn._data.directions import find_constrained
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
-from treelearn._data.ordering import order_columns
+from treelearn._data.ordering import finalize_encodings
 from treelearn._data.parameters import Constraint, check_parameters
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
@@ -41,6 +41,7 @@ ATTRIBUTE_OF_KEY = {
     "_seed": "_seed",
     "_mix": "_preset",
     "_n_lookups": "_n_active_derived",
+    "_unshifted_base": "_unshifted_base",
     "_bags": "_bag_digest",
     "_n_wanted": "_leaf_budget",
     "_others": "_learners",
@@ -141,7 +142,7 @@ class TreeEstimator(BaseEstimator):
         """Read the rows of a fresh fit, and learn their columns and classes."""
         data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
         constrained = find_constrained(self._monotonic_constraints(), data.schema)
-        data = order_columns(
+        data = finalize_encodings(
             data,
             constrained,
             keeps_categories=self._keeps_ordered_categories,

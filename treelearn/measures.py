@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from treelearn._data.order_tests import FEW_VALUES
-from treelearn._data.ordering import order_columns
+from treelearn._data.order_usefulness import FEW_VALUES
+from treelearn._data.ordering import finalize_encodings
 from treelearn._data.parameters import CATEGORICAL_FEATURES, Boolean, OneOf, check_argument
 from treelearn._data.readers.sources import open_column
 from treelearn._data.training import read_targets_alone, read_training_data
@@ -311,7 +311,7 @@ def _scan(
     data = read_training_data(
         X, y, sample_weight, categorical_features=categorical_features, is_classifier=True
     )
-    data = order_columns(data, keeps_categories=True, max_kept=FEW_VALUES)
+    data = finalize_encodings(data, keeps_categories=True, max_kept=FEW_VALUES)
     classes = data.targets[:, 0]
     settings = MultiwaySettings(
         algorithm="id3",

@@ -8,8 +8,8 @@ import pytest
 from data.reading import cells_of, is_plain, table_of
 from numpy.testing import assert_allclose, assert_array_equal
 
-from treelearn._data.order_tests import TargetMoments
-from treelearn._data.ordering import order_columns
+from treelearn._data.order_usefulness import TargetMoments
+from treelearn._data.ordering import finalize_encodings
 from treelearn._data.passthrough import pass_through
 from treelearn._data.readers.sources import open_source
 from treelearn._data.schema import Schema
@@ -29,7 +29,7 @@ def decide(cells, y=None, weights=None, categorical_features=None, **options):
         categorical_features=categorical_features,
         is_classifier=y.dtype.kind != "f",
     )
-    return order_columns(data, **options)
+    return finalize_encodings(data, **options)
 
 
 def is_ordered(cells, *arguments, **options):
@@ -70,7 +70,7 @@ def test_text_is_parsed_alike_at_fit_and_later(cells, expected):
     [
         (AMOUNTS + ["n/a"] * 300 + ["?"] * 100, True),
         (AMOUNTS + [f"error {each}" for each in range(8)], True),
-        ([*AMOUNTS, "1,200"], True),
+        ([*AMOUNTS, "#DIV/0!"], True),
         (AMOUNTS + [f"code {each}" for each in range(30)], False),
         (["0", "1", "2", "3+"] * 20, False),
         (["1", "+", "-"] * 20, False),

@@ -45,3 +45,8 @@ def test_rows_that_missed_a_transformer_are_refused(raw, transformer):
 )
 def test_later_rows_that_drifted_are_accepted(X, n_later):
     assert len(fit(X[:-n_later], X[-n_later:]).validation_score_) == 2
+
+
+def test_columns_that_go_on_growing_are_accepted():
+    X = np.exp(np.arange(600)[:, None] / 50 + Z / 100)
+    assert len(fit(X[:500], X[500:]).validation_score_) == 2

@@ -25,3 +25,8 @@ def test_labels_that_are_mostly_distinct_suggest_the_regressor():
     with pytest.warns(UserWarning, match="60 distinct labels in 60 rows.*regressor"):
         CARTClassifier().fit(X, np.arange(60) * 1000)
     assert len(CARTClassifier().fit(X, np.arange(60) // 2).classes_) == 30
+
+
+def test_an_index_of_several_levels_is_paired_by_position():
+    table = X.set_axis(pd.MultiIndex.from_product([range(6), range(10)]))
+    assert CARTRegressor().fit(table, X.x).score(table, X.x) == 1

@@ -169,11 +169,12 @@ def test_bad_weights_are_refused(weights, message):
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", [{0: 2, 1: 0.5}, {2: 3}]])
-def test_class_weights_equal_those_of_scikit_learn(class_weight):
+def test_class_weights_have_the_ratios_of_scikit_learns(class_weight):
     y = np.random.default_rng(0).integers(0, 3, (40, 2))
     data = read(y, class_weight=class_weight, multi_output=True)
     assert data.sizes is None
-    assert_allclose(data.weights, compute_sample_weight(class_weight, y))
+    factor = 1 if class_weight == "balanced" else 2
+    assert_allclose(data.weights, factor * compute_sample_weight(class_weight, y))
 
 
 @few_examples

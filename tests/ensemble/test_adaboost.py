@@ -237,3 +237,11 @@ def test_one_heavy_row_does_not_drown_the_others(model, weight):
     expected = model.fit(X[:500], y[:500]).score(X[500:], y[500:])
     model.fit(X[:500], y[:500], np.r_[weight, np.ones(499)])
     assert model.score(X[500:], y[500:]) > expected - 0.04
+
+
+def test_integer_labels_are_checked_for_a_foreign_learner():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=[1, 2])
+    model = AdaBoostClassifier(LogisticRegression(), n_estimators=2).fit(X, X[1] > 0)
+    assert model.score(X, X[1] > 0) > 0.9
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X[[2, 1]])

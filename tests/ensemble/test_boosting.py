@@ -1,5 +1,6 @@
 """The boosting loop: stages, sampling, early stopping and warm starts."""
 
+import pickle
 from types import SimpleNamespace
 
 import numpy as np
@@ -209,3 +210,21 @@ def test_samples_have_their_share_and_no_bias(by_gradient):
     assert np.mean(shares) == pytest.approx(0.2, rel=0.05)
     assert np.mean(sums) == pytest.approx(1 if by_gradient else 0.2, rel=0.03)
     assert (np.std(sums) / np.mean(sums) < 0.02) == by_gradient
+
+
+@pytest.mark.parametrize("scale", [1e-6, 0.5, 9.9, 1e6])
+def test_the_scale_of_class_weights_changes_nothing(scale):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    plain, scaled = (
+        GBDTClassifier(5, class_weight={0: k, 1: 4 * k}).fit(X, (X[:, 0] > 1) * 1).predict_proba(X)
+        for k in (1, scale)
+    )
+    assert_array_equal(scaled, plain)
+
+
+def test_a_model_that_has_predicted_can_be_sent_to_a_worker():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    estimator = GBDTClassifier(5).fit(X, X[:, 0] > 0)
+    expected, table = estimator.decision_function(X), estimator._read_table(X)
+    copy = pickle.loads(pickle.dumps(estimator._model))
+    assert_array_equal(copy.predict_raw(table, 1)[:, 0], expected)

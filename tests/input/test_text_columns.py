@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from tables import HIGH, STEP, by_step, one_column
 
 import treelearn as tl
+from treelearn import CARTRegressor
 
 NAMES = ["XXS", "XS", "S", "M", "L", "XL", "XXL", "giant"]
 SIZES = pd.Categorical.from_codes(STEP, NAMES, ordered=True)
@@ -95,3 +96,45 @@ def test_a_number_that_is_a_label_and_another_position_is_refused(parameters):
     model.fit(X, HIGH)
     with pytest.raises(ValueError, match=f"{next(iter(parameters))} names 1, which is the label"):
         model.fit(X.set_axis([1, 2], axis=1), HIGH)
+
+
+def test_one_amount_with_a_thousands_separator_is_never_read_as_missing():
+    amounts = [str(each) for each in range(0, 900, 3)]
+    model = CARTRegressor().fit(pd.DataFrame({"amount": amounts}), range(300))
+    spoilt = pd.DataFrame({"amount": [*amounts[1:], "1,200"]})
+    for call in (model.predict, lambda X: model.fit(X, range(300))):
+        with pytest.raises(ValueError, match=r"'amount'.*'1,200'"):
+            call(spoilt)
+
+
+def test_an_impossible_day_is_missing_in_a_batch_of_any_size():
+    days = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=60).strftime("%Y-%m-%d")})
+    model = CARTRegressor().fit(days, range(60))
+    found, missing = (model.predict(pd.DataFrame({"day": [each]})) for each in ("2021-02-30", None))
+    assert found == missing
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda k: f"{k}.5 kg",
+        lambda k: f"USD {k}.25",
+        lambda k: f"{k}.5\xa0",
+        lambda k: f"\u2212{k}" if k % 2 else str(k),
+        lambda k: f"({k}.5)" if k % 2 else f"{k}.5",
+        lambda k: f"{k % 28 + 1:02}Apr{2000 + k // 28}",
+        lambda k: f"{k % 24}:{k // 24 + 10}",
+        lambda k: f"{k} days 00:04:00",
+        lambda k: "<20" if k < 20 else ">80" if k > 80 else str(k),
+    ],
+)
+def test_other_spellings_of_amounts_and_times_are_refused(spell):
+    with pytest.raises(ValueError, match=r"'reading'.*categorical_features"):
+        CARTRegressor().fit(pd.DataFrame({"reading": list(map(spell, range(100)))}), range(100))
+
+
+def test_codes_with_a_dot_lose_nothing_against_names():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 100, 1000)
+    X, y = pd.DataFrame({"code": (250 + codes / 10).astype(str)}), rng.integers(0, 2, 100)[codes]
+    assert CARTRegressor(max_depth=1).fit(X, y).score(X, y) == 1

@@ -244,7 +244,9 @@ def test_a_packed_array_has_exactly_its_keys(form):
 
 
 def test_every_private_key_is_mapped_to_an_attribute():
-    keys = COMMON_ATTRIBUTES.union(*map(str.split, ATTRIBUTES.values()), {"_passes_arrays"})
+    keys = COMMON_ATTRIBUTES.union(
+        *map(str.split, ATTRIBUTES.values()), {"_passes_arrays", "_unshifted_base"}
+    )
     assert {key for key in keys if key.startswith("_")} == _base.ATTRIBUTE_OF_KEY.keys()
 
 

@@ -6,7 +6,8 @@ and category codes (`table`) with the targets and the weights (`targets`, `label
 prediction, the stored schema reads new tables in the same way.
 
 Text and ordered categories start as categorical. `ordering` then decides which of those columns are
-split by thresholds, with the help of `order_tests`. `column_labels` and `names` check that a later
+split by thresholds, with the help of `order_usefulness`. `column_labels` and `names` check that a
+later
 table has the same columns.
 
 Compiled code reads a table through `views`. `ranks` replaces values by their ranks for split

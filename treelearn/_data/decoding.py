@@ -12,7 +12,7 @@ import numpy as np
 from treelearn._data.encodings import (
     CategoricalEncoding,
     Encoding,
-    OrderedEncoding,
+    NumericEncoding,
     OrdinalEncoding,
 )
 from treelearn._data.readers.columns import Kind
@@ -29,7 +29,7 @@ def decode_category(categories: CategoricalEncoding, code: int) -> Any:
 
 
 def decode_threshold(
-    encoding: OrderedEncoding | OrdinalEncoding, threshold: float, *, in_nanoseconds: bool = False
+    encoding: NumericEncoding | OrdinalEncoding, threshold: float, *, in_nanoseconds: bool = False
 ) -> Any:
     """Return the highest value, in the column's own type, that is at most `threshold`.
 
@@ -71,7 +71,7 @@ def _step_back_if_above(threshold: float, nanoseconds: int, tick: int) -> int:
     return nanoseconds - tick * (math.copysign(whole + rest / _BILLION, nanoseconds) > threshold)
 
 
-def _decode_pair(encoding: OrderedEncoding | CategoricalEncoding, pair: complex) -> Any:
+def _decode_pair(encoding: NumericEncoding | CategoricalEncoding, pair: complex) -> Any:
     """Return the boolean, number or time that a (value, residual) pair stands for."""
     value, residual, kind = float(pair.real), float(pair.imag), encoding.kind
     if kind == "boolean":

@@ -33,7 +33,7 @@ def _no_pairs() -> NDArray[np.complex128]:
 
 
 @dataclass(frozen=True, eq=False)
-class OrderedEncoding:
+class NumericEncoding:
     """The encoding of a column that is split by thresholds: numbers, booleans or times.
 
     A cell is normally encoded as its value. If float64 would merge some of the training values,
@@ -43,7 +43,7 @@ class OrderedEncoding:
     Text is read by `readers.text.parse_texts`, as a plain number or as ISO 8601, according to
     ``kind``. An empty text, "nan" and "NaT" are missing. Any other text is a stray. Strays are
     refused, unless the column ``is_from_text``, which means that it held text at fit. Then they are
-    missing, and are refused only if they show that the whole column is now spelled in another way.
+    missing, unless they could be misread, as "1,200" could, or the whole column is now words.
     """
 
     kind: Kind = "number"
@@ -52,7 +52,7 @@ class OrderedEncoding:
     is_from_text: bool = False
 
     @classmethod
-    def learn(cls, column: Numbers) -> "OrderedEncoding":
+    def learn(cls, column: Numbers) -> "NumericEncoding":
         """Return the encoding of a training column, which is `PLAIN` for ordinary numbers."""
         if column.is_empty():
             return cls("empty")
@@ -77,7 +77,7 @@ class OrderedEncoding:
         if not (strays := list_strays(cells.texts, parsed)):
             return parsed
         has_values = not (parsed.is_empty() and cells.numbers.is_empty())
-        if len(ambiguous := find_ambiguous(strays)) >= (MANY_STRAYS if has_values else 1):
+        if ambiguous := find_ambiguous(strays):
             raise ambiguity_error(ambiguous[0], can_be_categorical=False)
         if not self.is_from_text or (len(strays) >= MANY_STRAYS and not has_values):
             raise _text_error(self.kind, strays)
@@ -105,7 +105,7 @@ class OrderedEncoding:
 
 
 # The encoding of ordinary numbers. A schema does not list the columns that have it.
-PLAIN = OrderedEncoding()
+PLAIN = NumericEncoding()
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ class CategoricalEncoding:
     declared_order: NDArray[np.int32] | None = None
     matches_loosely: bool = True
     #: Whether `ordering.choose_encoding` may replace this encoding. This is not stored.
-    may_be_ordered: bool = False
+    is_undecided: bool = False
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.texts)
@@ -282,31 +282,31 @@ class OrdinalEncoding:
         return self.categories.to_state() | {"type": "ordinal"}
 
 
-Encoding = OrderedEncoding | CategoricalEncoding | OrdinalEncoding
+Encoding = NumericEncoding | CategoricalEncoding | OrdinalEncoding
 
 
 def learn_encoding(
     cells: TypedColumn, *, is_categorical: bool
-) -> OrderedEncoding | CategoricalEncoding:
+) -> NumericEncoding | CategoricalEncoding:
     """Learn a column's encoding, which is categorical if it has text or declared categories.
 
-    Plain text and ordered categories `may_be_ordered`, unless the user said `is_categorical`.
+    Plain text and ordered categories `is_undecided`, unless the user said `is_categorical`.
     """
     if isinstance(cells, Numbers):
-        return CategoricalEncoding.learn(cells) if is_categorical else OrderedEncoding.learn(cells)
+        return CategoricalEncoding.learn(cells) if is_categorical else NumericEncoding.learn(cells)
     categories = CategoricalEncoding.learn(cells)
     is_nominal = is_categorical or (cells.column.is_declared and not cells.column.is_ordered)
-    return replace(categories, may_be_ordered=len(categories) > 0 and not is_nominal)
+    return replace(categories, is_undecided=len(categories) > 0 and not is_nominal)
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:
     if state["type"] == "ordered":
-        return OrderedEncoding.from_state(state)
+        return NumericEncoding.from_state(state)
     categories = CategoricalEncoding.from_state(state)
     return OrdinalEncoding(categories) if state["type"] == "ordinal" else categories
 
 
-def _number_state(encoding: OrderedEncoding | CategoricalEncoding) -> dict[str, Any]:
+def _number_state(encoding: NumericEncoding | CategoricalEncoding) -> dict[str, Any]:
     return {
         "kind": encoding.kind,
         "time_zone": encoding.time_zone,

@@ -1,6 +1,8 @@
 """The error for input and parameters that cannot be used."""
 
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,3 +19,12 @@ def show(value: object) -> str:
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     return _SHORT.repr(value)
+
+
+@contextmanager
+def naming_validation_data() -> Iterator[None]:
+    """Say in any ValueError that is raised within the context that it is about X_val or y_val."""
+    try:
+        yield
+    except ValueError as error:
+        raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None

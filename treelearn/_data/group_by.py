@@ -24,7 +24,7 @@ def is_group_by(table: Table, targets: NDArray[Any]) -> bool:
     """Return whether each key has few values, and no two rows are alike in their keys."""
     n_rows, n_values = table.n_rows, []
     for count in _count_values(table):
-        if not has_few_values([count], n_rows):
+        if count > _FEW_VALUES and not has_few_values([count], n_rows):
             return False
         n_values.append(count)
     fingerprints = fingerprint_cells(table, np.arange(table.n_columns, dtype=np.int32))
@@ -47,7 +47,9 @@ def _count_values(table: Table) -> Iterator[int]:
     if not isinstance(table, SparseTable):
         yield from (len(np.unique(table.column(index))) for index in range(table.n_columns))
         return
-    entries = table.matrix.tocsc()
-    for index, stored in enumerate(np.split(entries.data, entries.indptr[1:-1])):
-        absent = table.fill[index : index + (len(stored) < table.n_rows)]
-        yield len(np.unique(np.concatenate([stored, absent])))
+    entries = table.matrix.tocoo()
+    with_absent = np.flatnonzero(np.bincount(entries.col, minlength=table.n_columns) < table.n_rows)
+    columns, values = np.r_[entries.col, with_absent], np.r_[entries.data, table.fill[with_absent]]
+    distinct, codes = np.unique(values, return_inverse=True)
+    pairs = np.unique(columns.astype(np.int64) * len(distinct) + codes)
+    yield from np.bincount(pairs // len(distinct)).tolist()

@@ -1,7 +1,7 @@
 """Decide which columns of text or of ordered categories are split by thresholds.
 
 A schema first learns every such column as categorical. `choose_encoding` then makes one decision
-for the column, from its distinct values alone, and `order_columns` applies that to a table.
+for the column, from its distinct values alone, and `finalize_encodings` applies that to a table.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -17,12 +17,17 @@ from treelearn._data.encodings import (
     MANY_STRAYS,
     CategoricalEncoding,
     Encoding,
-    OrderedEncoding,
+    NumericEncoding,
     OrdinalEncoding,
 )
 from treelearn._data.errors import InputError, show
-from treelearn._data.order_tests import Floats, TargetMoments, is_order_useful
-from treelearn._data.readers.ambiguous import ambiguity_error, find_ambiguous, find_dotted_thousands
+from treelearn._data.order_usefulness import Floats, TargetMoments, is_order_useful
+from treelearn._data.readers.ambiguous import (
+    ambiguity_error,
+    find_ambiguous,
+    find_censored,
+    find_dotted_thousands,
+)
 from treelearn._data.readers.columns import Numbers
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS
 from treelearn._data.readers.text import MISSING, parse_commonest_kind, parse_texts, sample_texts
@@ -34,6 +39,10 @@ _MAX_STRAY_FRACTION = 0.1
 # Up to this many strays, such as "n/a", may fill any number of rows, if there are enough distinct
 # values for each. With fewer values, the stray is more likely one of them, as "3+" is.
 _MAX_MARKERS, _VALUES_PER_MARKER = 3, 5
+# Bounds in place of numbers may count as missing in up to this fraction of the rows.
+_MAX_CENSORED_FRACTION = 0.02
+# Fractions may be codes, as those of diagnoses are, if each has this many rows on average.
+_MIN_ROWS_PER_FRACTION = 5
 # With fewer distinct values than this, an ambiguous spelling serves well as categories.
 _MANY_VALUES = 20
 # Digits look like codes if all have one length: at least the first, or the second if they repeat.
@@ -44,7 +53,7 @@ _MIN_CODES = 30
 _MIN_EXPECTED_REPEATS = 15
 
 
-def order_columns(
+def finalize_encodings(
     data: TrainingData,
     constrained: Collection[int] = (),
     *,
@@ -60,14 +69,13 @@ def order_columns(
     undecided = {
         index: encoding
         for index, encoding in data.schema.encodings.items()
-        if isinstance(encoding, CategoricalEncoding) and encoding.may_be_ordered
+        if isinstance(encoding, CategoricalEncoding) and encoding.is_undecided
     }
     if not undecided:
         return data
     assert isinstance(data.table, DenseTable)
     encodings, columns = dict(data.schema.encodings), dict(data.table.columns)
-    # Weights that are not counts say nothing of how much evidence a row is.
-    copies = None if data.sizes is None or (data.sizes % 1).any() else data.sizes
+    copies = data.counts
     n_classes = data.labels.n_classes if data.labels else ()
     for index, categories in undecided.items():
         codes, n_codes = columns[index], len(categories)
@@ -100,7 +108,7 @@ def choose_encoding(
     is_constrained: bool = False,
     max_kept: int = 0,
 ) -> tuple[Encoding, NDArray[np.floating] | None]:
-    """Return the final encoding of a column that `may_be_ordered`, or raise an `InputError`.
+    """Return the final encoding of a column that `is_undecided`, or raise an `InputError`.
 
     If the encoding is not categorical, the value that it gives to each category is returned too.
     The two functions give their results by category code, and are called only if they are needed.
@@ -120,7 +128,7 @@ def choose_encoding(
     parsed = _parse_categories(categories, count_rows)
     if parsed is None:
         return categories, None
-    encoding = replace(OrderedEncoding.learn(parsed), is_from_text=True)
+    encoding = replace(NumericEncoding.learn(parsed), is_from_text=True)
     values, is_known = encoding.encode(parsed), ~np.isnan(parsed.values)
     known = parsed.values[is_known]
     if parsed.kind == "number" and not is_constrained and (known == np.floor(known)).all():
@@ -133,6 +141,10 @@ def choose_encoding(
             known, counts
         )
         if not _test_order(values, moments, looks_like_codes=looks_like_codes):
+            return categories, None
+    elif parsed.kind == "number" and not is_constrained:
+        do_repeat = count_rows()[is_known].mean() >= _MIN_ROWS_PER_FRACTION
+        if do_repeat and not _test_order(values, summarise_target(), looks_like_codes=False):
             return categories, None
     return encoding, values
 
@@ -190,10 +202,17 @@ def _parse_categories(
     if len(ambiguous) + len(dotted) >= MANY_STRAYS and len(counts) >= _MANY_VALUES:
         n_ambiguous_rows = sum(map(strays.__getitem__, ambiguous))
         others = {text: strays[text] for text in strays.keys() - ambiguous}
-        if _are_few(others, n_values + len(ambiguous), n_value_rows + n_ambiguous_rows):
+        if _are_strays_negligible(
+            others, n_values + len(ambiguous), n_value_rows + n_ambiguous_rows
+        ):
             raise ambiguity_error([*ambiguous, *dotted][0], can_be_categorical=True)
-    if n_values and _are_few(strays, n_values, n_value_rows):
-        return parsed
+    if n_values and _are_strays_negligible(strays, n_values, n_value_rows):
+        _refuse_censored(strays, float(counts.sum()))
+        if not ambiguous:
+            return parsed
+        # Reading these as missing would lose values that are real, and often the largest.
+        if n_numbers or len(counts) >= _MANY_VALUES:
+            raise ambiguity_error(ambiguous[0], can_be_categorical=True)
     if n_numbers:
         raise InputError(
             f"It mixes {KIND_DESCRIPTIONS[categories.kind]}, such as "
@@ -204,7 +223,17 @@ def _parse_categories(
     return None
 
 
-def _are_few(strays: dict[str, float], n_values: int, n_value_rows: float) -> bool:
+def _refuse_censored(strays: dict[str, float], n_rows: float) -> None:
+    """Refuse frequent bounds, such as "<5", which as missing values would merge with others."""
+    censored = find_censored(list(strays))
+    if len(strays) > 1 and sum(map(strays.__getitem__, censored)) > _MAX_CENSORED_FRACTION * n_rows:
+        raise InputError(
+            f"It holds numbers, but also many bounds such as {show(censored[0])}, which would "
+            "count as missing. Replace them by numbers, or list it in categorical_features."
+        )
+
+
+def _are_strays_negligible(strays: dict[str, float], n_values: int, n_value_rows: float) -> bool:
     """Return whether strays, given with their counts, leave a column nearly all values.
 
     A stray without a letter or a digit, such as "?", may fill any number of rows. So may a few

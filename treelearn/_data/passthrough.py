@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
 from treelearn._data.decoding import decode_cell
-from treelearn._data.encodings import PLAIN, OrderedEncoding
+from treelearn._data.encodings import PLAIN, NumericEncoding
 from treelearn._data.readers.columns import Numbers, object_array
 from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, MatrixSource, Source, SparseSource
@@ -27,7 +27,7 @@ def pass_through(schema: Schema, source: Source, index: int) -> OutputColumn:
     dates in seconds. Text in any other column is converted to the type that the column had.
     """
     encoding = schema.encodings.get(index, PLAIN)
-    assert isinstance(encoding, OrderedEncoding)
+    assert isinstance(encoding, NumericEncoding)
     if encoding.kind == "empty":
         return np.full(source.shape[0], np.nan)
     if isinstance(source, SparseSource) or not (
@@ -38,6 +38,9 @@ def pass_through(schema: Schema, source: Source, index: int) -> OutputColumn:
     if not encoding.is_from_text and (isinstance(cells, Numbers) or not cells.texts):
         return index
     values = encoding.encode(cells).astype(np.float64)
+    if encoding.is_from_text and len(encoding.pairs):
+        # These values are positions among numbers that float64 cannot tell apart.
+        return np.append(encoding.pairs.real, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
     if encoding.is_from_text or encoding is PLAIN:
         return values
     distinct, positions = np.unique(values, return_inverse=True)

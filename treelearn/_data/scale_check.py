@@ -22,10 +22,10 @@ _MIN_VALUES, _MIN_SPREAD_VALUES = 3, 10
 
 
 def check_same_scale(training: Table, validation: Table, schema: Schema) -> None:
-    """Raise a ValueError if most numeric columns are on another scale in the validation rows."""
+    """Raise a ValueError if half or more of the numeric columns are on another scale in X_val."""
     training, validation = _sample_rows(training), _sample_rows(validation)
     n_compared, rescaled = 0, []
-    for index in _spread_evenly(schema.n_columns, _MAX_COLUMNS).tolist():
+    for index in spread_evenly(schema.n_columns, _MAX_COLUMNS).tolist():
         if schema.encodings.get(index, PLAIN).kind != "number" or schema.n_categories[index] >= 0:
             continue
         known, given = (_finite(table.column(index)) for table in (training, validation))
@@ -33,10 +33,10 @@ def check_same_scale(training: Table, validation: Table, schema: Schema) -> None
             n_compared += 1
             if _is_rescaled(known, given):
                 rescaled.append((index, known, given))
-    if 2 * len(rescaled) > n_compared:
+    if 2 * len(rescaled) >= n_compared and len(rescaled) >= min(n_compared, 2) > 0:
         index, known, given = rescaled[0]
         raise ValueError(
-            f"Most numeric columns are on another scale than in X. Column "
+            f"Half or more of the numeric columns are on another scale than in X. Column "
             f"{schema.column_label(index)} runs from {known.min():.3g} to {known.max():.3g} in X, "
             f"but from {given.min():.3g} to {given.max():.3g} here. Pass X_val through the same "
             "transformers as X. In a Pipeline, transform_input=['X_val'] does that."
@@ -49,7 +49,12 @@ def _is_rescaled(known: NDArray[np.float64], given: NDArray[np.float64]) -> bool
         is_standardized = abs(known.mean()) < 0.2 and abs(known.std() - 1) < 0.2
         known, given = np.unique(known), np.unique(given)
         (low, center, high), ends = (np.quantile(each, [0.1, 0.5, 0.9]) for each in (known, given))
-        if abs(ends[1] - center) > _MAX_SHIFT * (known[-1] - known[0]):
+        span = known[-1] - known[0]
+        is_scaled = is_standardized or np.abs(known).max() <= 1
+        if not is_scaled and high <= given[0] <= known[-1] + span / 10:
+            # The column goes on from where the training rows ended, as one that grows would.
+            return False
+        if abs(ends[1] - center) > _MAX_SHIFT * span:
             return True
         if len(given) < _MIN_SPREAD_VALUES:
             return False
@@ -61,10 +66,11 @@ def _is_rescaled(known: NDArray[np.float64], given: NDArray[np.float64]) -> bool
 
 
 def _sample_rows(table: Table) -> Table:
-    return table.take(_spread_evenly(table.n_rows, _MAX_ROWS))
+    return table.take(spread_evenly(table.n_rows, _MAX_ROWS))
 
 
-def _spread_evenly(n_items: int, n_wanted: int) -> NDArray[np.intp]:
+def spread_evenly(n_items: int, n_wanted: int) -> NDArray[np.intp]:
+    """Return up to `n_wanted` positions at equal distances among `n_items`."""
     return np.linspace(0, n_items - 1, min(n_items, n_wanted)).astype(np.intp)
 
 

@@ -21,7 +21,7 @@ from treelearn._data.encodings import (
     PLAIN,
     CategoricalEncoding,
     Encoding,
-    OrderedEncoding,
+    NumericEncoding,
     encoding_from_state,
     learn_encoding,
 )
@@ -51,7 +51,7 @@ class Schema:
     def learn(cls, source: Source, categorical_features: Any) -> tuple[Self, Table]:
         """Return the schema of a training table, and that table encoded by it.
 
-        All text is categorical here. `ordering.order_columns` then decides which of it is parsed.
+        All text is categorical here. `ordering.finalize_encodings` then decides what is parsed.
         """
         n_columns, names = source.shape[1], as_names(source.labels)
         categorical = _chosen_columns(categorical_features, n_columns, source.labels)
@@ -131,7 +131,7 @@ class Schema:
 
     def _encode_column(self, index: int, column: Column) -> NDArray[Any]:
         encoding, cells = self.encodings.get(index, PLAIN), infer_cell_types(column)
-        if isinstance(encoding, OrderedEncoding):
+        if isinstance(encoding, NumericEncoding):
             return encoding.encode(cells, parses_text=self.parses_text)
         return encoding.encode(cells)
 

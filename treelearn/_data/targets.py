@@ -84,7 +84,8 @@ def check_same_index(X: Any, **others: Any) -> None:
 
 
 def _has_same_labels(first: Any, second: Any) -> bool:
-    return len(first) == len(second) and first.isin(second).all() and second.isin(first).all()
+    is_alike = len(first) == len(second) and first.nlevels == second.nlevels
+    return is_alike and first.isin(second).all() and second.isin(first).all()
 
 
 def check_outputs(n_given: int, n_expected: int) -> None:

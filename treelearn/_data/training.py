@@ -17,6 +17,7 @@ from treelearn._data.weights import (
     as_sizes,
     check_total,
     class_factors,
+    clip_drowning,
     read_sample_weights,
 )
 
@@ -59,6 +60,14 @@ class TrainingData:
     def y(self) -> Targets:
         n_classes = self.labels.n_classes[0] if self.labels else 0
         return Targets(self.targets, self.weights, self.groups, self.offsets, n_classes)
+
+    @property
+    def counts(self) -> Weights | None:
+        """Return the number of observations that each row stands for, or None if each is one.
+
+        Sizes that are not whole are relative weights, which add no observations.
+        """
+        return None if self.sizes is None or (self.sizes % 1).any() else self.sizes
 
     @property
     def total_size(self) -> float:
@@ -121,7 +130,7 @@ def read_training_data(
 
     factors = None
     if labels is not None and class_weight is not None:
-        factors = class_factors(class_weight, labels, targets, sizes)
+        factors = class_factors(class_weight, labels, targets, clip_drowning(sizes))
         if not factors.all():
             rows = np.flatnonzero(factors)
             targets, sizes, factors = targets[rows], _select(sizes, rows), factors[rows]

@@ -29,6 +29,8 @@ _MAX_COUNT = 2.0**53
 # of them together.
 _OUTLIER_RATIO, _OUTLIER_FRACTION = 10, 0.05
 _MAX_OUTLIERS = 100
+#: Outliers drown the other rows if together they weigh more than this many times as much.
+DROWNING_RATIO = 10
 # A relative size keeps this many bits, and stays within this ratio of 1 so that its square is safe.
 _SIZE_BITS, _MAX_RATIO = 36, 1e100
 
@@ -170,6 +172,17 @@ def clip_outliers(weights: Weights) -> Weights:
     return weights if summary.heaviest[0] <= ceiling else np.minimum(weights, ceiling)
 
 
+def clip_drowning(weights: Weights | None) -> Weights | None:
+    """Return `clip_outliers` of the weights, but only if the outliers hold nearly all of them.
+
+    This serves estimates that should describe the table, while counts still equal copies elsewhere.
+    """
+    if weights is None:
+        return None
+    clipped = clip_outliers(weights)
+    return clipped if weights.sum() > DROWNING_RATIO * clipped.sum() else weights
+
+
 def class_factors(
     class_weight: Any, labels: Labels, codes: NDArray[np.int32], weights: Weights | None
 ) -> Weights:
@@ -191,9 +204,7 @@ def class_factors(
         factors *= by_class[codes[:, output]]
     if not factors.any():
         raise ValueError("class_weight is zero for every row. At least one must be positive.")
-    is_off_scale = factors.max() < 0.1 or factors.min(where=factors > 0, initial=np.inf) >= 10
-    # Only the ratios of class weights matter, but a booster's penalties are in units of weight.
-    return factors / np.average(factors, weights=weights) if is_off_scale else factors
+    return factors
 
 
 def balancing_factors(totals: NDArray[Any]) -> Weights:
@@ -206,7 +217,7 @@ def balancing_factors(totals: NDArray[Any]) -> Weights:
 
 
 def _weights_from_dict(weight_of: Any, classes: NDArray[Any]) -> Weights:
-    """Return the weight of each class, which is 1 if the dict does not list it."""
+    """Return the weight of each class, which is 1 if the dict lacks it, over the least of them."""
     if not isinstance(weight_of, Mapping) or not all(
         map(_CLASS_WEIGHT.accepts, weight_of.values())
     ):
@@ -223,4 +234,7 @@ def _weights_from_dict(weight_of: Any, classes: NDArray[Any]) -> Weights:
             f"The classes, {show(unweighted)}, are not in class_weight, which has "
             f"{show(list(weight_of))}."
         )
-    return np.array([weight_of.get(label, 1.0) for label in labels], dtype=np.float64)
+    factors = np.array([weight_of.get(label, 1.0) for label in labels], dtype=np.float64)
+    # Only their ratios are meant, but a booster's penalties are in units of weight.
+    with np.errstate(over="ignore"):
+        return factors / factors.min(where=factors > 0, initial=np.inf)

@@ -1,7 +1,7 @@
 """A fitted model: how to read a table, the trees, and how their values become a prediction."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -189,6 +189,10 @@ class Model:
         return attribute_to_sources(
             self.forest.gain_fractions(self.n_columns, tree_weights), self.derived
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached predictors, which cannot be pickled, when a worker sends a model."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def to_state(self) -> dict[str, Any]:
         return {

@@ -109,6 +109,9 @@ def _check_schema(schema: Schema) -> None:
             require(encoding.declared_order is not None and len(encoding) > 0, "a column's order")
         is_sound = is_integer_in(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
         require(is_sound and encoding.pairs.ndim == 1, "a column's type")
+        is_categorical = isinstance(encoding, CategoricalEncoding)
+        flag = getattr(encoding, "matches_loosely" if is_categorical else "is_from_text")
+        require(isinstance(flag, bool) and isinstance(schema.parses_text, bool), "a column's type")
         if isinstance(encoding, CategoricalEncoding):
             require([isinstance(text, str) for text in encoding.texts], "a column's categories")
             if (order := encoding.declared_order) is not None:

@@ -30,7 +30,7 @@ class CategorySummary:
     kind: Kind
     time_zone: str | None
     has_missing: bool
-    may_be_ordered: bool
+    is_undecided: bool
     #: This maps each category to its total weight and its number of rows. A key is a text, or a
     #: number in the form that `CategoricalEncoding.pairs` uses.
     categories: dict[Any, tuple[float, int]] = field(repr=False)
@@ -51,7 +51,7 @@ class CategorySummary:
         sizes, counts = (np.bincount(codes + 1, by, len(encoding) + 1) for by in (weights, None))
         stats = zip(sizes[1:].tolist(), counts[1:].tolist(), strict=True)
         categories = dict(zip(_list_keys(encoding), stats, strict=True))
-        flags = bool(counts[0]), encoding.may_be_ordered
+        flags = bool(counts[0]), encoding.is_undecided
         return cls(encoding.kind, encoding.time_zone, *flags, categories, declared_order)._limit()
 
     @property
@@ -70,7 +70,7 @@ class CategorySummary:
             categories[category] = own_size + size, own_count + count
         return replace(
             self,
-            may_be_ordered=self.may_be_ordered and other.may_be_ordered,
+            is_undecided=self.is_undecided and other.is_undecided,
             categories=categories,
             declared_order=_merge_orders(self.declared_order, other.declared_order),
             threshold=max(self.threshold, other.threshold),
@@ -81,7 +81,7 @@ class CategorySummary:
         texts = tuple(sorted(each for each in self.categories if isinstance(each, str)))
         pairs = np.sort(np.array(numbers, complex))
         encoding = CategoricalEncoding(
-            self.kind, self.time_zone, pairs, texts, may_be_ordered=self.may_be_ordered
+            self.kind, self.time_zone, pairs, texts, is_undecided=self.is_undecided
         )
         if self.declared_order is None:
             return encoding

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.errors import naming_validation_data
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
@@ -18,7 +19,6 @@ from treelearn._train.hist.binning import code_columns
 from treelearn._train.hist.bins import BinScheme, find_code_starts
 from treelearn._train.hist.gradients import round_sizes
 from treelearn._train.losses.base import Floats, Loss
-from treelearn.dask._dataset import naming_validation_data
 from treelearn.dask._holdout import HoldoutRule
 from treelearn.dask._partitions import PartitionReader
 

@@ -39,7 +39,7 @@ def summarise_column(
     cells = infer_cell_types(source.column(index))
     assert isinstance(cells, Numbers)
     if is_mixed:
-        encoding = replace(CategoricalEncoding.learn(cells), may_be_ordered=True)
+        encoding = replace(CategoricalEncoding.learn(cells), is_undecided=True)
         return CategorySummary.of(encoding, encoding.encode(cells), data.weights)
     return NumberSummary.of(replace(cells, kind=encoding.kind), data.weights, n_points)
 

@@ -1,8 +1,7 @@
 """The partitions of a table, and the passes that a fit makes over them besides boosting."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -49,15 +48,6 @@ class Dataset:
             groups = [results[start : start + _MERGED_AT_ONCE] for start in starts]
             results = [dask.delayed(_merge_known)(merge, *group) for group in groups]
         return self.cluster.compute(results)[0]
-
-
-@contextmanager
-def naming_validation_data() -> Iterator[None]:
-    """Say in any ValueError that is raised within the context that it is about X_val or y_val."""
-    try:
-        yield
-    except ValueError as error:
-        raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
 
 
 def _read_and_call(function: Callable[..., Any], reader: PartitionReader, *partition: Any) -> Any:

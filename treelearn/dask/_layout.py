@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import PLAIN, CategoricalEncoding
 from treelearn._data.group_by import is_group_by
-from treelearn._data.order_tests import TargetMoments
+from treelearn._data.order_usefulness import TargetMoments
 from treelearn._data.ordering import choose_encoding
 from treelearn._data.ranks.ranks import rank_table
 from treelearn._data.schema import Schema
@@ -56,7 +56,7 @@ class Layout:
         undecided = {
             index: encoding
             for index, encoding in schema.encodings.items()
-            if isinstance(encoding, CategoricalEncoding) and encoding.may_be_ordered
+            if isinstance(encoding, CategoricalEncoding) and encoding.is_undecided
         }
         find_moments = cache(partial(_find_moments, replace(dataset, reader=reader), [*undecided]))
         encodings, category_values = dict(schema.encodings), {}

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import OrderedEncoding
+from treelearn._data.encodings import NumericEncoding
 from treelearn._data.readers.columns import Kind, Numbers
 from treelearn._data.weights import divide_weights
 from treelearn._train.losses.base import Floats
@@ -60,8 +60,8 @@ class NumberSummary:
         values, weights = _compress(*_merge_equal_values(values, weights), self.n_points)
         return replace(self, values=values, weights=weights)
 
-    def to_encoding(self) -> OrderedEncoding:
-        return OrderedEncoding.learn(self.numbers)
+    def to_encoding(self) -> NumericEncoding:
+        return NumericEncoding.learn(self.numbers)
 
 
 def _merge_equal_values(

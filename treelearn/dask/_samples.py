@@ -8,11 +8,12 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.errors import naming_validation_data
 from treelearn._data.sampling.fingerprints import fingerprint_cells
-from treelearn._data.scale_check import check_same_scale
+from treelearn._data.scale_check import check_same_scale, spread_evenly
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
-from treelearn.dask._dataset import Dataset, naming_validation_data
+from treelearn.dask._dataset import Dataset
 
 # A sample has about this many cells at most.
 MAX_SAMPLE_CELLS = 10_000_000
@@ -44,7 +45,7 @@ def check_validation_scale(training: Dataset, validation: Dataset) -> None:
     samples = []
     for dataset in (training, validation):
         parts = dataset.map(_take_spread_rows)
-        chosen = [parts[at] for at in _spread(len(parts), _N_SCALE_PARTITIONS)]
+        chosen = [parts[at] for at in spread_evenly(len(parts), _N_SCALE_PARTITIONS)]
         samples.append(dask.delayed(_concatenate)(*chosen))
     with naming_validation_data():
         training.cluster.compute([dask.delayed(_compare_scales)(*samples)])
@@ -58,11 +59,7 @@ def _draw_rows(fraction: float, data: TrainingData) -> TrainingData | None:
 
 
 def _take_spread_rows(data: TrainingData) -> TrainingData:
-    return data.take(_spread(data.table.n_rows, _N_SCALE_ROWS))
-
-
-def _spread(n_items: int, n_wanted: int) -> NDArray[np.intp]:
-    return np.linspace(0, n_items - 1, min(n_items, n_wanted)).astype(np.intp)
+    return data.take(spread_evenly(data.table.n_rows, _N_SCALE_ROWS))
 
 
 def _call_on_rows(function: Callable[[TrainingData], Any], *parts: TrainingData | None) -> Any:

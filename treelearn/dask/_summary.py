@@ -12,13 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from treelearn._data.encodings import PLAIN
+from treelearn._data.heavy_rows import find_limit
 from treelearn._data.labels import Labels
 from treelearn._data.readers.columns import object_array
 from treelearn._data.readers.sources import open_source
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs
 from treelearn._data.weights import WeightSummary, check_total
-from treelearn._train.hist.heavy_rows import find_limit
 from treelearn._train.losses.base import Floats
 from treelearn.dask._columns import ColumnSummary, merge_columns, summarise_column
 from treelearn.dask._dataset import Dataset

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from tqdm.auto import tqdm
 
 from treelearn._base import TreeEstimator, TreeList
+from treelearn._data.column_labels import as_names, as_plain_labels, check_same_labels
 from treelearn._data.heavy_rows import shrink_heavy_rows
 from treelearn._data.names import check_input_names
 from treelearn._data.parameters import (
@@ -29,7 +30,8 @@ from treelearn._data.parameters import (
     Real,
     check_parameters,
 )
-from treelearn._data.readers.containers import as_frame
+from treelearn._data.readers.containers import as_frame, frame_labels
+from treelearn._data.schema import Schema
 from treelearn._data.training import TrainingData, read_targets_alone
 from treelearn._data.weights import clip_outliers
 from treelearn._model.forest import Forest
@@ -231,12 +233,15 @@ class _AdaBoost(TreeList, TreeEstimator):
             data = replace(data, sizes=clip_outliers(data.sizes))
         if data.labels:
             self._set_labels(data.labels)
+        if (frame := as_frame(X)) is not None and as_names(frame_labels(frame)) is None:
+            # scikit-learn checks only labels that are strings, so the schema keeps any others.
+            labels = as_plain_labels(frame_labels(frame))
+            data = replace(data, schema=Schema(frame.shape[1], None, {}, labels))
 
         def fit_to(table: Any) -> None:
             check_consistent_length(table, y)
             self._fit_rounds(EstimatorFitter(self.estimator_, table, data, self._seed).fit, data)
 
-        frame = as_frame(X)
         if is_foreign(self.estimator_) and (frame is None or holds_only_numbers(frame)):
             self._passes_arrays = True
             try:
@@ -252,6 +257,9 @@ class _AdaBoost(TreeList, TreeEstimator):
         if self._passes_arrays and as_frame(X) is None:
             return validate_data(self, to_sklearn_array(X), reset=reset, skip_check_array=True)
         check_input_names(self, X, reset=reset)
+        if not reset and (frame := as_frame(X)) is not None:
+            known = self._model.schema.other_labels
+            check_same_labels(known, frame_labels(frame), were_names=False)
         return to_sklearn_array(X) if self._passes_arrays else X
 
     def _fit_rounds(self, fit_learner: FitLearner, data: TrainingData) -> None:

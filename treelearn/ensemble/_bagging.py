@@ -128,6 +128,12 @@ class BaseForest(TreeList, BinaryTrees):
                 data = self._read_like(X, y, sample_weight, self._model.schema, multi_output=True)
                 check_outputs(data.targets.shape[1], self.n_outputs_)
                 forests.append(self._model.forest)
+                if self.n_estimators == self._model.forest.n_trees:
+                    warnings.warn(
+                        "A warm start adds no trees unless n_estimators is increased.",
+                        UserWarning,
+                        stacklevel=2,
+                    )
             else:
                 data = self._read_training_data(X, y, sample_weight, multi_output=True)
                 self._seed = self._draw_seed()

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from treelearn import _settings
+from treelearn._data.errors import naming_validation_data
+from treelearn._data.heavy_rows import clip_sizes, limit_heavy_rows
 from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import (
     CALLABLE,
@@ -138,6 +140,7 @@ class Booster(AdditiveEnsemble):
             # Training keeps about ten numbers for each row and class.
             check_distinct_labels(data, 10 * data.table.n_rows)
             config = self._make_config(resume)
+            data = limit_heavy_rows(data, config.loss_params.loss)
             data, validation = self._split_validation(config, data, X_val, y_val, sample_weight_val)
             loss = make_loss(data.y, config.loss_params)
             if resume:
@@ -154,8 +157,9 @@ class Booster(AdditiveEnsemble):
                     validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
                 result = train(config, plan, rows, validator, has_scorer=bool(scorer))
             if resume and plan.plan.n_rounds == plan.plan.first_round:
-                self._refuse_other_rows(result.training_scores[0], loss)
+                self._check_warm_start_learns(result.training_scores[0], loss)
             if loss.link is LOG:
+                self._unshifted_base = result.model.base
                 result = replace(
                     result, model=_match_training_totals(result.model, data, self.n_jobs)
                 )
@@ -166,14 +170,15 @@ class Booster(AdditiveEnsemble):
         """Check that a warm start is possible, and return what it continues from."""
         n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
         self._check_resumable(n_wanted, self.n_estimators_)
+        # This takes back the shift that `match_totals` made at the end of the last fit.
+        base = np.asarray(vars(self).get("_unshifted_base", self._model.base), np.float64)
+        model = replace(self._model, base=base.reshape(self._model.base.shape))
         if not hasattr(self, "settings_"):
-            return ResumeState(self._model)
+            return ResumeState(model)
         rate, has_vector_leaves = self.settings_["learning_rate"], self.settings_["vector_leaves"]
-        return ResumeState(
-            self._model, self._preset, rate, has_vector_leaves, self._n_active_derived
-        )
+        return ResumeState(model, self._preset, rate, has_vector_leaves, self._n_active_derived)
 
-    def _refuse_other_rows(self, score: float, loss: Loss) -> None:
+    def _check_warm_start_learns(self, score: float, loss: Loss) -> None:
         """Refuse a warm start that adds no round, unless its rows score as the earlier ones did."""
         earlier = self.train_score_[self.n_estimators_]
         if loss.starts_at_zero or not math.isclose(score, earlier, rel_tol=1e-6):
@@ -186,6 +191,7 @@ class Booster(AdditiveEnsemble):
     def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
         if not resume:
             self._seed = self._draw_seed()
+            self.__dict__.pop("_unshifted_base", None)
             self.train_score_ = self.validation_score_ = np.empty(0)
         return BoostingConfig.from_params(vars(self), self._seed, type(self).__name__)
 
@@ -222,14 +228,12 @@ class Booster(AdditiveEnsemble):
             if config.early_stopping and config.early_stopping != "auto":
                 return hold_out(data, config.validation_fraction, config.seed)
             return data, None
-        try:
+        with naming_validation_data():
             validation = self._read_more(X_val, y_val, sample_weight_val, data.schema)
             check_outputs(validation.targets.shape[1], data.targets.shape[1])
             if not callable(config.loss_params.loss):
                 make_loss(data.y, config.loss_params).check_targets(validation.y)
             check_same_scale(data.table, validation.table, data.schema)
-        except ValueError as error:
-            raise type(error)(f"In X_val, y_val or sample_weight_val: {error}") from None
         return data, validation
 
     def _staged_raw(self, X: Any) -> Iterator[Floats]:
@@ -257,7 +261,7 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
             f"There are too few rows (n_samples={n_rows}) to set validation_fraction={fraction} "
             "aside. Give X_val and y_val, or set early_stopping=False."
         )
-    return data.take(training), data.take(held)
+    return data.take(training), clip_sizes(data.take(held))
 
 
 def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None) -> Model:

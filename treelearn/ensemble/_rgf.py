@@ -9,6 +9,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from treelearn import _settings
+from treelearn._data.heavy_rows import discount_heavy_rows, limit_heavy_rows
 from treelearn._data.parameters import CLASS_WEIGHT, Constraint, Integer, OneOf, Real
 from treelearn._data.training import Targets, TrainingData
 from treelearn._model.forest import Forest
@@ -16,7 +17,6 @@ from treelearn._model.links import IDENTITY, LOGISTIC, ONE_VS_REST, Link
 from treelearn._model.model import Model
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.hist.bins import bin_table
-from treelearn._train.hist.heavy_rows import discount_heavy_rows, limit_heavy_rows
 from treelearn._train.hist.leaf_splitter import LeafSplitter
 from treelearn._train.hist.settings import SearchSettings
 from treelearn._train.losses.base import CompiledLoss, Floats, ScoredRows

@@ -28,7 +28,6 @@ from treelearn._model.votes import choose_classes
 from treelearn._runtime.seeds import derive_seed
 from treelearn._train.bagging.bagging import rank_usable
 from treelearn._train.boosting.adaboost import Floats
-from treelearn._train.cart.folds import find_counts
 from treelearn._train.cart.grower import grow_tree
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 
@@ -58,7 +57,7 @@ class CartFitter:
         if data.labels and template.max_depth == 1 and template.splitter == "best":
             self.ranks = with_sorted_keys(self.ranks)
         self.sampler = None if data.labels else BootstrapSampler.of(data, self.ranks, columns)
-        self.counts = find_counts(data)
+        self.counts = data.counts
 
     def fit(self, weights: Floats, round_index: int) -> tuple[Forest, NDArray[Any]]:
         """Return the round's tree, and its predictions for the training rows."""

@@ -338,7 +338,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
     def _make_folds(
         self, X: Any, y: Any, n_rows: int, originals: Rows | None
     ) -> list[tuple[Rows, Rows]]:
-        """Return the folds of `cv`. None trains on a copy of a row that it holds out."""
+        """Return the folds of `cv`. No fold trains on a copy of a row that it holds out."""
         if isinstance(self.cv, int | np.integer):
             # The folds are not stratified, because stratified folds would leak the target.
             scheme = Folds(min(int(self.cv), n_rows))

@@ -26,7 +26,6 @@ from treelearn._train.cart.folds import (
     Fold,
     Part,
     draw_folds,
-    find_counts,
     read_folds,
     scale_by_part,
 )
@@ -154,7 +153,7 @@ class BaseCART(SingleTree, BinaryTrees):
         ranks = rank_table(
             data.table, data.schema.n_categories, ThreadPool(1), self.max_bins, data.sizes
         )
-        has_counts = find_counts(data) is not None
+        has_counts = data.counts is not None
 
         def grow(part: Part) -> Forest:
             sizes = weights = scale_by_part(data.sizes, part)

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from treelearn._data.ordering import order_columns
+from treelearn._data.ordering import finalize_encodings
 
 NAN = np.nan
 
@@ -216,7 +216,7 @@ def test_types_that_cannot_be_compared_are_refused(cells, step):
     with pytest.raises(ValueError, match=r"column 'x'.* at fit, but now holds .* such as"):
         reread(pd.Series([first]), pd.Series([second]))
     with pytest.raises(ValueError, match=r"column 'x'.* mixes"):
-        order_columns(learn(table_of(pd.Series([first, second], dtype=object))))
+        finalize_encodings(learn(table_of(pd.Series([first, second], dtype=object))))
 
 
 def test_error_shows_the_word_that_made_a_column_text():

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from treelearn._data.sampling import duplicates, near_copies
 from treelearn._data.sampling.distances import measure_distances
-from treelearn._data.sampling.duplicates import DuplicateGroups, find_originals, with_groups
+from treelearn._data.sampling.duplicates import DuplicateGroups, find_originals, with_copies_grouped
 from treelearn._data.training import read_training_data
 
 
@@ -138,7 +138,7 @@ def test_a_large_clean_table_is_only_sampled(monkeypatch):
 
 def test_known_groups_are_not_searched_for_again(monkeypatch):
     X, y, _ = make_visits([3] * 50)
-    data, clean = with_groups(read(X, y)), with_groups(read(X[:9], y[:9]))
+    data, clean = with_copies_grouped(read(X, y)), with_copies_grouped(read(X[:9], y[:9]))
     expected = find_originals(read(X, y))
     monkeypatch.delattr(duplicates, "_group_copies")
     assert_array_equal(find_originals(data), expected)

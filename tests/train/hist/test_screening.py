@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from treelearn import GBDTRegressor, RGFClassifier, RGFRegressor
 from treelearn._data.training import read_training_data
-from treelearn._train.hist.screening import find_unrelated
+from treelearn._train.hist.unrelated_columns import find_unrelated
 
 
 def make_table():

@@ -98,3 +98,11 @@ def test_a_warm_start_without_new_rounds_refuses_other_rows(model):
     assert_array_equal(model.fit(X, X[:, 0]).predict(X), before)
     with pytest.raises(ValueError, match="would add no round"):
         model.fit(X, X[:, 1])
+
+
+def test_a_warm_start_on_some_rows_keeps_the_scale_of_the_others():
+    is_high = X[:, 0] > 0
+    model = GBDTRegressor(60, loss="poisson", learning_rate=0.3, warm_start=True)
+    model.fit(X, np.where(is_high, 50, 2)).set_params(n_estimators=61)
+    model.fit(X[~is_high], np.full((~is_high).sum(), 2))
+    assert model.predict(X[is_high]).mean() == pytest.approx(50, rel=0.05)

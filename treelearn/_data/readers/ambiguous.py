@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from treelearn._data.errors import InputError, show
+from treelearn._data.readers.text import DATE
 
 _CURRENCY = "[$\xa2-\xa5\u20a0-\u20c0]"
 _SPACE = "[ \xa0\u202f]"
@@ -30,7 +31,19 @@ _DATE = (
     rf"|{_DAY}[ -]{_MONTH_NAME}[ -]{_YEAR}|{_MONTH_NAME} {_DAY}, {_YEAR})"
     r"(?:,?[ T]\d\d?:\d\d.{0,24})?"
 )
-AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}) *", re.ASCII)
+# Other programs write numbers and times in these ways, which are not read either. A unit needs a
+# fraction before it, since "12 A" may be a code.
+_FRACTION, _CLOCK = r"\d+\.\d+", r"\d+:[0-5]\d"
+_OTHER_SPELLINGS = (
+    f"\u2212{_PLAIN}|-?{_PLAIN}[\xa0\u202f]|[\xa0\u202f]-?{_PLAIN}"
+    rf"|\({_FRACTION}\)|{_FRACTION}-"
+    rf"|-?{_FRACTION} [A-Za-z/]{{1,4}}|[A-Z]{{3}} -?{_FRACTION}"
+    rf"|{_PADDED_DAY}[A-Z][A-Za-z]{{2}}{_YEAR}|{_YEAR}\d{{4}}T\d{{6}}Z?"
+    rf"|[A-Z][a-z]{{2}}, {_DAY} {_MONTH_NAME} {_YEAR} {_CLOCK}.{{0,12}}"
+    rf"|\d:[0-5]\d(?::[0-5]\d)?|(?:\d+ days?,? )?{_CLOCK}:[0-5]\d"
+)
+AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}|{_OTHER_SPELLINGS}) *", re.ASCII)
+_CENSORED = re.compile(f" *(?:[<>\u2264\u2265]=? ?-?{_PLAIN}|{_PLAIN}\\+) *", re.ASCII)
 _PHONE_NUMBER = re.compile(r"\d+(?: \d+){2,}", re.ASCII)
 _BELOW_THOUSAND = re.compile(r" *-?\d{1,3} *", re.ASCII)
 _DOTTED_THOUSANDS = re.compile(r" *-?[1-9]\d{0,2}(?:\.\d{3})+ *", re.ASCII)
@@ -40,9 +53,15 @@ _MIN_WHOLE_NUMBERS = 4
 
 def find_ambiguous(texts: Sequence[str]) -> list[str]:
     """Return the texts that spell a number or a date in a way that could be misread."""
-    found = list(filter(AMBIGUOUS.fullmatch, texts))
+    # An impossible day in ISO 8601, such as "2021-02-30", has no second reading.
+    found = [text for text in filter(AMBIGUOUS.fullmatch, texts) if not DATE.fullmatch(text)]
     are_phone_numbers = len(set(map(len, found))) == 1 and all(map(_PHONE_NUMBER.fullmatch, found))
     return [] if are_phone_numbers else found
+
+
+def find_censored(texts: Sequence[str]) -> list[str]:
+    """Return the texts that give only a bound on a number, such as "<5" or "65+"."""
+    return list(filter(_CENSORED.fullmatch, texts))
 
 
 def find_dotted_thousands(numbers: Sequence[str]) -> list[str]:

@@ -39,6 +39,11 @@ def group_equal_rows(
     return np.unique(fingerprints, return_index=True, return_inverse=True)
 
 
+def group_equal_cells(table: Table) -> NDArray[np.intp]:
+    """Return each row's group among the rows whose cells are all equal."""
+    return group_equal_rows(fingerprint_cells(table, np.arange(table.n_columns, dtype=np.int32)))[2]
+
+
 def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
     """Return for each row the first row of its group, or None if every row is on its own.
 
@@ -52,7 +57,7 @@ def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
     return originals if (originals != np.arange(len(groups))).any() else None
 
 
-def with_groups(data: TrainingData) -> TrainingData:
+def with_copies_grouped(data: TrainingData) -> TrainingData:
     """Return the data with its copies in `groups`, so that no later step searches for them."""
     if data.groups is not None:
         return data

@@ -1,7 +1,7 @@
 """Group the near-copies in a table, such as the repeated measurements of a subject.
 
 Near-copies are far closer to each other than to any other row, in all but a few columns. Those few
-may hold a row number or a time. `screening` decides from a few rows whether a table has
+may hold a row number or a time. `near_copy_screening` decides from a few rows if a table has
 near-copies, and only then are all its rows compared.
 """
 
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from treelearn._data.sampling.near_copy_screening import Screening, limit_group_sizes, screen
 from treelearn._data.sampling.neighbours import Neighbours, Rows, SortedRows
-from treelearn._data.sampling.screening import Screening, limit_group_sizes, screen
 from treelearn._data.sampling.sketches import Sketch, sketch_rows
 from treelearn._data.training import TrainingData
 

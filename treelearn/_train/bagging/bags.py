@@ -68,18 +68,18 @@ class Bags:
         """Return the number of draws of a bootstrap sample, for a forest's ``max_samples``."""
         if isinstance(max_samples, int | np.integer):
             return int(max_samples)
-        rates = self._weigh_rates()
+        rates = self._class_weighted_rates()
         total = len(self.sampler.order) if rates is None else rates.sum()
         # The margin keeps the rounding of the rates from costing a draw.
         return max(int((max_samples or 1.0) * total * (1 + 1e-10) + 1e-6), 1)
 
     def draw_rows(self, max_samples: float | None, seed: int) -> Floats:
         """Return how often a bootstrap sample draws each row."""
-        return self.sampler.draw(self._weigh_rates(), self.count_draws(max_samples), seed)
+        return self.sampler.draw(self._class_weighted_rates(), self.count_draws(max_samples), seed)
 
     def bootstrap(self, max_samples: float | None, seed: int) -> Floats:
         """Draw a bag with replacement, with probabilities in proportion to the rows' weights."""
-        counts, rates = self.draw_rows(max_samples, seed), self._weigh_rates()
+        counts, rates = self.draw_rows(max_samples, seed), self._class_weighted_rates()
         if rates is None:
             return counts
         size_per_draw = (1.0 if self.sizes is None else self.sizes) / rates
@@ -104,18 +104,18 @@ class Bags:
             return self.sizes
         return self._keep(self.sampler.merge(self.rates), self._find_class_chances(), 1.0, seed)
 
-    def weigh_scores(self) -> Floats:
+    def scoring_weights(self) -> Floats:
         """Return the rows' weights in a held-out score, which no outlier decides alone."""
         rates = np.ones(len(self.sampler.order)) if self.rates is None else self.rates
         return rates if self.class_factors is None else rates * self.class_factors
 
     def digest(self, max_samples: float | None) -> str:
         """Return a digest that is equal wherever `bootstrap` draws the same rows from a seed."""
-        digest, rates = hashlib.sha256(self.sampler.order.data), self._weigh_rates()
+        digest, rates = hashlib.sha256(self.sampler.order.data), self._class_weighted_rates()
         digest.update(b"" if rates is None else rates.tobytes())
         return f"{self.count_draws(max_samples)} {digest.hexdigest()}"
 
-    def _weigh_rates(self) -> Floats | None:
+    def _class_weighted_rates(self) -> Floats | None:
         """Return how often a bootstrap sample draws each row on average."""
         if self.class_factors is None:
             return self.rates

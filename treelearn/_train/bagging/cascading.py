@@ -160,7 +160,7 @@ class CascadeGrower:
             targets, mean = data.targets / self.step, mean / self.step
         else:
             targets = data.targets == np.arange(mean.shape[1])
-        weights = bags.weigh_scores()
+        weights = bags.scoring_weights()
         centre = np.average(targets, axis=0, weights=weights)
         error, spread, covariance = (
             np.average((first * second).sum(axis=1), weights=weights)

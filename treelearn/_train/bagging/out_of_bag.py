@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.group_by import is_group_by
-from treelearn._data.sampling.duplicates import DuplicateGroups
+from treelearn._data.sampling.duplicates import group_equal_cells
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
@@ -50,11 +50,11 @@ class OutOfBag:
         whole would leave only the other targets to predict it, so they count as their copies. Any
         other row is left out whole.
         """
-        table, sizes = self.data.table, self.data.sizes
-        if sizes is None or (sizes % 1).any() or not is_group_by(table, self.data.targets):
+        table, sizes = self.data.table, self.data.counts
+        if sizes is None or not is_group_by(table, self.data.targets):
             return np.ones(table.n_rows)
-        groups = DuplicateGroups.of(self.data, np.arange(table.n_columns, dtype=np.int32))
-        return np.where(np.bincount(groups.group_of)[groups.group_of] > 1, sizes, 1.0)
+        group_of = group_equal_cells(table)
+        return np.where(np.bincount(group_of)[group_of] > 1, sizes, 1.0)
 
     def _run_on_trees(self, job: Callable[..., Any], copies: Floats) -> Iterator[Any]:
         """Call ``job(data, context, copies, tree, seed)`` for each tree whose bag is known."""
@@ -92,7 +92,7 @@ def _shuffle_columns(
     if not len(rows):
         return None
     data, tree, rng = data.take(rows), replace(tree), np.random.default_rng([seed, 1])
-    weights = context.bags.weigh_scores()[rows] * fractions
+    weights = context.bags.scoring_weights()[rows] * fractions
 
     def find_error(table: Table) -> float:
         values = tree.predict_raw(table, None)

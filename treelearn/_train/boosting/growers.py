@@ -41,7 +41,7 @@ def make_settings(
     unused: Sequence[int] = (),
 ) -> HistSettings:
     """Return the settings of one grower. `data` has only the user's own columns."""
-    schema, is_exact = data.schema, config.max_bins is None
+    schema, is_exact = data.schema, config.is_exact
     sources = list_sources(schema, derived)
     directions = _settings.read_directions(config.monotonic_cst, schema)
     if directions is not None and loss.link is SOFTMAX and loss.n_scores > 1:

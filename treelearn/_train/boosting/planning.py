@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from treelearn import _settings
-from treelearn._data.sampling.duplicates import with_groups
+from treelearn._data.sampling.duplicates import with_copies_grouped
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import Lookup
 from treelearn._model.forest import Forest
-from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.thread_pool import ThreadPool
@@ -94,7 +93,7 @@ def plan_boosting(
     """Return the plan of the final fit, and the training rows with the initial model's scores."""
     if config.n_estimators == "auto" and not resume:
         # Both the tuning and the derived columns need to know the copies.
-        data = with_groups(data)
+        data = with_copies_grouped(data)
     factory = GrowerFactory(config, data, loss, thread_pool)
     if config.is_exact:
         table, choices = factory.bin(config.tree, None), None
@@ -105,9 +104,6 @@ def plan_boosting(
         plan, choices = _plan_histogram_rounds(factory, resume, has_validation)
     n_values = loss.n_scores if choices and choices.has_vector_leaves else 1
     model = resume.model if resume else make_empty_model(data, loss, n_values)
-    if loss.link is LOG:
-        # This takes back the shift that `match_totals` made at the end of an earlier fit.
-        model = replace(model, base=loss.base)
     model = replace(model, derived=factory.features.definitions)
     plan = replace(plan, sampler=config.sampler, first_round=count_rounds(model))
     patience = _TUNED_PATIENCE if choices and choices.preset else PLAIN_PATIENCE

@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from numbers import Integral
 
+from treelearn._data.heavy_rows import discount_heavy_rows
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import TreeParams
-from treelearn._train.hist.heavy_rows import discount_heavy_rows
 from treelearn._train.losses.base import Loss
 
 

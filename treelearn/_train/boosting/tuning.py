@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Folds, split_rows
 from treelearn._data.training import TrainingData
@@ -27,7 +28,6 @@ from treelearn._train.boosting.loop import Grower, Plan, boost
 from treelearn._train.boosting.presets import choose_trees
 from treelearn._train.boosting.row_sampling import FoldSampler
 from treelearn._train.hist.bins import BinnedTable
-from treelearn._train.hist.heavy_rows import clip_sizes
 from treelearn._train.losses.base import Loss, ScoredRows
 
 _PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
@@ -47,8 +47,8 @@ _ENOUGH_HELD_ROWS = 4000
 _PATIENCE, _PATIENCE_FRACTION = 10, 0.25
 # A probe runs at least this many rounds before it is abandoned for trailing another.
 _MIN_COMPARED_ROUNDS = 40
-# Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes its
-# first round that trails the best by a fraction of at most about this over the number of groups.
+# Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes the
+# earliest round whose loss is within a fraction of about `_GROUP_NOISE / n_groups` of the best.
 _GROUP_NOISE = 5
 
 

@@ -14,20 +14,15 @@ from treelearn._data.group_by import is_group_by
 from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Folds, Rows, UserSplits, split_rows
 from treelearn._data.training import TrainingData
-from treelearn._data.weights import WeightSummary, clip_outliers
+from treelearn._data.weights import clip_outliers
 
 Part = NDArray[np.bool_] | NDArray[np.float64]
 Fold = tuple[Part, Part]
 
 
-def find_counts(data: TrainingData) -> NDArray[np.float64] | None:
-    """Return the number of observations that each row stands for, or None if each is one."""
-    return data.sizes if data.sizes is not None and WeightSummary.of(data.sizes).are_whole else None
-
-
 def draw_folds(data: TrainingData, n_folds: int, seed: int) -> Iterator[Fold]:
     """Yield random folds, which keep a row on the same side as its copies and near-copies."""
-    counts = find_counts(data)
+    counts = data.counts
     if counts is not None and is_group_by(data.table, data.targets):
         return _deal_counts(counts, n_folds, seed)
     n_rows, rng = data.table.n_rows, np.random.RandomState(seed)

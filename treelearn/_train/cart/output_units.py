@@ -29,6 +29,8 @@ def equalize_units(data: TrainingData) -> tuple[TrainingData, Floats | None]:
         spreads = np.average(np.abs(differences), axis=0, weights=data.weights)
         ratios = spreads.max() / spreads
         is_small = (ratios > _MAX_SPREAD_RATIO) & np.isfinite(2 * ratios * data.targets).all(axis=0)
+        # An output that is constant but for rounding has nothing to learn.
+        is_small &= spreads > 1e-13 * np.abs(data.targets).max(axis=0)
         factors = np.where(is_small, np.exp2(np.log2(ratios).round()), 1.0)
     if not is_small.any():
         return data, None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.identifiers import find_identifiers
-from treelearn._data.sampling.duplicates import find_originals, with_groups
+from treelearn._data.sampling.duplicates import find_originals, with_copies_grouped
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import attribute_to_sources
 from treelearn._train.features.combinations import choose_combinations, list_parts
@@ -56,7 +56,7 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
     """Encode single columns, pairs of wide ones, and combinations that a pilot model misses."""
     if not given.ordered:
         return NO_FEATURES
-    data, seed = with_groups(given.data), given.seed
+    data, seed = with_copies_grouped(given.data), given.seed
     may_combine = given.is_unconstrained & (data.targets.shape[1] <= _MAX_OUTPUTS)
     parts = list_parts(data, given.ordered)
     wide = [part for part in parts if may_combine[part.column] and part.n_codes > _MANY_CATEGORIES]

@@ -15,7 +15,7 @@ Steps
    inside the bins. For oblivious trees, ``oblivious_search`` picks one split for a whole depth.
 6. ``leaf_values`` prunes the tree, computes its values and updates the raw scores.
 
-Before these steps, ``heavy_rows`` limits enormous weights, and ``screening`` finds the categorical
+Before these steps, ``unrelated_columns`` finds the categorical
 columns whose gains an exact search discounts.
 
 ``leaf_splitter`` provides steps 2 to 5 to RGF, which decides for itself which leaf to split.

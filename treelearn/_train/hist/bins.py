@@ -20,7 +20,7 @@ from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist import binning
 from treelearn._train.hist.bundles import ENTRY_COST, Bundles, SparseBins, bundle_columns
 from treelearn._train.hist.sampling import rank_sample
-from treelearn._train.hist.screening import find_unrelated
+from treelearn._train.hist.unrelated_columns import find_unrelated
 
 _BYTE_VALUES = 256
 # Looping over a row's entries, whose number varies, costs as much as this many updates from a

@@ -43,7 +43,7 @@ cdef class LeafValues:
         if loss.leaf_quantile(0) is not None:
             quantiles = np.array([loss.leaf_quantile(at) for at in range(loss.n_scores)], float)
             self.quantiles = <const double*>self.arena.keep(quantiles)
-            steps = np.array([loss.least_quantile_step(at) for at in range(loss.n_scores)], float)
+            steps = np.array([loss.min_step_for_quantile(at) for at in range(loss.n_scores)], float)
             self.least_steps = <const double*>self.arena.keep(steps * self.learning_rate)
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
             self.residuals = <WeightedValue*>self.arena.empty(len(targets), sizeof(WeightedValue))

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.ranks.ranks import Ranks, rank_table
 from treelearn._data.table import DenseTable, SparseTable, Table
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.binning import find_ranges, mark_outside
-from treelearn._train.hist.heavy_rows import clip_sizes
 
 # The quantiles of this many rows are within a fraction of a bin of the whole table's.
 SAMPLE_ROWS = 200_000

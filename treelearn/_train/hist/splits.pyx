@@ -14,11 +14,12 @@ fitting 100 trees to 1,000 rows of 30 columns takes 1.2 times as long.
 """
 
 cimport cython
-from libc.math cimport INFINITY, ceil, ldexp, log, signbit
+from libc.math cimport INFINITY, ceil, ldexp, signbit
 from libc.stdint cimport INT64_MAX, UINT32_MAX, uint32_t
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
 from treelearn._train.hist.binning cimport view_binned
+from treelearn._train.numerics cimport portable_log
 from treelearn._train.hist.bin_stats cimport (
     curvature_of, gain_of, hessian_of, is_equal, minus, plus, score_at, score_cuts, value_of
 )
@@ -337,7 +338,7 @@ cdef class SplitFinder:
         cdef int bits = self.params.size_bits
         log_subsets[0] = 0
         for at in range(n_cuts // 2):
-            log_subsets[at + 1] = log_subsets[at] + log(<double>(n - at) / (at + 1))
+            log_subsets[at + 1] = log_subsets[at] + portable_log(<double>(n - at) / (at + 1))
         for at in range(n_cuts):
             if signbit(scratch.ratings[at]):
                 continue

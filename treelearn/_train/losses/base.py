@@ -64,7 +64,7 @@ class Loss(ABC):
         """Return the quantile of its residuals that a leaf takes, or None for a Newton step."""
         return None
 
-    def least_quantile_step(self, score: int) -> float:
+    def min_step_for_quantile(self, score: int) -> float:
         """Return the size of Newton step from which a leaf takes `leaf_quantile` in its place."""
         return 0.0
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from treelearn._data.training import Targets
+from treelearn._data.weights import clip_drowning
 from treelearn._model.links import LOG
 from treelearn._train.losses.base import (
     MAX_LOG_STEP,
@@ -112,7 +113,9 @@ class HuberLoss(RegressionLoss):
 
     def __init__(self, y: Targets, delta: float | None) -> None:
         super().__init__(y)
-        distances = np.abs(y.values - self.base)
+        # One row of huge weight would be the median, and so would make the typical distance 0.
+        y = replace(y, weights=clip_drowning(y.weights))
+        distances = np.abs(y.values - self.initial_scores(y))
         typical = _find_quantiles(distances, y, 0.5)
         typical = np.where(typical, typical, np.average(distances, axis=0, weights=y.weights))
         self.deltas = _HUBER_DEVIATIONS * typical if delta is None else np.full_like(typical, delta)
@@ -133,7 +136,7 @@ class HuberLoss(RegressionLoss):
     def leaf_quantile(self, score: int) -> float:
         return 0.5
 
-    def least_quantile_step(self, score: int) -> float:
+    def min_step_for_quantile(self, score: int) -> float:
         return _HUBER_SATURATION * self.deltas[score]
 
 

@@ -23,5 +23,5 @@ def list_number_codes(categories: CategoricalEncoding) -> tuple[dict[float, int]
         found = categories.encode(Numbers(values))
         return dict(zip(rounded[found >= 0].tolist(), found[found >= 0].tolist(), strict=True))
 
-    # If a category matches the double next to a float32, it matches all that round to that float32.
+    # Testing the next double shows whether every value that rounds to this float32 matches.
     return match(rounded) | codes, match(np.nextafter(rounded, np.inf))

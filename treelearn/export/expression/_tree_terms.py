@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from treelearn._data.encodings import PLAIN, Encoding, OrderedEncoding
+from treelearn._data.encodings import PLAIN, Encoding, NumericEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Branches, Region
@@ -50,7 +50,7 @@ def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
 
 def is_ranked(encoding: Encoding) -> bool:
     """Return whether ``predict`` holds a column of numbers or times as ranks."""
-    return isinstance(encoding, OrderedEncoding) and len(encoding.pairs) > 0
+    return isinstance(encoding, NumericEncoding) and len(encoding.pairs) > 0
 
 
 def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:

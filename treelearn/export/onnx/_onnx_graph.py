@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 import treelearn
-from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrderedEncoding, OrdinalEncoding
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import InputError
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
@@ -160,7 +160,7 @@ class GraphBuilder:
             value = graph.add("Gather", "X", graph.integers(index), axis=1)
         else:
             value = self.inputs.names[index]
-        if isinstance(own, OrderedEncoding):
+        if isinstance(own, NumericEncoding):
             return TextReader(graph, value).parse(own) if is_text else value
         if is_text:
             codes = TextReader(graph, value).match_categories(own)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import PLAIN, Encoding, OrderedEncoding, OrdinalEncoding
+from treelearn._data.encodings import PLAIN, Encoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
@@ -40,7 +40,7 @@ class Inputs:
 
     def _decode(self, index: int, values: NDArray[np.float64]) -> NDArray[Any]:
         encoding = self.schema.encodings.get(index, PLAIN)
-        if isinstance(encoding, OrderedEncoding):
+        if isinstance(encoding, NumericEncoding):
             if not encoding.is_from_text:
                 return values
             with self.schema.naming_column(index):
@@ -60,12 +60,12 @@ class Inputs:
 
 
 def _holds_text(encoding: Encoding) -> bool:
-    if isinstance(encoding, OrderedEncoding):
+    if isinstance(encoding, NumericEncoding):
         return encoding.is_from_text
     return bool((encoding.categories if isinstance(encoding, OrdinalEncoding) else encoding).texts)
 
 
-def _spell(encoding: OrderedEncoding, values: NDArray[np.float64]) -> NDArray[np.object_]:
+def _spell(encoding: NumericEncoding, values: NDArray[np.float64]) -> NDArray[np.object_]:
     """Return numbers or times as the texts that the graph reads as exactly those values."""
     is_known = ~np.isnan(values)
     distinct, positions = np.unique(values[is_known], return_inverse=True)

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from treelearn._data.encodings import CategoricalEncoding, OrderedEncoding
+from treelearn._data.encodings import CategoricalEncoding, NumericEncoding
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.ambiguous import AMBIGUOUS
 from treelearn._data.readers.text import NUMBER, TIME
@@ -47,7 +47,7 @@ class TextReader:
             "ScatterElements", exact, rows, self._look_up(folded, categories.folded_codes)
         )
 
-    def parse(self, encoding: OrderedEncoding) -> str:
+    def parse(self, encoding: NumericEncoding) -> str:
         """Return the number that each row spells, or its seconds. A stray is NaN."""
         pattern, stand_in = {"number": (NUMBER, "0"), "time": (TIME, "00:00")}.get(
             encoding.kind, (_DATE, "1970-01")
@@ -72,7 +72,7 @@ class TextReader:
         )
         return self.add("Add", value, zero)
 
-    def _parse_date(self, text: str, encoding: OrderedEncoding) -> tuple[str, str]:
+    def _parse_date(self, text: str, encoding: NumericEncoding) -> tuple[str, str]:
         """Return each date's seconds, and whether its time zone does not suit the column."""
         year, month, rest, west = self._split(text, "-", 4)
         rest, east = self._split(rest, "+", 2)

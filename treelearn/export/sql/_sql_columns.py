@@ -11,7 +11,7 @@ from treelearn._data.decoding import decode_category, decode_threshold
 from treelearn._data.encodings import (
     PLAIN,
     CategoricalEncoding,
-    OrderedEncoding,
+    NumericEncoding,
     OrdinalEncoding,
     fold_text,
 )
@@ -63,7 +63,7 @@ class SqlColumn:
         self.is_joined, self.key, self.default = False, f"key_{self.alias}", "NULL"
         self.categories: list[str] = []
         self.results: dict[str, str] = {}
-        skips_strays = isinstance(encoding, OrderedEncoding) and encoding.is_from_text
+        skips_strays = isinstance(encoding, NumericEncoding) and encoding.is_from_text
         try:
             self._check()
             column = "t." + dialect.identifier(name)

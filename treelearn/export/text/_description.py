@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.decoding import decode_category
-from treelearn._data.encodings import PLAIN, OrderedEncoding, OrdinalEncoding
+from treelearn._data.encodings import PLAIN, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import show
 from treelearn._model.cascade import Cascade
 from treelearn._model.fitted import Fitted
@@ -87,7 +87,7 @@ def _format_type(fitted: Fitted, index: int) -> str:
     if fitted.learners:
         return ""
     encoding = fitted.schema.encodings.get(index, PLAIN)
-    if isinstance(encoding, OrderedEncoding):
+    if isinstance(encoding, NumericEncoding):
         return _KINDS.get(encoding.kind, encoding.kind) + ", read from text" * encoding.is_from_text
     if isinstance(encoding, OrdinalEncoding):
         categories, codes = encoding.categories, encoding.order[:_MAX_EXAMPLES].tolist()

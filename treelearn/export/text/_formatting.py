@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treelearn._data.decoding import decode_category, decode_threshold
-from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrderedEncoding, OrdinalEncoding
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.schema import Schema
 from treelearn._model.branches import Region
 from treelearn._model.features.derived import DerivedColumns, list_derived
@@ -124,7 +124,7 @@ class ConditionFormatter:
                 found[part.column].update(part.edges.tolist())
         for column, values in found.items():
             if not isinstance(
-                encoding := self.schema.encodings.get(column, PLAIN), OrderedEncoding
+                encoding := self.schema.encodings.get(column, PLAIN), NumericEncoding
             ):
                 continue
             bounds = {decode_threshold(encoding, value) for value in values}

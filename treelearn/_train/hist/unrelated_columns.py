@@ -27,8 +27,7 @@ def find_unrelated(data: TrainingData) -> NDArray[np.bool_]:
     Whole sizes count as copies. Other sizes add no evidence, and so are ignored.
     """
     is_unrelated = np.zeros(data.schema.n_columns, bool)
-    are_counts = data.sizes is not None and not (data.sizes % 1).any()
-    sizes = data.sizes if are_counts else None
+    sizes = data.counts
     for column in np.flatnonzero(data.schema.n_categories >= _MIN_CATEGORIES).tolist():
         codes = np.nan_to_num(data.table.column(column) + 1).astype(np.intp)
         counts = np.bincount(codes, sizes)
