@@ -39,7 +39,7 @@ _DESCRIPTIONS = {
     "y": """y : array-like of shape (n_samples,)
         The labels.""",
     "sample_weight": """sample_weight : array-like of shape (n_samples,), default=None
-        A weight of k counts as k copies of the row.""",
+        Small whole numbers count as copies of the row, and other weights are relative.""",
     "categorical": """categorical : bool, default=False
         Take each distinct number as a category, instead of looking for a threshold.""",
     "missing": """missing : {"distribute", "branch"}, default="distribute"

@@ -70,9 +70,9 @@ _PARAMETERS = """\
     learning_rate : float, default=1.0
         This multiplies each learner's weight, and so limits how far it shifts the rows' weights.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Give names,
-        positions or a mask to treat other columns as categorical too. This applies only to a plain
-        CART: any other estimator needs its own setting.
+        Unordered categories, and text that is not numbers or dates, are always split by subsets of
+        their categories. Give names, positions or a mask to treat other columns as categorical too.
+        This applies only to a plain CART: any other estimator needs its own setting.
     n_jobs : int, default=-1
         The number of threads that rank the table and predict, for a plain CART. -1 uses all cores.
     random_state : int or RandomState, default=None

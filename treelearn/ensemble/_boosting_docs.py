@@ -53,8 +53,8 @@ def describe_booster(
         Groups of column names or positions. The columns on a path from a root all come from one
         group. The columns that are in no group form one more group.
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
-        Text and categorical columns are always categorical. Names, positions or a mask add other
-        columns to them.
+        Unordered categories, and text that is not numbers or dates, are always categorical. Names,
+        positions or a mask add other columns to them.
     early_stopping : bool or "auto", default="auto"
         Whether to stop once the validation score no longer rises, and keep the best round.
         ``"auto"`` does so if ``fit`` is given ``X_val``.

@@ -50,8 +50,8 @@ FOREST_PARAMETERS = """\
     max_bins : int or None, default=255
         Cut numeric columns only between this many bins. None allows a cut between any two values.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Give names,
-        positions or a mask to treat other columns as categorical too.
+        Unordered categories, and text that is not numbers or dates, are always split by subsets of
+        their categories. Give names, positions or a mask to treat other columns as categorical too.
     n_jobs : int, default=-1
         The number of threads, or of workers of the joblib backend that is set. -1 uses all. The
         model does not depend on it.

@@ -82,8 +82,8 @@ def _document_parameters(*, is_classifier: bool, bootstrap: bool) -> str:
         Cut numeric columns only between this many bins, such as 255, which is quicker on large
         tables. None allows a cut between any two values.
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Give names,
-        positions or a mask to treat other columns as categorical too.
+        Unordered categories, and text that is not numbers or dates, are always split by subsets of
+        their categories. Give names, positions or a mask to treat other columns as categorical too.
     warm_start : bool, default=False
         Keep the fitted trees, and add more up to ``n_estimators``.
     n_jobs : int, default=-1

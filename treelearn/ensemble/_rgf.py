@@ -49,8 +49,8 @@ _PARAMETERS = """\
     learning_rate : float, default=0.5
         The factor on the Newton steps of a correction.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always categorical. Names, positions or a mask add other
-        columns to them.
+        Unordered categories, and text that is not numbers or dates, are always categorical. Names,
+        positions or a mask add other columns to them.
     warm_start : bool, default=False
         Whether ``fit`` adds trees to the fitted model, up to ``max_total_leaves`` in all. The
         earlier trees keep their tests, and their values are corrected with the new ones.
@@ -125,7 +125,7 @@ class _GreedyForest(AdditiveEnsemble):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers count as copies of the row, and other weights are relative.
 
         Returns
         -------

@@ -166,7 +166,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers count as copies of the row, and other weights are relative.
 
         Returns
         -------
@@ -186,7 +186,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         y : array-like of shape (n_samples,)
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
+            Small whole numbers count as copies of the row, and other weights are relative.
 
         Returns
         -------

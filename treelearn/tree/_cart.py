@@ -51,8 +51,8 @@ _PARAMETERS = """\
     max_bins : int, default=None
         Split numeric columns only between this many bins of about equal weight. None is exact.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by subsets of their categories. Names,
-        positions or a mask add other columns to them."""
+        Unordered categories, and text that is not numbers or dates, are always split by subsets of
+        their categories. Names, positions or a mask add other columns to them."""
 
 _ATTRIBUTES = """\
     n_outputs_ : int

@@ -45,8 +45,8 @@ COMMON_PARAMETERS = """\
     random_state : int or RandomState, default=None
         The seed of the draws for ``max_features``. Nothing else is random.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
-        Text and categorical columns are always split by their categories. Give names, positions or
-        a mask to treat other columns in the same way.
+        Unordered categories, and text that is not numbers or dates, are always split by their
+        categories. Give names, positions or a mask to treat other columns in the same way.
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class, which are then scaled back to their former total.
         ``"balanced"`` makes the classes weigh the same."""
