@@ -7,6 +7,8 @@ from Cython.Distutils import build_ext
 
 # Fused multiply-adds round differently, and a model must not depend on the processor.
 _GNU_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# Without a fixed alignment, a kernel's speed varies by a tenth with the code that precedes it.
+_GNU_FLAGS += ["-falign-functions=64"]
 _MSVC_FLAGS = ["/O2", "/fp:precise"]
 _DIRECTIVES = {
     "language_level": 3,
