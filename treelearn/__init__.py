@@ -9,7 +9,7 @@ with `_train`, and keeps a `_model`, which `export`, `inspection` and `_storage`
 import copyreg as _copyreg
 from typing import Any as _Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 try:
     from treelearn._runtime import thread_pool as _thread_pool  # noqa: F401
