@@ -21,6 +21,8 @@ from treelearn._data.targets import open_vectors, read_finite_numbers
 Weights = NDArray[np.float64]
 
 _CLASS_WEIGHT = Real(0.0)
+# The least positive class weight is scaled to 1, unless the largest would then exceed this.
+_MAX_CLASS_WEIGHT = 1000
 # Whole numbers whose median is below this are counts on any table.
 _COUNT_MEDIAN = 10
 # Every float64 above this is whole, so being whole says nothing about it.
@@ -217,7 +219,7 @@ def balancing_factors(totals: NDArray[Any]) -> Weights:
 
 
 def _weights_from_dict(weight_of: Any, classes: NDArray[Any]) -> Weights:
-    """Return the weight of each class, which is 1 if the dict lacks it, over the least of them."""
+    """Return the weight of each class, which is 1 if the dict lacks it, in a standard scale."""
     if not isinstance(weight_of, Mapping) or not all(
         map(_CLASS_WEIGHT.accepts, weight_of.values())
     ):
@@ -236,5 +238,5 @@ def _weights_from_dict(weight_of: Any, classes: NDArray[Any]) -> Weights:
         )
     factors = np.array([weight_of.get(label, 1.0) for label in labels], dtype=np.float64)
     # Only their ratios are meant, but a booster's penalties are in units of weight.
-    with np.errstate(over="ignore"):
-        return factors / factors.min(where=factors > 0, initial=np.inf)
+    least = factors.min(where=factors > 0, initial=np.inf)
+    return factors / max(least, factors.max() / _MAX_CLASS_WEIGHT)

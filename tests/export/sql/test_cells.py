@@ -154,7 +154,7 @@ DOUBTS = {
 @pytest.mark.parametrize("name", DOUBTS)
 def test_a_cell_that_could_be_misread_is_an_error(name, dialect):
     cells, sql_type, cell = DOUBTS[name]
-    model = fit_each(cells)
+    model = fit_each(cells, tl.CARTRegressor)
     assert len(predict_in_engine(model, dialect, sql_type, [None])) == 1
     with pytest.raises(REFUSALS, match=r"column '+x'|double|DOUBLE"):
         predict_in_engine(model, dialect, sql_type, [cell])
