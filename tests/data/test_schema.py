@@ -15,6 +15,7 @@ from data.reading import cells_of, is_plain, learn, reread, table_of
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator
 
+from treelearn import CARTRegressor
 from treelearn._data.identifiers import warn_about_identifiers
 from treelearn._data.names import check_input_names
 from treelearn._data.schema import Schema
@@ -155,3 +156,12 @@ def test_pandas_is_read_alike_without_its_private_shortcut(monkeypatch):
     expected = cells_of(learn(X).table)
     monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays", raising=False)
     assert_array_equal(cells_of(learn(X).table), expected)
+
+
+def test_the_index_that_pandas_stores_in_an_arrow_table_is_no_feature():
+    frame = pd.DataFrame({"x": np.arange(40) % 2, "y": np.arange(40.0)}).sample(30, random_state=0)
+    table = pa.Table.from_pandas(frame[["x"]])
+    model = CARTRegressor().fit(table, frame["y"])
+    assert table.column_names == ["x", "__index_level_0__"]
+    assert model.feature_importances_.tolist() == [1, 0]
+    assert len(set(model.predict(table))) == 2

@@ -31,6 +31,10 @@ from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import ColumnSource, Source, open_source
 from treelearn._data.table import DenseTable, Table
 
+# Arrow and Parquet keep an unnamed pandas index in a column whose name starts with this. Row
+# numbers are no feature, and in a sorted table they would give away the target.
+_STORED_INDEX = "__index_level_"
+
 
 @dataclass(frozen=True, eq=False)
 class Schema:
@@ -62,6 +66,8 @@ class Schema:
                 encoding = learn_encoding(cells, is_categorical=index in categorical)
             except ValueError as error:
                 raise _error_in_column(error, source.labels, index) from error.__cause__
+            if names and names[index].startswith(_STORED_INDEX) and index not in categorical:
+                encoding = NumericEncoding("empty")
             if encoding is not PLAIN:
                 encodings[index] = encoding
             if encoding is not PLAIN or isinstance(source, ColumnSource):
