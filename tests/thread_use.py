@@ -1,11 +1,22 @@
 """Make small tables use several threads, and check that they did."""
 
+import threading
 from contextlib import contextmanager
 
 import pytest
 
 from treelearn._runtime import threads
 from treelearn._train.bagging import bagging
+
+
+@contextmanager
+def _low_thresholds():
+    """Lower the sizes at which threads start, and yield the patch that undoes that."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "_CELLS_PER_THREAD", 1)
+        patch.setattr(bagging, "_CELLS_PER_JOB", 1)
+        patch.setattr(bagging, "_MIN_THREADED_CELLS", 1)
+        yield patch
 
 
 @contextmanager
@@ -24,11 +35,29 @@ def must_use_threads(n_threads):
 
         return make
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(threads, "_CELLS_PER_THREAD", 1)
-        patch.setattr(bagging, "_CELLS_PER_JOB", 1)
-        patch.setattr(bagging, "_MIN_THREADED_CELLS", 1)
+    with _low_thresholds() as patch:
         patch.setattr(threads, "ThreadPool", recording(threads.ThreadPool))
         patch.setattr(bagging, "Parallel", recording(bagging.Parallel))
         yield
     assert set(largest.values()) == {n_threads}, largest
+
+
+@contextmanager
+def growing_on_threads():
+    """Lower the thresholds for threads, and fail unless two threads grow trees at the same time."""
+    run_batch, caller = bagging._run_batch, threading.get_ident()
+    seen, has_two = set(), threading.Event()
+
+    def run_once_two_have_started(*arguments):
+        if threading.get_ident() != caller:
+            seen.add(threading.get_ident())
+            if len(seen) > 1:
+                has_two.set()
+            # The first thread waits, or it could finish every tree before a second one starts.
+            assert has_two.wait(60), "No second thread started."
+        return run_batch(*arguments)
+
+    with _low_thresholds() as patch:
+        patch.setattr(bagging, "_run_batch", run_once_two_have_started)
+        yield
+    assert len(seen) > 1, "The calling thread grew every tree."

@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from tables import raw_table
-from threaded_growth import growing_on_threads
+from thread_use import growing_on_threads
 
 from treelearn import DeepForestClassifier, DeepForestRegressor, RandomForestRegressor
 

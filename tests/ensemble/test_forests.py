@@ -13,7 +13,7 @@ from sklearn import ensemble
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from tables import raw_table
-from threaded_growth import growing_on_threads
+from thread_use import growing_on_threads
 
 import treelearn
 from treelearn import CARTRegressor, RandomForestClassifier, RandomForestRegressor

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
-from threaded_growth import growing_on_threads
+from thread_use import growing_on_threads
 
 from treelearn import (
     DeepForestClassifier,
