@@ -319,5 +319,5 @@ def _scan(
         distributes_missing=missing == "distribute",
         penalises_cuts=False,
     )
-    weights = np.ones(len(classes)) if data.sizes is None else data.sizes
+    weights = data.sizes_or_ones()
     return ColumnScanner(Columns.of(data), classes, weights, settings)

@@ -42,10 +42,15 @@ def open_vectors(values: Any, name: str, n_rows: int | None = None) -> tuple[lis
     return vectors, len(shape)
 
 
-def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
-    """Return one vector for each output of y."""
+def check_y_given(y: Any) -> None:
+    """Refuse a fit without a target."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
+    """Return one vector for each output of y."""
+    check_y_given(y)
     outputs, n_dimensions = open_vectors(y, "y", n_rows)
     if n_dimensions == 2 and not multi_output:
         if len(outputs) > 1:

@@ -73,6 +73,10 @@ class TrainingData:
     def total_size(self) -> float:
         return self.table.n_rows if self.sizes is None else float(self.sizes.sum())
 
+    def sizes_or_ones(self) -> Weights:
+        """Return each row's size, for code that has no quicker path when all of them are 1."""
+        return np.ones(self.table.n_rows) if self.sizes is None else self.sizes
+
     def positions_of(self, input_rows: NDArray[np.intp]) -> NDArray[np.intp]:
         """Return the positions here, in order, of those rows of the input that were kept."""
         is_chosen = np.zeros(self.n_input_rows, bool)

@@ -95,7 +95,7 @@ class WorkerConfig:
         self.loss.check_targets(data.y)
         if not self.is_weighted and data.sizes is None:
             return data
-        sizes = np.ones(len(data.targets)) if data.sizes is None else data.sizes
+        sizes = data.sizes_or_ones()
         weights = (
             sizes if self.class_weights is None else sizes * self.class_weights[data.targets[:, 0]]
         )

@@ -17,7 +17,7 @@ from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.readers.containers import as_array, as_frame, is_library_vector
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
-from treelearn._data.targets import open_vectors, read_finite_numbers
+from treelearn._data.targets import check_y_given, open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._data.weights import Weights, divide_weights, read_sample_weights
 from treelearn.dask._order import (
@@ -42,8 +42,7 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any, compute: Compute) -> lis
     Two data frames with equally many partitions are assumed to be divided alike, which saves a pass
     to count their rows.
     """
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    check_y_given(y)
     tables, lengths = list_partitions(X, "X")
     paired = [tables]
     for name, other in (("y", y), ("sample_weight", sample_weight)):

@@ -263,7 +263,7 @@ class _AdaBoost(TreeList, TreeEstimator):
         return to_sklearn_array(X) if self._passes_arrays else X
 
     def _fit_rounds(self, fit_learner: FitLearner, data: TrainingData) -> None:
-        sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+        sizes = data.sizes_or_ones()
         name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
         with tqdm(total=n_rounds, desc=name, unit="round", disable=not self.verbose) as progress:
             for each in islice(self._boost(fit_learner, data, sizes), n_rounds):

@@ -14,9 +14,7 @@ from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
 from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
 from treelearn._data.patches import PatchExtractor, Window
-from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
-from treelearn._data.sampling.fingerprints import add_targets
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
 from treelearn._model.compact_forest import CompactForest
@@ -289,9 +287,7 @@ def _sample_patches(
 
     Equal rows are merged first, so that a weight of k gives the same sample as k copies of a row.
     """
-    sampler = BootstrapSampler.from_fingerprints(
-        add_targets(groups.known.fingerprints[groups.group_of], data.targets)
-    )
+    sampler = groups.make_sampler(data.targets)
     sizes = sampler.merge(data.sizes)
     distinct = sampler.order[sizes[sampler.order] > 0]
     n_patches = len(distinct) * window.n_places

@@ -154,7 +154,7 @@ def _read_weights(data: TrainingData, class_weight: Any) -> NDArray[np.float64]:
 
     Pruning treats a weight as a number of rows, so class weights must not change the total.
     """
-    sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+    sizes = data.sizes_or_ones()
     if data.labels is None or class_weight is None:
         return sizes
     factors = class_factors(class_weight, data.labels, data.targets, sizes)

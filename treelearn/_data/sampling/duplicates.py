@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.column_blocks import ColumnBlock, read_column_blocks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
 from treelearn._data.sampling.near_copies import group_near_copies
@@ -169,6 +170,11 @@ class DuplicateGroups:
 
     def __len__(self) -> int:
         return len(self.first_rows)
+
+    def make_sampler(self, targets: NDArray[Any]) -> BootstrapSampler:
+        """Build a sampler for which rows are equal if their groups and their targets are."""
+        fingerprints = self.known.fingerprints[self.group_of]
+        return BootstrapSampler.from_fingerprints(add_targets(fingerprints, targets))
 
     def containing(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         """Return a mask of the groups whose cluster has any of `rows` (indices or a mask)."""

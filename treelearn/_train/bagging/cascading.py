@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
-from treelearn._data.sampling.fingerprints import add_targets
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
@@ -65,9 +64,7 @@ class CascadeGrower:
     def grow_layers(self, seed: int) -> Iterator[GrownLayer]:
         """Yield one layer after another, until the caller stops."""
         data, groups = self.data, self.duplicates
-        sampler = BootstrapSampler.from_fingerprints(
-            add_targets(groups.known.fingerprints[groups.group_of], data.targets)
-        )
+        sampler = groups.make_sampler(data.targets)
         n_columns = data.schema.n_columns
         # Each forest of the previous layer has a row here, with its gain fractions by input column.
         sources = np.empty((0, n_columns))

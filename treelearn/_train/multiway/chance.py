@@ -54,7 +54,7 @@ def _count_observations(columns: Columns, data: TrainingData) -> NDArray[np.floa
     That is its count, or 1 if weights are relative. But where a numeric column tells most rows
     apart, equal rows cannot be a coincidence, and so all the copies of a row are one observation.
     """
-    sizes = np.ones(data.table.n_rows) if data.sizes is None else data.sizes
+    sizes = data.sizes_or_ones()
     usable = np.flatnonzero(columns.roles).astype(np.int32)
     sampler = BootstrapSampler.of(data, columns.ranks, usable)
     n_values = columns.ranks.n_ranks.max(where=columns.roles == Role.NUMERIC, initial=0)
