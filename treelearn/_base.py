@@ -137,10 +137,13 @@ class TreeEstimator(BaseEstimator):
             raise
 
     def _read_training_data(
-        self, X: Any, y: Any, sample_weight: Any, *, multi_output: bool = False
+        self, X: Any, y: Any, sample_weight: Any, **options: Any
     ) -> TrainingData:
-        """Read the rows of a fresh fit, and learn their columns and classes."""
-        data = self._read_rows(X, y, sample_weight, multi_output=multi_output)
+        """Read the rows of a fresh fit, and learn their columns and classes.
+
+        The options are those of `read_training_data`.
+        """
+        data = self._read_rows(X, y, sample_weight, **options)
         constrained = find_constrained(self._monotonic_constraints(), data.schema)
         data = finalize_encodings(
             data,
@@ -156,14 +159,12 @@ class TreeEstimator(BaseEstimator):
         return data
 
     def _read_like(
-        self, X: Any, y: Any, sample_weight: Any, schema: Schema, *, multi_output: bool = False
+        self, X: Any, y: Any, sample_weight: Any, schema: Schema, **options: Any
     ) -> TrainingData:
         """Read validation or warm-start rows, by the columns and classes of the first fit."""
         check_input_names(self, X, reset=False)
         labels = getattr(self, "_labels", None)
-        return self._read_rows(
-            X, y, sample_weight, multi_output=multi_output, schema=schema, labels=labels
-        )
+        return self._read_rows(X, y, sample_weight, schema=schema, labels=labels, **options)
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
         return read_training_data(

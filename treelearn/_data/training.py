@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.groups import read_groups
 from treelearn._data.labels import Labels, as_columns
 from treelearn._data.readers.containers import take_rows
 from treelearn._data.readers.sources import open_column, open_source
@@ -108,6 +109,7 @@ def read_training_data(
     multi_output: bool = False,
     schema: Schema | None = None,
     labels: Labels | None = None,
+    groups: Any = None,
 ) -> TrainingData:
     """Learn a schema and labels from the data, or encode the data by those given.
 
@@ -116,7 +118,7 @@ def read_training_data(
     source = open_source(X)
     n_rows = source.shape[0]
     outputs = open_outputs(y, n_rows, multi_output=multi_output)
-    check_same_index(X, y=y, sample_weight=sample_weight)
+    check_same_index(X, y=y, sample_weight=sample_weight, groups=groups)
     sizes = None if sample_weight is None else read_sample_weights(sample_weight, n_rows)
     kept_rows = None
     if sizes is not None and not sizes.all():
@@ -150,7 +152,8 @@ def read_training_data(
     if factors is not None:
         weights = factors if sizes is None else factors * sizes
         check_total(weights)
-    return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows, n_rows)
+    groups = None if groups is None else read_groups(groups, n_rows, kept_rows)
+    return TrainingData(table, schema, targets, labels, sizes, weights, kept_rows, n_rows, groups)
 
 
 def read_targets_alone(y: Any, sample_weight: Any, *, is_classifier: bool) -> TrainingData:

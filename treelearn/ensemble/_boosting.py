@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
     RANDOM_STATE,
+    SPLITTER,
     Boolean,
     Constraint,
     Fraction,
@@ -65,6 +66,16 @@ REGRESSOR_CONSTRAINTS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class FitInput:
+    """The training rows or the validation rows, as the user gave them to ``fit``."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+
+
 class Booster(AdditiveEnsemble):
     """Reads the arguments of ``fit``, has the boosting planned and run, and keeps the results."""
 
@@ -89,6 +100,7 @@ class Booster(AdditiveEnsemble):
         "validation_fraction": Fraction(open_high=True),
         "n_iter_no_change": Integer(1),
         "tol": Real(0),
+        "cv": OneOf(None) | Integer(2) | SPLITTER,
         "random_state": RANDOM_STATE,
     }
     _allows_multi_output: ClassVar[bool] = False
@@ -104,6 +116,7 @@ class Booster(AdditiveEnsemble):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -119,6 +132,9 @@ class Booster(AdditiveEnsemble):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. The rows of one group stay on the
+            same side of every split inside the fit, so the model is tuned for new groups.
         X_val : table, default=None
             Rows to score after each round, with the columns of ``X``.
         y_val : array-like, default=None
@@ -130,19 +146,21 @@ class Booster(AdditiveEnsemble):
         -------
         self
         """
+        given = FitInput(X, y, sample_weight, groups)
+        has_validation = has_validation_data(X_val, y_val, sample_weight_val)
+        held = FitInput(X_val, y_val, sample_weight_val) if has_validation else None
+        return self._fit(given, held)
+
+    def _fit(self, given: FitInput, held: FitInput | None) -> Self:
         with self._fitting():
             resume = self._resume() if self.warm_start and self.__sklearn_is_fitted__() else None
-            if resume:
-                data = self._read_more(X, y, sample_weight, resume.model.schema)
-            else:
-                multi_output = self._allows_multi_output
-                data = self._read_training_data(X, y, sample_weight, multi_output=multi_output)
+            data = self._read_input(given, resume.model.schema if resume else None)
             # Training keeps about ten numbers for each row and class.
             check_distinct_labels(data, 10 * data.table.n_rows)
             config = self._make_config(resume)
             data = limit_heavy_rows(data, config.loss_params.loss)
-            data, validation = self._split_validation(config, data, X_val, y_val, sample_weight_val)
-            loss = make_loss(data.y, config.loss_params)
+            data, validation = self._split_validation(config, data, held)
+            loss = self._make_loss(data, config)
             if resume:
                 _check_same_task(resume.model, loss)
             with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
@@ -151,7 +169,7 @@ class Booster(AdditiveEnsemble):
                 )
                 validator = scorer = None
                 if validation and self.scoring != "loss":
-                    X_held = take_table_rows(X if X_val is None else X_val, validation.kept_rows)
+                    X_held = take_table_rows((held or given).X, validation.kept_rows)
                     scorer = make_scorer(self, X_held, validation)
                 if validation:
                     validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
@@ -212,27 +230,30 @@ class Booster(AdditiveEnsemble):
             self._preset: str | None = choices.preset
             self._n_active_derived: int = choices.n_active_derived
 
-    def _read_more(self, X: Any, y: Any, sample_weight: Any, schema: Schema) -> TrainingData:
-        return self._read_like(X, y, sample_weight, schema, multi_output=self._allows_multi_output)
+    def _read_input(self, given: FitInput, schema: Schema | None) -> TrainingData:
+        """Read rows by the schema of an earlier fit, or else learn one from them."""
+        arguments = given.X, given.y, given.sample_weight
+        options = {"groups": given.groups, "multi_output": self._allows_multi_output}
+        if schema is None:
+            return self._read_training_data(*arguments, **options)
+        return self._read_like(*arguments, schema, **options)
+
+    def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
+        return make_loss(data.y, config.loss_params)
 
     def _split_validation(
-        self,
-        config: BoostingConfig,
-        data: TrainingData,
-        X_val: Any,
-        y_val: Any,
-        sample_weight_val: Any,
+        self, config: BoostingConfig, data: TrainingData, held: FitInput | None
     ) -> tuple[TrainingData, TrainingData | None]:
         """Return the training rows, and the validation rows that were given or are held out."""
-        if not has_validation_data(X_val, y_val, sample_weight_val):
+        if held is None:
             if config.early_stopping and config.early_stopping != "auto":
                 return hold_out(data, config.validation_fraction, config.seed)
             return data, None
         with naming_validation_data():
-            validation = self._read_more(X_val, y_val, sample_weight_val, data.schema)
+            validation = self._read_input(held, data.schema)
             check_outputs(validation.targets.shape[1], data.targets.shape[1])
             if not callable(config.loss_params.loss):
-                make_loss(data.y, config.loss_params).check_targets(validation.y)
+                self._make_loss(data, config).check_targets(validation.y)
             check_same_scale(data.table, validation.table, data.schema)
         return data, validation
 

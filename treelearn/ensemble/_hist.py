@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from treelearn._data.parameters import Constraint, Integer, OneOf
+from treelearn._data.parameters import ARRAY_LIKE, Constraint, Integer, OneOf
 from treelearn.ensemble._boosting import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
@@ -29,6 +29,9 @@ _CONSTRAINTS = {
     **{name: Booster._constraints[name] | OneOf("auto") for name in _MAY_BE_AUTO},
     "grow_policy": OneOf("auto", "leafwise", "depthwise", "oblivious"),
     "max_bins": Integer(2, 65_535),
+    "effort": OneOf("fast", "balanced", "best"),
+    "text_features": OneOf("auto", None) | ARRAY_LIKE,
+    "derived_features": OneOf("auto", None) | ARRAY_LIKE,
     "categorical_method": OneOf("auto", "partition", "ordered"),
 }
 
@@ -106,6 +109,8 @@ class HistGBDTClassifier(BoostingClassifier):
         n_estimators: int | str = "auto",
         *,
         loss: str | Callable[..., Any] = "log_loss",
+        effort: str = "balanced",
+        preset: Any = "auto",
         learning_rate: float | str = "auto",
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | str | None = "auto",
@@ -124,9 +129,12 @@ class HistGBDTClassifier(BoostingClassifier):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        text_features: Any = "auto",
+        derived_features: Any = "auto",
         early_stopping: bool | str = "auto",
         scoring: str | Callable[..., float] = "loss",
         validation_fraction: float = 0.1,
+        cv: Any = None,
         n_iter_no_change: int | str = "auto",
         tol: float = 0.0,
         warm_start: bool = False,
@@ -165,6 +173,8 @@ class HistGBDTRegressor(BoostingRegressor):
         quantile: float = 0.5,
         huber_delta: float | str = "auto",
         tweedie_power: float = 1.5,
+        effort: str = "balanced",
+        preset: Any = "auto",
         learning_rate: float | str = "auto",
         max_leaf_nodes: int | str | None = "auto",
         max_depth: int | str | None = "auto",
@@ -183,9 +193,12 @@ class HistGBDTRegressor(BoostingRegressor):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        text_features: Any = "auto",
+        derived_features: Any = "auto",
         early_stopping: bool | str = "auto",
         scoring: str | Callable[..., float] = "loss",
         validation_fraction: float = 0.1,
+        cv: Any = None,
         n_iter_no_change: int | str = "auto",
         tol: float = 0.0,
         warm_start: bool = False,

@@ -48,6 +48,9 @@ class BoostingConfig:
     #: None asks for the exact search of GBDT, in which nothing is "auto".
     max_bins: int | None
     categorical_method: str
+    effort: str = "balanced"
+    preset: Any = "auto"
+    derived_features: Any = "auto"
     min_split_gain: float
     l1_regularization: float
     subsample: float
@@ -85,6 +88,12 @@ class BoostingConfig:
     def is_exact(self) -> bool:
         """Whether this is GBDT, which has no ``max_bins``, and follows XGBoost's exact method."""
         return self.max_bins is None
+
+    def derives(self, kind: str) -> bool:
+        """Return whether columns of a kind such as "calendar" or "text" may be derived."""
+        if isinstance(self.derived_features, str):
+            return self.n_estimators == "auto"
+        return self.derived_features is not None and kind in list(self.derived_features)
 
     @property
     def sampler(self) -> RowSampler:

@@ -163,7 +163,8 @@ def _derive_features(factory: GrowerFactory) -> GrowerFactory:
     directions = _settings.read_directions(config.monotonic_cst, data.schema)
     is_free = np.full(data.schema.n_columns, config.interaction_cst is None)
     is_free &= directions is None or directions == 0
-    given = DerivationInput(data, ordered, is_free, partial(_fit_pilot, factory), config.seed)
+    fit_pilot = partial(_fit_pilot, factory)
+    given = DerivationInput(data, ordered, is_free, fit_pilot, config.seed, config.derives)
     return replace(factory, features=derive_features(given))
 
 

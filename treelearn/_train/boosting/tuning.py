@@ -3,32 +3,26 @@
 Each preset gets a *probe*: a quick cross-validated fit at a high learning rate. The best number of
 rounds times the learning rate is about the same at any rate, so the probe tells the final fit how
 many rounds it needs at a lower one.
-
-Held-out rows stay in the binned table, as rows that are never drawn. One table therefore serves all
-folds, and the trees of a probe are never kept or traversed.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.splitting import Folds, split_rows
+from treelearn._data.sampling.folds import make_validation_folds
 from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.boosting.callbacks import LossHistory
 from treelearn._train.boosting.config import BoostingConfig
+from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
 from treelearn._train.boosting.growers import GrowerFactory
-from treelearn._train.boosting.loop import Grower, Plan, boost
+from treelearn._train.boosting.loop import Grower, Plan
 from treelearn._train.boosting.presets import choose_trees
-from treelearn._train.boosting.row_sampling import FoldSampler
 from treelearn._train.hist.bins import BinnedTable
-from treelearn._train.losses.base import Loss, ScoredRows
+from treelearn._train.losses.base import Loss
 
 _PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
 _LEAST_RATE, MAX_TUNED_ROUNDS = 0.025, 1000
@@ -40,7 +34,6 @@ _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
 _MIN_DEEP_ROWS, _MIN_DEEP_ROUNDS = 5000, 100
 _MAX_SMOOTH_ROWS = 5000
 
-_N_FOLDS = 5
 # A large table uses only as many of its folds as it takes to hold out this many rows.
 _ENOUGH_HELD_ROWS = 4000
 # A probe stops once it has gone past its best round by this many rounds, plus this fraction.
@@ -99,10 +92,9 @@ class RoundsTuner:
         self.loss, y = loss.for_tuning(data.y)
         self.data = replace(data, targets=y.values)
         self.config, self.thread_pool = config, thread_pool
-        # One very heavy row would otherwise decide the held-out loss alone.
-        self.held_weights = clip_sizes(data).weights
         originals, n_rows = find_originals(data), data.table.n_rows
-        self.held_masks = _make_folds(self.data, originals, config.seed)
+        folds = make_validation_folds(self.data, config.seed)
+        self.folds = folds[: -(-len(folds) * _ENOUGH_HELD_ROWS // n_rows)]
         n_groups = n_rows if originals is None else len(np.unique(originals))
         self.tolerance = _GROUP_NOISE * (1 / n_groups - 1 / n_rows)
 
@@ -114,8 +106,9 @@ class RoundsTuner:
         to_beat: ProbeResult | None = None,
     ) -> ProbeResult:
         """Find the best round. Give up early if the recent progress would not beat `to_beat`."""
-        plan = Plan(growers, max_rounds)
-        folds = [self._run_fold(fold, plan) for fold in range(len(self.held_masks))]
+        plan, seed = Plan(growers, max_rounds, self.config.sampler), self.config.seed
+        rows = [start_fold(self.data, self.loss, fold, self.thread_pool) for fold in self.folds]
+        folds = [boost_fold(plan, each, fold_seed(seed, at)) for at, each in enumerate(rows)]
         losses = map(sum, zip(*folds, strict=True))
         best = ProbeResult(0, next(losses))
         best_losses = [best.loss]
@@ -131,26 +124,3 @@ class RoundsTuner:
         enough = best.loss + self.tolerance * abs(best.loss)
         sufficient = (n_rounds for n_rounds, loss in enumerate(best_losses) if loss <= enough)
         return replace(best, n_rounds=next(sufficient, best.n_rounds))
-
-    def _run_fold(self, fold: int, plan: Plan) -> Iterator[float]:
-        """Yield the loss on one fold's held-out rows, before the first round and after each."""
-        is_held, weights = self.held_masks[fold], self.held_weights
-        rows = ScoredRows.from_base(self.data, self.loss, self.thread_pool)
-        rows.y = replace(rows.y, weights=np.where(is_held, 1.0 if weights is None else weights, 0))
-        plan = replace(plan, sampler=FoldSampler(self.config.sampler, is_held.view(np.uint8)))
-        history, seed = LossHistory(rows.update()), self.config.seed << 32 | (fold + 1) << 28
-        yield history.losses[0]
-        for _ in boost(plan, rows, lambda index: seed | index + 1, [history]):
-            yield history.losses[-1]
-
-
-def _make_folds(
-    data: TrainingData, originals: NDArray[np.intp] | None, seed: int
-) -> list[NDArray[np.bool_]]:
-    """Mark each fold's held-out rows. Folds have similar targets, and keep copies together."""
-    n_rows, strata = data.table.n_rows, data.targets[:, 0]
-    splits = split_rows(n_rows, Folds(_N_FOLDS), seed, strata=strata, groups=originals)
-    masks = [np.bincount(held, minlength=n_rows) > 0 for _, held in splits]
-    n_used = min(_N_FOLDS, -(-_N_FOLDS * _ENOUGH_HELD_ROWS // n_rows))
-    # Rows are assigned in order of their targets, so the middle fold is the most typical one.
-    return [masks[(fold + _N_FOLDS // 2) % _N_FOLDS] for fold in range(n_used)]

@@ -41,6 +41,8 @@ class DerivationInput:
     #: This fits a quick model. It returns the scored rows and each column's fraction of the gain.
     fit_pilot: Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
     seed: int
+    #: This tells whether the parameters allow a kind of column, such as "calendar".
+    allows: Callable[[str], bool]
 
 
 def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]:

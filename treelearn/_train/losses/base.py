@@ -153,6 +153,9 @@ class ScoredRows:
         self.scores = np.ascontiguousarray(scores.T)
         self.gradients = np.empty(self.scores.shape, np.float32)
         self.hessians = np.empty(self.scores.shape, np.float32)
+        #: In cross-validation, only the rows marked here train the model. A loss in which a row's
+        #: derivatives depend on other rows must compute them from these rows alone.
+        self.is_training: NDArray[np.bool_] | None = None
         #: A loss may keep what it needs here from one round to the next.
         self.loss_state: Any = None
         #: If this is false, `update` is quicker, and returns NaN.

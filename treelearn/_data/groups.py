@@ -1,0 +1,29 @@
+"""Read the ``groups`` argument of ``fit``, which names the group of each row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.encodings import CategoricalEncoding
+from treelearn._data.errors import InputError
+from treelearn._data.readers.containers import read_vector, take_rows
+from treelearn._data.readers.scalars import infer_cell_types
+from treelearn._data.targets import check_none_missing, open_vectors
+
+
+def read_groups(
+    groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None = None
+) -> NDArray[np.intp]:
+    """Return a code from 0 for the group of each kept row. The ids may have any type."""
+    vectors, _ = open_vectors(groups, "groups", n_rows)
+    if len(vectors) > 1:
+        raise InputError(f"groups must be one column of ids, but it has {len(vectors)} columns.")
+    vector = vectors[0] if kept_rows is None else take_rows(vectors[0], kept_rows)
+    try:
+        cells = infer_cell_types(read_vector(vector))
+        codes = CategoricalEncoding.learn(cells).encode(cells)
+    except InputError as error:
+        raise InputError(f"Cannot read groups. {error}") from None
+    check_none_missing(codes < 0, "groups")
+    return codes.astype(np.intp)
