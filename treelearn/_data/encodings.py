@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CATEGORIES, check_limit
 from treelearn._data.readers.ambiguous import ambiguity_error, find_ambiguous
-from treelearn._data.readers.columns import LARGEST_FLOAT32_INTEGER, Kind, Numbers
+from treelearn._data.readers.columns import LARGEST_FLOAT32_INTEGER, Kind, Numbers, object_array
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, DictionaryValues
 from treelearn._data.readers.text import list_strays, parse_commonest_kind, parse_texts
 
@@ -297,6 +297,14 @@ def learn_encoding(
     categories = CategoricalEncoding.learn(cells)
     is_nominal = is_categorical or (cells.column.is_declared and not cells.column.is_ordered)
     return replace(categories, is_undecided=len(categories) > 0 and not is_nominal)
+
+
+def read_free_text(cells: TypedColumn) -> NDArray[np.object_]:
+    """Return the text of each row, which is empty for a missing cell. Refuse numbers and times."""
+    _check_comparable(cells, "empty")
+    if isinstance(cells, Numbers):
+        return np.full(len(cells.values), "", object)
+    return object_array([*cells.texts, ""])[cells.recode_rows(np.arange(len(cells.texts)), -1)]
 
 
 def encoding_from_state(state: dict[str, Any]) -> Encoding:

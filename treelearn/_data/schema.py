@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,13 +22,15 @@ from treelearn._data.encodings import (
     CategoricalEncoding,
     Encoding,
     NumericEncoding,
+    TypedColumn,
     encoding_from_state,
     learn_encoding,
+    read_free_text,
 )
 from treelearn._data.errors import InputError, show
-from treelearn._data.readers.columns import Column, object_array, read_array
+from treelearn._data.readers.columns import object_array, read_array
 from treelearn._data.readers.scalars import infer_cell_types
-from treelearn._data.readers.sources import ColumnSource, Source, open_source
+from treelearn._data.readers.sources import ColumnSource, Source, SparseSource, open_source
 from treelearn._data.table import DenseTable, Table
 
 # Arrow and Parquet keep an unnamed pandas index in a column whose name starts with this. Row
@@ -50,6 +52,8 @@ class Schema:
     other_labels: ColumnLabels = None
     #: Whether a column of numbers or dates reads them from text too. In format 1, it does not.
     parses_text: bool = True
+    #: These columns hold free text. `free_text` explains how they are encoded.
+    text_columns: tuple[int, ...] = ()
 
     @classmethod
     def learn(cls, source: Source, categorical_features: Any) -> tuple[Self, Table]:
@@ -58,7 +62,9 @@ class Schema:
         All text is categorical here. `ordering.finalize_encodings` then decides what is parsed.
         """
         n_columns, names = source.shape[1], as_names(source.labels)
-        categorical = _chosen_columns(categorical_features, n_columns, source.labels)
+        categorical = choose_columns(
+            "categorical_features", categorical_features, n_columns, source.labels
+        )
         encodings, encoded = {}, {}
         for index in sorted({*source.columns_to_inspect(), *categorical}):
             try:
@@ -108,20 +114,32 @@ class Schema:
     def encode(self, source: Source) -> Table:
         """Encode an opened table, after checking that it has the columns seen at fit."""
         self._check_columns(source)
-        encoded = {}
+        if self.text_columns and isinstance(source, SparseSource):
+            label = self.column_label(self.text_columns[0])
+            raise InputError(f"Column {label} held text at fit, so X cannot be a sparse matrix.")
+        encoded, texts = {}, {}
         for index in range(self.n_columns) if isinstance(source, ColumnSource) else self.encodings:
             try:
-                encoded[index] = self._encode_column(index, source.column(index))
+                cells = infer_cell_types(source.column(index))
+                encoded[index] = self._encode_column(index, cells)
+                if index in self.text_columns:
+                    texts[index] = read_free_text(cells)
             except ValueError as error:
                 labels = self.labels or source.labels
                 raise _error_in_column(error, labels, index) from error.__cause__
-        return source.assemble(encoded)
+        table = source.assemble(encoded)
+        return replace(table, texts=texts) if texts and isinstance(table, DenseTable) else table
 
     def read_cell(self, index: int, cell: Any) -> float:
         """Encode one cell as it would be in a table of one row, with NaN for missing."""
         with self.naming_column(index):
-            encoded = self._encode_column(index, read_array(object_array([cell])))
+            encoded = self._encode_column(index, _type_cell(cell))
         return float(DenseTable(1, 1, None, {0: encoded}).column(0)[0])
+
+    def read_text(self, index: int, cell: Any) -> str:
+        """Return one cell of a column of free text, as it would be in a table of one row."""
+        with self.naming_column(index):
+            return read_free_text(_type_cell(cell))[0]
 
     def column_name(self, index: int) -> str:
         """Return the name of a column, or else "x" and its position."""
@@ -135,8 +153,8 @@ class Schema:
     def _printed_labels(self) -> ColumnLabels:
         return None if are_positions(self.labels) else self.labels
 
-    def _encode_column(self, index: int, column: Column) -> NDArray[Any]:
-        encoding, cells = self.encodings.get(index, PLAIN), infer_cell_types(column)
+    def _encode_column(self, index: int, cells: TypedColumn) -> NDArray[Any]:
+        encoding = self.encodings.get(index, PLAIN)
         if isinstance(encoding, NumericEncoding):
             return encoding.encode(cells, parses_text=self.parses_text)
         return encoding.encode(cells)
@@ -155,6 +173,7 @@ class Schema:
             "names": None if self.names is None else list(self.names),
             "other_labels": None if self.other_labels is None else list(self.other_labels),
             "parses_text": self.parses_text,
+            "text_columns": list(self.text_columns),
             "columns": [
                 {"index": index, **encoding.to_state()}
                 for index, encoding in self.encodings.items()
@@ -165,9 +184,14 @@ class Schema:
     def from_state(cls, state: dict[str, Any]) -> Self:
         names = None if state["names"] is None else tuple(state["names"])
         encodings = {column["index"]: encoding_from_state(column) for column in state["columns"]}
-        # Format 1 has neither of the next two keys.
+        # Format 1 has none of the next three keys.
         labels = None if state.get("other_labels") is None else tuple(state["other_labels"])
-        return cls(state["n_columns"], names, encodings, labels, state.get("parses_text", False))
+        parses_text, text_columns = state.get("parses_text", False), state.get("text_columns", ())
+        return cls(state["n_columns"], names, encodings, labels, parses_text, tuple(text_columns))
+
+
+def _type_cell(cell: Any) -> TypedColumn:
+    return infer_cell_types(read_array(object_array([cell])))
 
 
 def _label(labels: ColumnLabels, index: int) -> str:
@@ -178,17 +202,19 @@ def _error_in_column(error: ValueError, labels: ColumnLabels, index: int) -> Inp
     return InputError(f"Cannot read column {_label(labels, index)} of X. {error}")
 
 
-def _chosen_columns(choice: Any, n_columns: int, labels: ColumnLabels) -> Collection[int]:
-    """Return the columns that ``categorical_features`` makes categorical, whatever their type."""
+def choose_columns(
+    parameter: str, choice: Any, n_columns: int, labels: ColumnLabels
+) -> Collection[int]:
+    """Return the columns that a parameter selects by names, positions, a mask or "all"."""
     if choice is None or isinstance(choice, str):
         return range(n_columns if choice == "all" else 0)
     items = choice if isinstance(choice, list | tuple) else np.asarray(choice, object).tolist()
     if not isinstance(items, list | tuple) or any(isinstance(item, list) for item in items):
         problem = "it must be a flat list of column names, of positions, or of one bool per column"
     elif not items or not all(isinstance(item, bool | np.bool_) for item in items):
-        return set(map(column_locator("categorical_features", labels, n_columns), items))
+        return set(map(column_locator(parameter, labels, n_columns), items))
     elif len(items) == n_columns:
         return set(np.flatnonzero(items).tolist())
     else:
         problem = f"a mask needs one bool for each of the {n_columns} columns"
-    raise InputError(f"The 'categorical_features' parameter is {show(choice)}, but {problem}.")
+    raise InputError(f"The {parameter!r} parameter is {show(choice)}, but {problem}.")

@@ -16,12 +16,15 @@ class DenseTable:
 
     Column ``j`` is ``columns[j]`` if that exists, and ``matrix[:, j]`` if not. Arrays are
     aligned and in native byte order, and may be strided and read-only.
+
+    A column of free text is also in ``texts``, as strings, with an empty one for a missing cell.
     """
 
     n_rows: int
     n_columns: int
     matrix: NDArray[np.floating] | None = None
     columns: Mapping[int, NDArray[Any]] = field(default_factory=dict)
+    texts: Mapping[int, NDArray[np.object_]] = field(default_factory=dict)
 
     @property
     def n_cells(self) -> int:
@@ -48,7 +51,9 @@ class DenseTable:
 
     def shuffle(self, index: int, order: NDArray[np.integer]) -> Self:
         """Return a table in which the cells of one column are permuted by `order`."""
-        return replace(self, columns={**self.columns, index: self._cells(index)[order]})
+        texts = {at: cells[order] if at == index else cells for at, cells in self.texts.items()}
+        columns = {**self.columns, index: self._cells(index)[order]}
+        return replace(self, columns=columns, texts=texts)
 
     def append(self, columns: Iterable[NDArray[np.floating]]) -> Self:
         """Return a table that has the given columns after those of this one."""
@@ -66,6 +71,7 @@ class DenseTable:
             n_rows=len(rows),
             matrix=None if self.matrix is None else self.matrix.take(rows, axis=0),
             columns={index: column[rows] for index, column in self.columns.items()},
+            texts={index: cells[rows] for index, cells in self.texts.items()},
         )
 
 

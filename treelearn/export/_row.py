@@ -61,7 +61,7 @@ class RowPredictor:
         self._has_names = hasattr(model, "feature_names_in_")
         labels = fitted.schema.labels or range(model.n_features_in_)
         self._keys = list(getattr(model, "feature_names_in_", labels))
-        trees = fitted.model
+        self._text_columns, trees = fitted.schema.text_columns, fitted.model
         self._coder = (
             None if fitted.learners else RowCoder(trees.schema, getattr(trees, "derived", ()))
         )
@@ -162,7 +162,12 @@ class RowPredictor:
     def _as_table(self, row: Any) -> Any:
         """Return the row as a table that the estimator's own methods accept."""
         if self._coder:
-            return DenseTable(1, len(self._keys), self._read(row)[None, : len(self._keys)])
+            values = self._read(row)[None, : len(self._keys)]
+            texts = {
+                at: object_array([self._coder.read_text(self._check_row(row), at)])
+                for at in self._text_columns
+            }
+            return DenseTable(1, len(self._keys), values, texts=texts)
         row = self._check_row(row)
         if not self._has_names:
             return object_array([row[name] for name in self._keys])[None]

@@ -3,7 +3,8 @@
 The result has a value for each of the table's own columns and then for each derived column. A
 category is its code, and NaN is missing. The common types of cell are converted directly, and all
 others go through `Schema.read_cell`. Each lookup is copied into a C struct, so that it costs no
-Python call. Any other kind of derived column is computed by its `transform_row`.
+Python call. `Words` are computed from the cell itself, and any other kind of derived column by its
+`transform_row`.
 
 On a row of 8 mixed columns, direct conversion is 22 times as fast as `Schema.read_cell` for
 every cell. With the lookups of a HistGBDTClassifier, reading that row is 15 times as fast as
@@ -25,6 +26,7 @@ from treelearn._data.encodings import PLAIN, CategoricalEncoding, OrdinalEncodin
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, Quantity, parse_cell
 from treelearn._data.readers.text import NUMBER
 from treelearn._model.features.lookups import Lookup
+from treelearn._model.features.words import Words
 
 
 cdef object empty = np.empty, match_number = NUMBER.fullmatch
@@ -52,10 +54,12 @@ cdef class ColumnCoder:
     cdef object name
     cdef dict codes  # This maps each category to its value. It is None for a numeric column.
     cdef bint takes_numbers, takes_text  # These say which Python types are converted directly.
+    cdef bint is_only_text  # This marks free text without categories, whose own value is missing.
     cdef object description  # A quantity of this description needs only `parse_cell`.
 
-    def __init__(self, name, encoding, parses_text):
+    def __init__(self, name, encoding, parses_text, is_free_text):
         self.name = name
+        self.is_only_text = is_free_text and not isinstance(encoding, CategoricalEncoding)
         if isinstance(encoding, OrdinalEncoding):
             self.list_categories(encoding.categories, encoding.positions.tolist())
         elif isinstance(encoding, CategoricalEncoding):
@@ -76,7 +80,7 @@ cdef class ColumnCoder:
     cdef double read(self, cell, schema, Py_ssize_t index) except? -1:
         """Return the number or the category code of a cell, or NaN if it is missing."""
         cdef type kind = type(cell)
-        if cell is None or (kind is float and isnan(<double>cell)):
+        if cell is None or self.is_only_text or (kind is float and isnan(<double>cell)):
             return NAN
         if (kind is str and self.takes_text) or self.takes_numbers and (
             kind is float or kind is bool or (kind is int and SMALLEST_EXACT < cell < LARGEST_EXACT)
@@ -110,7 +114,12 @@ cdef class RowCoder:
     def __init__(self, schema, derived):
         self.arena, self.schema, self.other_derived = Arena(), schema, []
         self.coders = [
-            ColumnCoder(name, schema.encodings.get(index, PLAIN), schema.parses_text)
+            ColumnCoder(
+                name,
+                schema.encodings.get(index, PLAIN),
+                schema.parses_text,
+                index in schema.text_columns,
+            )
             for index, name in enumerate(schema.labels or range(schema.n_columns))
         ]
         self.width = schema.n_columns
@@ -159,8 +168,16 @@ cdef class RowCoder:
             for column in range(lookup.n_columns):
                 values[lookup.first_column + column] = lookup.values[start + column]
         for columns, derived in self.other_derived:
-            result[columns] = derived.transform_row(result[:n_own])
+            if type(derived) is Words:
+                result[columns] = derived.transform_text(self.read_text(row, derived.column))
+            else:
+                result[columns] = derived.transform_row(result[:n_own])
         return result
+
+    def read_text(self, row, Py_ssize_t column):
+        """Return the row's cell in a column of free text, which is empty if it is missing."""
+        cell = row[(<ColumnCoder>self.coders[column]).name]
+        return cell if type(cell) is str else self.schema.read_text(column, cell)
 
 
 cdef Py_ssize_t find_code(const CompiledLookup* lookup, const double* row) noexcept:
