@@ -16,6 +16,7 @@ Operation                 Result
 ``add``, ``multiply``     The sum or the product of any number of arguments.
 ``greatest``, ``least``   The maximum or the minimum of any number of arguments.
 ``exp``                   The exponential of the argument.
+``floor``                 The argument rounded down. It must be finite or missing.
 ``nan_as_missing``        The argument, with NaN turned into the engine's missing value.
 ``case``                  The value after the first condition that holds, or else the last value.
 ``code``                  A categorical input's category plus 1, or 0 if it is missing.

@@ -38,14 +38,26 @@ _READS_CODES = ("missing", "at_most", "above", "among", "outside", "code")
 
 
 def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
-    """Return the function from a column's index to its term."""
+    """Return the function from a column's index to its term.
+
+    Terms are built on demand, so a derived column that no tree tests is never a reason to refuse.
+    """
     own = cache(lambda index: InputTerm("input", data=index))
-    terms: list[Term] = []
-    for each in derived:
-        outputs = each.terms([own(column) for column in each.sources])
+    owners = [(at, index) for at, each in enumerate(derived) for index in range(each.n_columns)]
+
+    @cache
+    def derive(at: int) -> list[Term]:
+        outputs = derived[at].terms([own(column) for column in derived[at].sources])
         _check_inputs(outputs, schema)
-        terms += _propagate_missing(outputs) if each.can_be_missing else outputs
-    return lambda index: own(index) if index < schema.n_columns else terms[index - schema.n_columns]
+        return _propagate_missing(outputs) if derived[at].can_be_missing else outputs
+
+    def find(column: int) -> Term:
+        if column < schema.n_columns:
+            return own(column)
+        at, index = owners[column - schema.n_columns]
+        return derive(at)[index]
+
+    return find
 
 
 def is_ranked(encoding: Encoding) -> bool:
@@ -72,13 +84,16 @@ def _propagate_missing(outputs: Sequence[Term]) -> list[Term]:
     with a maximum. Some tell NULL from the NaN that arithmetic on infinities can give.
     """
     copies: dict[Term, Term] = {}
+    finite = set[Term]()
     for term in sort_topologically(outputs):
+        if term.op == "floor" or (term.op != "input" and finite.issuperset(term.args)):
+            finite.add(term)
         args = tuple(copies[arg] for arg in term.args)
         copy = replace(term, args=args) if args else term
         if term.op in ("greatest", "least", "exp"):
             is_missing = gather("any", [predicate("missing", arg) for arg in args])
             copy = case([(is_missing, MISSING)], copy)
-        elif term.op in ("add", "subtract", "multiply", "divide"):
+        elif term.op in ("add", "subtract", "multiply", "divide") and term not in finite:
             copy = Term("nan_as_missing", (copy,), is_kept=True)
         copies[term] = copy
     return [replace(copies[term], is_kept=True) for term in outputs]

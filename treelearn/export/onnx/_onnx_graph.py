@@ -40,6 +40,7 @@ _OPERATORS = {
     "at_least": "GreaterOrEqual",
     "equal": "Equal",
 }
+_FUNCTIONS = {"exp": "Exp", "floor": "Floor", "missing": "IsNaN"}
 _COMPARISONS = {"at_most": "LessOrEqual", "above": "Greater"}
 # An ONNX file holds at most 2 GB, and one test of a tree takes about 60 bytes.
 MAX_TESTS, MAX_TERMS = 30_000_000, 500_000
@@ -215,8 +216,8 @@ class GraphBuilder:
         op, data = term.op, term.data
         if op in _COMPARISONS:
             return self.graph.add(_COMPARISONS[op], value, self.graph.constant(data))
-        if op in ("exp", "missing"):
-            return self.graph.add("Exp" if op == "exp" else "IsNaN", value)
+        if op in _FUNCTIONS:
+            return self.graph.add(_FUNCTIONS[op], value)
         if op == "item":
             return self.graph.add("Gather", value, self.graph.integers(data), axis=1)
         if op == "pick":

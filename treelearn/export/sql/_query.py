@@ -227,8 +227,8 @@ class QueryBuilder:
             return self._write_constant(term.data)
         if op == "exp":
             return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
-        if op == "nan_as_missing":
-            return dialect.nan_as_null(texts[0])
+        if op in ("floor", "nan_as_missing"):
+            return f"floor({texts[0]})" if op == "floor" else dialect.nan_as_null(texts[0])
         if op == "pick":
             return dialect.pick(term.data, texts[0])
         if op == "key":

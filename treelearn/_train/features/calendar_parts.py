@@ -1,0 +1,91 @@
+"""Choose the calendar parts that the dates of a training table can support."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treelearn._data.encodings import NumericEncoding
+from treelearn._data.table import DenseTable
+from treelearn._data.training import TrainingData
+from treelearn._model.features.calendar_parts import (
+    DATE_KINDS,
+    MAX_SECONDS,
+    PARTS,
+    SECONDS_PER_DAY,
+    Calendar,
+    CalendarParts,
+)
+from treelearn._model.features.derived import Floats
+from treelearn._train.features.derived_features import DerivedFeatures
+from treelearn._train.features.time_zones import NO_ZONE, read_zone
+
+if TYPE_CHECKING:
+    from treelearn._train.features.selection import DerivationInput
+
+# Each part has two limits in days. The dates must span more than the first, or the part would only
+# repeat their order and mislead about later dates. Two of them must lie closer than the second, or
+# it would be an accident of the calendar, as the weekday of monthly figures is.
+_LIMITS = {
+    "weekday": (7, 7),
+    "month": (365, 365),
+    "day": (61, 28),
+    "day_of_year": (365, 28),
+    "time_of_day": (1, np.inf),
+}
+
+
+def derive_calendar_parts(given: "DerivationInput") -> DerivedFeatures:
+    """Derive the parts of each column of dates that has no monotonic constraint."""
+    table, found = given.data.table, []
+    for column, encoding in _list_date_columns(given.data):
+        if given.allows("calendar") and not (given.is_monotonic[column] or len(encoding.pairs)):
+            found.append(choose_parts(column, encoding, table.column(column)))
+    return DerivedFeatures.apply([each for each in found if each], table)
+
+
+def choose_parts(column: int, encoding: NumericEncoding, seconds: Floats) -> CalendarParts | None:
+    """Return the parts that vary among some times and that they support, if there are any."""
+    seconds = np.unique(seconds[np.abs(seconds) < MAX_SECONDS])
+    if len(seconds) < 2:
+        return None
+    zone = read_zone(encoding.time_zone, seconds[0]) if encoding.kind == "instant" else NO_ZONE
+    calendar = Calendar(zone.to_wall_clock(seconds), np.floor)
+    span = np.ptp(calendar.seconds) / SECONDS_PER_DAY
+    days, minutes = np.unique(calendar.days), np.unique(calendar.time_of_day).astype(np.int64)
+    gap, by_day = np.diff(days).min(initial=365), Calendar(days * SECONDS_PER_DAY, np.floor)
+    parts = tuple(
+        part
+        for part in PARTS
+        if span > _LIMITS[part][0]
+        and gap < _LIMITS[part][1]
+        and np.ptp(minutes if part == "time_of_day" else getattr(by_day, part))
+    )
+    # If all times are whole hours, 06:45 later counts as 06:00, and rules name whole hours.
+    step = int(np.gcd.reduce(minutes, initial=60))
+    return CalendarParts(column, parts, zone, step) if parts else None
+
+
+def with_rounded_times(data: TrainingData) -> TrainingData:
+    """Return the data with seconds in place of ranks in each column that has calendar parts.
+
+    A column holds ranks if float64 merges some of its times, which then differ by less than a
+    microsecond. A later date would get the last rank, and so lose its own calendar parts.
+    """
+    for column, encoding in _list_date_columns(data):
+        if len(encoding.pairs) and isinstance(data.table, DenseTable):
+            ranks = np.nan_to_num(data.table.column(column), nan=-1).astype(np.intp)
+            seconds = np.append(encoding.pairs.real, np.nan)[ranks]
+            if choose_parts(column, encoding, seconds):
+                rounded = replace(encoding, pairs=encoding.pairs[:0])
+                schema = replace(data.schema, encodings={**data.schema.encodings, column: rounded})
+                table = replace(data.table, columns={**data.table.columns, column: seconds})
+                data = replace(data, table=table, schema=schema)
+    return data
+
+
+def _list_date_columns(data: TrainingData) -> Iterator[tuple[int, NumericEncoding]]:
+    for column, encoding in sorted(data.schema.encodings.items()):
+        if isinstance(encoding, NumericEncoding) and encoding.kind in DATE_KINDS:
+            yield column, encoding
