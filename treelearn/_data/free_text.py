@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import PLAIN, CategoricalEncoding, Encoding, NumericEncoding
 from treelearn._data.errors import InputError
-from treelearn._data.readers.columns import object_array
-from treelearn._data.readers.scalars import KIND_DESCRIPTIONS
+from treelearn._data.readers.columns import object_array, read_array
+from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, infer_cell_types
 from treelearn._data.scale_check import spread_evenly
 from treelearn._data.schema import choose_columns
 from treelearn._data.table import DenseTable
@@ -66,6 +66,20 @@ def mark_free_text(
         encodings[index], columns[index] = _keep_repeated(categories, codes, data.counts)
     schema = replace(schema, encodings=encodings, text_columns=tuple(chosen))
     return replace(data, schema=schema, table=replace(table, columns=columns, texts=texts))
+
+
+def with_texts_as_categories(data: TrainingData) -> TrainingData:
+    """Return the data with a category for each distinct free text, so that rows can be compared."""
+    table = data.table
+    if not isinstance(table, DenseTable) or not table.texts:
+        return data
+    encodings, columns = dict(data.schema.encodings), dict(table.columns)
+    for index, texts in table.texts.items():
+        cells = infer_cell_types(read_array(texts))
+        encodings[index] = CategoricalEncoding.learn(cells)
+        columns[index] = encodings[index].encode(cells)
+    schema = replace(data.schema, encodings=encodings, text_columns=())
+    return replace(data, schema=schema, table=replace(table, columns=columns, texts={}))
 
 
 def _is_free_text(encoding: Encoding) -> bool:
