@@ -1,0 +1,149 @@
+"""Derived columns that are the scores of a linear model of the table's own columns.
+
+The model has a few *inputs* for each column. A numeric column is clipped to a range, which is then
+mapped to [-1, 1]; its inputs are that value, its square, and whether it is missing. A categorical
+column has one input for each category, after one for a missing value.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from treelearn._data.schema import Schema
+from treelearn._data.table import Table
+from treelearn._model.features.derived import (
+    Columns,
+    DerivedColumns,
+    Floats,
+    register_derived_columns,
+)
+from treelearn._model.terms import InputTerm, Term, as_term, case, predicate, total
+from treelearn._model.validation import count_categories, is_array, require
+
+N_NUMERIC_INPUTS = 3
+
+
+@register_derived_columns
+@dataclass(frozen=True, eq=False)
+class LinearScore(DerivedColumns):
+    """A column for each raw score of the model: the sum of a contribution from each source."""
+
+    kind = "linear"
+    heading = "linear score of"
+    can_be_missing = False
+
+    sources: tuple[int, ...]
+    #: For each source, the lowest and the highest value, or NaN twice if it is categorical.
+    ranges: Floats
+    #: For each source, the coefficients of its inputs, in the shape (n_scores, n_inputs).
+    coefficients: Sequence[Floats]
+    #: The mean and the standard deviation of each source's contribution on the training rows, in
+    #: the shape (n_scores, n_sources). A score leaves the means out, and so is centred on 0.
+    means: Floats
+    deviations: Floats
+
+    @property
+    def n_columns(self) -> int:  # type: ignore[override]
+        return len(self.means)
+
+    def contributions(self, table: Table) -> Iterator[Floats]:
+        """Yield each source's part of the scores, in the shape (n_scores, n_rows)."""
+        for source, (low, high), own in zip(
+            self.sources, self.ranges.tolist(), self.coefficients, strict=True
+        ):
+            values = table.column(source)
+            if np.isnan(low):
+                yield own.take(np.nan_to_num(values + 1).astype(np.intp), axis=1)
+                continue
+            scaled = scale_to_range(values, low, high)
+            contribution = (scaled * own[:, [1]] + own[:, [0]]) * scaled
+            contribution[:, np.isnan(values)] = own[:, [2]]
+            yield contribution
+
+    def transform(self, table: Table) -> Columns:
+        scores = np.repeat(self._intercepts[:, None], table.n_rows, axis=1)
+        for contribution in self.contributions(table):
+            scores += contribution
+        return list(scores)
+
+    def transform_row(self, row: Floats) -> Floats:
+        values, (coefficients, starts) = row.take(self.sources), self._joined
+        scaled = scale_to_range(values, *self.ranges.T)
+        slopes, curvatures = (coefficients.take(starts + at, axis=1, mode="clip") for at in (0, 1))
+        # A category, or a missing number, contributes just the coefficient of its input.
+        inputs = np.where(np.isnan(self.ranges[:, 0]), np.fmax(values + 1, 0), 2).astype(np.intp)
+        constants = coefficients[:, starts + inputs]
+        parts = np.where(np.isnan(scaled), constants, (scaled * curvatures + slopes) * scaled)
+        return np.column_stack([self._intercepts, parts]).cumsum(axis=1)[:, -1]
+
+    def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
+        sums = [[as_term(intercept)] for intercept in self._intercepts.tolist()]
+        for column, (low, high), own in zip(
+            inputs, self.ranges.tolist(), self.coefficients, strict=True
+        ):
+            if np.isnan(low):
+                parts = [Term("pick", (column.code,), each) for each in own]
+            else:
+                ends = (
+                    (predicate("at_most", column, low), low),
+                    (predicate("above", column, high), high),
+                )
+                scaled = (case(ends, column) - (low + high) / 2) / ((high - low) / 2)
+                is_missing = predicate("missing", column)
+                parts = [
+                    case([(is_missing, if_missing)], (scaled * curvature + slope) * scaled)
+                    for slope, curvature, if_missing in own.tolist()
+                ]
+            for terms, part in zip(sums, parts, strict=True):
+                terms.append(part)
+        return list(map(total, sums))
+
+    def column_name(self, index: int, source_names: Sequence[str]) -> str:
+        """Name the score by the sources that move it most."""
+        largest = np.argsort(-self.deviations[index], kind="stable")[:3].tolist()
+        names = ", ".join(source_names[at] for at in largest) + ", ..." * (len(source_names) > 3)
+        return f"linear score{f' {index}' * (self.n_columns > 1)} of ({names})"
+
+    def check(self, schema: Schema) -> None:
+        n_sources, n_scores = len(self.sources), self.n_columns
+        require(is_array(self.ranges, "f8", n_sources, 2), "a linear score's ranges")
+        n_categories = count_categories(schema, list(self.sources))
+        lows, highs = self.ranges.T
+        require(np.where(n_categories < 0, lows < highs, np.isnan(lows)), "a linear score's ranges")
+        n_inputs = np.where(n_categories < 0, N_NUMERIC_INPUTS, n_categories + 1).tolist()
+        shapes = [(self.means, n_sources), (self.deviations, n_sources)]
+        require(len(self.coefficients) == n_sources, "a linear score's coefficients")
+        for array, width in [*shapes, *zip(self.coefficients, n_inputs, strict=True)]:
+            require(is_array(array, "f8", n_scores, width), "a linear score's coefficients")
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "sources": list(self.sources),
+            "ranges": self.ranges,
+            "coefficients": list(self.coefficients),
+            "means": self.means,
+            "deviations": self.deviations,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        arrays = (state[key] for key in ("ranges", "coefficients", "means", "deviations"))
+        return cls(tuple(state["sources"]), *arrays)
+
+    @cached_property
+    def _intercepts(self) -> Floats:
+        return -self.means.sum(axis=1)
+
+    @cached_property
+    def _joined(self) -> tuple[Floats, Any]:
+        """All the coefficients side by side, and the position at which each source's start."""
+        widths = [each.shape[1] for each in self.coefficients]
+        return np.hstack(self.coefficients), np.cumsum([0, *widths[:-1]])
+
+
+def scale_to_range(values: Floats, low: Any, high: Any) -> Floats:
+    """Clip values to a range, and map that range to [-1, 1]."""
+    return (values.clip(low, high) - (low + high) / 2) / ((high - low) / 2)
