@@ -16,6 +16,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.directions import find_constrained
+from treelearn._data.free_text import mark_free_text
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.ordering import finalize_encodings
@@ -145,6 +146,7 @@ class TreeEstimator(BaseEstimator):
         """
         data = self._read_rows(X, y, sample_weight, **options)
         constrained = find_constrained(self._monotonic_constraints(), data.schema)
+        data = mark_free_text(data, self._text_features(), self.categorical_features, constrained)
         data = finalize_encodings(
             data,
             constrained,
@@ -188,6 +190,10 @@ class TreeEstimator(BaseEstimator):
     def _monotonic_constraints(self) -> Any:
         """Return the ``monotonic_cst`` of the trees, which AdaBoost keeps in its `estimator`."""
         return getattr(getattr(self, "estimator", self), "monotonic_cst", None)
+
+    def _text_features(self) -> Any:
+        """Return which columns are free text: "auto", None, or a selection of columns."""
+        return None
 
     def _list_categorical(self) -> Any:
         """Return `categorical_features` as a plain value or list, which ``==`` can compare."""

@@ -103,6 +103,9 @@ def _check_schema(schema: Schema) -> None:
     if (labels := schema.other_labels) is not None:
         is_plain = labels == as_plain_labels(labels)
         require(is_plain and len(labels) == schema.n_columns, "the labels of the columns")
+    for index in schema.text_columns:
+        is_sound = is_integer_in(index, 0, schema.n_columns) and index in schema.encodings
+        require(is_sound and schema.encodings[index].kind == "empty", "the columns of text")
     for index, encoding in schema.encodings.items():
         if isinstance(encoding, OrdinalEncoding):
             encoding = encoding.categories

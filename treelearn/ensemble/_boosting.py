@@ -238,6 +238,13 @@ class Booster(AdditiveEnsemble):
             return self._read_training_data(*arguments, **options)
         return self._read_like(*arguments, schema, **options)
 
+    def _text_features(self) -> Any:
+        choice = getattr(self, "text_features", None)
+        if choice is None or not isinstance(choice, str):
+            return choice
+        config = BoostingConfig.from_params(vars(self), 0, type(self).__name__)
+        return choice if config.derives("text") else None
+
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
         return make_loss(data.y, config.loss_params)
 

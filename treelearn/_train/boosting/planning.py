@@ -164,7 +164,9 @@ def _derive_features(factory: GrowerFactory) -> GrowerFactory:
     is_free = np.full(data.schema.n_columns, config.interaction_cst is None)
     is_free &= directions is None or directions == 0
     fit_pilot = partial(_fit_pilot, factory)
-    given = DerivationInput(data, ordered, is_free, fit_pilot, config.seed, config.derives)
+    given = DerivationInput(
+        data, ordered, is_free, fit_pilot, config.seed, config.derives, factory.loss
+    )
     return replace(factory, features=derive_features(given))
 
 

@@ -14,7 +14,8 @@ from treelearn._model.features.derived import attribute_to_sources
 from treelearn._train.features.combinations import choose_combinations, list_parts
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
 from treelearn._train.features.ordered_statistics import learn_statistics
-from treelearn._train.losses.base import Floats, ScoredRows
+from treelearn._train.features.text import derive_words
+from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
 # By default, ordered statistics need a table of this many rows and a column of this many
 # categories.
@@ -43,6 +44,7 @@ class DerivationInput:
     seed: int
     #: This tells whether the parameters allow a kind of column, such as "calendar".
     allows: Callable[[str], bool]
+    loss: Loss
 
 
 def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]:
@@ -86,8 +88,12 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
     return features + learn_statistics(data, chosen, seed)
 
 
+def derive_text(given: DerivationInput) -> DerivedFeatures:
+    return derive_words(given.data, given.loss, given.seed)
+
+
 #: A kind of derived column takes part in training by an entry at the end of this list.
-DERIVERS: list[Callable[[DerivationInput], DerivedFeatures]] = [derive_statistics]
+DERIVERS: list[Callable[[DerivationInput], DerivedFeatures]] = [derive_statistics, derive_text]
 
 
 def derive_features(given: DerivationInput) -> DerivedFeatures:
