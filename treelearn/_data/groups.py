@@ -27,3 +27,12 @@ def read_groups(
         raise InputError(f"Cannot read groups. {error}") from None
     check_none_missing(codes < 0, "groups")
     return codes.astype(np.intp)
+
+
+def check_several_groups(groups: NDArray[np.intp] | None) -> None:
+    """Refuse to split rows that are all in one group."""
+    if groups is not None and (groups == groups[0]).all():
+        raise InputError(
+            "This fit holds out whole groups to validate itself, so it needs at least 2 groups, "
+            "but groups has only 1."
+        )

@@ -10,6 +10,7 @@ from treelearn._data.groups import read_groups
 from treelearn._data.labels import Labels, as_columns
 from treelearn._data.readers.containers import take_rows
 from treelearn._data.readers.sources import open_column, open_source
+from treelearn._data.sampling.splitting import Splits
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.targets import check_same_index, open_outputs, read_finite_numbers
@@ -52,10 +53,19 @@ class TrainingData:
     #: These are the rows' positions in the input. None means all the rows, in order.
     kept_rows: NDArray[np.integer] | None
     n_input_rows: int
-    #: Rows with the same group code belong together, and must stay on one side of a split.
+    #: These are the user's groups, as codes. Rows with the same one stay on one side of a split.
     groups: NDArray[np.intp] | None = None
     #: Boosting adds these to the raw scores. Their shape is (n_rows, 1) or (n_rows, n_scores).
     offsets: NDArray[np.float64] | None = None
+    #: A cluster holds a row with its group and its copies. None means that they are not yet known.
+    clusters: NDArray[np.intp] | None = None
+    #: These are the splits of a booster's ``cv``. `sampling.folds` makes its folds from them.
+    splits: Splits | None = None
+
+    @property
+    def is_time_series(self) -> bool:
+        """Whether ``cv`` goes forward in time, so that no row may learn from a later one."""
+        return self.splits is not None and self.splits.is_forward
 
     @property
     def y(self) -> Targets:
@@ -95,6 +105,8 @@ class TrainingData:
             kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
             groups=_select(self.groups, rows),
             offsets=_select(self.offsets, rows),
+            clusters=_select(self.clusters, rows),
+            splits=self.splits and self.splits.take(rows),
         )
 
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.fingerprints import add_targets
+from treelearn._data.sampling.folds import hold_out
 from treelearn._data.sampling.splitting import BernoulliHoldout, split_rows
 from treelearn._data.training import TrainingData
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._samples import examine_sample, fingerprint_rows
-from treelearn.ensemble._boosting import hold_out
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class HoldoutRule:
 def _hold_out_groups(fraction: float, seed: int, data: TrainingData) -> NDArray[np.uint64] | None:
     if (originals := find_originals(data)) is None:
         return None
-    _, held = hold_out(replace(data, groups=originals), fraction, seed)
+    _, held = hold_out(replace(data, clusters=originals), fraction, seed)
     return np.unique(_fingerprint_with_targets(held))
 
 

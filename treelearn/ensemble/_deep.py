@@ -12,6 +12,7 @@ from treelearn._base import ProbabilityClassifier
 from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.parameters import CLASS_WEIGHT, SPLITTER, Constraint, Integer, OneOf, Real
 from treelearn._data.sampling.duplicates import DuplicateGroups
+from treelearn._data.sampling.splitting import UserSplits
 from treelearn._model.cascade import Cascade
 from treelearn._train.bagging.bagging import rank_usable
 from treelearn._train.bagging.cascading import CascadeGrower, GrownLayer, choose_step
@@ -87,7 +88,7 @@ class BaseDeepForest(BaseDeepEstimator):
     n_iter_no_change: int
     tol: float
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the layers.
 
         Parameters
@@ -99,6 +100,9 @@ class BaseDeepForest(BaseDeepEstimator):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Counts, or relative weights; see :doc:`/input`.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. A row's vectors come from trees
+            that saw no row of its group, and a column that only names the group is ignored.
 
         Returns
         -------
@@ -106,17 +110,19 @@ class BaseDeepForest(BaseDeepEstimator):
         """
         with self._fitting(), self._open_trainer(None) as trainer:
             kinds = self._list_forest_kinds()
-            data = self._read_training_data(X, y, sample_weight)
+            data = self._read_training_data(X, y, sample_weight, groups=groups)
             check_distinct_labels(data, len(kinds) * self.n_estimators * data.table.n_rows)
-            groups = DuplicateGroups.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
-            has_user_folds = not (self.cv is None or isinstance(self.cv, int | np.integer))
+            duplicates = DuplicateGroups.of(data, rank_usable(data, self.max_bins, self.n_jobs)[1])
+            folds = self.cv
+            if not (folds is None or isinstance(folds, int | np.integer)):
+                folds = duplicates.read_folds(UserSplits(self.cv, X, y, groups), data)
             grower = CascadeGrower(
                 data=data,
-                duplicates=groups,
+                duplicates=duplicates,
                 trainer=trainer,
                 kinds=kinds,
                 n_trees=self.n_estimators,
-                folds=groups.read_folds(self.cv, X, y, data) if has_user_folds else self.cv,
+                folds=folds,
                 step=choose_step(data.targets),
                 make_context=self._make_context,
             )
@@ -135,7 +141,7 @@ class BaseDeepForest(BaseDeepEstimator):
                     break
             layers = [each.layer for each in grown[: best + 1]]
             importances = grown[best].importances
-            self._model = Cascade(data.schema, layers, groups.known, grower.step, importances)
+            self._model = Cascade(data.schema, layers, duplicates.known, grower.step, importances)
             self.n_layers_ = len(layers)
             self.validation_score_ = np.array([each.score for each in grown])
         return self

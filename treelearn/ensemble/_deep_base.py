@@ -80,6 +80,7 @@ class BaseDeepEstimator(TransformerMixin, TreeEstimator):
         "random_state": RANDOM_STATE,
         "verbose": Boolean() | Integer(0),
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     n_estimators: int
     n_random_forests: int
     n_completely_random_forests: int

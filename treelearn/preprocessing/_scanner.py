@@ -15,6 +15,7 @@ from treelearn._data.limits import MAX_PATCH_CELLS, check_limit
 from treelearn._data.parameters import ARRAY_LIKE, SPLITTER, Constraint, Integer, OneOf
 from treelearn._data.patches import PatchExtractor, Window
 from treelearn._data.sampling.duplicates import DuplicateGroups, GroupFolds
+from treelearn._data.sampling.splitting import UserSplits
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
 from treelearn._model.compact_forest import CompactForest
@@ -142,7 +143,7 @@ class MultiGrainedScanner(BaseDeepEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow forests on the patches of each window.
 
         Parameters
@@ -154,6 +155,9 @@ class MultiGrainedScanner(BaseDeepEstimator):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Counts, or relative weights; see :doc:`/input`.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. A row is scored by trees that saw
+            no row of its group.
 
         Returns
         -------
@@ -164,14 +168,14 @@ class MultiGrainedScanner(BaseDeepEstimator):
             for name in ("_labels", "classes_"):
                 self.__dict__.pop(name, None)
             X, shape = _flatten_images(X, self.input_shape)
-            data = self._read_training_data(X, y, sample_weight)
+            data = self._read_training_data(X, y, sample_weight, groups=groups)
             check_distinct_labels(data, self.n_estimators * data.table.n_rows)
             windows, seed = self._read_windows(shape, data.schema.n_columns), self._draw_seed()
-            groups = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
+            copies = DuplicateGroups.of(data, rank_usable(data, 255, self.n_jobs)[1])
             if not isinstance(self.cv, int | np.integer):
-                folds = groups.read_folds(self.cv, X, y, data)
-            elif len(groups) > 1:
-                folds = groups.make_folds(np.arange(len(groups)), int(self.cv), seed)
+                folds = copies.read_folds(UserSplits(self.cv, X, y, groups), data)
+            elif len(copies) > 1:
+                folds = copies.make_folds(np.arange(len(copies)), int(self.cv), seed)
             else:
                 raise ValueError(
                     "The scanner scores each row by trees that did not see it, so it needs two "
@@ -180,10 +184,10 @@ class MultiGrainedScanner(BaseDeepEstimator):
             n_forests = len(windows) * len(self._list_forest_kinds()) * len(folds[0])
             with self._open_trainer(n_forests * self.n_estimators) as trainer:
                 scans = [
-                    self._grow_scan(window, data, groups, folds, trainer, derive_seed(seed, index))
+                    self._grow_scan(window, data, copies, folds, trainer, derive_seed(seed, index))
                     for index, window in enumerate(windows)
                 ]
-            self._model = Scans(data.schema, scans, int(self.pool_size), groups.known, folds[0])
+            self._model = Scans(data.schema, scans, int(self.pool_size), copies.known, folds[0])
             self.window_sizes_ = [window.size for window in windows]
         return self
 

@@ -18,6 +18,7 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.ranks.ranks import rank_table
+from treelearn._data.sampling.splitting import UserSplits
 from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
@@ -57,12 +58,13 @@ class BaseCART(SingleTree, BinaryTrees):
         "ccp_alpha": Real(0) | OneOf("cv", "cv_1se"),
         "cv": Integer(2) | SPLITTER,
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     splitter: str
     min_impurity: float
     ccp_alpha: float | str
     cv: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the tree, and prune it.
 
         Parameters
@@ -75,13 +77,17 @@ class BaseCART(SingleTree, BinaryTrees):
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers are counts, so that a weight of k is k copies of the row. Other
             weights are relative, and their scale changes nothing.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. The folds that choose
+            ``ccp_alpha`` keep each group on one side, and a column that only names the group is
+            ignored.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            data = self._read_training_data(X, y, sample_weight, multi_output=True)
+            data = self._read_training_data(X, y, sample_weight, groups=groups, multi_output=True)
             data, output_factors = equalize_units(data)
             settings, seed = self._read_cart_settings(data), self._draw_seed()
             warn_about_identifiers(data)
@@ -90,7 +96,7 @@ class BaseCART(SingleTree, BinaryTrees):
             self.__dict__.pop("cv_results_", None)
             path = PruningPath.of(tree) if settings.is_pruned else None
             if path and isinstance(self.ccp_alpha, str):
-                folds = self._make_folds(X, y, data, seed)
+                folds = self._make_folds(X, y, groups, data, seed)
                 self.cv_results_ = cross_validate(path, grow, folds, data, settings)
                 self.ccp_alpha_ = choose_alpha(
                     self.cv_results_, within_one_error=self.ccp_alpha == "cv_1se"
@@ -164,12 +170,14 @@ class BaseCART(SingleTree, BinaryTrees):
 
         return grow
 
-    def _make_folds(self, X: Any, y: Any, data: TrainingData, seed: int) -> Iterator[Fold]:
+    def _make_folds(
+        self, X: Any, y: Any, groups: Any, data: TrainingData, seed: int
+    ) -> Iterator[Fold]:
         """Yield each fold of `cv` that has rows on both sides."""
         if isinstance(self.cv, int | np.integer):
             folds = draw_folds(data, int(self.cv), seed)
         else:
-            folds = read_folds(data, self.cv, X, y)
+            folds = read_folds(data, UserSplits(self.cv, X, y, groups), seed)
         n_used = 0
         for training_part, held_out_part in folds:
             if training_part.any() and held_out_part.any():

@@ -143,5 +143,5 @@ def test_known_groups_are_not_searched_for_again(monkeypatch):
     monkeypatch.delattr(duplicates, "_group_copies")
     assert_array_equal(find_originals(data), expected)
     assert find_originals(clean) is None
-    given = replace(clean, groups=np.arange(9) % 4 + 7)
+    given = replace(clean, clusters=np.arange(9) % 4 + 7)
     assert_array_equal(find_originals(given), np.arange(9) % 4)

@@ -3,7 +3,7 @@
 Holding out a row without its copies would leak its target: they either repeat the target, or reveal
 what it is not. There are two policies. `find_originals` reports exact copies only if chance does
 not explain them. `DuplicateGroups` always groups the rows that no tree can tell apart. Both also
-keep together the rows that `near_copies` finds.
+keep together the user's groups or, without those, the rows that `near_copies` finds.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from treelearn._data.groups import check_several_groups
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.column_blocks import ColumnBlock, read_column_blocks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
@@ -46,24 +49,51 @@ def group_equal_cells(table: Table) -> NDArray[np.intp]:
 
 
 def find_originals(data: TrainingData) -> NDArray[np.intp] | None:
-    """Return for each row the first row of its group, or None if every row is on its own.
+    """Return for each row the first row of its cluster, or None if every row is on its own.
 
-    A group holds a row with its copies and near-copies. If `data` has groups already, they are
-    used, and nothing is searched for.
+    A cluster holds a row with its copies and near-copies, or with its group and that group's
+    copies if the user gave groups.
     """
-    groups = _group_copies(data) if data.groups is None else data.groups
-    if groups is None or (groups[1:] > groups[:-1]).all():
+    clusters = _find_clusters(data) if data.clusters is None else data.clusters
+    if clusters is None or (clusters[1:] > clusters[:-1]).all():
         return None
-    originals = find_first_rows(groups)
-    return originals if (originals != np.arange(len(groups))).any() else None
+    originals = find_first_rows(clusters)
+    return originals if (originals != np.arange(len(clusters))).any() else None
 
 
 def with_copies_grouped(data: TrainingData) -> TrainingData:
-    """Return the data with its copies in `groups`, so that no later step searches for them."""
-    if data.groups is not None:
+    """Return the data with its `clusters`, so that no later step searches for them."""
+    if data.clusters is not None:
         return data
-    groups = _group_copies(data)
-    return replace(data, groups=np.arange(data.table.n_rows) if groups is None else groups)
+    clusters = _find_clusters(data)
+    return replace(data, clusters=np.arange(data.table.n_rows) if clusters is None else clusters)
+
+
+def _find_clusters(data: TrainingData) -> NDArray[np.intp] | None:
+    """Return a cluster number for each row, or None if each row is on its own.
+
+    Near-copies are only a guess at the groups, which is not needed where the user names them. In a
+    time series, it is no leak to learn from an earlier copy.
+    """
+    if data.is_time_series:
+        return data.groups
+    if data.groups is None:
+        return _group_copies(data)
+    equal = _group_exact_copies(data)
+    return data.groups if equal is None else _join_groups(data.groups, equal)
+
+
+def _join_groups(groups: NDArray[np.intp], equal: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return each row's cluster, in which the groups that have `equal` rows are joined.
+
+    Such links can form a chain through most of the table, which would leave too little to validate
+    on. The groups of that chain stay apart.
+    """
+    n_groups = int(groups.max()) + 1
+    ends = groups, groups[find_first_rows(equal)]
+    links = coo_array((np.ones(len(groups), bool), ends), shape=(n_groups, n_groups))
+    joined = connected_components(links, directed=False)[1][groups].astype(np.intp)
+    return np.where(2 * np.bincount(joined)[joined] > len(groups), n_groups + groups, joined)
 
 
 def _group_copies(data: TrainingData) -> NDArray[np.intp] | None:
@@ -145,7 +175,8 @@ class KnownRows:
 class DuplicateGroups:
     """The groups of training rows that are equal in some columns, whatever their targets.
 
-    Groups that are near-copies of each other form a *cluster*, which is only ever held out whole.
+    Those that are near-copies of each other, or are in one of the user's groups, form a *cluster*,
+    which is only ever held out whole.
     """
 
     known: KnownRows
@@ -155,17 +186,26 @@ class DuplicateGroups:
     first_rows: NDArray[np.intp]
     #: Folds are stratified by this: the lowest class code in each group, or 0 in regression.
     strata: NDArray[np.int32]
-    #: The cluster of each group, or None if no groups are near-copies.
+    #: The cluster of each group, or None if each is on its own.
     cluster_of: NDArray[np.intp] | None
 
     @classmethod
     def of(cls, data: TrainingData, columns: NDArray[np.int32]) -> Self:
         distinct, first_rows, group_of = group_equal_rows(fingerprint_cells(data.table, columns))
+        if data.groups is not None:
+            check_several_groups(data.groups)
+            clusters = _join_groups(data.groups, group_of)
+            # Equal rows in clusters that stay apart are listed once for each of those clusters.
+            keys = group_of * (clusters.max() + 1) + clusters
+            _, first_rows, listed_as = np.unique(keys, return_index=True, return_inverse=True)
+            distinct, group_of = distinct[group_of[first_rows]], listed_as
+            cluster_of: NDArray[np.intp] | None = clusters[first_rows]
+        else:
+            cluster_of = group_near_copies(data.take(first_rows))
         strata = np.zeros(len(distinct), np.int32)
         if data.labels is not None:
             strata = data.targets[first_rows, 0]
             np.minimum.at(strata, group_of, data.targets[:, 0])
-        cluster_of = group_near_copies(data.take(first_rows))
         return cls(KnownRows(columns, distinct), group_of, first_rows, strata, cluster_of)
 
     def __len__(self) -> int:
@@ -194,12 +234,12 @@ class DuplicateGroups:
             is_held[fold, groups[held]] = True
         return is_held, ~is_held
 
-    def read_folds(self, cv: Any, X: Any, y: Any, data: TrainingData) -> GroupFolds:
+    def read_folds(self, cv: UserSplits, data: TrainingData) -> GroupFolds:
         """Return the folds of a user's ``cv``.
 
         A cluster is held out whole, by the first split that holds out any of its rows.
         """
-        splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
+        splits = split_rows(data.n_input_rows, cv)
         folds, is_unassigned = [], np.ones(len(self), bool)
         for train, test in splits:
             is_held = self.containing(data.positions_of(test)) & is_unassigned

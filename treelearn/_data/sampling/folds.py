@@ -1,16 +1,30 @@
-"""The folds on which a booster compares its settings and learns its out-of-fold columns."""
+"""The folds on which a booster compares its settings and learns its out-of-fold columns.
 
-from dataclasses import dataclass
+They are random, unless the user's ``cv`` gives them. If its splits go forward in time, no fold
+trains on a row that is later than one it holds out. Every fold keeps each group on one side.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.splitting import Folds, Rows, split_rows
+from treelearn._data.errors import InputError
+from treelearn._data.groups import check_several_groups
+from treelearn._data.heavy_rows import clip_sizes
+from treelearn._data.sampling.duplicates import find_originals, with_copies_grouped
+from treelearn._data.sampling.splitting import Folds, Holdout, Rows, Splits, UserSplits, split_rows
 from treelearn._data.training import TrainingData
 
 N_FOLDS = 5
+# A column is cross-fitted on the user's folds only if they are this few. More would take long, and
+# would approach leave-one-out, whose values give away each row's own target.
+_MAX_CROSS_FITTING_FOLDS = 10
+# The first rows of a time series are cut into blocks at these fractions. The earliest block has
+# nothing to learn from, so it is the smallest.
+_EARLY_CUTS = np.square(np.arange(1, 5) / 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,19 +38,176 @@ class Fold:
     def from_rows(cls, training: Rows, held: Rows, n_rows: int) -> Self:
         return cls(*(np.bincount(rows, minlength=n_rows) > 0 for rows in (training, held)))
 
+    def to_rows(self) -> tuple[Rows, Rows]:
+        return np.flatnonzero(self.is_training), np.flatnonzero(self.is_held)
+
+    @property
+    def has_both_sides(self) -> bool:
+        return bool(self.is_training.any() and self.is_held.any())
+
+
+def read_cv(data: TrainingData, given: UserSplits, seed: int) -> TrainingData:
+    """Return the data with the splits of ``cv``, which may also be None or a number of folds."""
+    if (cv := given.cv) is None:
+        return data
+    if isinstance(cv, int | np.integer):
+        data = with_copies_grouped(data)
+        pairs = [fold.to_rows() for fold in _draw_validation_folds(data, int(cv), seed)]
+        splits = Splits.from_rows(pairs, data.table.n_rows)
+    else:
+        pairs = list(split_rows(data.n_input_rows, given))
+        splits = Splits.from_rows(pairs, data.n_input_rows)
+        splits = splits if data.kept_rows is None else splits.take(data.kept_rows)
+    data = replace(data, splits=splits)
+    if not any(fold.has_both_sides for fold in _list_folds(splits)):
+        raise InputError(
+            "cv must give a split with rows of positive weight on both sides, but it gives none "
+            f"(n_samples={data.table.n_rows}). Note that a generator can be read only once."
+        )
+    return data
+
 
 def make_validation_folds(data: TrainingData, seed: int) -> list[Fold]:
-    """Return the folds that validate a model. A caller that needs fewer takes the first ones."""
-    folds = make_cross_fitting_folds(data, seed)
-    # Rows are assigned in order of their targets, so the middle fold is the most typical one.
-    return folds[N_FOLDS // 2 :] + folds[: N_FOLDS // 2]
+    """Return the folds that validate a model. A caller that needs fewer takes the first ones.
+
+    In a time series, the latest fold comes first.
+    """
+    if data.splits is None:
+        return _draw_validation_folds(data, N_FOLDS, seed)
+    check_several_groups(data.groups)
+    folds = _list_folds(data.splits)
+    if data.is_time_series and not any(fold.has_both_sides for fold in folds):
+        # These are the training rows of the first split, which no other split divides.
+        return _make_forward_folds(data, seed)[::-1]
+    if data.is_time_series:
+        parts = [_separate_groups(data, fold) for fold in reversed(folds)]
+        folds = [each[index % len(each)] for index, each in enumerate(parts) if each]
+    else:
+        folds = _move_groups_whole(data, folds, seed)
+    if folds := [fold for fold in folds if fold.has_both_sides]:
+        return folds
+    raise InputError(
+        "No split in cv has rows on both sides once each of the groups is kept on one side. Use a "
+        "splitter that takes groups, such as GroupKFold, or leave out groups."
+    )
 
 
 def make_cross_fitting_folds(data: TrainingData, seed: int) -> list[Fold]:
     """Return folds that give each row a value learned from other rows' targets.
 
-    No row is held out twice. The folds have similar targets, and keep each group together.
+    No row is held out twice. In a time series, the earliest rows are held out by no fold.
     """
+    if data.is_time_series:
+        return _make_forward_folds(data, seed)
+    if (splits := data.splits) is not None and len(splits.is_held) <= _MAX_CROSS_FITTING_FOLDS:
+        folds = make_validation_folds(data, seed)
+        if (sum(fold.is_held for fold in folds) == np.ones(1)).all():
+            return folds
+    return _draw_folds(data, N_FOLDS, seed)
+
+
+def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
+    """Split the rows at random, stratified by class. Groups and copies stay on one side."""
+    check_several_groups(data.groups)
+    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
+    rng = np.random.RandomState(seed)
+    training, held = next(
+        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
+    )
+    if not len(held):
+        few = f"rows (n_samples={n_rows})" if data.groups is None else "groups in each class"
+        raise ValueError(
+            f"There are too few {few} to set validation_fraction={fraction} aside. Give X_val and "
+            "y_val, or set early_stopping=False."
+        )
+    return take_sides(data, Fold.from_rows(training, held, n_rows))
+
+
+def take_sides(data: TrainingData, fold: Fold) -> tuple[TrainingData, TrainingData]:
+    """Return a fold's training rows, and its held-out rows with any outlying weights lowered."""
+    training, held = map(data.take, fold.to_rows())
+    if not data.is_time_series:
+        # What is left of the splits would not cover these rows. A time series keeps its order.
+        training = replace(training, splits=None)
+    return training, clip_sizes(held)
+
+
+def _list_folds(splits: Splits) -> list[Fold]:
+    return list(map(Fold, splits.is_training, splits.is_held))
+
+
+def _draw_folds(data: TrainingData, n_folds: int, seed: int) -> list[Fold]:
+    """Return random folds that have similar targets. There are no more of them than groups."""
+    check_several_groups(data.groups)
     n_rows, strata = data.table.n_rows, data.targets[:, 0]
-    splits = split_rows(n_rows, Folds(N_FOLDS), seed, strata=strata, groups=find_originals(data))
-    return [Fold.from_rows(*split, n_rows) for split in splits]
+    if data.groups is not None:
+        strata = np.bincount(data.groups, strata)[data.groups]
+        strata /= np.bincount(data.groups)[data.groups]
+    scheme = Folds(min(n_folds, n_rows))
+    splits = split_rows(n_rows, scheme, seed, strata=strata, groups=find_originals(data))
+    return [Fold.from_rows(training, held, n_rows) for training, held in splits if len(held)]
+
+
+def _draw_validation_folds(data: TrainingData, n_folds: int, seed: int) -> list[Fold]:
+    folds = _draw_folds(data, n_folds, seed)
+    # Rows are assigned in order of their targets, so the middle fold is the most typical one.
+    return folds[len(folds) // 2 :] + folds[: len(folds) // 2]
+
+
+def _move_groups_whole(data: TrainingData, folds: list[Fold], seed: int) -> list[Fold]:
+    """Put each of the user's groups on the side on which a random one of its rows is."""
+    if data.groups is None or (originals := find_originals(data)) is None:
+        return folds
+    order = np.random.default_rng(seed).permutation(len(originals))
+    _, firsts, group_of = np.unique(originals[order], return_index=True, return_inverse=True)
+    leaders = np.empty_like(order)
+    leaders[order] = order[firsts][group_of]
+    return [Fold(fold.is_training[leaders], fold.is_held[leaders]) for fold in folds]
+
+
+def _separate_groups(data: TrainingData, fold: Fold) -> list[Fold]:
+    """Return folds that hold out the same rows between them, and train on none of their groups.
+
+    No row changes sides, since that would break the order in time. Where most groups go on from
+    the training rows into the held-out ones, only some of them can be held out at once.
+    """
+    folds = [fold]
+    if data.groups is not None and (originals := find_originals(data)) is not None:
+
+        def holding(is_held: NDArray[np.bool_]) -> Fold:
+            return Fold(fold.is_training & ~np.isin(originals, originals[is_held]), is_held)
+
+        folds = [holding(fold.is_held)]
+        if 2 * folds[0].is_training.sum() < fold.is_training.sum():
+            part_of = np.unique(originals, return_inverse=True)[1] % N_FOLDS
+            folds = [holding(fold.is_held & (part_of == part)) for part in range(N_FOLDS)]
+    return [each for each in folds if each.has_both_sides]
+
+
+def _make_forward_folds(data: TrainingData, seed: int) -> list[Fold]:
+    """Return folds in which a row learns from what the earliest split that holds it out trains on.
+
+    A held-out row thus knows no more than a future row will. The rows that no split holds out are
+    cut into blocks if the table is in the order of time. If it is not, their order is unknown, and
+    they are split at random.
+    """
+    assert data.splits is not None
+    n_rows, folds = data.table.n_rows, []
+    is_left = np.ones(n_rows, bool)
+    for fold in _list_folds(data.splits):
+        if fold.has_both_sides:
+            folds.append(Fold(fold.is_training, fold.is_held & is_left))
+            is_left &= ~fold.is_held
+    if data.splits.is_in_row_order:
+        left = np.flatnonzero(is_left)
+        for start, stop in pairwise((_EARLY_CUTS * len(left)).astype(int).tolist()):
+            if start < stop:
+                folds.append(Fold.from_rows(np.arange(left[start]), left[start:stop], n_rows))
+    else:
+        is_early = folds[0].is_training & is_left if folds else is_left
+        early, originals = np.flatnonzero(is_early), find_originals(data)
+        groups = None if originals is None else originals[early]
+        for training, held in split_rows(len(early), Folds(N_FOLDS), seed, groups=groups):
+            folds.append(Fold.from_rows(early[training], early[held], n_rows))
+        folds.append(Fold(is_early, is_left & ~is_early))
+    return [part for fold in folds for part in _separate_groups(data, fold)]

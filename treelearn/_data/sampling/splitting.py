@@ -5,9 +5,10 @@ Every inner split of a fit goes through `split_rows`: early stopping, tuning, CA
 stay on the same side.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator, RandomState
@@ -46,11 +47,64 @@ class Folds:
 
 @dataclass(frozen=True, slots=True)
 class UserSplits:
-    """The splits of a user's ``cv``, which is given `X` and `y` as the user passed them."""
+    """The splits of a user's ``cv``, which is given the arguments as the user passed them."""
 
     cv: Any
     X: Any
     y: Any
+    groups: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Splits:
+    """Splits as masks of the shape (n_splits, n_rows), with what they show about time."""
+
+    is_training: NDArray[np.bool_]
+    is_held: NDArray[np.bool_]
+    #: This is true if the rows can be put in an order in which every split trains on earlier rows
+    #: than it holds out. The splits are then listed from the earliest to the latest.
+    is_forward: bool
+    #: This is true if the table has its rows in such an order.
+    is_in_row_order: bool
+
+    @classmethod
+    def from_rows(cls, pairs: Sequence[tuple[Rows, Rows]], n_rows: int) -> Self:
+        """Keep those of the pairs of training and held-out rows in which neither is empty."""
+        pairs = [(training, held) for training, held in pairs if len(training) and len(held)]
+        is_training, is_held = np.zeros((2, len(pairs), n_rows), bool)
+        for index, (training, held) in enumerate(pairs):
+            is_training[index, training] = is_held[index, held] = True
+        if (is_training & is_held).any():
+            raise InputError("A split in cv has a row on both sides, which would leak.")
+        if (order := _order_in_time(is_training, is_held)) is None:
+            return cls(is_training, is_held, False, False)
+        is_in_row_order = all(training.max() < held.min() for training, held in pairs)
+        return cls(is_training[order], is_held[order], True, is_in_row_order)
+
+    def take(self, rows: NDArray[np.integer]) -> Self:
+        return replace(
+            self,
+            is_training=self.is_training.take(rows, axis=1),
+            is_held=self.is_held.take(rows, axis=1),
+            is_in_row_order=self.is_in_row_order and bool((rows[1:] >= rows[:-1]).all()),
+        )
+
+
+def _order_in_time(is_training: NDArray[np.bool_], is_held: NDArray[np.bool_]) -> Rows | None:
+    """Return the splits from the earliest to the latest, or None if they have no such order.
+
+    A split is among the latest if no other trains on a row that it holds out. Those are set aside
+    again and again. In K-fold cross-validation there is none to begin with.
+    """
+    remaining, order = np.argsort(is_training.sum(axis=1), kind="stable"), np.empty(0, np.intp)
+    n_trainers = is_training.sum(axis=0)
+    while len(remaining):
+        is_latest = ~(is_held[remaining] & (n_trainers > 0)).any(axis=1)
+        if not is_latest.any():
+            return None
+        n_trainers -= is_training[remaining[is_latest]].sum(axis=0)
+        remaining, order = remaining[~is_latest], np.r_[remaining[is_latest], order]
+    return order
 
 
 def split_rows(
@@ -125,8 +179,14 @@ def _sort_by(rows: Rows, strata: NDArray[Any] | None) -> Rows:
 def _read_user_splits(scheme: UserSplits, n_rows: int) -> Iterator[tuple[Rows, Rows]]:
     """Yield each split as row numbers, whether ``cv`` gives those or masks."""
     rows = np.arange(n_rows)
+    # A splitter of the user's own need not take groups.
+    arguments = (scheme.X, scheme.y) + (scheme.groups,) * (scheme.groups is not None)
     try:
-        for train, test in check_cv(scheme.cv).split(scheme.X, scheme.y):
+        with warnings.catch_warnings():
+            # The caller keeps the groups together where the splitter does not.
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            splits = check_cv(scheme.cv).split(*arguments)
+        for train, test in splits:
             train, test = (rows[np.asarray(side) if len(side) else []] for side in (train, test))
             yield train, test
     except TypeError as error:

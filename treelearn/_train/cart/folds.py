@@ -5,13 +5,14 @@ fraction of each row's weight if the rows stand for many observations that are d
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.group_by import is_group_by
+from treelearn._data.groups import check_several_groups
 from treelearn._data.sampling.duplicates import find_originals
+from treelearn._data.sampling.folds import make_validation_folds, read_cv
 from treelearn._data.sampling.splitting import Folds, Rows, UserSplits, split_rows
 from treelearn._data.training import TrainingData
 from treelearn._data.weights import clip_outliers
@@ -21,18 +22,22 @@ Fold = tuple[Part, Part]
 
 
 def draw_folds(data: TrainingData, n_folds: int, seed: int) -> Iterator[Fold]:
-    """Yield random folds, which keep a row on the same side as its copies and near-copies."""
+    """Yield random folds, which keep a row on the same side as its group and its copies."""
+    check_several_groups(data.groups)
     counts = data.counts
-    if counts is not None and is_group_by(data.table, data.targets):
+    if counts is not None and data.groups is None and is_group_by(data.table, data.targets):
         return _deal_counts(counts, n_folds, seed)
     n_rows, rng = data.table.n_rows, np.random.RandomState(seed)
     splits = split_rows(n_rows, Folds(min(n_folds, n_rows)), rng, groups=find_originals(data))
     return _mask_splits(splits, data)
 
 
-def read_folds(data: TrainingData, cv: Any, X: Any, y: Any) -> Iterator[Fold]:
-    """Yield the folds of a user's ``cv``."""
-    splits = split_rows(data.n_input_rows, UserSplits(cv, X, y))
+def read_folds(data: TrainingData, cv: UserSplits, seed: int) -> Iterator[Fold]:
+    """Yield the folds of a user's ``cv``, changed where they would divide one of the groups."""
+    if data.groups is not None:
+        folds = make_validation_folds(read_cv(data, cv, seed), seed)
+        return _mask_splits((fold.to_rows() for fold in folds), data)
+    splits = split_rows(data.n_input_rows, cv)
     return _mask_splits(
         ((data.positions_of(train), data.positions_of(test)) for train, test in splits), data
     )
