@@ -27,9 +27,9 @@ def assert_agrees_with_pandas(times, zone):
     seconds = times.as_unit("s").asi8.astype(float)
     calendar = CalendarParts(0, PARTS, zone)
     found = np.array(calendar.transform(DenseTable(len(times), 1, seconds[:, None])))
-    day_of_year = times.dayofyear + ((times.month > 2) & ~times.is_leap_year)
+    day_of_year = times.day_of_year + ((times.month > 2) & ~times.is_leap_year)
     minutes = times.hour * 60 + times.minute
-    assert_array_equal(found, [times.weekday, times.month, times.day, day_of_year, minutes])
+    assert_array_equal(found, [times.day_of_week, times.month, times.day, day_of_year, minutes])
     for at in range(0, len(times), len(times) // 20):
         assert_array_equal(calendar.transform_row(seconds[at : at + 1]), found[:, at])
 
@@ -91,7 +91,7 @@ def test_parameters_decide_whether_there_are_parts():
 
 def test_a_part_counts_as_its_column_under_interaction_constraints():
     X = pd.DataFrame({"date": pd.date_range("2001-01-01", periods=200), "x": np.arange(200) % 3})
-    model = fit(X, (X.date.dt.weekday > 4) * X.x, interaction_cst=[["date"], ["x"]])
+    model = fit(X, (X.date.dt.day_of_week > 4) * X.x, interaction_cst=[["date"], ["x"]])
     effect = model.predict(X.assign(x=2)) - model.predict(X.assign(x=0))
     assert np.ptp(effect) < 1e-9
 
@@ -108,7 +108,7 @@ def test_later_rows_get_their_parts_in_whatever_zone_they_come(tmp_path):
 def test_times_that_float64_merges_have_parts():
     times = pd.date_range("2021-01-01", periods=200, unit="ns").repeat(2)
     times += pd.to_timedelta(np.arange(400) % 2, "ns")
-    X, y = pd.DataFrame({"start": times}), (times.weekday > 4) * 1.0
+    X, y = pd.DataFrame({"start": times}), (times.day_of_week > 4) * 1.0
     assert_array_equal(fit(X[:200], y[:200]).predict(X).round(), y)
 
 
