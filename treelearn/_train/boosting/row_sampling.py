@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._train.losses.base import ScoredRows
+from treelearn._train.losses.ranking import RankingLoss
 
 # The threshold only sets how many rows are drawn, so this many rows are enough to estimate it.
 _N_THRESHOLD_ROWS = 8192
@@ -26,6 +27,7 @@ class RowSampler:
     """Draws a fraction of the rows, with equal probabilities or with ones that follow gradients.
 
     In the second case, the derivatives are divided by the probabilities, to keep sums unbiased.
+    Under a ranking loss, the rows of a query are drawn together.
     """
 
     fraction: float
@@ -34,10 +36,16 @@ class RowSampler:
     def leave_out(self, rows: ScoredRows, seed: int) -> NDArray[np.uint8] | None:
         if self.fraction >= 1:
             return None
-        draws = np.random.default_rng(seed).random(rows.scores.shape[1], np.float32)
+        queries = rows.data.groups if isinstance(rows.loss, RankingLoss) else None
+        n_draws = rows.scores.shape[1] if queries is None else queries.max() + 1
+        draws = np.random.default_rng(seed).random(n_draws, np.float32)
+        draws = draws if queries is None else draws[queries]
         if not self.by_gradient:
             return np.greater_equal(draws, self.fraction).view(np.uint8)
         probabilities = _find_probabilities(rows, self.fraction)
+        if queries is not None:
+            means = np.bincount(queries, probabilities) / np.bincount(queries).clip(min=1)
+            probabilities = means.astype(np.float32)[queries]
         rows.gradients /= probabilities
         rows.hessians /= probabilities
         return (draws >= probabilities).view(np.uint8)

@@ -1,0 +1,72 @@
+"""The losses of a ranker. They differ in their derivatives, and their value is minus the NDCG."""
+
+import numpy as np
+
+from treelearn._data.training import Targets
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.losses.base import MAX_LOG_STEP, Floats, Loss, ScoredRows
+from treelearn._train.losses.queries import Queries, average_ndcg, check_relevances
+from treelearn._train.losses.query_derivatives import QueryKernel, evaluate_queries
+
+RANKING_KERNELS = {"lambdamart": QueryKernel.LAMBDAMART, "softmax": QueryKernel.SOFTMAX}
+
+
+class RankingLoss(Loss):
+    """A loss on the order of the rows within each query. The queries are the targets' groups."""
+
+    max_step = MAX_LOG_STEP
+
+    def __init__(self, y: Targets, kernel: QueryKernel, cutoff: int) -> None:
+        """The NDCG counts the first `cutoff` ranks."""
+        super().__init__(y)
+        self.kernel, self.cutoff = kernel, cutoff
+        self.hessian_unit = self._find_mean_hessian(y)
+
+    def check_targets(self, y: Targets) -> None:
+        assert y.groups is not None
+        relevances = y.values[:, 0]
+        check_relevances(relevances, "y")
+        one_of_query = np.empty(y.groups.max() + 1)
+        one_of_query[y.groups] = relevances
+        if (relevances == one_of_query[y.groups]).all():
+            raise ValueError(
+                "No query has rows of different relevance, so there is no order to learn or to "
+                f"score. There are n_samples={len(relevances)} rows in "
+                f"{len(np.unique(y.groups))} queries. groups must give each row its query's id."
+            )
+
+    def initial_scores(self, y: Targets) -> Floats:
+        return np.zeros(1)
+
+    def differentiate(self, y: Targets, rows: ScoredRows) -> float:
+        if rows.loss_state is None:
+            rows.loss_state = _arrange_queries(y, rows)
+        queries, query_weights, total_weight = rows.loss_state
+        derivatives = rows.gradients[0], rows.hessians[0]
+        ndcg = evaluate_queries(
+            self.kernel, queries, rows.scores[0], self.cutoff, rows.thread_pool, *derivatives
+        )
+        return -total_weight * average_ndcg(ndcg, query_weights)
+
+    def _find_mean_hessian(self, y: Targets) -> float:
+        """Return the mean hessian of the rows while all their scores are equal."""
+        assert y.groups is not None
+        queries = Queries.of(y.groups, y.values[:, 0], y.weights)
+        gradients, hessians = np.empty((2, len(y.values)), np.float32)
+        scores = np.zeros(len(y.values))
+        with ThreadPool(1) as pool:
+            evaluate_queries(self.kernel, queries, scores, self.cutoff, pool, gradients, hessians)
+        weights = None if y.weights is None else y.weights[queries.rows]
+        return float(np.average(hessians[queries.rows].astype(np.float64), weights=weights))
+
+
+def _arrange_queries(y: Targets, rows: ScoredRows) -> tuple[Queries, Floats, float]:
+    """Return the queries, their weights in the NDCG, and the total weight of the scored rows."""
+    groups = y.groups
+    assert groups is not None
+    if rows.is_training is not None and y.weights is not None:
+        # If a fold divides a query, each part is a query, so no held-out row affects a gradient.
+        groups = 3 * groups + np.where(rows.is_training, 0, 1 + (y.weights > 0))
+    queries = Queries.of(groups, y.values[:, 0], rows.data.weights)
+    total_weight = len(groups) if y.weights is None else float(y.weights.sum())
+    return queries, queries.average(y.weights), total_weight
