@@ -105,6 +105,13 @@ def test_later_rows_get_their_parts_in_whatever_zone_they_come(tmp_path):
         assert_array_equal(model.predict(X.apply(lambda c, z=zone: c.dt.tz_convert(z))).round(), y)
 
 
+@pytest.mark.parametrize("zone", ["America/Chicago", "Asia/Kolkata"])
+def test_text_with_offsets_has_the_parts_of_its_own_clock(zone):
+    times = pd.date_range("2021-01-01", periods=3000, freq="5h", tz=zone)
+    X, y = pd.DataFrame({"start": times.astype(str)}), (times.hour >= 7) * 1.0
+    assert_array_equal(fit(X[:1000], y[:1000]).predict(X).round(), y)
+
+
 def test_times_that_float64_merges_have_parts():
     times = pd.date_range("2021-01-01", periods=200, unit="ns").repeat(2)
     times += pd.to_timedelta(np.arange(400) % 2, "ns")

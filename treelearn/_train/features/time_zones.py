@@ -53,8 +53,7 @@ def _list_changes(zone: ZoneInfo, start: int) -> Zone:
     for stop in range(start + _STEP, _LATEST, _STEP):
         if (offset := offset_at(stop)) != offsets[-1]:
             seconds = range(stop - _STEP, stop + 1)
-            changes.append(
-                seconds[bisect_left(seconds, True, key=lambda s: offset_at(s) == offset)]
-            )
+            at = bisect_left(seconds, True, key=lambda second: offset_at(second) == offset)
+            changes.append(seconds[at])
             offsets.append(offset)
     return Zone(zone.key, np.array(changes, np.float64), np.array(offsets))
