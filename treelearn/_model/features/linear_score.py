@@ -1,7 +1,7 @@
 """Derived columns that are the scores of a linear model of the table's own columns.
 
-The model has a few *inputs* for each column. A numeric column is clipped to a range, which is then
-mapped to [-1, 1]; its inputs are that value, its square, and whether it is missing. A categorical
+The model has a few *inputs* for each column. A numeric column is clipped to a range and
+standardised; its inputs are that value, its square, and whether it is missing. A categorical
 column has one input for each category, after one for a missing value.
 """
 
@@ -36,8 +36,9 @@ class LinearScore(DerivedColumns):
     can_be_missing = False
 
     sources: tuple[int, ...]
-    #: For each source, the lowest and the highest value, or NaN twice if it is categorical.
-    ranges: Floats
+    #: For each source, the lowest value, the highest, the centre and the scale, or NaN four times
+    #: if it is categorical.
+    scalings: Floats
     #: For each source, the coefficients of its inputs, in the shape (n_scores, n_inputs).
     coefficients: Sequence[Floats]
     #: The mean and the standard deviation of each source's contribution on the training rows, in
@@ -51,14 +52,14 @@ class LinearScore(DerivedColumns):
 
     def contributions(self, table: Table) -> Iterator[Floats]:
         """Yield each source's part of the scores, in the shape (n_scores, n_rows)."""
-        for source, (low, high), own in zip(
-            self.sources, self.ranges.tolist(), self.coefficients, strict=True
+        for source, scaling, own in zip(
+            self.sources, self.scalings.tolist(), self.coefficients, strict=True
         ):
             values = table.column(source)
-            if np.isnan(low):
+            if np.isnan(scaling[0]):
                 yield own.take(np.nan_to_num(values + 1).astype(np.intp), axis=1)
                 continue
-            scaled = scale_to_range(values, low, high)
+            scaled = standardize(values, *scaling)
             contribution = (scaled * own[:, [1]] + own[:, [0]]) * scaled
             contribution[:, np.isnan(values)] = own[:, [2]]
             yield contribution
@@ -71,18 +72,18 @@ class LinearScore(DerivedColumns):
 
     def transform_row(self, row: Floats) -> Floats:
         values, (coefficients, starts) = row.take(self.sources), self._joined
-        scaled = scale_to_range(values, *self.ranges.T)
+        scaled = standardize(values, *self.scalings.T)
         slopes, curvatures = (coefficients.take(starts + at, axis=1, mode="clip") for at in (0, 1))
         # A category, or a missing number, contributes just the coefficient of its input.
-        inputs = np.where(np.isnan(self.ranges[:, 0]), np.fmax(values + 1, 0), 2).astype(np.intp)
+        inputs = np.where(np.isnan(self.scalings[:, 0]), np.fmax(values + 1, 0), 2).astype(np.intp)
         constants = coefficients[:, starts + inputs]
         parts = np.where(np.isnan(scaled), constants, (scaled * curvatures + slopes) * scaled)
         return np.column_stack([self._intercepts, parts]).cumsum(axis=1)[:, -1]
 
     def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
         sums = [[as_term(intercept)] for intercept in self._intercepts.tolist()]
-        for column, (low, high), own in zip(
-            inputs, self.ranges.tolist(), self.coefficients, strict=True
+        for column, (low, high, centre, scale), own in zip(
+            inputs, self.scalings.tolist(), self.coefficients, strict=True
         ):
             if np.isnan(low):
                 parts = [Term("pick", (column.code,), each) for each in own]
@@ -91,7 +92,7 @@ class LinearScore(DerivedColumns):
                     (predicate("at_most", column, low), low),
                     (predicate("above", column, high), high),
                 )
-                scaled = (case(ends, column) - (low + high) / 2) / ((high - low) / 2)
+                scaled = (case(ends, column) - centre) / scale
                 is_missing = predicate("missing", column)
                 parts = [
                     case([(is_missing, if_missing)], (scaled * curvature + slope) * scaled)
@@ -109,10 +110,13 @@ class LinearScore(DerivedColumns):
 
     def check(self, schema: Schema) -> None:
         n_sources, n_scores = len(self.sources), self.n_columns
-        require(is_array(self.ranges, "f8", n_sources, 2), "a linear score's ranges")
+        require(is_array(self.scalings, "f8", n_sources, 4), "a linear score's scales")
         n_categories = count_categories(schema, list(self.sources))
-        lows, highs = self.ranges.T
-        require(np.where(n_categories < 0, lows < highs, np.isnan(lows)), "a linear score's ranges")
+        scales = self.scalings[:, 3]
+        require(
+            np.where(n_categories < 0, scales > 0, np.isnan(self.scalings[:, 0])),
+            "a linear score's scales",
+        )
         n_inputs = np.where(n_categories < 0, N_NUMERIC_INPUTS, n_categories + 1).tolist()
         shapes = [(self.means, n_sources), (self.deviations, n_sources)]
         require(len(self.coefficients) == n_sources, "a linear score's coefficients")
@@ -122,7 +126,7 @@ class LinearScore(DerivedColumns):
     def to_state(self) -> dict[str, Any]:
         return {
             "sources": list(self.sources),
-            "ranges": self.ranges,
+            "scalings": self.scalings,
             "coefficients": list(self.coefficients),
             "means": self.means,
             "deviations": self.deviations,
@@ -130,7 +134,7 @@ class LinearScore(DerivedColumns):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        arrays = (state[key] for key in ("ranges", "coefficients", "means", "deviations"))
+        arrays = (state[key] for key in ("scalings", "coefficients", "means", "deviations"))
         return cls(tuple(state["sources"]), *arrays)
 
     @cached_property
@@ -144,6 +148,5 @@ class LinearScore(DerivedColumns):
         return np.hstack(self.coefficients), np.cumsum([0, *widths[:-1]])
 
 
-def scale_to_range(values: Floats, low: Any, high: Any) -> Floats:
-    """Clip values to a range, and map that range to [-1, 1]."""
-    return (values.clip(low, high) - (low + high) / 2) / ((high - low) / 2)
+def standardize(values: Floats, low: Any, high: Any, centre: Any, scale: Any) -> Floats:
+    return (values.clip(low, high) - centre) / scale
