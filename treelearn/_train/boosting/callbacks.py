@@ -80,7 +80,10 @@ class EarlyStopping:
         self.waits_for_change &= scores[-1] == scores[0]
         if self.waits_for_change or scores[-1] > to_beat:
             self.n_best_rounds = n_rounds
-        return n_rounds - self.n_best_rounds >= self.patience
+        return self.is_due()
+
+    def is_due(self) -> bool:
+        return len(self.validation.scores) - 1 - self.n_best_rounds >= self.patience
 
 
 @dataclass(frozen=True, slots=True)

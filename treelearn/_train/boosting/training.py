@@ -1,6 +1,6 @@
 """Run the final fit: attach the callbacks to the boosting loop, and collect its trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +39,14 @@ class BoostingResult:
     choices: Choices | None
 
 
+#: A follower passes the rounds on, and may end them sooner. It is also given their number, a
+#: function that makes a result of the first ones, and one that tells if early stopping is due.
+Follower = Callable[
+    [Iterator[Forest], int, Callable[[list[Forest]], BoostingResult], Callable[[], bool]],
+    Iterator[Forest],
+]
+
+
 def train(
     config: BoostingConfig,
     fit_plan: FitPlan,
@@ -46,6 +54,7 @@ def train(
     validator: Validator | None,
     *,
     has_scorer: bool = False,
+    follow: Follower = lambda rounds, *_: rounds,
 ) -> BoostingResult:
     """Add the planned rounds to the initial model. Early stopping keeps only the best of them."""
     plan, label, loss = fit_plan.plan, config.progress_label, rows.update()
@@ -56,18 +65,25 @@ def train(
         given = config.n_iter_no_change
         patience = fit_plan.patience if given == "auto" else given
         callbacks.append(stopping := EarlyStopping(validation, patience, config.tol, has_scorer))
+
+    def summarize(rounds: list[Forest]) -> BoostingResult:
+        model = replace(fit_plan.model, forest=Forest.concatenate([fit_plan.model.forest, *rounds]))
+        training_scores = [-each for each in history.losses]
+        validation_scores = validation.scores if validation else []
+        return BoostingResult(model, training_scores, validation_scores, fit_plan.choices)
+
     with tqdm(
         total=plan.n_rounds, initial=plan.first_round, desc=label, unit="round", disable=not label
     ) as bar:
         callbacks += [Progress(bar, validation)] if label else []
-        rounds = list(boost(plan, rows, lambda index: config.seed << 32 | index, callbacks))
+        steps = boost(plan, rows, lambda index: config.seed << 32 | index, callbacks)
+        n_steps = plan.n_rounds - plan.first_round
+        is_finished = stopping.is_due if stopping else lambda: False
+        rounds = list(follow(steps, n_steps, summarize, is_finished))
     if stopping:
         # A model always has at least one round, even if that round did not help.
         del rounds[max(stopping.n_best_rounds, plan.first_round == 0) :]
-    model = replace(fit_plan.model, forest=Forest.concatenate([fit_plan.model.forest, *rounds]))
-    training_scores = [-each for each in history.losses]
-    validation_scores = validation.scores if validation else []
-    return BoostingResult(model, training_scores, validation_scores, fit_plan.choices)
+    return summarize(rounds)
 
 
 def match_totals(model: Model, target_totals: Floats, predicted_totals: Floats) -> Model:
