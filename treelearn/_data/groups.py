@@ -1,5 +1,6 @@
 """Read the ``groups`` argument of ``fit``, which names the group of each row."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import CategoricalEncoding
 from treelearn._data.errors import InputError
+from treelearn._data.order_usefulness import TargetMoments
 from treelearn._data.readers.containers import read_vector, take_rows
 from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.targets import check_none_missing, open_vectors
@@ -36,3 +38,23 @@ def check_several_groups(groups: NDArray[np.intp] | None) -> None:
             "This fit holds out whole groups to validate itself, so it needs at least 2 groups, "
             "but groups has only 1."
         )
+
+
+def summarise_by_group(
+    groups: NDArray[np.intp] | None,
+    codes: NDArray[np.integer],
+    n_values: int,
+    targets: NDArray[Any],
+    n_classes: tuple[int, ...],
+    counts: NDArray[np.float64] | None,
+) -> TargetMoments:
+    """Return `TargetMoments.of` the rows, but count those of one group and value as one.
+
+    A group's rows repeat its own effect on the target, and so are not independent evidence.
+    """
+    if groups is None:
+        return TargetMoments.of(codes, n_values, targets, n_classes, counts)
+    keys, key_of = np.unique(groups * (n_values + 1) + codes + 1, return_inverse=True)
+    moments = TargetMoments.of(key_of, len(keys), targets, n_classes, counts)
+    moments = replace(moments, counts=np.ones(len(keys)), squares=0 * moments.squares)
+    return moments.pool(keys % (n_values + 1) - 1, n_values)

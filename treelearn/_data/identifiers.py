@@ -24,11 +24,17 @@ def is_identifier(
 
 
 def find_identifiers(data: TrainingData, fraction: float = _DISTINCT_FRACTION) -> list[int]:
-    """Return the categorical columns in which nearly every known cell has its own category."""
+    """Return the categorical columns in which nearly every known cell has its own category.
+
+    The cells of one group that have the same category count as one.
+    """
     n_categories = data.schema.n_categories
     found = []
     for index in np.flatnonzero(n_categories >= fraction * _MIN_ROWS).tolist():
-        n_known = int(np.count_nonzero(data.table.column(index) >= 0))
+        codes = data.table.column(index)
+        n_known = int(np.count_nonzero(is_known := codes >= 0))
+        if data.groups is not None:
+            n_known = len(np.unique((data.groups * n_categories[index] + codes)[is_known]))
         if is_identifier(n_categories[index], n_known, fraction):
             found.append(index)
     return found

@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from treelearn import _settings
 from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError, show
+from treelearn._data.groups import check_several_groups, read_groups
 from treelearn._data.limits import check_limit
 from treelearn._data.names import check_input_features, class_suffixes
 from treelearn._data.parameters import (
@@ -32,7 +33,14 @@ from treelearn._data.passthrough import OutputColumn, join_as_array, join_as_fra
 from treelearn._data.readers.containers import as_frame
 from treelearn._data.readers.sources import open_source
 from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.splitting import Folds, UserSplits, split_rows
+from treelearn._data.sampling.folds import keep_groups_together
+from treelearn._data.sampling.splitting import (
+    Folds,
+    Splits,
+    UserSplits,
+    find_first_rows,
+    split_rows,
+)
 from treelearn._data.schema import Schema
 from treelearn._data.targets import has_classes
 from treelearn._data.training import TrainingData
@@ -53,8 +61,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
 
     A category becomes ``(sum of y + smoothing * prior) / (count + smoothing)``. Missing values
     form a category, and a category that was not seen in training is encoded as missing.
-    ``fit_transform`` keeps a row's label out of the encoding of that row and of its copies, and so
-    differs from ``fit`` followed by ``transform``.
+    ``fit_transform`` keeps a row's label out of the encoding of that row, of its copies and of its
+    group, and so differs from ``fit`` followed by ``transform``.
 
     Parameters
     ----------
@@ -75,7 +83,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         Add a column with each category's weight in the training rows. ``fit_transform`` estimates
         it without a row's own weight, which may depend on its label.
     combinations : "pairs" or list of lists of columns, default=None
-        Also encode these groups, given by name or position, or all pairs of categorical columns.
+        Also encode these sets, given by name or position, or all pairs of categorical columns.
         A numeric column of more than 32 values is first cut into 8 bins.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         Three or more classes take a column each. ``"auto"`` reads numbers as classes if they are
@@ -118,7 +126,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         "categorical_features": CATEGORICAL_FEATURES,
         "random_state": RANDOM_STATE,
     }
-    _keeps_ordered_categories = True
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _keeps_ordered_categories = _encodes_group_names = True
     # A mean target serves a few whole numbers in text, such as grades, as well as their values do.
     _max_kept_categories = 32
     scheme: str
@@ -156,7 +165,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn each category's mean target.
 
         Parameters
@@ -167,16 +176,21 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. A column that only names the group
+            is encoded as categories even if it holds numbers, so every new group gets the prior.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            self._fit_lookups(X, y, sample_weight)
+            self._fit_lookups(X, y, sample_weight, groups)
         return self
 
-    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> Any:
         """Fit, and encode each training row from the rows that ``scheme`` lets it see.
 
         Parameters
@@ -187,6 +201,9 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             The target, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. A row is encoded only from the rows
+            of other groups, so a column that only names the group becomes the prior in every row.
 
         Returns
         -------
@@ -194,16 +211,16 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             The encoded table, in the form that :meth:`transform` returns.
         """
         with self._fitting():
-            data, statistics, all_codes = self._fit_lookups(X, y, sample_weight)
+            data, statistics, all_codes = self._fit_lookups(X, y, sample_weight, groups)
             hides_labels = self.scheme != "in_sample"
-            if hides_labels and all_codes:
-                statistics = replace(statistics, originals=find_originals(data))
             if data.kept_rows is not None:
                 # Rows of weight 0 were left out of the fit, but they need an encoding too.
                 reader = PartReader(data.schema.read(X))
                 all_codes = [each.categories.find(reader) for each in self._model.lookups]
                 statistics = statistics.spread(data.kept_rows, data.n_input_rows)
-            average, blocks = self._choose_scheme(statistics, X, y), []
+            if hides_labels and all_codes:
+                statistics = replace(statistics, originals=_find_input_originals(data, groups))
+            average, blocks = self._choose_scheme(statistics, UserSplits(self.cv, X, y, groups)), []
             for lookup, found in zip(self._model.lookups, all_codes, strict=True):
                 codes, n_codes = found.astype(np.int32, copy=False), lookup.categories.n_codes + 1
                 block = [*average(statistics, codes, n_codes)]
@@ -272,21 +289,21 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         return self.target_type != "continuous"
 
     def _fit_lookups(
-        self, X: Any, y: Any, sample_weight: Any
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[TrainingData, TargetStatistics, list[Any]]:
-        """Learn a lookup for each group of columns.
+        """Learn a lookup for each set of columns.
 
         The result is the data, its target statistics, and each lookup's code for each training row.
         """
         for name in ("_labels", "classes_"):
             self.__dict__.pop(name, None)
-        data = self._read_training_data(X, y, sample_weight)
+        data = self._read_training_data(X, y, sample_weight, groups=groups)
         if self.target_type == "binary" and len(self.classes_) > 2:
             raise InputError(f"target_type is 'binary', but y has {len(self.classes_)} classes.")
         statistics = TargetStatistics.of(data, float(self.smoothing))
         statistics = replace(statistics, prior=self._read_prior(statistics.prior))
         reader, lookups, all_codes = PartReader(data.table), [], []
-        for columns in self._list_column_groups(data.schema):
+        for columns in self._list_column_sets(data.schema):
             parts = list_parts(data, columns)
             owner = f"The group {', '.join(map(data.schema.column_label, columns))}"
             check_limit(count_combinations(parts), MAX_COMBINATIONS, owner, "possible combinations")
@@ -310,8 +327,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             raise InputError(f"prior must be {constraint}{wanted}. Got {show(self.prior)} instead.")
         return np.broadcast_to(given, means.shape).astype(np.float64)
 
-    def _list_column_groups(self, schema: Schema) -> list[tuple[int, ...]]:
-        """Return each categorical column as a group of one, followed by the combinations."""
+    def _list_column_sets(self, schema: Schema) -> list[tuple[int, ...]]:
+        """Return each categorical column as a set of one, followed by the combinations."""
         singles = np.flatnonzero(schema.n_categories >= 0).tolist()
         groups: Iterable[tuple[int, ...]] = ()
         if isinstance(self.combinations, str):
@@ -322,7 +339,7 @@ class CatEncoder(TransformerMixin, TreeEstimator):
                 raise InputError("Each of combinations must have at least two different columns.")
         return [*((column,) for column in singles), *dict.fromkeys(groups)]
 
-    def _choose_scheme(self, statistics: TargetStatistics, X: Any, y: Any) -> Scheme:
+    def _choose_scheme(self, statistics: TargetStatistics, cv: UserSplits) -> Scheme:
         """Return the function that encodes the training rows from their codes, under `scheme`."""
         rows = np.arange(len(statistics.weights))
         if self.scheme == "ordered":
@@ -332,23 +349,25 @@ class CatEncoder(TransformerMixin, TreeEstimator):
             return partial(TargetStatistics.ordered_means, orders=[Order(statistics, rows)])
         folds = [(rows, rows)]
         if self.scheme == "kfold":
-            folds = self._make_folds(X, y, len(rows), statistics.originals)
+            folds = self._make_folds(cv, len(rows), statistics.originals)
         return partial(TargetStatistics.out_of_fold_means, folds=folds)
 
     def _make_folds(
-        self, X: Any, y: Any, n_rows: int, originals: Rows | None
+        self, cv: UserSplits, n_rows: int, originals: Rows | None
     ) -> list[tuple[Rows, Rows]]:
-        """Return the folds of `cv`. No fold trains on a copy of a row that it holds out."""
+        """Return the folds of `cv`. No fold trains on the group or a copy of a held-out row."""
         if isinstance(self.cv, int | np.integer):
             # The folds are not stratified, because stratified folds would leak the target.
             scheme = Folds(min(int(self.cv), n_rows))
             return list(split_rows(n_rows, scheme, self._draw_seed(), groups=originals))
-        splits = list(split_rows(n_rows, UserSplits(self.cv, X, y)))
+        splits = list(split_rows(n_rows, cv))
         if not splits:
             raise InputError("cv gives no splits.")
-        if any(np.isin(test, train).any() for train, test in splits):
-            raise InputError("A split in cv has a row on both sides, which would leak.")
-        return list(split_rows(n_rows, UserSplits(splits, X, y), groups=originals))
+        masks = Splits.from_rows(splits, n_rows)
+        if cv.groups is None or originals is None:
+            return list(split_rows(n_rows, replace(cv, cv=splits), groups=originals))
+        parts = keep_groups_together(masks, originals, self._draw_seed())
+        return [fold.to_rows() for folds in parts for fold in folds]
 
     def _assemble_output(self, X: Any, blocks: list[list[Any]]) -> Any:
         """Join each lookup's encoded columns with the columns of `X` that pass through."""
@@ -362,3 +381,16 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         if type(frame).__module__.partition(".")[0] == wanted:
             return join_as_frame(frame, pieces)
         return join_as_array(source, pieces)
+
+
+def _find_input_originals(data: TrainingData, groups: Any) -> Rows | None:
+    """Return `find_originals` for all the rows of the input, including those of weight 0."""
+    check_several_groups(data.groups)
+    originals, n_rows = find_originals(data), data.n_input_rows
+    if data.kept_rows is None or (originals is None and groups is None):
+        return originals
+    codes = np.arange(n_rows) if groups is None else read_groups(groups, n_rows)
+    clusters = np.arange(n_rows)
+    if originals is not None:
+        clusters[codes[data.kept_rows]] = codes[data.kept_rows[originals]]
+    return find_first_rows(clusters[codes])

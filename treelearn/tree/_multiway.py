@@ -74,12 +74,13 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         "categorical_features": CATEGORICAL_FEATURES,
         "class_weight": CLASS_WEIGHT,
     }
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     min_samples_leaf: float
     min_samples_split: float
     max_depth: int | None
     max_features: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model to a table and its labels.
 
         Parameters
@@ -92,6 +93,9 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         sample_weight : array-like of shape (n_samples,), default=None
             Counts, or relative weights; see :doc:`/input`. A count of k is k copies of the row, so
             larger counts give a larger tree.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, such as its customer. A column that only names the group
+            is ignored, and reduced-error pruning and winnowing hold out whole groups.
 
         Returns
         -------
@@ -99,7 +103,7 @@ class MultiwayClassifier(ProbabilityClassifier, SingleTree):
         """
         with self._fitting():
             # The tolerances of these algorithms are fractions of a node's weight.
-            data = shrink_heavy_rows(self._read_training_data(X, y, sample_weight))
+            data = shrink_heavy_rows(self._read_training_data(X, y, sample_weight, groups=groups))
             check_distinct_labels(data, getattr(self, "n_estimators", 1) * data.table.n_rows)
             self._model = self._learn(data, _read_weights(data, self._row_class_weight()))
         return self

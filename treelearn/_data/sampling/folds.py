@@ -15,7 +15,15 @@ from treelearn._data.errors import InputError
 from treelearn._data.groups import check_several_groups
 from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.sampling.duplicates import find_originals, with_copies_grouped
-from treelearn._data.sampling.splitting import Folds, Holdout, Rows, Splits, UserSplits, split_rows
+from treelearn._data.sampling.splitting import (
+    Folds,
+    Holdout,
+    Rows,
+    Splits,
+    UserSplits,
+    find_first_rows,
+    split_rows,
+)
 from treelearn._data.training import TrainingData
 
 N_FOLDS = 5
@@ -79,11 +87,10 @@ def make_validation_folds(data: TrainingData, seed: int) -> list[Fold]:
     if data.is_time_series and not any(fold.has_both_sides for fold in folds):
         # These are the training rows of the first split, which no other split divides.
         return _make_forward_folds(data, seed)[::-1]
-    if data.is_time_series:
-        parts = [_separate_groups(data, fold) for fold in reversed(folds)]
+    if data.groups is not None and (originals := find_originals(data)) is not None:
+        parts = keep_groups_together(data.splits, originals, seed)
         folds = [each[index % len(each)] for index, each in enumerate(parts) if each]
-    else:
-        folds = _move_groups_whole(data, folds, seed)
+    folds = folds[::-1] if data.is_time_series else folds
     if folds := [fold for fold in folds if fold.has_both_sides]:
         return folds
     raise InputError(
@@ -106,21 +113,46 @@ def make_cross_fitting_folds(data: TrainingData, seed: int) -> list[Fold]:
     return _draw_folds(data, N_FOLDS, seed)
 
 
+def keep_groups_together(splits: Splits, groups: Rows, seed: int) -> list[list[Fold]]:
+    """Return, for each split, the folds that stand for it and that divide no group.
+
+    A group moves to the side on which a random one of its rows is. In a time series no row can
+    change sides, so the earlier rows of a held-out group are left out of training instead.
+    """
+    folds = _list_folds(splits)
+    if splits.is_forward:
+        return [_separate_groups(fold, groups) for fold in folds]
+    order, leaders = np.random.default_rng(seed).permutation(len(groups)), np.empty_like(groups)
+    leaders[order] = order[find_first_rows(groups[order])]
+    return [[Fold(fold.is_training[leaders], fold.is_held[leaders])] for fold in folds]
+
+
 def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
-    """Split the rows at random, stratified by class. Groups and copies stay on one side."""
-    check_several_groups(data.groups)
-    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
-    rng = np.random.RandomState(seed)
-    training, held = next(
-        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
-    )
-    if not len(held):
+    """Return the training rows and the validation rows of `draw_holdout`, or raise if it fails."""
+    if not (fold := draw_holdout(data, fraction, seed)).has_both_sides:
+        n_rows = data.table.n_rows
         few = f"rows (n_samples={n_rows})" if data.groups is None else "groups in each class"
         raise ValueError(
             f"There are too few {few} to set validation_fraction={fraction} aside. Give X_val and "
             "y_val, or set early_stopping=False."
         )
-    return take_sides(data, Fold.from_rows(training, held, n_rows))
+    return take_sides(data, fold)
+
+
+def draw_holdout(data: TrainingData, fraction: float, seed: int) -> Fold:
+    """Split the rows at random, stratified by class. Groups and copies stay on one side."""
+    check_several_groups(data.groups)
+    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
+    rng = np.random.RandomState(seed)
+    splits = split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
+    return Fold.from_rows(*next(splits), n_rows)
+
+
+def hold_out_groups(data: TrainingData, fraction: float) -> NDArray[np.float64]:
+    """Return 1 for each row of the groups that a learner without a seed holds out, and else 0."""
+    if not (fold := draw_holdout(data, fraction, 0)).has_both_sides:
+        raise InputError("There are too few groups in each class to hold out whole groups.")
+    return fold.is_held.astype(np.float64)
 
 
 def take_sides(data: TrainingData, fold: Fold) -> tuple[TrainingData, TrainingData]:
@@ -154,33 +186,20 @@ def _draw_validation_folds(data: TrainingData, n_folds: int, seed: int) -> list[
     return folds[len(folds) // 2 :] + folds[: len(folds) // 2]
 
 
-def _move_groups_whole(data: TrainingData, folds: list[Fold], seed: int) -> list[Fold]:
-    """Put each of the user's groups on the side on which a random one of its rows is."""
-    if data.groups is None or (originals := find_originals(data)) is None:
-        return folds
-    order = np.random.default_rng(seed).permutation(len(originals))
-    _, firsts, group_of = np.unique(originals[order], return_index=True, return_inverse=True)
-    leaders = np.empty_like(order)
-    leaders[order] = order[firsts][group_of]
-    return [Fold(fold.is_training[leaders], fold.is_held[leaders]) for fold in folds]
-
-
-def _separate_groups(data: TrainingData, fold: Fold) -> list[Fold]:
+def _separate_groups(fold: Fold, groups: Rows) -> list[Fold]:
     """Return folds that hold out the same rows between them, and train on none of their groups.
 
-    No row changes sides, since that would break the order in time. Where most groups go on from
-    the training rows into the held-out ones, only some of them can be held out at once.
+    Where most groups go on from the training rows into the held-out ones, only some of them can be
+    held out at once.
     """
-    folds = [fold]
-    if data.groups is not None and (originals := find_originals(data)) is not None:
 
-        def holding(is_held: NDArray[np.bool_]) -> Fold:
-            return Fold(fold.is_training & ~np.isin(originals, originals[is_held]), is_held)
+    def holding(is_held: NDArray[np.bool_]) -> Fold:
+        return Fold(fold.is_training & ~np.isin(groups, groups[is_held]), is_held)
 
-        folds = [holding(fold.is_held)]
-        if 2 * folds[0].is_training.sum() < fold.is_training.sum():
-            part_of = np.unique(originals, return_inverse=True)[1] % N_FOLDS
-            folds = [holding(fold.is_held & (part_of == part)) for part in range(N_FOLDS)]
+    folds = [holding(fold.is_held)]
+    if 2 * folds[0].is_training.sum() < fold.is_training.sum():
+        part_of = np.unique(groups, return_inverse=True)[1] % N_FOLDS
+        folds = [holding(fold.is_held & (part_of == part)) for part in range(N_FOLDS)]
     return [each for each in folds if each.has_both_sides]
 
 
@@ -205,9 +224,11 @@ def _make_forward_folds(data: TrainingData, seed: int) -> list[Fold]:
                 folds.append(Fold.from_rows(np.arange(left[start]), left[start:stop], n_rows))
     else:
         is_early = folds[0].is_training & is_left if folds else is_left
-        early, originals = np.flatnonzero(is_early), find_originals(data)
-        groups = None if originals is None else originals[early]
+        early = np.flatnonzero(is_early)
+        groups = None if data.groups is None else data.groups[early]
         for training, held in split_rows(len(early), Folds(N_FOLDS), seed, groups=groups):
             folds.append(Fold.from_rows(early[training], early[held], n_rows))
         folds.append(Fold(is_early, is_left & ~is_early))
-    return [part for fold in folds for part in _separate_groups(data, fold)]
+    if data.groups is not None:
+        return [part for fold in folds for part in _separate_groups(fold, data.groups)]
+    return [fold for fold in folds if fold.has_both_sides]

@@ -31,7 +31,7 @@ class TargetStatistics:
     weights: Floats
     prior: Floats
     smoothing: float
-    #: This is the first row of each row's group of copies, or None if there are no copies.
+    #: This is the first row of each row's group or copies, or None if each row is on its own.
     originals: Rows | None = None
 
     @classmethod
@@ -52,11 +52,7 @@ class TargetStatistics:
         """Return a copy with `n_rows` rows. Its own go to `rows`, and the rest have no weight."""
         targets, weights = np.tile(self.prior, (n_rows, 1)), np.zeros(n_rows)
         targets[rows], weights[rows] = self.targets, self.weights
-        originals = None
-        if self.originals is not None:
-            originals = np.arange(n_rows)
-            originals[rows] = rows[self.originals]
-        return replace(self, targets=targets, weights=weights, originals=originals)
+        return replace(self, targets=targets, weights=weights, originals=None)
 
     def standardized(self) -> Self:
         """Return a copy whose targets lie from -1 to 1 around 0, so that no square overflows."""
