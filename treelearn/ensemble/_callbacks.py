@@ -3,6 +3,7 @@
 A fit is one task named "fit", with a subtask for each *step*, which is a round or a tree.
 """
 
+import inspect
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -88,9 +89,13 @@ class CallbackMixin(CallbackSupportMixin):
     def _reporting(self, X: Any, y: Any, **metadata: Any) -> Iterator[FitReporter]:
         """Set up the callbacks for a fit, and tear them down however it ends.
 
-        This goes inside `_fitting`. The `metadata` are the arguments that a scorer of `X` needs.
+        This goes inside `_fitting`. Hooks pass their metadata on to scorers, so they get only
+        those arguments of ``fit`` that ``score`` takes too.
         """
-        metadata = {name: value for name, value in metadata.items() if value is not None}
+        taken = inspect.signature(self.score).parameters
+        metadata = {
+            key: each for key, each in metadata.items() if key in taken and each is not None
+        }
         arguments = {"estimator": self, "X": X, "y": y, "metadata": metadata}
         if with_callbacks is None:
             yield FitReporter(self, None, arguments)
