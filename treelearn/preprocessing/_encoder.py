@@ -202,8 +202,8 @@ class CatEncoder(TransformerMixin, TreeEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
         groups : array-like of shape (n_samples,), default=None
-            An id of any type for each row, such as its customer. A row is encoded only from the rows
-            of other groups, so a column that only names the group becomes the prior in every row.
+            An id of any type for each row, such as its customer. A row is encoded only from the
+            rows of other groups, so a column that only names the group becomes the prior.
 
         Returns
         -------
