@@ -50,6 +50,19 @@ class Labels:
         classes, codes = zip(*map(_read_output, outputs), strict=True)
         return cls(list(classes)), as_columns(codes)
 
+    @classmethod
+    def learn_indicators(cls, outputs: Sequence[Any]) -> Self:
+        """Return the classes 0 and 1 for each column of a multi-label y, even if it has only one."""
+        learned = [_read_output(output)[0] for output in outputs]
+        for column, classes in enumerate(learned):
+            if others := [label for label in classes.tolist() if label not in (0, 1)]:
+                raise ValueError(
+                    "A y of several columns must hold only 0 and 1, for whether a row has each "
+                    f"label, but column {column} has {show(others[0])}. For several outputs of "
+                    "other classes, use sklearn.multioutput.MultiOutputClassifier."
+                )
+        return cls([np.arange(2).astype(np.result_type(*learned))] * len(learned))
+
     @property
     def n_classes(self) -> tuple[int, ...]:
         return tuple(map(len, self.classes))

@@ -8,7 +8,8 @@ it again among those that were registered.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
@@ -20,6 +21,9 @@ from treelearn._model.terms import Term, apply, as_term, case, find_highest, gat
 from treelearn._model.votes import choose_classes, make_tie_breakers, samme_decision
 
 Floats = NDArray[np.float64]
+
+# The name of a `SortingLink` starts with this.
+_SORTED = "sorted:"
 
 
 class Link(ABC):
@@ -90,6 +94,8 @@ def register_link(link: _LinkT) -> _LinkT:
 
 def get_link(name: str) -> Link:
     """Return the registered link of this name, or raise a ValueError."""
+    if name.startswith(_SORTED):
+        return get_sorting_link(tuple(map(int, name.removeprefix(_SORTED).split(","))))
     if name not in _LINKS:
         raise ValueError(f"The link {name!r} is unknown. The known ones are {sorted(_LINKS)}.")
     return _LINKS[name]
@@ -171,6 +177,24 @@ class LogisticLink(Link):
         return n_classes - 1
 
 
+class MultiLabelLink(LogisticLink):
+    """Each score is the log odds that a row has one label.
+
+    A label is an output of two classes, so the methods on terms take one label's score at a time.
+    """
+
+    name = "multilabel"
+
+    def apply(self, scores: Floats) -> Floats:
+        return expit(scores)
+
+    def apply_row(self, scores: list[float]) -> Floats:
+        return expit(scores)
+
+    def choose_class(self, scores: Floats) -> NDArray[np.intp]:
+        return (scores > 0).astype(np.intp)
+
+
 class SoftmaxLink(Link):
     """Each class's probability is in proportion to the exponential of its score."""
 
@@ -223,9 +247,47 @@ class SammeLink(_FractionLink):
         return n_classes / max(n_classes - 1, 1) ** 2
 
 
+@dataclass(frozen=True, eq=False)
+class SortingLink(Link):
+    """Each score estimates a quantile. A row's scores are sorted, so that quantiles never cross.
+
+    That never raises the sum of their pinball losses (Chernozhukov et al., 2010).
+    """
+
+    #: For each output, this is the position of its quantile in ascending order.
+    ranks: tuple[int, ...]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return _SORTED + ",".join(map(str, self.ranks))
+
+    def apply(self, scores: Floats) -> Floats:
+        return np.sort(scores, axis=1).take(self.ranks, axis=1)
+
+    def find_sources(self, scores: Floats) -> NDArray[np.intp]:
+        """Return, for each result of `apply`, the position of the score that it is."""
+        return np.argsort(scores, axis=1, kind="stable").take(self.ranks, axis=1)
+
+    def terms(self, scores: Sequence[Term]) -> list[Term]:
+        ordered = list(scores)
+        for low, high in _list_comparisons(len(ordered)):
+            pair = ordered[low], ordered[high]
+            ordered[low], ordered[high] = gather("least", pair), gather("greatest", pair)
+        return [ordered[rank] for rank in self.ranks]
+
+
+@cache
+def get_sorting_link(ranks: tuple[int, ...]) -> SortingLink:
+    """Return the only `SortingLink` of these ranks, or raise a ValueError."""
+    if sorted(ranks) != list(range(len(ranks))):
+        raise ValueError(f"The link's ranks {ranks} are not an order of its outputs.")
+    return SortingLink(ranks)
+
+
 IDENTITY = register_link(IdentityLink())
 LOG = register_link(LogLink())
 LOGISTIC = register_link(LogisticLink())
+MULTI_LABEL = register_link(MultiLabelLink())
 SOFTMAX = register_link(SoftmaxLink())
 ONE_VS_REST = register_link(OneVsRestLink())
 SAMME = register_link(SammeLink())
@@ -240,6 +302,18 @@ def normalize(amounts: Sequence[Term]) -> list[Term]:
 def _softmax(scores: Sequence[Term]) -> list[Term]:
     top = gather("greatest", scores)
     return normalize([apply("exp", score - top) for score in scores])
+
+
+def _list_comparisons(n_items: int) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of positions that Batcher's odd-even merge sort puts in order, in turn."""
+    for power in range((n_items - 1).bit_length()):
+        # Sorted runs of this length are merged two by two.
+        run = 1 << power
+        for gap in (run >> halvings for halvings in range(power + 1)):
+            for low in range(n_items - gap):
+                is_in_one_merge = low // (2 * run) == (low + gap) // (2 * run)
+                if is_in_one_merge and (low // gap) % 2 == (gap < run):
+                    yield low, low + gap
 
 
 @cache

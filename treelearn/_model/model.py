@@ -1,7 +1,7 @@
 """A fitted model: how to read a table, the trees, and how their values become a prediction."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -22,6 +22,7 @@ from treelearn._model.features.derived import (
 )
 from treelearn._model.forest import Forest
 from treelearn._model.links import IDENTITY, Link, get_link
+from treelearn._model.offset import Offset
 from treelearn._model.predict.byte_layout import make_byte_layout
 from treelearn._model.predict.bytewise import BytewisePredictor
 from treelearn._model.predict.tree_predictor import TreePredictor
@@ -70,6 +71,8 @@ class Model:
         How much each tree counts, for "majority" and "median". None makes them equal.
     derived
         These compute further columns, which the trees number after the table's own.
+    offset
+        A column of the table that is added to every raw score, under "sum".
     """
 
     schema: Schema
@@ -82,6 +85,7 @@ class Model:
     n_classes: tuple[int, ...] = ()
     tree_weights: NDArray[np.float64] | None = None
     derived: tuple[DerivedColumns, ...] = ()
+    offset: Offset | None = None
 
     @property
     def trees_per_round(self) -> int:
@@ -116,8 +120,7 @@ class Model:
         if self.combine == "median":
             nodes = self.find_leaves(table, n_jobs) + self.forest.roots()[:-1]
             return weighted_median(self.forest.value[nodes, 0], self.weigh_trees())[:, None]
-        sums = np.empty((table.n_rows, len(self.base)))
-        sums[:] = self.base
+        sums = self._start_scores(table)
         self._add_values(derive_columns(table, self.derived), sums, n_jobs)
         if self.combine == "mean":
             sums /= self.forest.n_trees
@@ -150,7 +153,7 @@ class Model:
 
     def predict_stages(self, table: Table, n_jobs: int | None) -> Iterator[NDArray[np.float64]]:
         """Yield the raw scores after each boosting round."""
-        sums, table = np.tile(self.base, (table.n_rows, 1)), derive_columns(table, self.derived)
+        sums, table = self._start_scores(table), derive_columns(table, self.derived)
         for trees in self.forest.split(self.trees_per_round):
             replace(self, forest=trees)._add_values(table, sums, n_jobs)
             yield sums.copy()
@@ -207,6 +210,7 @@ class Model:
             "tree_weights": self.tree_weights,
             "n_classes": list(self.n_classes),
             "lookups": list(map(derived_to_state, self.derived)),
+            **({"offset": asdict(self.offset)} if self.offset else {}),
         }
 
     @classmethod
@@ -216,6 +220,7 @@ class Model:
             name: state[name] for name in ("base", "combine", "smoothing", "costs", "tree_weights")
         }
         plain["link"] = get_link(state["link"])
+        plain["offset"] = Offset(**state["offset"]) if "offset" in state else None
         derived = tuple(map(derived_from_state, state["lookups"]))
         return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), derived=derived)
 
@@ -223,6 +228,12 @@ class Model:
     def n_columns(self) -> int:
         """The number of columns that the trees may test, including the derived ones."""
         return widen_schema(self.schema, self.derived).n_columns
+
+    def _start_scores(self, table: Table) -> NDArray[np.float64]:
+        """Return the raw scores before any tree is added."""
+        sums = np.empty((table.n_rows, len(self.base)))
+        sums[:] = self.base + self.offset.read(table) if self.offset else self.base
+        return sums
 
     def _vote_in_committee(self, table: Table) -> Votes:
         """Return each row's class and the smoothed confidence in it."""

@@ -17,6 +17,7 @@ from treelearn._data.parameters import (
     Integer,
     Real,
 )
+from treelearn._model.links import SortingLink
 from treelearn._model.model import Model
 
 Floats = NDArray[np.float64]
@@ -78,11 +79,13 @@ class AdditiveRegressor(RegressorMixin):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            With a list in ``quantile``, there is a column for each quantile, in that order.
         """
         return self._as_targets(self._predict_raw(X))
 
     def _as_targets(self, raw: Floats) -> Floats:
-        return flatten_single(self._model.link.apply(raw))
+        link = self._model.link
+        return link.apply(raw) if isinstance(link, SortingLink) else flatten_single(link.apply(raw))
 
 
 class AdditiveClassifier(ClassifierMixin):
@@ -104,7 +107,7 @@ class AdditiveClassifier(ClassifierMixin):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, the log odds of the second. With more, each class's
-            score: the higher, the more probable.
+            score: the higher, the more probable. With several labels, the log odds of each.
         """
         return flatten_single(self._predict_raw(X))
 
@@ -119,7 +122,7 @@ class AdditiveClassifier(ClassifierMixin):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
+            Columns follow ``classes_``. With several labels, each is the probability of one.
         """
         raw = self._predict_raw(X)
         return self._model.link.apply(raw)
@@ -134,13 +137,14 @@ class AdditiveClassifier(ClassifierMixin):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            Labels of the type that was given to ``fit``.
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels of the type that was given to ``fit``, or a 0 or a 1 for each of several labels.
         """
         return self._as_labels(self._predict_raw(X))
 
     def _as_labels(self, raw: Floats) -> NDArray[Any]:
-        return self._labels.decode(self._model.link.choose_class(raw)[:, None])
+        codes = self._model.link.choose_class(raw)
+        return self._labels.decode(codes.reshape(len(raw), len(self._labels.classes)))
 
 
 def flatten_single(raw: Floats) -> Floats:

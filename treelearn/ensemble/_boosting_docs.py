@@ -10,8 +10,9 @@ _REGRESSOR_LOSS = """\
         One of ``"squared_error"``, ``"absolute_error"``, ``"huber"``, ``"quantile"``,
         ``"poisson"``, ``"gamma"`` and ``"tweedie"``. A function ``loss(y, scores)`` returns each
         score's gradient and hessian.
-    quantile : float, default=0.5
-        The quantile that ``loss="quantile"`` predicts.
+    quantile : float or list of float, default=0.5
+        The quantile that ``loss="quantile"`` predicts. With a list, ``predict`` has a column for
+        each, and the columns never cross. A tuned HistGBDT calibrates each by cross-validation.
     huber_delta : float or "auto", default="auto"
         The error beyond which ``loss="huber"`` is linear. ``"auto"`` is twice the median distance
         of ``y`` from its median.
@@ -19,13 +20,14 @@ _REGRESSOR_LOSS = """\
         Under ``loss="tweedie"``, the variance grows as this power of the mean, from 1 to 2."""
 
 _CLASS_WEIGHT = """
-    class_weight : dict or "balanced", default=None
+    class_weight : dict, list of dict or "balanced", default=None
         A factor on the weights of each class, in the validation loss too. ``"balanced"`` makes the
-        classes weigh the same. It does not change the sizes of leaves."""
+        classes weigh the same. It does not change the sizes of leaves. With several labels, it
+        applies to each label by itself, and may be a list with a dict for each."""
 
 _CLASSES = """
     classes_ : ndarray
-        The sorted labels."""
+        The sorted labels, or the positions of the columns of a multi-label ``y``."""
 
 
 def describe_booster(
@@ -55,6 +57,10 @@ def describe_booster(
     categorical_features : {{"from_dtype", "all"}} or array-like, default="from_dtype"
         Unordered categories, and text that is not numbers or dates, are always categorical. Names,
         positions or a mask add other columns to them.
+    offset : str or int, default=None
+        The name or position of a column of ``X`` that is added to the raw score and is never split
+        on, such as the logarithm of an exposure under ``loss="poisson"``, or log odds for two
+        classes. It must be finite in ``fit``. Later, a missing one counts as the training mean.
     early_stopping : bool or "auto", default="auto"
         Whether to stop once the validation score no longer rises, and keep the best round.
         ``"auto"`` does so if ``fit`` is given ``X_val``.

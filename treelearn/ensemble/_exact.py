@@ -1,6 +1,6 @@
 """Gradient boosting with an exact search for splits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from treelearn._data.parameters import Constraint, OneOf
@@ -92,6 +92,7 @@ class GBDTClassifier(BoostingClassifier):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        offset: Any = None,
         early_stopping: bool | str = "auto",
         scoring: str | Callable[..., float] = "loss",
         validation_fraction: float = 0.1,
@@ -131,7 +132,7 @@ class GBDTRegressor(BoostingRegressor):
         n_estimators: int = 100,
         *,
         loss: str | Callable[..., Any] = "squared_error",
-        quantile: float = 0.5,
+        quantile: float | Sequence[float] = 0.5,
         huber_delta: float | str = "auto",
         tweedie_power: float = 1.5,
         learning_rate: float = 0.1,
@@ -149,6 +150,7 @@ class GBDTRegressor(BoostingRegressor):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        offset: Any = None,
         early_stopping: bool | str = "auto",
         scoring: str | Callable[..., float] = "loss",
         validation_fraction: float = 0.1,

@@ -1,6 +1,6 @@
 """Gradient boosting on histograms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from treelearn._data.parameters import ARRAY_LIKE, Constraint, Integer, OneOf
@@ -129,6 +129,7 @@ class HistGBDTClassifier(BoostingClassifier):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        offset: Any = None,
         text_features: Any = "auto",
         derived_features: Any = "auto",
         early_stopping: bool | str = "auto",
@@ -170,7 +171,7 @@ class HistGBDTRegressor(BoostingRegressor):
         n_estimators: int | str = "auto",
         *,
         loss: str | Callable[..., Any] = "squared_error",
-        quantile: float = 0.5,
+        quantile: float | Sequence[float] = 0.5,
         huber_delta: float | str = "auto",
         tweedie_power: float = 1.5,
         effort: str = "balanced",
@@ -193,6 +194,7 @@ class HistGBDTRegressor(BoostingRegressor):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        offset: Any = None,
         text_features: Any = "auto",
         derived_features: Any = "auto",
         early_stopping: bool | str = "auto",

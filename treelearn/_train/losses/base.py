@@ -54,7 +54,7 @@ class Loss(ABC):
 
     @abstractmethod
     def initial_scores(self, y: Targets) -> Floats:
-        """Return the constant raw scores that minimise the loss."""
+        """Return the constant raw scores that minimise the loss, once any offsets are added."""
 
     @abstractmethod
     def differentiate(self, y: Targets, rows: "ScoredRows") -> float:
@@ -70,6 +70,13 @@ class Loss(ABC):
 
     def check_targets(self, y: Targets) -> None:  # noqa: B027
         """Raise a ValueError if the loss is not defined for some of these targets."""
+
+    def absorb_offsets(self, y: Targets) -> Targets:
+        """Return targets and weights with the same loss, whose offsets do not vary if possible.
+
+        Target statistics, folds and outliers then concern what the trees have left to explain.
+        """
+        return y
 
     def least_loss(self, y: Targets) -> float:
         """Return the mean loss of perfect predictions, which reported losses leave out."""
@@ -103,7 +110,10 @@ class Loss(ABC):
 
 
 class CompiledLoss(Loss):
-    """A loss whose formula is in ``derivatives.h``. Each score belongs to one target column."""
+    """A loss whose formula is in ``derivatives.h``. Each score belongs to one target column.
+
+    If there is only one column, all the scores belong to it.
+    """
 
     kernel: Kernel
 
@@ -123,7 +133,7 @@ class CompiledLoss(Loss):
             self.kernel,
             self.kernel_parameter(column),
             rows.scores[scores],
-            rows.targets[column],
+            rows.targets[column % len(rows.targets)],
             y.weights,
             self.gradient_units[column],
             rows.gradients[scores],

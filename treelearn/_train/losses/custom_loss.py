@@ -16,7 +16,7 @@ from treelearn._train.losses.base import (
     equalize_outputs,
     power_of_two_above,
 )
-from treelearn._train.losses.regression import clip_extreme_targets
+from treelearn._train.losses.regression import clip_extreme_targets, subtract_offsets
 
 _LEAST_HESSIAN = 1e-16
 _MAX_BASE_STEPS = 100
@@ -50,7 +50,7 @@ class CustomLoss(Loss):
         with np.errstate(all="ignore"):
             self.estimates_targets = not y.n_classes and self._is_least_near_targets(y)
             super().__init__(y)
-            gradients, hessians = self._derive(y, np.tile(self.base, (len(y.values), 1)))
+            gradients, hessians = self._derive(y, _start_scores(y, self.base))
             if (hessians <= 0).all():
                 raise ValueError(
                     "The loss function returned no hessian above 0. Where a loss has no curvature, "
@@ -65,7 +65,7 @@ class CustomLoss(Loss):
         """Run Newton's method from 0. Steps that overshoot are halved, and short ones doubled."""
 
         def mean_derivatives(base: Floats) -> tuple[Floats, Floats]:
-            gradients, hessians = self._call(y, np.tile(base, (len(y.values), 1)))
+            gradients, hessians = self._call(y, _start_scores(y, base))
             gradient, magnitude, hessian = (
                 np.average(each, axis=0, weights=y.weights)
                 for each in (gradients, np.abs(gradients), hessians)
@@ -75,10 +75,11 @@ class CustomLoss(Loss):
 
         base = self.default.base if self.estimates_targets else np.zeros_like(self.default.base)
         (gradient, hessian), step_size = mean_derivatives(base), 1.0
+        values = subtract_offsets(y).values
         for _ in range(_MAX_BASE_STEPS):
             step = -step_size * gradient / np.where(hessian > 0, hessian, 1)
             if self.estimates_targets:
-                step = (base + step).clip(y.values.min(axis=0), y.values.max(axis=0)) - base
+                step = (base + step).clip(values.min(axis=0), values.max(axis=0)) - base
             if not (np.abs(step) > 1e-12 * np.abs(base)).any():
                 break
             after_step = mean_derivatives(base + step)
@@ -119,7 +120,7 @@ class CustomLoss(Loss):
 
         That is false where the scores are on another scale, such as a logarithmic one.
         """
-        margin = np.abs(y.values - self.default.base).mean(axis=0)
+        margin = np.abs(y.values - _start_scores(y, self.default.base)).mean(axis=0)
         try:
             below, above = (self._call(y, y.values + side * margin)[0] for side in (-1, 1))
         except (ArithmeticError, ValueError):
@@ -170,3 +171,8 @@ class CustomLoss(Loss):
                     f"shape {given.shape}."
                 )
         return gradients.reshape(scores.shape), hessians.reshape(scores.shape)
+
+
+def _start_scores(y: Targets, base: Floats) -> Floats:
+    """Return each row's raw scores before any tree is added."""
+    return np.tile(base, (len(y.values), 1)) if y.offsets is None else base + y.offsets

@@ -4,14 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from treelearn._data.parameters import Constraint, OneOf
 from treelearn._data.training import Targets
 from treelearn._train.losses.base import Loss
-from treelearn._train.losses.classification import BinaryLogLoss, MultinomialLogLoss
+from treelearn._train.losses.classification import (
+    BinaryLogLoss,
+    MultiLabelLogLoss,
+    MultinomialLogLoss,
+)
 from treelearn._train.losses.custom_loss import CustomLoss
 from treelearn._train.losses.regression import (
     AbsoluteError,
     HuberLoss,
+    MultiQuantileLoss,
     PinballLoss,
     SquaredError,
     TweedieLoss,
@@ -20,22 +27,31 @@ from treelearn._train.losses.regression import (
 
 @dataclass(frozen=True, slots=True)
 class LossParams:
-    """The parameters of a booster that choose its loss. A classifier has only the first."""
+    """The parameters of a booster that choose its loss. No booster has all of them."""
 
     loss: str | Callable[..., Any]
-    quantile: float = 0.5
+    quantile: Any = 0.5
     huber_delta: float | str = "auto"
     tweedie_power: float = 1.5
     follows_xgboost: bool = False
+    class_weight: Any = None
 
 
 LossFactory = Callable[[Targets, LossParams], Loss]
 
 
 def _make_log_loss(y: Targets, params: LossParams) -> Loss:
+    if y.values.shape[1] > 1:
+        return MultiLabelLogLoss(y, params.class_weight)
     if y.n_classes == 2:
         return BinaryLogLoss(y)
     return MultinomialLogLoss(y, follows_xgboost=params.follows_xgboost)
+
+
+def _make_quantile_loss(y: Targets, params: LossParams) -> Loss:
+    if np.ndim(params.quantile):
+        return MultiQuantileLoss(y, params.quantile)
+    return PinballLoss(y, params.quantile)
 
 
 def _make_huber_loss(y: Targets, params: LossParams) -> Loss:
@@ -48,7 +64,7 @@ REGRESSION_LOSSES: dict[str, LossFactory] = {
     "squared_error": lambda y, _: SquaredError(y),
     "absolute_error": lambda y, _: AbsoluteError(y),
     "huber": _make_huber_loss,
-    "quantile": lambda y, params: PinballLoss(y, params.quantile),
+    "quantile": _make_quantile_loss,
     "poisson": lambda y, _: TweedieLoss(y, 1.0),
     "gamma": lambda y, _: TweedieLoss(y, 2.0),
     "tweedie": lambda y, params: TweedieLoss(y, float(params.tweedie_power)),
@@ -58,8 +74,15 @@ REGRESSION_LOSSES: dict[str, LossFactory] = {
 def make_loss(y: Targets, params: LossParams) -> Loss:
     """Return the loss that the parameters name, or a user's function, for the training targets."""
     factories = CLASSIFICATION_LOSSES if y.n_classes else REGRESSION_LOSSES
+    if np.ndim(params.quantile) and params.loss != "quantile":
+        raise ValueError(f"A list in quantile needs loss='quantile'. Got loss={params.loss!r}.")
     if isinstance(params.loss, str):
         return factories[params.loss](y, params)
+    if y.n_classes and y.values.shape[1] > 1 and params.class_weight is not None:
+        raise ValueError(
+            "For a y of several labels, class_weight cannot be combined with a function in loss. "
+            "Weight the labels inside the function."
+        )
     make_default = next(iter(factories.values()))
     return CustomLoss(y, params.loss, make_default(y, params))
 

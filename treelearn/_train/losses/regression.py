@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import xlogy
 
 from treelearn._data.training import Targets
 from treelearn._data.weights import clip_drowning
-from treelearn._model.links import LOG
+from treelearn._model.links import LOG, get_sorting_link
 from treelearn._train.losses.base import (
     MAX_LOG_STEP,
     CompiledLoss,
@@ -27,6 +28,8 @@ _HUBER_DEVIATIONS = 2.0
 _HUBER_SATURATION = 0.9
 # The derivatives of the Tweedie loss are float32, and must not overflow.
 _MAX_TWEEDIE_TARGET = 1e30
+# Offsets on a log scale may differ by this much, which is a factor of about 1e17.
+_MAX_LOG_OFFSET_RANGE = 40
 # The bulk of the targets lies between this quantile and 1 minus it. An outlier lies beyond the
 # bulk by more than this many times its range.
 _BULK_QUANTILE, _OUTLIER_RANGES = 0.98, 5
@@ -38,6 +41,9 @@ class RegressionLoss(CompiledLoss):
     @abstractmethod
     def _measure_outputs(self, y: Targets) -> Floats:
         """Return each target's loss at the initial scores, up to a common factor."""
+
+    def absorb_offsets(self, y: Targets) -> Targets:
+        return subtract_offsets(y)
 
     def _equalize(self, y: Targets) -> None:
         if self.n_scores > 1:
@@ -51,6 +57,7 @@ class SquaredError(RegressionLoss):
     kernel = Kernel.SQUARED_ERROR
 
     def __init__(self, y: Targets) -> None:
+        y = subtract_offsets(y)
         super().__init__(y)
         self.gradient_units = _halve_differences(y)[1]
         self._equalize(y)
@@ -72,7 +79,7 @@ class PinballLoss(RegressionLoss):
     kernel = Kernel.QUANTILE
 
     def __init__(self, y: Targets, quantile: float) -> None:
-        self.quantile = quantile
+        self.quantile, y = quantile, subtract_offsets(y)
         super().__init__(y)
         self._equalize(y)
 
@@ -88,6 +95,36 @@ class PinballLoss(RegressionLoss):
 
     def leaf_quantile(self, score: int) -> float:
         return self.quantile
+
+
+class MultiQuantileLoss(CompiledLoss):
+    """The mean of the pinball losses of several quantiles of one target. Each has a score."""
+
+    kernel = Kernel.QUANTILE
+
+    def __init__(self, y: Targets, quantiles: Sequence[float]) -> None:
+        self.quantiles = list(map(float, quantiles))
+        self.link = get_sorting_link(tuple(np.argsort(np.argsort(self.quantiles)).tolist()))
+        super().__init__(subtract_offsets(y))
+
+    def check_targets(self, y: Targets) -> None:
+        if (n_outputs := y.values.shape[1]) > 1:
+            raise ValueError(
+                f"A list in quantile needs a y of one column, but y has {n_outputs}. Fit a model "
+                "for each column."
+            )
+
+    def absorb_offsets(self, y: Targets) -> Targets:
+        return subtract_offsets(y)
+
+    def initial_scores(self, y: Targets) -> Floats:
+        return np.concatenate([_find_quantiles(y.values, y, each) for each in self.quantiles])
+
+    def kernel_parameter(self, score: int) -> float:
+        return self.quantiles[score]
+
+    def leaf_quantile(self, score: int) -> float:
+        return self.quantiles[score]
 
 
 class AbsoluteError(PinballLoss):
@@ -112,6 +149,7 @@ class HuberLoss(RegressionLoss):
     kernel = Kernel.HUBER
 
     def __init__(self, y: Targets, delta: float | None) -> None:
+        y = subtract_offsets(y)
         super().__init__(y)
         # One row of huge weight would be the median, and so would make the typical distance 0.
         y = replace(y, weights=clip_drowning(y.weights))
@@ -149,17 +187,45 @@ class TweedieLoss(RegressionLoss):
         self.power = np.float64(power)
         self._label = f"loss={ {1.0: 'poisson', 2.0: 'gamma'}.get(power, 'tweedie')!r}"
         super().__init__(y)
-        self.hessian_unit = min(math.exp((2 - power) * self.base.min()), 1.0)
+        y = self.absorb_offsets(y)
+        self.hessian_unit = min(math.exp((2 - power) * self._start(y).min()), 1.0)
         self._equalize(y)
 
     def _measure_outputs(self, y: Targets) -> Floats:
-        return self._row_losses(y.values, np.exp(self.base)) - self._row_losses(y.values, y.values)
+        means = np.exp(self._start(y))
+        return self._row_losses(y.values, means) - self._row_losses(y.values, y.values)
+
+    def _start(self, y: Targets) -> Floats:
+        """Return the scores with which the targets from `absorb_offsets` start."""
+        return self.base if y.offsets is None else self.base + y.offsets[0]
+
+    def absorb_offsets(self, y: Targets) -> Targets:
+        """Divide each target by its exposure, and weight it by that to the power of 2 - `power`.
+
+        Exposures are measured in a unit that keeps the total weight. Its logarithm is the offset
+        that remains.
+        """
+        if y.offsets is None:
+            return y
+        logs = y.offsets[:, 0] - y.offsets.max()
+        factors = np.exp((2 - self.power) * logs)
+        mean = np.average(factors, weights=y.weights)
+        # Under the gamma loss all the factors are 1, and any unit will do.
+        logs -= math.log(mean) / (2 - self.power) if self.power < 2 else logs.min() / 2
+        return replace(
+            y,
+            values=y.values * np.exp(-logs)[:, None],
+            weights=factors / mean * (1 if y.weights is None else y.weights),
+            offsets=np.full_like(y.offsets, y.offsets[0, 0] - logs[0]),
+        )
 
     def initial_scores(self, y: Targets) -> Floats:
+        y = self.absorb_offsets(y)
         means = _find_means(y)
         if not means.all():
             raise ValueError(f"{self._label} needs some y above 0, but all are 0.")
-        return np.array([math.log(mean) for mean in means])
+        logs = np.array([math.log(mean) for mean in means])
+        return logs if y.offsets is None else logs - y.offsets[0]
 
     def kernel_parameter(self, score: int) -> float:
         return self.power
@@ -174,6 +240,11 @@ class TweedieLoss(RegressionLoss):
             raise ValueError(
                 f"{self._label} needs a y {domain}, but {is_outside.any(axis=1).sum():,} of "
                 f"{len(is_outside):,} rows are not, such as {y.values[is_outside][0]:g}."
+            )
+        if y.offsets is not None and np.ptp(y.offsets) > _MAX_LOG_OFFSET_RANGE:
+            raise ValueError(
+                f"Under {self._label}, the offset is the logarithm of an exposure, but its column "
+                f"runs from {y.offsets.min():g} to {y.offsets.max():g}. Take the logarithm first."
             )
 
     def least_loss(self, y: Targets) -> float:
@@ -190,17 +261,25 @@ class TweedieLoss(RegressionLoss):
         return means ** (2 - self.power) * (1 / (2 - self.power) + ratios / (self.power - 1))
 
 
+def subtract_offsets(y: Targets) -> Targets:
+    """Return the targets less their offsets, for a loss that depends only on the errors."""
+    return y if y.offsets is None else replace(y, values=y.values - y.offsets, offsets=None)
+
+
 def clip_extreme_targets(y: Targets) -> Targets:
     """Return the targets with their outliers clipped, or `y` itself if there are none.
 
     In cross-validation, a single outlier would otherwise decide which settings look best.
     """
     quantiles = [1 - _BULK_QUANTILE, _BULK_QUANTILE]
-    low, high = np.quantile(y.values, quantiles, axis=0, method="nearest")
+    values = subtract_offsets(y).values
+    low, high = np.quantile(values, quantiles, axis=0, method="nearest")
     with np.errstate(over="ignore"):
         margin = np.where(high > low, _OUTLIER_RANGES * (high - low), np.inf)
-        clipped = y.values.clip(low - margin, high + margin)
-    return y if np.array_equal(clipped, y.values) else replace(y, values=clipped)
+        clipped = values.clip(low - margin, high + margin)
+    if np.array_equal(clipped, values):
+        return y
+    return replace(y, values=clipped if y.offsets is None else clipped + y.offsets)
 
 
 def _halve_differences(y: Targets) -> tuple[Floats, Floats]:
