@@ -52,7 +52,7 @@ class Labels:
 
     @classmethod
     def learn_indicators(cls, outputs: Sequence[Any]) -> Self:
-        """Return the classes 0 and 1 for each column of a multi-label y, even if it has only one."""
+        """Return the classes 0 and 1 for each column of a multi-label y, even a constant one."""
         learned = [_read_output(output)[0] for output in outputs]
         for column, classes in enumerate(learned):
             if others := [label for label in classes.tolist() if label not in (0, 1)]:

@@ -99,8 +99,9 @@ class Model:
         return replace(trees[0], forest=forest, combine="vote")
 
     def with_derived_inputs(self) -> Self:
-        """Return the same model for a table that already has the derived columns."""
-        return replace(self, schema=widen_schema(self.schema, self.derived), derived=())
+        """Return the model for training rows, which bring their derived columns and offsets."""
+        schema = widen_schema(self.schema, self.derived)
+        return replace(self, schema=schema, derived=(), offset=None)
 
     def as_sum(self) -> "Model":
         """Return an equivalent model that adds its trees.

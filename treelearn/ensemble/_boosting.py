@@ -6,13 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
+from sklearn.metrics import d2_pinball_score
 from sklearn.utils import Tags
 
 from treelearn import _settings
+from treelearn._data.column_labels import column_locator
+from treelearn._data.directions import list_directions
 from treelearn._data.errors import naming_validation_data
 from treelearn._data.heavy_rows import clip_sizes, limit_heavy_rows
 from treelearn._data.identifiers import check_distinct_labels
+from treelearn._data.labels import Labels
+from treelearn._data.offsets import extract_offsets
 from treelearn._data.parameters import (
     CALLABLE,
     CLASS_WEIGHT,
@@ -21,6 +27,7 @@ from treelearn._data.parameters import (
     Boolean,
     Constraint,
     Fraction,
+    Instance,
     Integer,
     OneOf,
     Real,
@@ -30,19 +37,21 @@ from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.splitting import Holdout, split_rows
 from treelearn._data.scale_check import check_same_scale
 from treelearn._data.schema import Schema
-from treelearn._data.targets import check_outputs
-from treelearn._data.training import TrainingData
-from treelearn._model.links import LOG
+from treelearn._data.targets import check_outputs, check_y_given, open_vectors
+from treelearn._data.training import TrainingData, read_training_data
+from treelearn._model.links import LOG, SortingLink
 from treelearn._model.model import Model
+from treelearn._model.offset import Offset
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.planning import ResumeState, count_rounds, plan_boosting
 from treelearn._train.boosting.training import BoostingResult, LocalValidator, match_totals, train
-from treelearn._train.losses.base import Loss
+from treelearn._train.losses.base import Loss, absorb_offsets
 from treelearn._train.losses.registry import (
     CLASSIFICATION_LOSSES,
     REGRESSION_LOSSES,
     LossName,
+    Quantiles,
     make_loss,
 )
 from treelearn.ensemble._additive import (
@@ -54,13 +63,16 @@ from treelearn.ensemble._additive import (
 )
 from treelearn.ensemble._scoring import ScorerName, make_scorer
 
+OFFSET = OneOf(None) | Instance((str, tuple), "the name of a column") | Integer(0)
 CLASSIFIER_CONSTRAINTS = {
+    "offset": OFFSET,
     "loss": LossName(CLASSIFICATION_LOSSES) | CALLABLE,
     "class_weight": CLASS_WEIGHT,
 }
 REGRESSOR_CONSTRAINTS = {
+    "offset": OFFSET,
     "loss": LossName(REGRESSION_LOSSES) | CALLABLE,
-    "quantile": Real(0, 1, open_low=True, open_high=True),
+    "quantile": Quantiles(),
     "huber_delta": OneOf("auto") | Real(0, open_low=True),
     "tweedie_power": Real(1, 2),
 }
@@ -104,6 +116,8 @@ class Booster(AdditiveEnsemble):
         "random_state": RANDOM_STATE,
     }
     _allows_multi_output: ClassVar[bool] = False
+    #: A subclass need not have this parameter.
+    offset: Any = None
     n_estimators: Any
     n_estimators_: int
     train_score_: Floats
@@ -128,8 +142,9 @@ class Booster(AdditiveEnsemble):
         X : table of shape (n_samples, n_features)
             A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
             hold text, dates and missing values.
-        y : array-like of shape (n_samples,) or, for a regressor, (n_samples, n_outputs)
-            The target, paired with the rows by position.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target, paired with the rows by position. A classifier takes several columns as a
+            matrix of 0 and 1, which says whether each row has each label.
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
         groups : array-like of shape (n_samples,), default=None
@@ -155,18 +170,21 @@ class Booster(AdditiveEnsemble):
         with self._fitting():
             resume = self._resume() if self.warm_start and self.__sklearn_is_fitted__() else None
             data = self._read_input(given, resume.model.schema if resume else None)
+            data, offset = self._read_offset(data, resume)
             # Training keeps about ten numbers for each row and class.
             check_distinct_labels(data, 10 * data.table.n_rows)
             config = self._make_config(resume)
             data = limit_heavy_rows(data, config.loss_params.loss)
-            data, validation = self._split_validation(config, data, held)
+            data, validation = self._split_validation(config, data, held, offset)
             loss = self._make_loss(data, config)
             if resume:
                 _check_same_task(resume.model, loss)
             with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
+                absorbed = absorb_offsets(data, loss)
                 plan, rows = plan_boosting(
-                    config, data, loss, resume, thread_pool, has_validation=bool(validation)
+                    config, absorbed, loss, resume, thread_pool, has_validation=bool(validation)
                 )
+                plan = replace(plan, model=replace(plan.model, offset=offset))
                 validator = scorer = None
                 if validation and self.scoring != "loss":
                     X_held = take_table_rows((held or given).X, validation.kept_rows)
@@ -245,11 +263,42 @@ class Booster(AdditiveEnsemble):
         config = BoostingConfig.from_params(vars(self), 0, type(self).__name__)
         return choice if config.derives("text") else None
 
+    def _read_offset(
+        self, data: TrainingData, resume: ResumeState | None
+    ) -> tuple[TrainingData, Offset | None]:
+        """Take the column that ``offset`` names out of the table, and return it for the model."""
+        column = self._locate_offset(data.schema)
+        earlier = resume.model.offset if resume else None
+        if resume and column != (earlier and earlier.column):
+            raise ValueError("With warm_start=True, offset must stay as it was at the first fit.")
+        if column is None:
+            return data, None
+        data = extract_offsets(data, column)
+        assert data.offsets is not None
+        mean = np.average(data.offsets[:, 0], weights=data.sizes)
+        return data, earlier or Offset(column, float(mean))
+
+    def _locate_offset(self, schema: Schema) -> int | None:
+        if self.offset is None:
+            return None
+        column = column_locator("offset", schema.labels, schema.n_columns)(self.offset)
+        directions = self._monotonic_constraints()
+        if directions is not None and list_directions(directions, schema)[column] < 0:
+            raise ValueError(
+                f"monotonic_cst gives -1 to column {schema.column_label(column)}, but that is the "
+                "offset, with which the prediction always rises."
+            )
+        return column
+
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
         return make_loss(data.y, config.loss_params)
 
     def _split_validation(
-        self, config: BoostingConfig, data: TrainingData, held: FitInput | None
+        self,
+        config: BoostingConfig,
+        data: TrainingData,
+        held: FitInput | None,
+        offset: Offset | None,
     ) -> tuple[TrainingData, TrainingData | None]:
         """Return the training rows, and the validation rows that were given or are held out."""
         if held is None:
@@ -258,6 +307,7 @@ class Booster(AdditiveEnsemble):
             return data, None
         with naming_validation_data():
             validation = self._read_input(held, data.schema)
+            validation = extract_offsets(validation, offset.column) if offset else validation
             check_outputs(validation.targets.shape[1], data.targets.shape[1])
             if not callable(config.loss_params.loss):
                 self._make_loss(data, config).check_targets(validation.y)
@@ -293,7 +343,8 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
 
 
 def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None) -> Model:
-    predictions = model.link.apply(model.predict_raw(data.table, n_jobs))
+    scores = replace(model, offset=None).predict_raw(data.table, n_jobs)
+    predictions = model.link.apply(scores if data.offsets is None else scores + data.offsets)
     means = (np.average(each, axis=0, weights=data.weights) for each in (data.targets, predictions))
     return match_totals(model, *means)
 
@@ -321,11 +372,35 @@ def _extend(scores: Floats, n_earlier: int, more: list[float], starts_at_zero: b
 
 class BoostingRegressor(AdditiveRegressor, Booster):
     _allows_multi_output = True
+    quantile: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R2, or with a list in ``quantile`` the mean of their ``d2_pinball_score``.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The columns that were given to ``fit``.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            It is 1 for perfect predictions, and 0 for the best constant ones.
+        """
+        if not isinstance(self._fitted_model().link, SortingLink):
+            return super().score(X, y, sample_weight)
+        pairs = zip(self.predict(X).T, map(float, self.quantile), strict=True)
+        scores = [d2_pinball_score(y, at, sample_weight=sample_weight, alpha=q) for at, q in pairs]
+        return float(np.mean(scores))
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Predict the target after each round.
@@ -343,6 +418,28 @@ class BoostingRegressor(AdditiveRegressor, Booster):
 
 
 class BoostingClassifier(AdditiveClassifier, Booster):
+    _allows_multi_output = True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
+        """Read a y of several columns as labels, to which the loss gives their class weights."""
+        check_y_given(y)
+        y = y.toarray() if scipy.sparse.issparse(y) else y
+        if len(outputs := open_vectors(y, "y")[0]) == 1:
+            return super()._read_rows(X, y, sample_weight, **options)
+        options["labels"] = options.get("labels") or Labels.learn_indicators(outputs)
+        options["categorical_features"] = self.categorical_features
+        return read_training_data(X, y, sample_weight, is_classifier=True, **options)
+
+    def _set_labels(self, labels: Labels) -> None:
+        super()._set_labels(labels)
+        if len(labels.classes) > 1:
+            self.classes_ = np.arange(len(labels.classes))
+
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Give the result of :meth:`decision_function` after each round.
 
@@ -381,6 +478,6 @@ class BoostingClassifier(AdditiveClassifier, Booster):
 
         Yields
         ------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
         return map(self._as_labels, self._staged_raw(X))

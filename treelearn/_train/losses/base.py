@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -188,6 +189,14 @@ class ScoredRows:
     def update(self) -> float:
         """Bring the derivatives up to date with the scores, and return the mean loss."""
         return self.loss.differentiate(self.y, self) / self._weight - self._least_loss
+
+
+def absorb_offsets(data: TrainingData, loss: Loss) -> TrainingData:
+    """Return the data with the targets, weights and offsets of `Loss.absorb_offsets`."""
+    if data.offsets is None:
+        return data
+    y = loss.absorb_offsets(data.y)
+    return replace(data, targets=y.values, weights=y.weights, offsets=y.offsets)
 
 
 def equalize_outputs(losses: Floats) -> Floats:

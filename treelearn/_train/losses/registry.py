@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treelearn._data.parameters import Constraint, OneOf
+from treelearn._data.parameters import ARRAY_LIKE, Constraint, OneOf, Real
 from treelearn._data.training import Targets
 from treelearn._train.losses.base import Loss
 from treelearn._train.losses.classification import (
@@ -23,6 +23,8 @@ from treelearn._train.losses.regression import (
     SquaredError,
     TweedieLoss,
 )
+
+_QUANTILE = Real(0, 1, open_low=True, open_high=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,19 @@ def make_loss(y: Targets, params: LossParams) -> Loss:
         )
     make_default = next(iter(factories.values()))
     return CustomLoss(y, params.loss, make_default(y, params))
+
+
+class Quantiles(Constraint):
+    """A number between 0 and 1, or a list of different ones."""
+
+    def accepts(self, value: Any) -> bool:
+        items = np.asarray(value, object).tolist() if ARRAY_LIKE.accepts(value) else [value]
+        if not isinstance(items, list) or not all(map(_QUANTILE.accepts, items)):
+            return False
+        return len(set(items)) == len(items) > 0
+
+    def __str__(self) -> str:
+        return f"{_QUANTILE} or a list of such numbers, all different"
 
 
 @dataclass(frozen=True)
