@@ -18,17 +18,25 @@ def read_groups(
     groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None = None
 ) -> NDArray[np.intp]:
     """Return a code from 0 for the group of each kept row. The ids may have any type."""
+    return read_group_ids(groups, n_rows, kept_rows)[1]
+
+
+def read_group_ids(
+    groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None
+) -> tuple[CategoricalEncoding, NDArray[np.intp]]:
+    """Return the distinct ids of the kept rows, and each row's code among them."""
     vectors, _ = open_vectors(groups, "groups", n_rows)
     if len(vectors) > 1:
         raise InputError(f"groups must be one column of ids, but it has {len(vectors)} columns.")
     vector = vectors[0] if kept_rows is None else take_rows(vectors[0], kept_rows)
     try:
         cells = infer_cell_types(read_vector(vector))
-        codes = CategoricalEncoding.learn(cells).encode(cells)
+        ids = CategoricalEncoding.learn(cells)
+        codes = ids.encode(cells)
     except InputError as error:
         raise InputError(f"Cannot read groups. {error}") from None
     check_none_missing(codes < 0, "groups")
-    return codes.astype(np.intp)
+    return ids, codes.astype(np.intp)
 
 
 def check_several_groups(groups: NDArray[np.intp] | None) -> None:

@@ -19,7 +19,7 @@ from treelearn._train.hist.binning import code_columns
 from treelearn._train.hist.bins import BinScheme, find_code_starts
 from treelearn._train.hist.gradients import round_sizes
 from treelearn._train.losses.base import Floats, Loss
-from treelearn.dask._holdout import HoldoutRule
+from treelearn.dask._holdout import GroupHoldoutRule, HoldoutRule
 from treelearn.dask._partitions import PartitionReader
 
 # A thread works on one shard at a time. A shard of this size stays in the cache between passes.
@@ -52,8 +52,9 @@ class WorkerConfig:
     sampler: RowSampler
     seed: int
     #: This is None if no rows are held out of the training partitions.
-    holdout: HoldoutRule | None
-    #: A larger row is never held out, since it alone would decide when to stop.
+    holdout: HoldoutRule | GroupHoldoutRule | None
+    #: A larger row is never held out, since it alone would decide when to stop. In a
+    #: held-out group, it cannot train either.
     max_held_size: float
     is_weighted: bool
     #: These are the class weights, by class code.
@@ -75,8 +76,10 @@ class WorkerConfig:
         is_held = np.full(n_rows, is_validation)
         if self.holdout:
             is_held = self.holdout.mark_held(data, seed)
-            if data.sizes is not None:
+            if data.sizes is not None and data.groups is None:
                 is_held &= data.sizes <= self.max_held_size
+            elif data.sizes is not None:
+                is_kept &= ~is_held | (data.sizes <= self.max_held_size)
         shards: list[BinnedShard] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))

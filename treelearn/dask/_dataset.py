@@ -26,12 +26,16 @@ class Dataset:
     partitions: Sequence[Partition]
     reader: PartitionReader
 
+    @property
+    def has_groups(self) -> bool:
+        return self.partitions[0][3] is not None
+
     def map(self, function: Callable[..., Any]) -> list[Delayed]:
         """Call a function lazily on each partition's `TrainingData`, or give None for no rows."""
         return self.map_unread(partial(_read_and_call, function))
 
     def map_unread(self, function: Callable[..., Any]) -> list[Delayed]:
-        """Call a function lazily with the reader and each partition's X, y and weights."""
+        """Call a function lazily with the reader and the contents of each `Partition`."""
         # A function or a schema may be large, so all the tasks refer to one copy.
         shared = dask.delayed(partial(function, self.reader), traverse=False)
         return [dask.delayed(operator.call)(shared, *each) for each in self.partitions]

@@ -18,7 +18,7 @@ from treelearn._data.names import check_input_names
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._layout import Layout
-from treelearn.dask._partitions import PartitionReader, list_partitions, pair_partitions
+from treelearn.dask._partitions import Partition, PartitionReader, list_partitions, pair_partitions
 from treelearn.dask._scoring import combine_r2, summarise_accuracy, summarise_errors
 from treelearn.dask._summary import limit_weights, summarise
 from treelearn.dask._training import Training
@@ -31,6 +31,9 @@ class _DaskBooster(Booster):
 
     loss: Any
     max_bins: int
+    effort: str
+    derived_features: Any
+    text_features: Any
     categorical_method: str
 
     def fit(
@@ -39,6 +42,7 @@ class _DaskBooster(Booster):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -53,6 +57,9 @@ class _DaskBooster(Booster):
             The target, lazy or not, paired with the rows by position.
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole numbers count as copies of the row, and other weights are relative.
+        groups : array-like of shape (n_samples,), default=None
+            An id of any type for each row, lazy or not. Early stopping holds out whole groups, even
+            if they span partitions, and a column that only names the group is ignored.
         X_val : table, default=None
             Rows to score after each round, with the columns of ``X``.
         y_val : array-like, default=None
@@ -66,23 +73,23 @@ class _DaskBooster(Booster):
         """
         held = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         if not dask.is_dask_collection(X):
-            return super().fit(X, y, sample_weight, **dask.compute(held)[0])
+            return super().fit(X, y, sample_weight, **dask.compute(held | {"groups": groups})[0])
         with self._fitting():
             self._refuse_local_settings()
             with use_cluster() as cluster:
                 self._fit_partitions(
-                    cluster, (X, y, sample_weight), (X_val, y_val, sample_weight_val)
+                    cluster, (X, y, sample_weight, groups), (X_val, y_val, sample_weight_val, None)
                 )
         return self
 
-    def _fit_partitions(
-        self, cluster: Cluster, given: tuple[Any, Any, Any], held: tuple[Any, Any, Any]
-    ) -> None:
-        """Fit on the cluster. Both `given` and `held` are a table, its target and its weights."""
+    def _fit_partitions(self, cluster: Cluster, given: Partition, held: Partition) -> None:
+        """Fit on the cluster. `given` and `held` each have X, y, the weights and the groups."""
         check_input_names(self, _make_header(given[0]), reset=True)
         reader = PartitionReader(self.categorical_features, is_classifier(self))
         training = Dataset(cluster, pair_partitions(*given, cluster.compute), reader)
-        validation = pair_partitions(*held, cluster.compute) if has_validation_data(*held) else []
+        validation = (
+            pair_partitions(*held, cluster.compute) if has_validation_data(*held[:3]) else []
+        )
         summary = summarise(training, self.max_bins)
         training, summary = limit_weights(training, summary, self.max_bins, self.loss)
         constrained = find_constrained(self._monotonic_constraints(), summary.header)
@@ -161,8 +168,10 @@ class _DaskBooster(Booster):
             summarise_accuracy if is_classifier(self) else summarise_errors,
         )
         tasks = [
-            dask.delayed(summarise_scores)(local, *each)
-            for each in pair_partitions(X, y, sample_weight, lambda tasks: dask.compute(*tasks))
+            dask.delayed(summarise_scores)(local, *each[:3])
+            for each in pair_partitions(
+                X, y, sample_weight, None, lambda tasks: dask.compute(*tasks)
+            )
         ]
         summaries = np.array([each for each in dask.compute(*tasks) if each is not None])
         if not len(summaries):
@@ -205,6 +214,10 @@ class _DaskBooster(Booster):
     def _refuse_local_settings(self) -> None:
         for name, is_refused, remedy in (
             ("categorical_method", self.categorical_method == "ordered", "'partition'"),
+            ("cv", self.cv is not None, "None, and give groups or X_val"),
+            ("effort", self.effort == "best", "'balanced'"),
+            ("derived_features", _lists_any(self.derived_features), "'auto' or None"),
+            ("text_features", _lists_any(self.text_features), "'auto' or None"),
             ("scoring", self.scoring != "loss", "'loss'"),
             ("warm_start", self.warm_start, "False"),
         ):
@@ -219,7 +232,7 @@ class DaskHistGBDTClassifier(_DaskBooster, HistGBDTClassifier):
 
     It has the parameters and attributes of :class:`~treelearn.HistGBDTClassifier`. ``n_jobs``
     counts a worker's threads. On a cluster, early stopping takes the place of tuning, and
-    ``warm_start``, ``scoring`` and ordered statistics are refused.
+    ``cv``, ``warm_start``, ``scoring`` and derived columns are refused.
 
     Examples
     --------
@@ -281,6 +294,11 @@ class DaskHistGBDTRegressor(_DaskBooster, HistGBDTRegressor):
     >>> type(model.to_local()).__name__
     'HistGBDTRegressor'
     """
+
+
+def _lists_any(choice: Any) -> bool:
+    """Return whether a parameter that may be "auto", None or a list names something."""
+    return not (choice is None or isinstance(choice, str)) and len(choice) > 0
 
 
 def _make_header(X: Any) -> Any:

@@ -2,12 +2,12 @@
 
 A table that is small enough is searched for copies and near-copies as on one machine. In a larger
 one, equal rows are held out together by their fingerprints, and near-copies are searched for only
-within each partition.
+within each partition. If the user gave groups, those are held out whole instead.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ class HoldoutRule:
 
     @classmethod
     def learn(cls, dataset: Dataset, sample_fraction: float, fraction: float, seed: int) -> Self:
-        held = examine_sample(dataset, sample_fraction, partial(_hold_out_groups, fraction, seed))
+        held = examine_sample(dataset, sample_fraction, partial(_hold_out_copies, fraction, seed))
         return cls(fraction, seed, sample_fraction == 1, held)
 
     def mark_held(self, data: TrainingData, partition_seed: int) -> NDArray[np.bool_]:
@@ -53,7 +53,39 @@ class HoldoutRule:
         return is_held if originals is None else is_held[originals]
 
 
-def _hold_out_groups(fraction: float, seed: int, data: TrainingData) -> NDArray[np.uint64] | None:
+@dataclass(frozen=True)
+class GroupHoldoutRule:
+    """A rule that holds out whole groups, wherever their rows are."""
+
+    fraction: float
+    seed: int
+    #: These are the keys of the groups in a sample, and of those held out among them. They are
+    #: chosen as on one machine, so that a few large groups are divided properly too.
+    sampled: NDArray[np.intp]
+    held: NDArray[np.intp]
+
+    @classmethod
+    def learn(cls, dataset: Dataset, sample_fraction: float, fraction: float, seed: int) -> Self:
+        keys = examine_sample(dataset, sample_fraction, partial(_hold_out_groups, fraction, seed))
+        return cls(fraction, seed, *(keys or np.empty((2, 0), np.intp)))
+
+    def mark_held(self, data: TrainingData, partition_seed: int) -> NDArray[np.bool_]:
+        keys = data.groups
+        assert keys is not None
+        draws = add_targets(keys.astype(np.uint64), np.full((len(keys), 1), self.seed))
+        is_drawn = draws < self.fraction * 2.0**64
+        return np.where(np.isin(keys, self.sampled), np.isin(keys, self.held), is_drawn)
+
+
+def _hold_out_groups(fraction: float, seed: int, data: TrainingData) -> tuple[Any, Any]:
+    """Return the keys of all the groups in a sample, and of those that are held out."""
+    assert data.groups is not None
+    keys, codes = np.unique(data.groups, return_inverse=True)
+    _, held = hold_out(replace(data, groups=codes), fraction, seed)
+    return keys, np.unique(keys[held.groups])
+
+
+def _hold_out_copies(fraction: float, seed: int, data: TrainingData) -> NDArray[np.uint64] | None:
     if (originals := find_originals(data)) is None:
         return None
     _, held = hold_out(replace(data, clusters=originals), fraction, seed)

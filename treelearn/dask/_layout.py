@@ -12,8 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import PLAIN, CategoricalEncoding
+from treelearn._data.encodings import PLAIN, CategoricalEncoding, NumericEncoding
 from treelearn._data.group_by import is_group_by
+from treelearn._data.group_names import find_group_names
 from treelearn._data.order_usefulness import TargetMoments
 from treelearn._data.ordering import choose_encoding
 from treelearn._data.ranks.ranks import rank_table
@@ -32,6 +33,7 @@ from treelearn.dask._partitions import PartitionReader
 from treelearn.dask._samples import examine_sample
 from treelearn.dask._summary import TableSummary
 
+_EMPTY = NumericEncoding("empty")
 #: For each of some columns, the codes that some rows have, and the moments of their targets.
 MomentsByColumn = dict[int, tuple[NDArray[Any], TargetMoments]]
 
@@ -73,6 +75,11 @@ class Layout:
             if values is not None:
                 category_values[index] = values
         schema = replace(schema, encodings=encodings)
+        if dataset.has_groups:
+            dataset = replace(dataset, reader=replace(reader, schema=schema))
+            find = partial(find_group_names, constrained=constrained)
+            names = examine_sample(dataset, summary.sample_fraction, find) or []
+            schema = replace(schema, encodings=encodings | dict.fromkeys(names, _EMPTY))
         return cls(summary, replace(reader, schema=schema), schema, category_values)
 
     def find_outlier_size(self) -> float:
@@ -110,7 +117,9 @@ class Layout:
             assert column is not None
             is_sample = isinstance(column, CategorySummary) and column.threshold > 0
             has_strays = bool(np.isnan(self.category_values.get(index, 0)).any())
-            has_missing.append(column.has_missing or is_sample or has_strays)
+            has_missing.append(
+                column.has_missing or is_sample or has_strays or self._is_ignored(index)
+            )
         return has_missing
 
     def choose_bins(self, max_bins: int, min_category_size: float) -> BinScheme:
@@ -123,7 +132,7 @@ class Layout:
                 assert isinstance(column, CategorySummary)
                 with self.schema.naming_column(index):
                     category_sizes.append(column.list_sizes(encoding))
-            elif column and not column.is_empty:
+            elif column and not column.is_empty and not self._is_ignored(index):
                 values, weights = self._list_values(index)
                 table = DenseTable(len(values), 1, values[:, None])
                 ordered = np.full(1, -1, np.int32)
@@ -136,6 +145,10 @@ class Layout:
         for index, own in ranks.items():
             place_edges(own, scheme.bin_start[index:], scheme.edges)
         return scheme
+
+    def _is_ignored(self, index: int) -> bool:
+        """Return whether a column is read as missing, whatever the summary found in it."""
+        return self.schema.encodings.get(index) is _EMPTY
 
     def _list_values(self, index: int) -> tuple[NDArray[Any], Floats]:
         """Return the encoded values that the summary has of an ordered column, with weights."""

@@ -1,4 +1,4 @@
-"""Pair the partitions of X, y and the weights by position, and read one of them."""
+"""Pair the partitions of X, y, the weights and the groups by position, and read one of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_y_given, open_vectors, read_finite_numbers
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._data.weights import Weights, divide_weights, read_sample_weights
+from treelearn.dask._groups import read_group_keys
 from treelearn.dask._order import (
     check_index,
     check_index_hashes,
@@ -29,15 +30,17 @@ from treelearn.dask._order import (
     is_lazy_frame,
 )
 
-#: A partition holds X, y and the sample weights of the same rows. Each is a delayed value, except
-#: that weights given as None or as one number are repeated in every partition.
-Partition = tuple[Any, Any, Any]
+#: A partition holds X, y, the sample weights and the groups of the same rows. Each is a delayed
+#: value, except that None, or one number for the weights, is repeated in every partition.
+Partition = tuple[Any, Any, Any, Any]
 #: This takes delayed values, and returns their results.
 Compute = Callable[[list[Delayed]], Sequence[Any]]
 
 
-def pair_partitions(X: Any, y: Any, sample_weight: Any, compute: Compute) -> list[Partition]:
-    """Divide y and the sample weights into the same partitions as X.
+def pair_partitions(
+    X: Any, y: Any, sample_weight: Any, groups: Any, compute: Compute
+) -> list[Partition]:
+    """Divide y, the sample weights and the groups into the same partitions as X.
 
     Two data frames with equally many partitions are assumed to be divided alike, which saves a pass
     to count their rows.
@@ -45,7 +48,7 @@ def pair_partitions(X: Any, y: Any, sample_weight: Any, compute: Compute) -> lis
     check_y_given(y)
     tables, lengths = list_partitions(X, "X")
     paired = [tables]
-    for name, other in (("y", y), ("sample_weight", sample_weight)):
+    for name, other in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
         if other is None or np.isscalar(other):
             paired.append([other] * len(tables))
             continue
@@ -141,10 +144,10 @@ class PartitionReader:
         """Return the sizes that sample weights, or sums of them, stand for."""
         return weights if self.unit is None else divide_weights(weights, self.unit)
 
-    def read(self, X: Any, y: Any, sample_weight: Any) -> TrainingData | None:
+    def read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> TrainingData | None:
         """Read one partition, or return None if it has no rows of positive weight."""
         n_rows, weights = X.shape[0], None
-        for name, other in (("y", y), ("sample_weight", sample_weight)):
+        for name, other in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
             if other is not None and not np.isscalar(other) and len(other) != n_rows:
                 raise ValueError(
                     f"A partition of X has {n_rows:,} rows, but that of {name} has "
@@ -168,7 +171,8 @@ class PartitionReader:
             raise InputError("Sparse partitions cannot be distributed. Make them dense.")
         if weights is not None:
             weights = self.as_sizes(np.minimum(weights[weights > 0], self.max_weight))
-        return replace(data, sizes=weights, weights=weights)
+        keys = None if groups is None else read_group_keys(groups, data)
+        return replace(data, sizes=weights, weights=weights, groups=keys)
 
 
 def _is_all_zero(sample_weight: Any) -> bool:

@@ -1,6 +1,7 @@
 """Bring a sample of rows to one worker, and apply there the rules that compare rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -73,7 +74,7 @@ def _compare_scales(training: TrainingData | None, validation: TrainingData | No
 
 
 def _concatenate(*parts: TrainingData | None) -> TrainingData | None:
-    """Join the rows and the targets of partitions that have one schema, without their weights."""
+    """Join the rows, targets and groups of partitions that have one schema, without weights."""
     if not (known := [part for part in parts if part]):
         return None
     schema, targets = known[0].schema, np.concatenate([part.targets for part in known])
@@ -83,4 +84,6 @@ def _concatenate(*parts: TrainingData | None) -> TrainingData | None:
         is_coded = n_categories >= 0
         columns[index] = np.nan_to_num(cells, nan=-1).astype(np.int32) if is_coded else cells
     table = DenseTable(len(targets), schema.n_columns, None, columns)
-    return TrainingData(table, schema, targets, known[0].labels, None, None, None, len(targets))
+    data = TrainingData(table, schema, targets, known[0].labels, None, None, None, len(targets))
+    keys = [part.groups for part in known if part.groups is not None]
+    return replace(data, groups=np.concatenate(keys) if keys else None)

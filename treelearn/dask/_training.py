@@ -41,7 +41,7 @@ from treelearn._train.losses.registry import make_loss
 from treelearn.dask._coding import WorkerConfig
 from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._dataset import Dataset
-from treelearn.dask._holdout import HoldoutRule
+from treelearn.dask._holdout import GroupHoldoutRule, HoldoutRule
 from treelearn.dask._layout import Layout
 from treelearn.dask._rows import RemoteRows
 from treelearn.dask._samples import check_validation_scale
@@ -151,7 +151,8 @@ class Training:
         scheme = self.layout.choose_bins(config.max_bins, settings[-1].min_category_size)
         holdout = None
         if stops and not self.validation.partitions:
-            holdout = HoldoutRule.learn(
+            rule = GroupHoldoutRule if self.training.has_groups else HoldoutRule
+            holdout = rule.learn(
                 self.training, summary.sample_fraction, config.validation_fraction, config.seed
             )
         return WorkerConfig(

@@ -198,7 +198,8 @@ def _separate_groups(fold: Fold, groups: Rows) -> list[Fold]:
 
     folds = [holding(fold.is_held)]
     if 2 * folds[0].is_training.sum() < fold.is_training.sum():
-        part_of = np.unique(groups, return_inverse=True)[1] % N_FOLDS
+        distinct, codes = np.unique(groups, return_inverse=True)
+        part_of = np.random.default_rng(0).permutation(len(distinct))[codes] % N_FOLDS
         folds = [holding(fold.is_held & (part_of == part)) for part in range(N_FOLDS)]
     return [each for each in folds if each.has_both_sides]
 
