@@ -116,8 +116,6 @@ class Booster(AdditiveEnsemble):
         "random_state": RANDOM_STATE,
     }
     _allows_multi_output: ClassVar[bool] = False
-    #: A subclass need not have this parameter.
-    offset: Any = None
     n_estimators: Any
     n_estimators_: int
     train_score_: Floats
@@ -279,9 +277,9 @@ class Booster(AdditiveEnsemble):
         return data, earlier or Offset(column, float(mean))
 
     def _locate_offset(self, schema: Schema) -> int | None:
-        if self.offset is None:
+        if (name := getattr(self, "offset", None)) is None:
             return None
-        column = column_locator("offset", schema.labels, schema.n_columns)(self.offset)
+        column = column_locator("offset", schema.labels, schema.n_columns)(name)
         directions = self._monotonic_constraints()
         if directions is not None and list_directions(directions, schema)[column] < 0:
             raise ValueError(
