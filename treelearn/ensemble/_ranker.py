@@ -10,9 +10,9 @@ from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.losses.base import Loss
 from treelearn._train.losses.queries import check_queries_given
-from treelearn._train.losses.ranking import RANKING_KERNELS, RankingLoss
+from treelearn._train.losses.ranking import RANKING_LOSSES
 from treelearn.ensemble._additive import Floats, flatten_single
-from treelearn.ensemble._boosting import Booster, FitInput, has_validation_data
+from treelearn.ensemble._boosting import OFFSET, Booster, FitInput, has_validation_data
 from treelearn.ensemble._hist import _CONSTRAINTS
 from treelearn.metrics._ranking import ndcg_score
 
@@ -68,7 +68,8 @@ class HistGBDTRanker(Booster):
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **_CONSTRAINTS,
-        "loss": OneOf(*RANKING_KERNELS),
+        "loss": OneOf(*RANKING_LOSSES),
+        "offset": OFFSET,
         "ndcg_at": Integer(1, 2**31 - 1),
     }
     # Nothing can be fitted or scored without the queries, so metadata routing always passes them.
@@ -105,6 +106,7 @@ class HistGBDTRanker(Booster):
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        offset: Any = None,
         text_features: Any = "auto",
         derived_features: Any = "auto",
         early_stopping: bool | str = "auto",
@@ -221,4 +223,4 @@ class HistGBDTRanker(Booster):
         return tags
 
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
-        return RankingLoss(data.y, RANKING_KERNELS[self.loss], self.ndcg_at)
+        return RANKING_LOSSES[self.loss](data.y, self.ndcg_at)

@@ -22,7 +22,8 @@ class Queries:
     rows: NDArray[np.int64]
     #: This is where each query starts in `rows`, and where the last one ends.
     starts: NDArray[np.int64]
-    #: Each of `rows` has the gain 2**relevance - 1.
+    #: Each of `rows` has a relevance, and the gain 2**relevance - 1.
+    relevances: Floats
     gains: Floats
     #: Each of `rows` has this multiple of its query's weight. None means that all are 1.
     relative_weights: Floats | None
@@ -38,8 +39,8 @@ class Queries:
         starts = starts_of(lengths)
         if weights is not None:
             weights = weights[rows] / _average_runs(weights[rows], starts).repeat(lengths)
-        gains = np.exp2(relevances[rows]) - 1
-        return cls(rows, starts, gains, weights, list_discounts(lengths.max()))
+        relevances, discounts = relevances[rows], list_discounts(lengths.max())
+        return cls(rows, starts, relevances, np.exp2(relevances) - 1, weights, discounts)
 
     def average(self, values: NDArray[Any] | None) -> Floats:
         """Return each query's mean of a value that every row has. None stands for all ones."""

@@ -37,7 +37,7 @@ cdef extern from "treelearn/_train/losses/row_pairs.h" nogil:
     double portable_exp "tl_exp"(double x)
 
 cpdef enum QueryKernel:
-    NDCG_ONLY, LAMBDAMART, SOFTMAX
+    NDCG_ONLY, LAMBDAMART, SOFTMAX, SQUARED_ERROR
 
 cdef enum:
     TASK_ROWS = 2048
@@ -47,6 +47,9 @@ cdef enum:
     MIN_PAIRED_ROWS = 30
 
 cdef double LEAST_DISTANCE = 0.01, LOG_OF_TWO = 0.6931471805599453
+# The squared error forgives this fraction of a query's mean error, which changes no order. The rest
+# lets the trees learn from the differences between queries too.
+cdef double FORGIVEN_FRACTION = 0.8
 
 
 cdef struct Job:
@@ -54,6 +57,7 @@ cdef struct Job:
     Py_ssize_t cutoff, n_queries, queries_per_task, scratch_length
     const int64_t* starts
     const int64_t* rows
+    const double* relevances
     const double* gains
     const double* weights
     const double* discounts
@@ -77,7 +81,10 @@ def evaluate_queries(
     QueryKernel kernel, queries, scores, Py_ssize_t cutoff, ThreadPool thread_pool, gradients=None,
     hessians=None
 ):
-    """Return each query's NDCG, or NaN if it has no relevant row, and fill in the derivatives."""
+    """Return each query's NDCG, or NaN if it has no relevant row, and fill in the derivatives.
+
+    The NDCG counts the first `cutoff` ranks. The squared error takes 0, to skip it.
+    """
     cdef Arena arena = Arena()
     cdef Py_ssize_t n_queries = len(queries.starts) - 1, length = len(queries.discounts)
     cdef Py_ssize_t per_task = 1 + TASK_ROWS * n_queries // len(scores)
@@ -85,7 +92,7 @@ def evaluate_queries(
     cdef Job job = Job(
         kernel, cutoff, n_queries, per_task, length,
         <const int64_t*>arena.keep(queries.starts), <const int64_t*>arena.keep(queries.rows),
-        <const double*>arena.keep(queries.gains),
+        <const double*>arena.keep(queries.relevances), <const double*>arena.keep(queries.gains),
         <const double*>arena.keep(queries.relative_weights),
         <const double*>arena.keep(queries.discounts), <const double*>arena.keep(scores),
         <double*>arena.empty(thread_pool.size * N_SCRATCH_ARRAYS * length, sizeof(double)),
@@ -108,10 +115,13 @@ cdef void run_task(void* context, Py_ssize_t task, int thread) noexcept nogil:
 cdef void evaluate_query(const Job* job, Py_ssize_t query, double* scratch) noexcept nogil:
     cdef Py_ssize_t at, start = job.starts[query], n = job.starts[query + 1] - start
     cdef const double* gains = job.gains + start
-    if gains[0] == gains[n - 1]:
+    cdef bint needs_ranks = job.kernel == LAMBDAMART or job.kernel == SOFTMAX
+    if job.kernel == SQUARED_ERROR:
+        differentiate_squares(job, start, start + n)
+    if gains[0] == gains[n - 1] or not job.cutoff:
         # Every order is as good as any other.
         job.ndcg[query] = 1 if gains[0] else NAN
-        for at in range(start, start + n if job.kernel != NDCG_ONLY else start):
+        for at in range(start, start + n if needs_ranks else start):
             job.gradients[job.rows[at]] = job.hessians[job.rows[at]] = 0
         return
     cdef Py_ssize_t length = n + PADDING, n_top = min(max(job.cutoff, MIN_PAIRED_ROWS), n)
@@ -122,7 +132,7 @@ cdef void evaluate_query(const Job* job, Py_ssize_t query, double* scratch) noex
     cdef uint64_t* keys = <uint64_t*>(scratch + 6 * length)
     sort_query(job, start, ranking, keys)
     job.ndcg[query] = find_dcg(ranking, job.cutoff) / find_ideal_dcg(ranking, gains, job.cutoff)
-    if job.kernel == NDCG_ONLY:
+    if not needs_ranks:
         return
     for at in range(length):
         ranking.exponentials[at] = portable_exp(ranking.scores[at] - ranking.scores[0])
@@ -210,6 +220,20 @@ cdef void differentiate_softmax(Ranking ranking) noexcept nogil:
         probability = ranking.weights[at] * ranking.exponentials[at] / total
         ranking.gradients[at] = probability - ranking.weights[at] * ranking.gains[at] / total_gain
         ranking.hessians[at] = probability * (1 - probability)
+
+
+cdef void differentiate_squares(const Job* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Store the derivatives of a query's squared errors. The hessian of 1 is an upper bound."""
+    cdef Py_ssize_t at, row
+    cdef double error, forgiven = 0
+    for at in range(start, stop):
+        error = job.scores[job.rows[at]] - job.relevances[at]
+        forgiven += error * job.weights[at] if job.weights else error
+    forgiven *= FORGIVEN_FRACTION / (stop - start)
+    for at in range(start, stop):
+        row = job.rows[at]
+        job.gradients[row] = <float>(job.scores[row] - job.relevances[at] - forgiven)
+        job.hessians[row] = 1
 
 
 cdef void store_derivatives(

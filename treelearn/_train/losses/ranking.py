@@ -1,5 +1,8 @@
 """The losses of a ranker. They differ in their derivatives, and their value is minus the NDCG."""
 
+import copy
+import math
+
 import numpy as np
 
 from treelearn._data.training import Targets
@@ -8,18 +11,17 @@ from treelearn._train.losses.base import MAX_LOG_STEP, Floats, Loss, ScoredRows
 from treelearn._train.losses.queries import Queries, average_ndcg, check_relevances
 from treelearn._train.losses.query_derivatives import QueryKernel, evaluate_queries
 
-RANKING_KERNELS = {"lambdamart": QueryKernel.LAMBDAMART, "softmax": QueryKernel.SOFTMAX}
-
 
 class RankingLoss(Loss):
     """A loss on the order of the rows within each query. The queries are the targets' groups."""
 
+    kernel: QueryKernel
     max_step = MAX_LOG_STEP
 
-    def __init__(self, y: Targets, kernel: QueryKernel, cutoff: int) -> None:
+    def __init__(self, y: Targets, cutoff: int) -> None:
         """The NDCG counts the first `cutoff` ranks."""
         super().__init__(y)
-        self.kernel, self.cutoff = kernel, cutoff
+        self.cutoff = cutoff
         self.hessian_unit = self._find_mean_hessian(y)
 
     def check_targets(self, y: Targets) -> None:
@@ -58,6 +60,50 @@ class RankingLoss(Loss):
             evaluate_queries(self.kernel, queries, scores, self.cutoff, pool, gradients, hessians)
         weights = None if y.weights is None else y.weights[queries.rows]
         return float(np.average(hessians[queries.rows].astype(np.float64), weights=weights))
+
+
+class LambdaMart(RankingLoss):
+    """A logistic loss on pairs of rows, weighted by what their swap would do to the NDCG."""
+
+    kernel = QueryKernel.LAMBDAMART
+
+
+class QuerySoftmax(RankingLoss):
+    """The cross-entropy from a query's fractions of its total gain to the softmax of its scores."""
+
+    kernel = QueryKernel.SOFTMAX
+
+
+class QuerySquaredError(RankingLoss):
+    """The squared error of the relevances, less most of the part that a query's rows share."""
+
+    kernel = QueryKernel.SQUARED_ERROR
+    max_step = math.inf
+
+    def initial_scores(self, y: Targets) -> Floats:
+        left = y.values if y.offsets is None else y.values - y.offsets
+        return np.average(left, axis=0, weights=y.weights)
+
+    def differentiate(self, y: Targets, rows: ScoredRows) -> float:
+        minus_ndcg = super().differentiate(y, rows)
+        if self.cutoff:
+            return minus_ndcg
+        # The loss is quadratic in the errors, so it is half their product with the gradients.
+        losses = (rows.scores[0] - rows.targets[0]) * rows.gradients[0]
+        return float((losses if y.weights is None else losses * y.weights).sum()) / 2
+
+    def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
+        """Compare settings by the loss itself, which is far less noisy than the NDCG."""
+        loss = copy.copy(self)
+        loss.cutoff = 0
+        return loss, y
+
+
+RANKING_LOSSES: dict[str, type[RankingLoss]] = {
+    "lambdamart": LambdaMart,
+    "softmax": QuerySoftmax,
+    "squared_error": QuerySquaredError,
+}
 
 
 def _arrange_queries(y: Targets, rows: ScoredRows) -> tuple[Queries, Floats, float]:
