@@ -20,6 +20,7 @@ except ImportError as error:
     ) from error
 
 from treelearn import measures as measures
+from treelearn import metrics as metrics
 from treelearn._base import register_public_classes as _register_public_classes
 from treelearn._storage.files import load, save
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -32,6 +33,7 @@ from treelearn.ensemble._forests import (
     RandomForestRegressor,
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.ensemble._ranker import HistGBDTRanker
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
 from treelearn.export._row import RowPredictor
 from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
@@ -63,6 +65,7 @@ __all__ = [
     "GBDTClassifier",
     "GBDTRegressor",
     "HistGBDTClassifier",
+    "HistGBDTRanker",
     "HistGBDTRegressor",
     "ID3Classifier",
     "MultiGrainedScanner",

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.directions import find_constrained
 from treelearn._data.free_text import mark_free_text
+from treelearn._data.group_names import ignore_group_names
 from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.ordering import finalize_encodings
@@ -69,6 +70,8 @@ class TreeEstimator(BaseEstimator):
     _keeps_ordered_categories: ClassVar[bool] = False
     #: Up to this many ordered categories, or whole numbers in text, always stay categorical.
     _max_kept_categories: ClassVar[int] = 0
+    #: Whether a column that only names the group is categorical. Otherwise it is ignored.
+    _encodes_group_names: ClassVar[bool] = False
     _model: Model
     _labels: Labels
     classes_: Any
@@ -153,6 +156,7 @@ class TreeEstimator(BaseEstimator):
             keeps_categories=self._keeps_ordered_categories,
             max_kept=self._max_kept_categories,
         )
+        data = ignore_group_names(data, X, constrained, as_categories=self._encodes_group_names)
         check_input_names(self, X, reset=True)
         self._categorical = self._list_categorical()
         if data.labels is not None:

@@ -136,7 +136,7 @@ class OwnTree(tl.CARTRegressor):
     [
         (tl.GBDTRegressor(loss=np.subtract), "'loss' of GBDTRegressor"),
         (tl.AdaBoostRegressor(DecisionTreeRegressor()), "'estimator' of.*DecisionTreeRegressor"),
-        (tl.CARTRegressor(cv=KFold()), "'cv' of CARTRegressor"),
+        (tl.CARTRegressor(cv=type("Own", (KFold,), {})()), "'cv' of CARTRegressor"),
         (OwnTree(), "OwnTree"),
         (KFold(), "KFold"),
     ],

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import CategoricalEncoding, NumericEncoding
 from treelearn._data.order_usefulness import TargetMoments
-from treelearn._data.ordering import _are_serial_numbers
+from treelearn._data.ordering import are_serial_numbers
 from treelearn._data.readers.scalars import infer_cell_types
 from treelearn._data.readers.sources import open_source
 from treelearn._data.table import SparseTable
@@ -96,7 +96,7 @@ def _number_the_groups(ids: NDArray[np.float64], data: TrainingData) -> bool:
     """
     if not np.isfinite(ids).all() or (ids % 1).any() or len(np.unique(ids)) < len(ids):
         return False
-    if not ((np.diff(ids) > 0).all() or _are_serial_numbers(ids, np.ones(1))):
+    if not ((np.diff(ids) > 0).all() or are_serial_numbers(ids, np.ones(1))):
         return False
     assert data.groups is not None
     n_classes = data.labels.n_classes if data.labels else ()

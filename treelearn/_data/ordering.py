@@ -21,6 +21,7 @@ from treelearn._data.encodings import (
     OrdinalEncoding,
 )
 from treelearn._data.errors import InputError, show
+from treelearn._data.groups import summarise_by_group
 from treelearn._data.order_usefulness import Floats, TargetMoments, is_order_useful
 from treelearn._data.readers.ambiguous import (
     ambiguity_error,
@@ -83,7 +84,9 @@ def finalize_encodings(
             encoding, values = choose_encoding(
                 categories,
                 partial(_count_rows, codes, n_codes, copies),
-                partial(TargetMoments.of, codes, n_codes, data.targets, n_classes, copies),
+                partial(
+                    summarise_by_group, data.groups, codes, n_codes, data.targets, n_classes, copies
+                ),
                 is_constrained=index in constrained,
                 max_kept=max_kept,
             )
@@ -137,7 +140,7 @@ def choose_encoding(
         moments = summarise_target()
         counts = moments.counts[is_known]
         digits = list(compress(categories.texts, is_known[len(categories.pairs) :]))
-        looks_like_codes = _are_written_as_codes(digits, counts) or _are_serial_numbers(
+        looks_like_codes = _are_written_as_codes(digits, counts) or are_serial_numbers(
             known, counts
         )
         if not _test_order(values, moments, looks_like_codes=looks_like_codes):
@@ -159,7 +162,7 @@ def _test_order(
     return is_order_useful(moments, looks_like_codes=looks_like_codes)
 
 
-def _are_serial_numbers(numbers: NDArray[np.floating], counts: Floats) -> bool:
+def are_serial_numbers(numbers: NDArray[np.floating], counts: Floats) -> bool:
     """Return whether no whole number repeats, although they lie so close that amounts would."""
     n_expected_repeats = len(numbers) ** 2 / 2 / (float(numbers.max()) - float(numbers.min()) + 1)
     return counts.max() == 1 and n_expected_repeats >= _MIN_EXPECTED_REPEATS

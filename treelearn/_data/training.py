@@ -84,6 +84,17 @@ class TrainingData:
     def total_size(self) -> float:
         return self.table.n_rows if self.sizes is None else float(self.sizes.sum())
 
+    @property
+    def strata(self) -> NDArray[np.integer] | None:
+        """Return the codes that a held-out part should have in the same proportions, if any."""
+        return None if self.labels is None else self.targets[:, 0]
+
+    def decode_targets(self) -> NDArray[Any]:
+        """Return y in a form that a scorer takes."""
+        if self.labels is not None:
+            return self.labels.decode(self.targets)
+        return self.targets[:, 0] if self.targets.shape[1] == 1 else self.targets
+
     def sizes_or_ones(self) -> Weights:
         """Return each row's size, for code that has no quicker path when all of them are 1."""
         return np.ones(self.table.n_rows) if self.sizes is None else self.sizes

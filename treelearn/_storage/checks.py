@@ -21,6 +21,7 @@ from treelearn._model.compact_forest import CompactForest
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
@@ -200,7 +201,14 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
         require(model.forest.value.shape[1] == n_outputs, "the outputs of the trees")
     require(model.n_classes in ((), n_classes), "the number of classes")
     if n_classes and not has_learners:
-        require(n_outputs == model.link.count_scores(sum(n_classes)), "the number of classes")
+        require(n_outputs == sum(map(model.link.count_scores, n_classes)), "the number of classes")
+    if model.link is MULTI_LABEL:
+        require(len(n_classes) > 1 and set(n_classes) == {2}, "the number of classes")
+    if isinstance(model.link, SortingLink):
+        require(len(model.link.ranks) == n_outputs and not n_classes, "the order of the quantiles")
+    if model.offset:
+        require(model.combine == "sum", "the offset")
+        model.offset.check(model.schema)
     require(model.costs is None or is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
     if model.tree_weights is not None:
         require(is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")

@@ -37,7 +37,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : estimator
         Any of treelearn's, fitted or not. One that holds a function, or an object of another
-        library, is refused.
+        library, is refused. scikit-learn's own splitters are the exception.
     path : str or path
         By convention it ends in ``.treelearn``.
 

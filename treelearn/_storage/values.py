@@ -18,7 +18,7 @@ from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import label_from_state, label_to_state
 from treelearn._data.readers.columns import object_array
-from treelearn._storage import pandas_values
+from treelearn._storage import pandas_values, splitters
 
 MAX_NESTING = 64
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -68,8 +68,10 @@ class Writer:
     def _write_estimator(self, estimator: TreeEstimator, depth: int) -> dict[str, Any]:
         name, state = type(estimator).__name__, estimator.__getstate__()
         attributes = state["attributes"]
-        # Metadata requests are left out. They configure a surrounding pipeline, not the model.
+        # Metadata requests and scikit-learn's callbacks configure a fit, and not the model.
         attributes.pop("_metadata_request", None)
+        for key in [key for key in attributes if key.startswith("_") and "callback" in key]:
+            del attributes[key]
         return {
             "class": name,
             "version": state["version"],
@@ -102,6 +104,8 @@ def _encode(value: Any) -> tuple[str | None, Any]:
         return "scalar", np.asarray(value)
     if kind is np.random.RandomState and value.get_state(False)["bit_generator"] == "MT19937":
         return "random_state", value.get_state()
+    if splitters.is_known(value):
+        return "splitter", splitters.encode(value)
     if isinstance(value, np.ndarray):
         return (
             ("objects", [value.shape, list(value.flat)]) if value.dtype == object else (None, None)
@@ -134,6 +138,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "scalar": lambda array: array[()],
     "random_state": _decode_random_state,
     "objects": lambda contents: object_array(contents[1]).reshape(contents[0]),
+    "splitter": splitters.decode,
     "vector": np.asarray,
     "spelled": label_from_state,
 }

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import dask
@@ -15,6 +16,7 @@ from treelearn._base import public_class
 from treelearn._data.directions import find_constrained
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
+from treelearn._train.boosting.training import Follower
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._layout import Layout
@@ -74,15 +76,20 @@ class _DaskBooster(Booster):
         held = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         if not dask.is_dask_collection(X):
             return super().fit(X, y, sample_weight, **dask.compute(held | {"groups": groups})[0])
-        with self._fitting():
+        with self._fitting(), self._reporting(X, y, sample_weight=sample_weight) as reporter:
             self._refuse_local_settings()
             with use_cluster() as cluster:
                 self._fit_partitions(
-                    cluster, (X, y, sample_weight, groups), (X_val, y_val, sample_weight_val, None)
+                    cluster,
+                    (X, y, sample_weight, groups),
+                    (X_val, y_val, sample_weight_val, None),
+                    partial(reporter.follow, "round", type(self)._store_result),
                 )
         return self
 
-    def _fit_partitions(self, cluster: Cluster, given: Partition, held: Partition) -> None:
+    def _fit_partitions(
+        self, cluster: Cluster, given: Partition, held: Partition, follow: Follower
+    ) -> None:
         """Fit on the cluster. `given` and `held` each have X, y, the weights and the groups."""
         check_input_names(self, _make_header(given[0]), reset=True)
         reader = PartitionReader(self.categorical_features, is_classifier(self))
@@ -101,7 +108,7 @@ class _DaskBooster(Booster):
         fit = Training(
             self._make_config(), layout, training, replace(training, partitions=validation)
         )
-        self._store_result(fit.run())
+        self._store_result(fit.run(follow))
 
     def to_local(self) -> Any:
         """Copy the model into the ordinary estimator, which needs no Dask.

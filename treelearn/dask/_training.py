@@ -30,7 +30,7 @@ from treelearn._train.boosting.planning import (
     make_empty_model,
 )
 from treelearn._train.boosting.presets import choose_trees
-from treelearn._train.boosting.training import BoostingResult, match_totals, train
+from treelearn._train.boosting.training import BoostingResult, Follower, match_totals, train
 from treelearn._train.boosting.tuning import MAX_TUNED_ROUNDS
 from treelearn._train.hist.bins import BinnedTable, BinScheme, find_code_starts, lay_out_shard
 from treelearn._train.hist.gradients import choose_size_scale
@@ -62,7 +62,7 @@ class Training:
     training: Dataset
     validation: Dataset
 
-    def run(self) -> BoostingResult:
+    def run(self, follow: Follower) -> BoostingResult:
         config, layout = self.config, self.layout
         check_limit(layout.summary.n_rows, _MAX_ROWS, "X", "rows")
         class_weights = layout.compute_class_weights(config.class_weight)
@@ -98,7 +98,8 @@ class Training:
             plan = Plan([growers[tree] for tree in choices.trees], choices.n_rounds)
             patience = _PATIENCE if choices.preset else PLAIN_PATIENCE
             fit_plan = FitPlan(plan, make_empty_model(data, loss), choices, patience)
-            result = train(config, fit_plan, rows, rows.score if rows.validates else None)
+            validator = rows.score if rows.validates else None
+            result = train(config, fit_plan, rows, validator, follow=follow)
         return self._match_totals(result) if loss.link is LOG else result
 
     def _match_totals(self, result: BoostingResult) -> BoostingResult:

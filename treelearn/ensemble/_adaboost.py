@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -47,6 +48,7 @@ from treelearn._train.boosting.adaboost import (
     boost_r2,
     boost_samme,
 )
+from treelearn.ensemble._callbacks import CallbackMixin
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.ensemble._weak_learners import (
     CartFitter,
@@ -108,7 +110,7 @@ def _document_x(method: Any) -> Any:
     return method
 
 
-class _AdaBoost(TreeList, TreeEstimator):
+class _AdaBoost(CallbackMixin, TreeList, TreeEstimator):
     """The parts of AdaBoost that are common to classification and regression.
 
     Plain CARTs become the trees of one `Model`. Any other learners stay as fitted estimators, and
@@ -178,7 +180,7 @@ class _AdaBoost(TreeList, TreeEstimator):
                 check_parameters(self.estimator_, self.estimator_._constraints)
                 data = shrink_heavy_rows(self._read_training_data(X, y, sample_weight))
                 fitter = CartFitter(self.estimator_, data, self._seed, self.n_jobs)
-                self._fit_rounds(fitter.fit, data)
+                self._fit_rounds(fitter.fit, data, X, y, sample_weight)
             else:
                 self._fit_clones(X, y, sample_weight)
         return self
@@ -240,7 +242,8 @@ class _AdaBoost(TreeList, TreeEstimator):
 
         def fit_to(table: Any) -> None:
             check_consistent_length(table, y)
-            self._fit_rounds(EstimatorFitter(self.estimator_, table, data, self._seed).fit, data)
+            fitter = EstimatorFitter(self.estimator_, table, data, self._seed)
+            self._fit_rounds(fitter.fit, data, X, y, sample_weight)
 
         if is_foreign(self.estimator_) and (frame is None or holds_only_numbers(frame)):
             self._passes_arrays = True
@@ -262,15 +265,22 @@ class _AdaBoost(TreeList, TreeEstimator):
             check_same_labels(known, frame_labels(frame), were_names=False)
         return to_sklearn_array(X) if self._passes_arrays else X
 
-    def _fit_rounds(self, fit_learner: FitLearner, data: TrainingData) -> None:
-        sizes = data.sizes_or_ones()
+    def _fit_rounds(
+        self, fit_learner: FitLearner, data: TrainingData, X: Any, y: Any, sample_weight: Any
+    ) -> None:
+        """Boost on `data`. The arguments of ``fit`` are only shown to the callbacks."""
         name, n_rounds, rounds = type(self).__name__, self.n_estimators, []
-        with tqdm(total=n_rounds, desc=name, unit="round", disable=not self.verbose) as progress:
-            for each in islice(self._boost(fit_learner, data, sizes), n_rounds):
+        steps = islice(self._boost(fit_learner, data, data.sizes_or_ones()), n_rounds)
+        store = partial(type(self)._store_rounds, data=data)
+        with (
+            self._reporting(X, y, sample_weight=sample_weight) as reporter,
+            tqdm(total=n_rounds, desc=name, unit="round", disable=not self.verbose) as progress,
+        ):
+            for each in reporter.follow("round", store, steps, n_rounds):
                 rounds.append(each)
                 progress.set_postfix(error=each.error, refresh=False)
                 progress.update()
-        self._store_rounds(rounds, data)
+            self._store_rounds(rounds, data)
 
     def _boost(self, fit_learner: FitLearner, data: TrainingData, sizes: Floats) -> Iterator[Round]:
         raise NotImplementedError

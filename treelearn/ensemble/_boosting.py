@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from treelearn import _settings
 from treelearn._data.column_labels import column_locator
 from treelearn._data.directions import list_directions
 from treelearn._data.errors import naming_validation_data
-from treelearn._data.heavy_rows import clip_sizes, limit_heavy_rows
+from treelearn._data.heavy_rows import limit_heavy_rows
 from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.labels import Labels
 from treelearn._data.offsets import extract_offsets
@@ -33,8 +34,8 @@ from treelearn._data.parameters import (
     Real,
 )
 from treelearn._data.readers.containers import take_table_rows
-from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.splitting import Holdout, split_rows
+from treelearn._data.sampling.folds import hold_out, read_cv
+from treelearn._data.sampling.splitting import UserSplits
 from treelearn._data.scale_check import check_same_scale
 from treelearn._data.schema import Schema
 from treelearn._data.targets import check_outputs, check_y_given, open_vectors
@@ -44,8 +45,10 @@ from treelearn._model.model import Model
 from treelearn._model.offset import Offset
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.boosting.config import BoostingConfig
-from treelearn._train.boosting.planning import ResumeState, count_rounds, plan_boosting
+from treelearn._train.boosting.fold_stopping import score_folds, stop_at_best, stops_on_folds
+from treelearn._train.boosting.planning import FitPlan, ResumeState, count_rounds, plan_boosting
 from treelearn._train.boosting.training import BoostingResult, LocalValidator, match_totals, train
+from treelearn._train.features.calendar_parts import with_rounded_times
 from treelearn._train.losses.base import Loss, absorb_offsets
 from treelearn._train.losses.registry import (
     CLASSIFICATION_LOSSES,
@@ -61,6 +64,7 @@ from treelearn.ensemble._additive import (
     Floats,
     flatten_single,
 )
+from treelearn.ensemble._callbacks import CallbackMixin
 from treelearn.ensemble._scoring import ScorerName, make_scorer
 
 OFFSET = OneOf(None) | Instance((str, tuple), "the name of a column") | Integer(0)
@@ -88,7 +92,7 @@ class FitInput:
     groups: Any = None
 
 
-class Booster(AdditiveEnsemble):
+class Booster(CallbackMixin, AdditiveEnsemble):
     """Reads the arguments of ``fit``, has the boosting planned and run, and keeps the results."""
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
@@ -116,6 +120,8 @@ class Booster(AdditiveEnsemble):
         "random_state": RANDOM_STATE,
     }
     _allows_multi_output: ClassVar[bool] = False
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    cv: Any
     n_estimators: Any
     n_estimators_: int
     train_score_: Floats
@@ -147,7 +153,8 @@ class Booster(AdditiveEnsemble):
             Small whole numbers count as copies of the row, and other weights are relative.
         groups : array-like of shape (n_samples,), default=None
             An id of any type for each row, such as its customer. The rows of one group stay on the
-            same side of every split inside the fit, so the model is tuned for new groups.
+            same side of every split inside the fit, so the model is tuned for new groups. A column
+            that only names the group is ignored.
         X_val : table, default=None
             Rows to score after each round, with the columns of ``X``.
         y_val : array-like, default=None
@@ -165,7 +172,8 @@ class Booster(AdditiveEnsemble):
         return self._fit(given, held)
 
     def _fit(self, given: FitInput, held: FitInput | None) -> Self:
-        with self._fitting():
+        metadata = {"sample_weight": given.sample_weight, "groups": given.groups}
+        with self._fitting(), self._reporting(given.X, given.y, **metadata) as reporter:
             resume = self._resume() if self.warm_start and self.__sklearn_is_fitted__() else None
             data = self._read_input(given, resume.model.schema if resume else None)
             data, offset = self._read_offset(data, resume)
@@ -173,32 +181,62 @@ class Booster(AdditiveEnsemble):
             check_distinct_labels(data, 10 * data.table.n_rows)
             config = self._make_config(resume)
             data = limit_heavy_rows(data, config.loss_params.loss)
+            if not (resume or config.is_exact) and config.derives("calendar"):
+                data = with_rounded_times(data)
+            data = read_cv(data, UserSplits(self.cv, given.X, given.y, given.groups), config.seed)
             data, validation = self._split_validation(config, data, held, offset)
-            loss = self._make_loss(data, config)
-            if resume:
-                _check_same_task(resume.model, loss)
-            with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
-                absorbed = absorb_offsets(data, loss)
-                plan, rows = plan_boosting(
-                    config, absorbed, loss, resume, thread_pool, has_validation=bool(validation)
-                )
-                plan = replace(plan, model=replace(plan.model, offset=offset))
-                validator = scorer = None
-                if validation and self.scoring != "loss":
-                    X_held = take_table_rows((held or given).X, validation.kept_rows)
-                    scorer = make_scorer(self, X_held, validation)
-                if validation:
-                    validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
-                result = train(config, plan, rows, validator, has_scorer=bool(scorer))
-            if resume and plan.plan.n_rounds == plan.plan.first_round:
+            boost = partial(self._boost, config, resume, offset, (held or given).X)
+            fold_scores = None
+            if stops_on_folds(config, data, has_validation=bool(held)):
+                fold_scores = score_folds(data, config.seed, lambda *sides: boost(*sides)[0])
+            result, plan, loss = boost(data, validation, fold_scores, reporter)
+            if resume and plan.plan.n_rounds == plan.plan.first_round and not fold_scores:
                 self._check_warm_start_learns(result.training_scores[0], loss)
-            if loss.link is LOG:
-                self._unshifted_base = result.model.base
-                result = replace(
-                    result, model=_match_training_totals(result.model, data, self.n_jobs)
-                )
-            self._store_result(result, plan.plan.first_round, loss.starts_at_zero)
+            self._finish(result, data, loss, plan)
         return self
+
+    def _finish(
+        self, result: BoostingResult, data: TrainingData, loss: Loss, plan: FitPlan
+    ) -> None:
+        """Make the fitted model from some rounds. The copy that a callback gets is made so too."""
+        if loss.link is LOG:
+            self._unshifted_base = result.model.base
+            result = replace(result, model=_match_training_totals(result.model, data, self.n_jobs))
+        self._store_result(result, plan.plan.first_round, loss.starts_at_zero)
+
+    def _boost(
+        self,
+        config: BoostingConfig,
+        resume: ResumeState | None,
+        offset: Offset | None,
+        X_held: Any,
+        data: TrainingData,
+        validation: TrainingData | None,
+        fold_scores: list[float] | None = None,
+        reporter: Any = None,
+    ) -> tuple[BoostingResult, FitPlan, Loss]:
+        """Plan and run one fit. `validation` has rows of `X_held`, or `fold_scores` replace it."""
+        loss = self._make_loss(data, config)
+        if resume:
+            _check_same_task(resume.model, loss)
+        with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
+            absorbed = absorb_offsets(data, loss)
+            plan, rows = plan_boosting(
+                config, absorbed, loss, resume, thread_pool, has_validation=bool(validation)
+            )
+            plan = replace(plan, model=replace(plan.model, offset=offset))
+            plan = stop_at_best(plan, fold_scores, config.tol) if fold_scores else plan
+            validator = scorer = None
+            if validation and self.scoring != "loss":
+                X_held = take_table_rows(X_held, validation.kept_rows)
+                scorer = make_scorer(self, X_held, validation)
+            if validation:
+                validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
+            finish = partial(type(self)._finish, data=data, loss=loss, plan=plan)
+            follow = reporter and partial(reporter.follow, "round", finish)
+            result = train(config, plan, rows, validator, has_scorer=bool(scorer), follow=follow)
+        scores = fold_scores or result.validation_scores
+        return replace(result, validation_scores=scores), plan, loss
 
     def _resume(self) -> ResumeState:
         """Check that a warm start is possible, and return what it continues from."""
@@ -300,7 +338,7 @@ class Booster(AdditiveEnsemble):
     ) -> tuple[TrainingData, TrainingData | None]:
         """Return the training rows, and the validation rows that were given or are held out."""
         if held is None:
-            if config.early_stopping and config.early_stopping != "auto":
+            if config.early_stopping and config.early_stopping != "auto" and self.cv is None:
                 return hold_out(data, config.validation_fraction, config.seed)
             return data, None
         with naming_validation_data():
@@ -323,21 +361,6 @@ def has_validation_data(X_val: Any, y_val: Any, sample_weight_val: Any) -> bool:
     if X_val is None or y_val is None:
         raise ValueError("Validation data needs both X_val and y_val.")
     return True
-
-
-def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingData, TrainingData]:
-    """Split the rows at random, stratified by class. Copies of a row stay on one side."""
-    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
-    rng = np.random.RandomState(seed)
-    training, held = next(
-        split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
-    )
-    if not len(held):
-        raise ValueError(
-            f"There are too few rows (n_samples={n_rows}) to set validation_fraction={fraction} "
-            "aside. Give X_val and y_val, or set early_stopping=False."
-        )
-    return data.take(training), clip_sizes(data.take(held))
 
 
 def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None) -> Model:

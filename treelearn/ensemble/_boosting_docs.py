@@ -63,11 +63,16 @@ def describe_booster(
         classes. It must be finite in ``fit``. Later, a missing one counts as the training mean.
     early_stopping : bool or "auto", default="auto"
         Whether to stop once the validation score no longer rises, and keep the best round.
-        ``"auto"`` does so if ``fit`` is given ``X_val``.
+        ``"auto"`` does so if ``fit`` is given ``X_val``, or if ``cv`` is set.
     scoring : str or callable, default="loss"
         The validation score: minus the loss, or any scikit-learn scorer or its name.
     validation_fraction : float, default=0.1
-        The fraction of rows set aside when ``early_stopping=True`` and there is no ``X_val``.
+        The fraction of rows set aside when ``early_stopping=True`` and there is neither ``X_val``
+        nor ``cv``.
+    cv : int, splitter or iterable of (train, test) indices, default=None
+        The splits on which a tuned model is tuned, and on which any other stops early. The final
+        model is fitted on all the rows. A splitter is given ``groups``. If the splits go forward in
+        time, as those of ``TimeSeriesSplit`` do, no row learns its statistics from a later one.
     tol : float, default=0.0
         By how much a validation score must beat the best.
     warm_start : bool, default=False

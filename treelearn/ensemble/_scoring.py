@@ -32,8 +32,7 @@ def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
     holds those rows as the user gave them.
     """
     scorer = get_scorer(booster.scoring)
-    y = rows.targets[:, 0] if rows.targets.shape[1] == 1 else rows.targets
-    y = y if rows.labels is None else rows.labels.decode(rows.targets)
+    y = rows.decode_targets()
     weights = {} if rows.sizes is None else {"sample_weight": rows.sizes}
     snapshot = object.__new__(type(booster))
     vars(snapshot).update(vars(booster))

@@ -19,7 +19,7 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import object_array
 from treelearn._data.table import DenseTable
 from treelearn._model.fitted import Fitted
-from treelearn._model.links import IDENTITY
+from treelearn._model.links import IDENTITY, SortingLink
 from treelearn._model.model import Model
 from treelearn.export.one_row import RowCoder
 
@@ -104,7 +104,8 @@ class RowPredictor:
             if len(scores) == 1 and self._model.link is IDENTITY:
                 return scores[0]
             values = self._model.link.apply_row(scores)
-            return values if len(values) > 1 else float(values[0])
+            is_list = len(values) > 1 or isinstance(self._model.link, SortingLink)
+            return values if is_list else float(values[0])
         return self._labels[self._model.link.choose_class_row(scores)]
 
     def predict_proba(self, row: Any) -> Any:
@@ -130,7 +131,9 @@ class RowPredictor:
 
     def _raw_scores(self, row: Any) -> list[float]:
         assert self._tree_predictor is not None
-        scores = self._tree_predictor.sum_row(self._read(row), self._base)
+        cells, offset = self._read(row), self._model.offset
+        base = self._base + offset.read_row(cells) if offset else self._base
+        scores = self._tree_predictor.sum_row(cells, base)
         return scores if self._divisor == 1 else [each / self._divisor for each in scores]
 
     def _read(self, row: Any) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import EXACT_DECIMAL_DIGITS, Kind, Numbers, add_exactly
+from treelearn._data.readers.zones import name_zone
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -56,7 +57,11 @@ def parse_commonest_kind(texts: Sequence[str]) -> Numbers | None:
     if n_numbers > max(n_dates, n_times):
         return _parse_numbers(texts)
     if n_dates > n_times:
-        return _parse_dates(texts)[0]
+        dates, offsets = _parse_dates(texts)
+        if dates.kind == "instant" and dates.time_zone is None:
+            is_date = ~np.isnan(offsets)
+            dates.time_zone = name_zone(dates.values[is_date], offsets[is_date])
+        return dates
     return _parse_times(texts) if n_times else None
 
 

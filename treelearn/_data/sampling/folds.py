@@ -142,7 +142,7 @@ def hold_out(data: TrainingData, fraction: float, seed: int) -> tuple[TrainingDa
 def draw_holdout(data: TrainingData, fraction: float, seed: int) -> Fold:
     """Split the rows at random, stratified by class. Groups and copies stay on one side."""
     check_several_groups(data.groups)
-    n_rows, strata = data.table.n_rows, None if data.labels is None else data.targets[:, 0]
+    n_rows, strata = data.table.n_rows, data.strata
     rng = np.random.RandomState(seed)
     splits = split_rows(n_rows, Holdout(fraction), rng, strata=strata, groups=find_originals(data))
     return Fold.from_rows(*next(splits), n_rows)

@@ -161,11 +161,11 @@ def _derive_features(factory: GrowerFactory) -> GrowerFactory:
     ordered = choose_ordered(config.categorical_method, data, factory.loss.n_scores)
     factory = replace(factory, unused=ordered if config.categorical_method == "ordered" else [])
     directions = _settings.read_directions(config.monotonic_cst, data.schema)
-    is_free = np.full(data.schema.n_columns, config.interaction_cst is None)
-    is_free &= directions is None or directions == 0
+    is_monotonic = np.zeros(data.schema.n_columns, bool) if directions is None else directions != 0
+    is_free = ~is_monotonic & (config.interaction_cst is None)
     fit_pilot = partial(_fit_pilot, factory)
     given = DerivationInput(
-        data, ordered, is_free, fit_pilot, config.seed, config.derives, factory.loss
+        data, ordered, is_free, fit_pilot, config.seed, config.derives, factory.loss, is_monotonic
     )
     return replace(factory, features=derive_features(given))
 

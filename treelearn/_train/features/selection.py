@@ -11,6 +11,7 @@ from treelearn._data.identifiers import find_identifiers
 from treelearn._data.sampling.duplicates import find_originals, with_copies_grouped
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import attribute_to_sources
+from treelearn._train.features.calendar_parts import derive_calendar_parts
 from treelearn._train.features.combinations import choose_combinations, list_parts
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
 from treelearn._train.features.ordered_statistics import learn_statistics
@@ -45,6 +46,8 @@ class DerivationInput:
     #: This tells whether the parameters allow a kind of column, such as "calendar".
     allows: Callable[[str], bool]
     loss: Loss
+    #: These columns have a monotonic constraint, so nothing may be derived from them.
+    is_monotonic: NDArray[np.bool_]
 
 
 def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]:
@@ -93,7 +96,11 @@ def derive_text(given: DerivationInput) -> DerivedFeatures:
 
 
 #: A kind of derived column takes part in training by an entry at the end of this list.
-DERIVERS: list[Callable[[DerivationInput], DerivedFeatures]] = [derive_statistics, derive_text]
+DERIVERS: list[Callable[[DerivationInput], DerivedFeatures]] = [
+    derive_statistics,
+    derive_calendar_parts,
+    derive_text,
+]
 
 
 def derive_features(given: DerivationInput) -> DerivedFeatures:

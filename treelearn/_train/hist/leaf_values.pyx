@@ -45,7 +45,9 @@ cdef class LeafValues:
             self.quantiles = <const double*>self.arena.keep(quantiles)
             steps = np.array([loss.min_step_for_quantile(at) for at in range(loss.n_scores)], float)
             self.least_steps = <const double*>self.arena.keep(steps * self.learning_rate)
-            self.targets = <const double*>self.arena.keep(np.ascontiguousarray(targets.T))
+            # Several quantiles of one target each have a score.
+            by_score = np.broadcast_to(targets.T, (loss.n_scores, len(targets)))
+            self.targets = <const double*>self.arena.keep(np.ascontiguousarray(by_score))
             self.residuals = <WeightedValue*>self.arena.empty(len(targets), sizeof(WeightedValue))
 
     def __dealloc__(self):

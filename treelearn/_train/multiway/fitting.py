@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from treelearn._data.sampling.folds import hold_out_groups
 from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
@@ -153,6 +154,8 @@ def _hold_out(inputs: TreeInputs, fraction: float) -> NDArray[np.float64]:
 
     The copies of the rows are lined up class by class, and are taken at even steps.
     """
+    if inputs.data.groups is not None:
+        return hold_out_groups(inputs.data, fraction)
     order, copies = gather_classes(inputs.classes), inputs.count_copies()
     n_seen = np.r_[0, copies[order].cumsum()]
     n_held = np.empty(len(order))

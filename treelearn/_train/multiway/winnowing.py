@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.sampling.folds import hold_out_groups
 from treelearn._model.forest import ALL_CHILDREN, Forest, NodeKind
 from treelearn._train.multiway.columns import Columns
 from treelearn._train.multiway.fitting import TreeInputs, UnprunedTree
@@ -54,6 +55,8 @@ def _alternate(inputs: TreeInputs) -> NDArray[np.float64]:
 
     That half takes every other copy of each class's rows, starting with the first.
     """
+    if inputs.data.groups is not None:
+        return 1 - hold_out_groups(inputs.data, 0.5)
     order, copies = np.argsort(inputs.classes, kind="stable"), inputs.count_copies()
     of_earlier_classes = np.r_[0, np.bincount(inputs.classes, copies).cumsum()][
         inputs.classes[order]
