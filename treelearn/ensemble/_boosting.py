@@ -44,6 +44,7 @@ from treelearn._model.links import LOG, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.offset import Offset
 from treelearn._runtime.threads import thread_pool_for
+from treelearn._train.boosting.calibration import calibrate, needs_calibration
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.fold_stopping import score_folds, stop_at_best, stops_on_folds
 from treelearn._train.boosting.planning import FitPlan, ResumeState, count_rounds, plan_boosting
@@ -189,7 +190,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             fold_scores = None
             if stops_on_folds(config, data, has_validation=bool(held)):
                 fold_scores = score_folds(data, config.seed, lambda *sides: boost(*sides)[0])
-            result, plan, loss = boost(data, validation, fold_scores, reporter)
+            result, plan, loss = boost(data, validation, fold_scores, reporter, is_final=True)
             if resume and plan.plan.n_rounds == plan.plan.first_round and not fold_scores:
                 self._check_warm_start_learns(result.training_scores[0], loss)
             self._finish(result, data, loss, plan)
@@ -214,6 +215,8 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         validation: TrainingData | None,
         fold_scores: list[float] | None = None,
         reporter: Any = None,
+        *,
+        is_final: bool = False,
     ) -> tuple[BoostingResult, FitPlan, Loss]:
         """Plan and run one fit. `validation` has rows of `X_held`, or `fold_scores` replace it."""
         loss = self._make_loss(data, config)
@@ -235,6 +238,9 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             finish = partial(type(self)._finish, data=data, loss=loss, plan=plan)
             follow = reporter and partial(reporter.follow, "round", finish)
             result = train(config, plan, rows, validator, has_scorer=bool(scorer), follow=follow)
+            if is_final and needs_calibration(config, plan):
+                self._unshifted_base = result.model.base
+                result = replace(result, model=calibrate(config, plan, rows, result.model))
         scores = fold_scores or result.validation_scores
         return replace(result, validation_scores=scores), plan, loss
 
@@ -242,7 +248,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         """Check that a warm start is possible, and return what it continues from."""
         n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
         self._check_resumable(n_wanted, self.n_estimators_)
-        # This takes back the shift that `match_totals` made at the end of the last fit.
+        # This takes back the shift that `match_totals` or `calibrate` made at the end of the last fit.
         base = np.asarray(vars(self).get("_unshifted_base", self._model.base), np.float64)
         model = replace(self._model, base=base.reshape(self._model.base.shape))
         if not hasattr(self, "settings_"):

@@ -1,0 +1,73 @@
+"""Shift predicted quantiles, so that the right fraction of new rows falls below each.
+
+Trees fit the noise in their own rows, so their quantiles lie too close together for new ones. The
+rounds of the final fit are therefore run again in some folds, and each quantile is shifted by the
+constant that is right for the held-out rows. This is conformalised quantile regression (Romano et
+al., 2019), with cross-validation in place of a calibration set.
+"""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from treelearn._data.heavy_rows import clip_sizes
+from treelearn._data.sampling.folds import Fold, make_validation_folds
+from treelearn._model.model import Model
+from treelearn._train.boosting.config import BoostingConfig
+from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
+from treelearn._train.boosting.loop import Plan
+from treelearn._train.boosting.planning import FitPlan, count_rounds
+from treelearn._train.losses.base import Floats, Loss, ScoredRows
+from treelearn._train.quantiles import weighted_quantile
+
+# Folds are added until they hold out this many rows. The first number gives the coverage of a 90%
+# interval a standard error of half a percent.
+_ENOUGH_HELD_ROWS, _ENOUGH_FAST_HELD_ROWS = 4000, 1000
+# Shifting quantiles changes which of them cross, so the shifts are refined this many times.
+_N_REFINEMENTS = 5
+
+
+def needs_calibration(config: BoostingConfig, fit_plan: FitPlan) -> bool:
+    """Return whether a fit predicts quantiles, and is neither plain boosting nor GBDT."""
+    choices = fit_plan.choices
+    return config.loss_params.loss == "quantile" and bool(choices and choices.preset is not None)
+
+
+def calibrate(config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model) -> Model:
+    """Return the model with a shifted `base`, given the plan and the rows that trained it."""
+    data = rows.data
+    plan = replace(fit_plan.plan, first_round=0, n_rounds=count_rounds(model))
+    enough = _ENOUGH_FAST_HELD_ROWS if config.effort == "fast" else _ENOUGH_HELD_ROWS
+    folds = make_validation_folds(data, config.seed)
+    folds = folds[: np.searchsorted(np.cumsum([each.is_held.sum() for each in folds]), enough) + 1]
+    bar = tqdm(folds, "Calibrating", unit="fold", leave=False, disable=not config.progress_label)
+    scores = np.concatenate(
+        [_predict_fold(plan, rows, each, fold_seed(config.seed, at)) for at, each in enumerate(bar)]
+    )
+    held = np.concatenate([np.flatnonzero(fold.is_held) for fold in folds])
+    sizes = clip_sizes(data).sizes_or_ones()
+    shifts = find_shifts(scores, data.targets[held], sizes[held], rows.loss)
+    return replace(model, base=model.base + shifts)
+
+
+def find_shifts(scores: Floats, targets: Floats, sizes: Floats, loss: Loss) -> Floats:
+    """Return the amount to add to each raw score, for it to be its quantile of held-out targets."""
+    # A new row falls below the k-th lowest of n rows with the probability k / (n + 1).
+    quantiles = np.array([loss.leaf_quantile(at) for at in range(loss.n_scores)], float)
+    n_rows = max(float(sizes.sum()), 2)
+    quantiles = ((quantiles * (n_rows + 1) - 1) / (n_rows - 1)).clip(0, 1)
+    shifts = np.zeros(loss.n_scores)
+    for _ in range(_N_REFINEMENTS):
+        residuals = targets - loss.link.apply(scores + shifts)
+        pairs = zip(residuals.T, quantiles, strict=True)
+        shifts += [weighted_quantile(column, sizes, quantile) for column, quantile in pairs]
+    return shifts
+
+
+def _predict_fold(plan: Plan, rows: ScoredRows, fold: Fold, seed: int) -> Floats:
+    """Boost on the training rows of a fold, and return the raw scores of its held-out rows."""
+    fold_rows = start_fold(rows.data, rows.loss, fold, rows.thread_pool)
+    deque(boost_fold(plan, fold_rows, seed), maxlen=0)
+    return fold_rows.scores.T[fold.is_held]
