@@ -236,7 +236,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             if validation:
                 validator = LocalValidator(plan.model, validation, loss, scorer, thread_pool)
             finish = partial(type(self)._finish, data=data, loss=loss, plan=plan)
-            follow = reporter and partial(reporter.follow, "round", finish)
+            follow = partial(reporter.follow, "round", finish) if reporter else None
             result = train(config, plan, rows, validator, has_scorer=bool(scorer), follow=follow)
             if is_final and needs_calibration(config, plan):
                 self._unshifted_base = result.model.base

@@ -54,7 +54,7 @@ def train(
     validator: Validator | None,
     *,
     has_scorer: bool = False,
-    follow: Follower = lambda rounds, *_: rounds,
+    follow: Follower | None = None,
 ) -> BoostingResult:
     """Add the planned rounds to the initial model. Early stopping keeps only the best of them."""
     plan, label, loss = fit_plan.plan, config.progress_label, rows.update()
@@ -79,7 +79,7 @@ def train(
         steps = boost(plan, rows, lambda index: config.seed << 32 | index, callbacks)
         n_steps = plan.n_rounds - plan.first_round
         is_finished = stopping.is_due if stopping else lambda: False
-        rounds = list(follow(steps, n_steps, summarize, is_finished))
+        rounds = list(follow(steps, n_steps, summarize, is_finished) if follow else steps)
     if stopping:
         # A model always has at least one round, even if that round did not help.
         del rounds[max(stopping.n_best_rounds, plan.first_round == 0) :]
