@@ -1,11 +1,14 @@
 """Gradient boosting that learns to order the rows of each query."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils import Tags
 
 from treelearn._data.parameters import Constraint, Integer, OneOf
+from treelearn._data.schema import Schema
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.losses.base import Loss
@@ -15,6 +18,9 @@ from treelearn.ensemble._additive import Floats, flatten_single
 from treelearn.ensemble._boosting import OFFSET, Booster, FitInput, has_validation_data
 from treelearn.ensemble._hist import _CONSTRAINTS
 from treelearn.metrics._ranking import ndcg_score
+
+# A lone query is divided into at most this many queries, of at least this many rows each.
+_MAX_PARTS, _MIN_PART_ROWS = 10, 10
 
 
 class HistGBDTRanker(Booster):
@@ -27,13 +33,17 @@ class HistGBDTRanker(Booster):
     ----------
     n_estimators : int or "auto", default="auto"
         The maximum number of rounds. ``"auto"`` tunes it, and the other parameters that are
-        ``"auto"``, for the NDCG of held-out queries. With a number, nothing is tuned.
-    loss : {"lambdamart", "softmax"}, default="lambdamart"
-        ``"lambdamart"`` compares pairs of rows, each weighted by what a swap would do to the NDCG.
-        ``"softmax"`` is listwise: it fits the softmax of a query's scores to its rows' gains.
+        ``"auto"``, on held-out queries. With a number, nothing is tuned.
+    loss : {"squared_error", "lambdamart", "softmax"}, default="squared_error"
+        ``"squared_error"`` fits the relevances, but forgives most of any error that all the rows of
+        a query share. ``"lambdamart"`` compares pairs of rows, each weighted by what a swap would
+        do to the NDCG. ``"softmax"`` fits the softmax of a query's scores to its rows' gains.
     ndcg_at : int, default=10
-        The number of top ranks that count in the NDCG of tuning, early stopping and :meth:`score`.
+        The number of top ranks that count in the NDCG, for early stopping and :meth:`score`.
         LambdaMART pairs this many top rows, and at least 30, with all the rows below them.
+    offset : str or int, default=None
+        A column of ``X`` that is added to the score and never split on, such as the score of an
+        earlier ranker.
     subsample : float, default=1.0
         The average fraction of the queries from which a round's splits are chosen.
     validation_fraction : float, default=0.1
@@ -79,12 +89,13 @@ class HistGBDTRanker(Booster):
     scoring = "loss"
     loss: str
     ndcg_at: int
+    early_stopping: bool | str
 
     def __init__(
         self,
         n_estimators: int | str = "auto",
         *,
-        loss: str = "lambdamart",
+        loss: str = "squared_error",
         ndcg_at: int = 10,
         effort: str = "balanced",
         preset: Any = "auto",
@@ -144,7 +155,7 @@ class HistGBDTRanker(Booster):
             The relevance of each row, from 0 for an irrelevant one up to 31.
         sample_weight : array-like of shape (n_samples,), default=None
             A query's weight is the mean of its rows' weights, and small whole numbers count as
-            copies of the query. Within a query, a pair counts as the product of its two weights.
+            copies of the query. Within a query, each row counts in proportion to its weight.
         groups : array-like of shape (n_samples,)
             The id of each row's query, of any type. It is required.
         X_val : table, default=None
@@ -221,6 +232,25 @@ class HistGBDTRanker(Booster):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.positive_only = True
         return tags
+
+    def _read_input(self, given: FitInput, schema: Schema | None) -> TrainingData:
+        """Read the rows. A lone query is divided if the fit needs some queries to hold out."""
+        data = super()._read_input(given, schema)
+        holds_out = self.n_estimators == "auto" or self.early_stopping is True
+        if schema is None and (holds_out or self.cv is not None) and not np.any(data.groups):
+            n_parts = np.clip(data.table.n_rows // _MIN_PART_ROWS, 1, _MAX_PARTS)
+            places = data.targets[:, 0].argsort(kind="stable").argsort()
+            return replace(data, groups=places % n_parts)
+        return data
+
+    def _split_validation(self, *arguments: Any) -> tuple[TrainingData, TrainingData | None]:
+        data, validation = super()._split_validation(*arguments)
+        if validation and not validation.targets.any():
+            raise ValueError(
+                "No validation query has a relevant row, so there is no NDCG to stop on. Raise "
+                "validation_fraction, or give X_val, y_val and groups_val."
+            )
+        return data, validation
 
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
         return RANKING_LOSSES[self.loss](data.y, self.ndcg_at)
