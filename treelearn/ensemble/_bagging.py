@@ -5,9 +5,9 @@ whenever out-of-bag results are needed.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,9 +44,11 @@ from treelearn._train.bagging.bagging import (
     run_jobs,
 )
 from treelearn._train.bagging.bags import Bags
+from treelearn._train.bagging.leaf_contents import GrownTrees
 from treelearn._train.bagging.out_of_bag import OutOfBag
 from treelearn._train.cart.output_units import equalize_units
 from treelearn._train.cart.settings import CartSettings
+from treelearn.ensemble._callbacks import CallbackMixin
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
@@ -60,7 +62,7 @@ _OUT_OF_BAG_RESULTS = (
 )
 
 
-class BaseForest(TreeList, BinaryTrees):
+class BaseForest(CallbackMixin, TreeList, BinaryTrees):
     """A forest of CARTs, each of which grows independently on its own bag."""
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
@@ -77,6 +79,7 @@ class BaseForest(TreeList, BinaryTrees):
     }
     #: This is the trees' `splitter`: "best" in a random forest, and "random" in extra trees.
     _splitter: ClassVar[str]
+    _is_multi_output: ClassVar[bool] = True
     n_estimators: int
     bootstrap: bool
     max_samples: float | None
@@ -102,6 +105,11 @@ class BaseForest(TreeList, BinaryTrees):
             tree_parameters["class_weight"] = "balanced"
         return LazyTrees(self, cls(**tree_parameters, splitter=self._splitter))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._is_multi_output
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
 
@@ -122,48 +130,41 @@ class BaseForest(TreeList, BinaryTrees):
         """
         with self._fitting():
             self._check_sampling()
-            forests = []
-            if self.warm_start and self.__sklearn_is_fitted__():
-                self._check_resumable(self.n_estimators, self._model.forest.n_trees)
-                data = self._read_like(X, y, sample_weight, self._model.schema, multi_output=True)
-                check_outputs(data.targets.shape[1], self.n_outputs_)
-                forests.append(self._model.forest)
-                if self.n_estimators == self._model.forest.n_trees:
-                    warnings.warn(
-                        "A warm start adds no trees unless n_estimators is increased.",
-                        UserWarning,
-                        stacklevel=2,
-                    )
-            else:
-                data = self._read_training_data(X, y, sample_weight, multi_output=True)
-                self._seed = self._draw_seed()
+            earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+            data = self._read_input(X, y, sample_weight, earlier)
             context = self._make_context(data)
             check_distinct_labels(data, self.n_estimators * _bound_nodes(data, context.settings))
             seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
-            n_earlier, digest = forests[0].n_trees if forests else 0, context.digest_draws()
-            new_seeds = [(seed,) for seed in seeds[n_earlier:]]
-            if not forests or digest != self._bag_digest[0]:
+            n_earlier, digest = earlier.forest.n_trees if earlier else 0, context.digest_draws()
+            if not earlier or digest != self._bag_digest[0]:
                 self._bag_digest = digest, n_earlier
-            label = type(self).__name__ if self.verbose else None
-            trees = run_jobs(
-                BaggingContext.grow, (context,), new_seeds, context.n_cells, self.n_jobs, label
-            )
-            if new_seeds:
-                forests.append(Forest.concatenate(trees, len(new_seeds)))
-            forest = Forest.concatenate(forests) if forests[1:] else forests[0]
-            self._model = Model(
-                data.schema,
-                forest,
-                np.zeros(forest.value.shape[1]),
-                combine="majority" if getattr(self, "voting", None) == "hard" else "mean",
-                n_classes=context.settings.n_classes,
-            )
             self.n_outputs_ = data.targets.shape[1]
             self.max_features_ = context.settings.max_features
-            out_of_bag = OutOfBag(
-                data, context, self._model, seeds, self._bag_digest[1], self.n_jobs
-            )
-            self._set_out_of_bag_results(out_of_bag)
+            for name in _OUT_OF_BAG_RESULTS:
+                self.__dict__.pop(name, None)
+
+            def store(estimator: Any, trees: Iterable[Forest]) -> None:
+                forest = Forest.concatenate(trees, len(jobs))
+                model = estimator._make_model(data, context, forest)
+                new_seeds = seeds[n_earlier:][: forest.n_trees]
+                grown = GrownTrees(data, context, model, new_seeds, self.n_jobs)
+                estimator._model = estimator._add_trees(earlier, grown)
+
+            jobs = [(seed,) for seed in seeds[n_earlier:]]
+            label = type(self).__name__ if self.verbose else None
+            with self._reporting(X, y, sample_weight=sample_weight) as reporter:
+                trees = run_jobs(
+                    BaggingContext.grow, (context,), jobs, context.n_cells, self.n_jobs, label
+                )
+                if jobs:
+                    store(self, reporter.follow("tree", store, trees, len(jobs)))
+                elif earlier:
+                    self._model = replace(earlier, combine=self._combine)
+                # A callback may have stopped the fit early.
+                del seeds[self._model.forest.n_trees :]
+                self._set_out_of_bag_results(
+                    OutOfBag(data, context, self._model, seeds, self._bag_digest[1], self.n_jobs)
+                )
         return self
 
     def apply(self, X: Any) -> NDArray[np.int64]:
@@ -204,6 +205,27 @@ class BaseForest(TreeList, BinaryTrees):
             if getattr(self, name):
                 raise ValueError(f"{name} is only available if bootstrap=True.")
 
+    def _read_input(
+        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None
+    ) -> TrainingData:
+        """Read the rows of a fresh fit, or those of a warm start from an `earlier` model."""
+        if earlier is None:
+            data = self._read_training_data(X, y, sample_weight, multi_output=self._is_multi_output)
+            self._seed = self._draw_seed()
+            return data
+        self._check_resumable(self.n_estimators, earlier.forest.n_trees)
+        data = self._read_like(
+            X, y, sample_weight, earlier.schema, multi_output=self._is_multi_output
+        )
+        check_outputs(data.targets.shape[1], self.n_outputs_)
+        if self.n_estimators == earlier.forest.n_trees:
+            warnings.warn(
+                "A warm start adds no trees unless n_estimators is increased.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return data
+
     def _make_context(self, data: TrainingData) -> BaggingContext:
         """Rank the table, and gather everything that the trees need apart from their seeds."""
         ranks, columns = rank_usable(data, self.max_bins, self.n_jobs)
@@ -223,21 +245,33 @@ class BaseForest(TreeList, BinaryTrees):
             ccp_alpha=self.ccp_alpha,
         )
 
+    @property
+    def _combine(self) -> Literal["majority", "mean"]:
+        return "majority" if getattr(self, "voting", None) == "hard" else "mean"
+
+    def _make_model(self, data: TrainingData, context: BaggingContext, forest: Forest) -> Model:
+        base, n_classes = np.zeros(forest.value.shape[1]), context.settings.n_classes
+        return Model(data.schema, forest, base, combine=self._combine, n_classes=n_classes)
+
+    def _add_trees(self, earlier: Any, grown: GrownTrees) -> Model:
+        """Return the model of the new trees, after those of an `earlier` model if there is one."""
+        if earlier is None:
+            return grown.model
+        return replace(grown.model, forest=Forest.concatenate([earlier.forest, grown.model.forest]))
+
     def _set_out_of_bag_results(self, out_of_bag: OutOfBag) -> None:
-        """Replace the ``oob_`` attributes of any earlier fit by those that are asked for."""
-        for name in _OUT_OF_BAG_RESULTS:
-            self.__dict__.pop(name, None)
+        """Set the ``oob_`` attributes that are asked for."""
         if out_of_bag.n_unknown and (self.oob_score or self.oob_importances):
             cause = (
                 f"The first {out_of_bag.n_unknown} trees drew from other rows, or in another way, "
                 "so what they left out is not known."
             )
-            if out_of_bag.n_unknown == self.n_estimators:
+            if out_of_bag.n_unknown == len(out_of_bag.seeds):
                 raise ValueError(f"{cause} Out-of-bag results need new trees.")
             warnings.warn(f"{cause} Out-of-bag results use the others.", UserWarning, stacklevel=3)
         if self.oob_score:
             data = replace(out_of_bag.data, sizes=out_of_bag.context.bags.rates)
-            values = out_of_bag.predict()
+            values = self._predict_out_of_bag(out_of_bag)
             rows = np.flatnonzero(~np.isnan(values[:, 0]))
             _check_left_out(len(rows), len(values))
             by_input_row = np.full((data.n_input_rows, values.shape[1]), np.nan)
@@ -248,6 +282,10 @@ class BaseForest(TreeList, BinaryTrees):
             _check_left_out(len(error_increases), len(error_increases))
             self.oob_importances_ = error_increases.mean(axis=0)
             self.oob_importances_std_ = error_increases.std(axis=0)
+
+    def _predict_out_of_bag(self, out_of_bag: OutOfBag) -> Floats:
+        """Return each training row's prediction by the trees that left it out, or else NaN."""
+        return out_of_bag.predict()
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
         """Store the out-of-bag predictions and their score.

@@ -1,5 +1,6 @@
 """Random forests and extremely randomised trees."""
 
+import re
 from typing import Any
 
 from treelearn.ensemble._bagging import ForestClassifier, ForestRegressor
@@ -33,6 +34,13 @@ _REGRESSOR_ATTRIBUTES = """\
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         Each row's prediction from the trees that did not draw it, or NaN if every tree did. This
         is set only with ``oob_score``."""
+
+
+def document_shared_parameters(*names: str) -> str:
+    """Return the entries that a random forest's docstring has for these names."""
+    text = _document_parameters(is_classifier=False, bootstrap=True)
+    entries = {entry.split()[0]: entry for entry in re.findall(r"    \w+ : .*(?:\n {8}.*)+", text)}
+    return "\n".join(entries[name] for name in names)
 
 
 def _document_parameters(*, is_classifier: bool, bootstrap: bool) -> str:

@@ -81,6 +81,11 @@ class BootstrapSampler:
         kept[heavy] = rng.binomial(n_copies, chances[heavy]) / n_copies
         return kept
 
+    def sort_distinct(self, keys: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Return the first of each set of equal rows, sorted by key and then by fingerprint."""
+        rows = self.order[self.first_equal[self.order] == self.order]
+        return rows[keys[rows].argsort(kind="stable")]
+
     def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """Return sizes in which the first of each set of equal rows has the size of them all."""
         if sizes is not None and self.n_distinct == len(self.order):

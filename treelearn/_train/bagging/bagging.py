@@ -54,6 +54,8 @@ class BaggingContext:
     ccp_alpha: float = 0
     #: `equalize_units` has multiplied the targets by these factors.
     output_factors: Floats | None = None
+    #: The grower gets the distinct rows in this order. None keeps the order of the table.
+    row_order: NDArray[np.intp] | None = None
 
     @classmethod
     def of(cls, data: TrainingData, ranks: Ranks, bags: Bags, settings: CartSettings) -> Self:
@@ -122,7 +124,9 @@ class BaggingContext:
                 weights = weights * balancing_factors(totals)[classes]
         elif self.bags.class_factors is not None:
             weights = sizes * self.bags.class_factors
-        return weights, sizes, np.flatnonzero(sizes > 0)
+        order = self.row_order
+        rows = np.flatnonzero(sizes > 0) if order is None else order.compress(sizes[order] > 0)
+        return weights, sizes, rows
 
 
 def rank_usable(

@@ -11,7 +11,8 @@ Steps at a node
 Where to find things
 --------------------
 A split is scored
-    in `SplitScorer.score`, with the formulas of ``gains.h``. Absolute error uses ``medians``.
+    in `SplitScorer.score`, with the formulas of ``gains.h``. Absolute error uses ``medians``,
+    and ``log_rank.pxd`` turns censored times into targets for squared error.
 A missing value is routed
     in `Partitioner.route_by_threshold`, after `Splitter.scan_histogram` or `Splitter.scan_sorted`
     has tried it on both sides. In a categorical column it is one more category.

@@ -43,6 +43,7 @@ cdef class Criterion:
     cdef CriterionKind kind
     # The simple case has one output under Gini or squared error, and no separate sum of sizes.
     cdef bint is_simple
+    cdef bint is_log_rank  # This is squared error on the scores that `log_rank.pxd` describes.
     # A node's value has `n_values` numbers, and no stats are wider than `max_width`.
     cdef Py_ssize_t n_outputs, n_values, max_width
     # These four arrays are indexed by row. A classifier has `classes` and a regressor `targets`.
@@ -92,6 +93,8 @@ cdef class Criterion:
     cdef void sum_class_weights(self) noexcept nogil
     cdef void evaluate_classes(self) noexcept nogil
     cdef void evaluate_simple_regression(self) noexcept nogil
+    cdef void evaluate_survival(self) noexcept nogil
+    cdef void sum_moments(self, double lowest, double highest) noexcept nogil
     cdef void evaluate_regression(self) noexcept nogil
     cdef double max_deviation(self) noexcept nogil
     cdef double sum_losses(self) noexcept nogil

@@ -14,6 +14,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport fabs
 from libc.string cimport memset
 
+from treelearn._train.cart.log_rank cimport convert_to_scores
 from treelearn._train.numerics cimport portable_log, unit_scale
 
 import numpy as np
@@ -42,6 +43,7 @@ cdef dict CRITERIA = {
     "squared_error": SQUARED_ERROR,
     "poisson": POISSON,
     "absolute_error": ABSOLUTE_ERROR,
+    "log_rank": SQUARED_ERROR,
 }
 cdef double BITS_PER_NAT = 1.4426950408889634
 # Gains that differ by less than this fraction of the node's loss are tied.
@@ -87,6 +89,7 @@ cdef class Criterion:
         self.is_simple = (
             self.kind in (GINI, SQUARED_ERROR) and self.n_outputs == 1 and not self.needs_sizes
         )
+        self.is_log_rank = settings.criterion == "log_rank"
         self.width = PAIR
         self.max_width = padded(max(self.n_values, 3) + 2)
         self.value = <double*>arena.empty(self.n_values, sizeof(double))
@@ -107,6 +110,8 @@ cdef class Criterion:
         if self.classes:
             self.sum_class_weights()
             self.evaluate_classes()
+        elif self.is_log_rank:
+            self.evaluate_survival()
         elif self.is_simple:
             self.evaluate_simple_regression()
         else:
@@ -194,12 +199,33 @@ cdef class Criterion:
         cdef double* node_weights = self.node_weights
         cdef double* targets = self.node_targets
         cdef double target, first = self.targets[self.rows[0]], lowest = first, highest = first
-        cdef TlMoments moments = TlMoments(0, first, 1, 0, 0)
         for position in range(self.n_rows):
             row = self.rows[position]
             node_weights[position] = self.weights[row] if self.weights else 1
             target = targets[position] = self.targets[row]
             lowest, highest = min(lowest, target), max(highest, target)
+        self.sum_moments(lowest, highest)
+
+    cdef void evaluate_survival(self) noexcept nogil:
+        """Compute the risk, and treat the rows' log-rank scores as targets under squared error."""
+        cdef Py_ssize_t position
+        cdef double* targets = self.node_targets
+        self.sum_weights()
+        for position in range(self.n_rows):
+            targets[position] = self.targets[self.rows[position]]
+        cdef double risk = convert_to_scores(targets, self.node_weights, self.n_rows)
+        cdef double lowest = targets[0], highest = lowest
+        for position in range(self.n_rows):
+            lowest, highest = min(lowest, targets[position]), max(highest, targets[position])
+        self.sum_moments(lowest, highest)
+        self.value[0] = risk
+
+    cdef inline void sum_moments(self, double lowest, double highest) noexcept nogil:
+        """Finish a node whose weights and targets are copied, given the range of those targets."""
+        cdef Py_ssize_t position
+        cdef double* node_weights = self.node_weights
+        cdef double* targets = self.node_targets
+        cdef TlMoments moments = TlMoments(0, targets[0], 1, 0, 0)
         self.n_target_sums, self.is_pure = 1, lowest == highest
         if self.is_pure:
             for position in range(self.n_rows):

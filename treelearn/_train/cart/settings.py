@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-CriterionName = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+CriterionName = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error", "log_rank"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
