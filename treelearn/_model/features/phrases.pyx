@@ -110,26 +110,26 @@ def count_words(list texts):
     return counts.base
 
 
-def count_phrases(list texts, Py_ssize_t max_words):
-    """Return a record for each distinct phrase of up to `max_words` words, as rows of a matrix.
+def count_phrases(list texts):
+    """Return a record for each distinct phrase of the texts, as the rows of a matrix.
 
     A record holds the number of texts that have the phrase, and then the position of the last of
     them, and where the phrase starts and stops in that text.
     """
-    max_words = min(max_words, MAX_PHRASE_WORDS)
-    cdef Py_ssize_t row, size, n_rows = len(texts), capacity = max_words * count_words(texts).sum()
+    cdef Py_ssize_t row, size, n_rows = len(texts)
+    capacity = MAX_PHRASE_WORDS * count_words(texts).sum()
     cdef Arena arena = Arena()
     cdef const Text* views = view_texts(texts, arena)
     cdef KeyIndex index = KeyIndex(capacity)
-    cdef int64_t[:, ::1] records = np.zeros((capacity, 4), np.int64)
-    cdef int64_t* record
+    cdef int32_t[:, ::1] records = np.zeros((capacity, 4), np.int32)
+    cdef int32_t* record
     cdef int32_t* slot
     cdef Scan scan
     with nogil:
         for row in range(n_rows):
             start_scan(&scan, views[row])
             while read_word(&scan):
-                for size in range(min(scan.n_words, max_words)):
+                for size in range(min(scan.n_words, MAX_PHRASE_WORDS)):
                     slot = index.slot_of(scan.keys[size])
                     if not slot[0]:
                         index.keys[index.n_keys] = scan.keys[size]

@@ -54,7 +54,10 @@ def split_words(text: str) -> list[str]:
 def find_phrases(index: PhraseIndex, texts: list[str], n_phrases: int) -> tuple[Any, Floats]:
     """Return a CSR array with a 1 for each text and phrase that it has, and the texts' lengths."""
     found, starts, n_words = index.find(texts)
-    matrix = csr_array((np.ones(len(found)), found, starts), shape=(len(texts), n_phrases))
+    # With 64-bit starts, SciPy would widen the indices too.
+    index_type = np.int32 if len(found) < 2**31 else np.int64
+    entries = np.ones(len(found), np.float32), found, starts.astype(index_type)
+    matrix = csr_array(entries, shape=(len(texts), n_phrases))
     return matrix, n_words.astype(np.float64)
 
 
@@ -102,8 +105,11 @@ class Words(DerivedColumns):
         assert isinstance(table, DenseTable)
         texts = table.texts[self.column].tolist()
         matrix, n_words = find_phrases(self._index, texts, len(self.phrases))
-        is_present = matrix[:, self.tested].astype(np.float32).T.toarray(order="C")
-        return [*self._score(matrix @ self._summands).T, n_words, *is_present]
+        return [*self._score(matrix @ self._summands).T, n_words, *self.test_phrases(matrix)]
+
+    def test_phrases(self, matrix: Any) -> NDArray[np.float32]:
+        """Return the column of each of `tested`, given the matrix that `find_phrases` returns."""
+        return matrix[:, self.tested].T.toarray(order="C")
 
     def transform_text(self, text: str) -> Floats:
         """Return the result of `transform` for one text."""
