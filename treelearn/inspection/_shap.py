@@ -14,6 +14,7 @@ from treelearn._data.table import Table
 from treelearn._model.features.derived import Floats, derive_columns, list_derived
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest, NodeKind
+from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.smoothing import finish_smoothing
 from treelearn._runtime.threads import thread_pool_for
@@ -102,11 +103,23 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     else:
         values = _explain_columns(trees, table, n_jobs)
     base = np.tile(trees.base + _expected_value(trees.forest, len(trees.base)), (table.n_rows, 1))
+    if offset := trees.offset:
+        values[:, offset.column] = offset.read(table) - offset.mean
+        base += offset.mean
+    if isinstance(trees.link, SortingLink):
+        # Where a row's quantiles were put in order, their explanations move with them.
+        sources = trees.link.find_sources(base + values.sum(axis=1))
+        values = np.take_along_axis(values, sources[:, None], axis=2)
+        base = np.take_along_axis(base, sources, axis=1)
     if trees.smoothing == "prior":
         _add_smoothing_remainder(
             fitted.model.predict_probabilities(table) - base - values.sum(1), values, trees, table
         )
     names = [str(label) for classes in fitted.classes for label in classes] or None
+    if trees.link is MULTI_LABEL:
+        names = list(map(str, model.classes_))
+    elif isinstance(trees.link, SortingLink):
+        names = list(map(str, model.quantile))
     is_score = hasattr(model, "decision_function") and trees.link.flattens_decision(
         len(names or ())
     )

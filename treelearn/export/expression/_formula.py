@@ -65,6 +65,9 @@ def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
         sums = [each / float(model.forest.n_trees) for each in add(model)]
     else:
         sums = add(model.as_sum())
+    if model.offset:
+        offset = model.offset.term(columns(model.offset.column))
+        sums = [each + offset for each in sums]
     if not fitted.labels:
         return list(map(Output, model.link.terms(sums)))
     ends = np.cumsum([0, *map(model.link.count_scores, fitted.labels.n_classes)]).tolist()

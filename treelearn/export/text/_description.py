@@ -10,6 +10,7 @@ from treelearn._data.encodings import PLAIN, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import show
 from treelearn._model.cascade import Cascade
 from treelearn._model.fitted import Fitted
+from treelearn._model.links import MULTI_LABEL
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
@@ -86,6 +87,8 @@ def _format_type(fitted: Fitted, index: int) -> str:
     """Return a column's type as text, with a few of its categories if it has any."""
     if fitted.learners:
         return ""
+    if (offset := getattr(fitted.model, "offset", None)) and offset.column == index:
+        return "offset, added to the score"
     encoding = fitted.schema.encodings.get(index, PLAIN)
     if isinstance(encoding, NumericEncoding):
         return _KINDS.get(encoding.kind, encoding.kind) + ", read from text" * encoding.is_from_text
@@ -103,7 +106,10 @@ def _format_type(fitted: Fitted, index: int) -> str:
 def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
     """Yield the label and the text of each line about the model's classes, size and inputs."""
     model = fitted.model
-    for classes in fitted.classes:
+    is_multi_label = getattr(model, "link", None) is MULTI_LABEL
+    if is_multi_label:
+        yield "labels", f"{len(fitted.classes):,}"
+    for classes in () if is_multi_label else fitted.classes:
         yield "classes", _join_some(list(map(format_value, classes[:_MAX_LISTED])), len(classes))
     if fitted.learners:
         yield "size", format_count(len(fitted.learners), "learner")

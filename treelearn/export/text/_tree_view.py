@@ -181,7 +181,9 @@ class TreeView:
         """Return the largest amounts that a leaf adds to the raw scores, as text."""
         n_outputs, first = len(self.model.base), int(self.tree.first_output[0])
         names = [f"output {at}" for at in range(n_outputs)] if n_outputs > 1 else [""]
-        if self.classes:
+        if len(self.classes) > 1:
+            names = [f"label {at}" for at in range(n_outputs)]
+        elif self.classes:
             names = list(map(format_value, self.classes[0][-n_outputs:]))
         order = sorted(range(len(increments)), key=lambda at: -abs(increments[at]))
         largest = order[:_MAX_SHOWN_INCREMENTS]
