@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.errors import naming_validation_data
+from treelearn._data.offsets import extract_offsets
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable
 from treelearn._data.targets import check_outputs
 from treelearn._data.training import TrainingData
+from treelearn._model.offset import Offset
 from treelearn._runtime.seeds import derive_seed
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.row_sampling import RowSampler
@@ -36,6 +38,7 @@ class BinnedShard:
     targets: NDArray[Any]
     weights: Floats | None
     sizes: NDArray[np.uint32] | None
+    offsets: Floats | None
 
     def __sizeof__(self) -> int:
         return sum(getattr(each, "nbytes", 0) for each in vars(self).values())
@@ -49,6 +52,9 @@ class WorkerConfig:
     schema: Schema
     scheme: BinScheme
     loss: Loss
+    #: This is the number of columns of y.
+    n_outputs: int
+    offset: Offset | None
     sampler: RowSampler
     seed: int
     #: This is None if no rows are held out of the training partitions.
@@ -80,6 +86,9 @@ class WorkerConfig:
                 is_held &= data.sizes <= self.max_held_size
             elif data.sizes is not None:
                 is_kept &= ~is_held | (data.sizes <= self.max_held_size)
+        if self.offset:
+            with naming_validation_data() if is_validation else nullcontext():
+                data = extract_offsets(data, self.offset.column)
         shards: list[BinnedShard] = []
         for is_held_out in (False, True):
             rows = np.flatnonzero(is_kept & (is_held == is_held_out))
@@ -94,7 +103,7 @@ class WorkerConfig:
         if data is None:
             return None
         if data.labels is None:
-            check_outputs(data.targets.shape[1], self.loss.n_scores)
+            check_outputs(data.targets.shape[1], self.n_outputs)
         self.loss.check_targets(data.y)
         if not self.is_weighted and data.sizes is None:
             return data
@@ -112,4 +121,6 @@ class WorkerConfig:
         sizes = None
         if data.sizes is not None and not is_validation:
             sizes = round_sizes(np.minimum(data.sizes, self.max_size), self.size_scale)
-        return BinnedShard(seed, is_validation, codes, data.targets, data.weights, sizes)
+        return BinnedShard(
+            seed, is_validation, codes, data.targets, data.weights, sizes, data.offsets
+        )

@@ -100,7 +100,10 @@ class _DaskBooster(Booster):
         summary = summarise(training, self.max_bins)
         training, summary = limit_weights(training, summary, self.max_bins, self.loss)
         constrained = find_constrained(self._monotonic_constraints(), summary.header)
-        layout = Layout.learn(summary, training, constrained)
+        offset = self._locate_offset(summary.header)
+        layout = Layout.learn(
+            summary, training, constrained if offset is None else [*constrained, offset]
+        )
         self._categorical = self._list_categorical()
         if summary.labels is not None:
             self._set_labels(summary.labels)
@@ -108,7 +111,7 @@ class _DaskBooster(Booster):
         fit = Training(
             self._make_config(), layout, training, replace(training, partitions=validation)
         )
-        self._store_result(fit.run(follow))
+        self._store_result(fit.run(offset, follow))
 
     def to_local(self) -> Any:
         """Copy the model into the ordinary estimator, which needs no Dask.

@@ -33,7 +33,6 @@ from treelearn.dask._partitions import PartitionReader
 from treelearn.dask._samples import examine_sample
 from treelearn.dask._summary import TableSummary
 
-_EMPTY = NumericEncoding("empty")
 #: For each of some columns, the codes that some rows have, and the moments of their targets.
 MomentsByColumn = dict[int, tuple[NDArray[Any], TargetMoments]]
 
@@ -48,6 +47,8 @@ class Layout:
     schema: Schema
     #: This has the encoded value of each category, for the columns that were found to be ordered.
     category_values: dict[int, NDArray[np.floating]]
+    #: No tree may split on these columns, which are missing in every row that is binned.
+    ignored: frozenset[int] = frozenset()
 
     @classmethod
     def learn(cls, summary: TableSummary, dataset: Dataset, constrained: Collection[int]) -> Self:
@@ -75,12 +76,21 @@ class Layout:
             if values is not None:
                 category_values[index] = values
         schema = replace(schema, encodings=encodings)
+        names: list[int] = []
         if dataset.has_groups:
             dataset = replace(dataset, reader=replace(reader, schema=schema))
             find = partial(find_group_names, constrained=constrained)
             names = examine_sample(dataset, summary.sample_fraction, find) or []
-            schema = replace(schema, encodings=encodings | dict.fromkeys(names, _EMPTY))
-        return cls(summary, replace(reader, schema=schema), schema, category_values)
+            encodings |= dict.fromkeys(names, NumericEncoding("empty"))
+            schema = replace(schema, encodings=encodings)
+        return cls(
+            summary, replace(reader, schema=schema), schema, category_values, frozenset(names)
+        )
+
+    def with_offset(self, column: int, schema: Schema) -> Self:
+        """Return the layout in which a column, that `schema` reads as numbers, is the offset."""
+        reader, ignored = replace(self.reader, schema=schema), self.ignored | {column}
+        return replace(self, reader=reader, schema=schema, ignored=ignored)
 
     def find_outlier_size(self) -> float:
         """Return the size above which a row's weight is an outlier."""
@@ -118,7 +128,7 @@ class Layout:
             is_sample = isinstance(column, CategorySummary) and column.threshold > 0
             has_strays = bool(np.isnan(self.category_values.get(index, 0)).any())
             has_missing.append(
-                column.has_missing or is_sample or has_strays or self._is_ignored(index)
+                column.has_missing or is_sample or has_strays or index in self.ignored
             )
         return has_missing
 
@@ -132,7 +142,7 @@ class Layout:
                 assert isinstance(column, CategorySummary)
                 with self.schema.naming_column(index):
                     category_sizes.append(column.list_sizes(encoding))
-            elif column and not column.is_empty and not self._is_ignored(index):
+            elif column and not column.is_empty and index not in self.ignored:
                 values, weights = self._list_values(index)
                 table = DenseTable(len(values), 1, values[:, None])
                 ordered = np.full(1, -1, np.int32)
@@ -145,10 +155,6 @@ class Layout:
         for index, own in ranks.items():
             place_edges(own, scheme.bin_start[index:], scheme.edges)
         return scheme
-
-    def _is_ignored(self, index: int) -> bool:
-        """Return whether a column is read as missing, whatever the summary found in it."""
-        return self.schema.encodings.get(index) is _EMPTY
 
     def _list_values(self, index: int) -> tuple[NDArray[Any], Floats]:
         """Return the encoded values that the summary has of an ordered column, with weights."""

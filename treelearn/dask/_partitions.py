@@ -163,10 +163,14 @@ class PartitionReader:
             None if weights is None else np.sign(weights),
             categorical_features=self.categorical_features,
             is_classifier=self.is_classifier,
-            multi_output=not self.is_classifier,
+            multi_output=True,
             schema=self.schema,
             labels=self.labels,
         )
+        if self.is_classifier and data.targets.shape[1] > 1:
+            raise InputError(
+                "A multi-label y cannot be distributed. Fit a classifier to each of its columns."
+            )
         if not isinstance(data.table, DenseTable):
             raise InputError("Sparse partitions cannot be distributed. Make them dense.")
         if weights is not None:

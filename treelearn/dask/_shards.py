@@ -79,6 +79,7 @@ class Shard:
         data = TrainingData(
             blank, worker_config.schema, targets.T, None, weights, weights, None, n_rows
         )
+        data = replace(data, offsets=keep(binned.offsets))
         self.rows = rows = ScoredRows.from_base(data, worker_config.loss, ThreadPool(1))
         rows.scores, rows.gradients, rows.hessians = map(
             keep, (rows.scores, rows.gradients, rows.hessians)
@@ -143,7 +144,8 @@ class Shard:
         if not (self.trains and reply):
             return
         leaf_of = self.parts.find_leaves(node_of_set)
-        residuals = (self.rows.targets[output] - self.rows.scores[output]).astype(np.float32)
+        targets = self.rows.targets[output % len(self.rows.targets)]
+        residuals = (targets - self.rows.scores[output]).astype(np.float32)
         keys = (
             flip_negatives(residuals.view(np.int32)).view(np.uint32) ^ np.uint32(1 << 31)
         ) >> shift

@@ -17,6 +17,7 @@ from treelearn._data.targets import warn_if_mostly_distinct
 from treelearn._data.training import TrainingData
 from treelearn._model.links import LOG
 from treelearn._model.model import Model
+from treelearn._model.offset import Offset
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.growers import make_settings
 from treelearn._train.boosting.loop import Plan
@@ -43,6 +44,7 @@ from treelearn.dask._coordinator import Coordinator
 from treelearn.dask._dataset import Dataset
 from treelearn.dask._holdout import GroupHoldoutRule, HoldoutRule
 from treelearn.dask._layout import Layout
+from treelearn.dask._offsets import OffsetSetup
 from treelearn.dask._rows import RemoteRows
 from treelearn.dask._samples import check_validation_scale
 
@@ -62,26 +64,37 @@ class Training:
     training: Dataset
     validation: Dataset
 
-    def run(self, follow: Follower) -> BoostingResult:
+    def run(self, offset_column: int | None, follow: Follower) -> BoostingResult:
         config, layout = self.config, self.layout
         check_limit(layout.summary.n_rows, _MAX_ROWS, "X", "rows")
         class_weights = layout.compute_class_weights(config.class_weight)
-        data = layout.make_placeholder_data(class_weights)
-        if data.labels is not None:
-            warn_if_mostly_distinct(max(data.labels.n_classes), data.total_size)
         if self.validation.partitions:
             check_validation_scale(self.training, self.validation)
         try:
-            loss = make_loss(data.y, config.loss_params)
+            loss = make_loss(layout.make_placeholder_data(class_weights).y, config.loss_params)
         except ValueError as error:
             raise ValueError(f"{error} The counts are those of a summary of y.") from None
+        if offset_column is None:
+            return self._boost(loss, class_weights, None, follow)
+        setup = OffsetSetup.learn(self.training, offset_column, config.loss_params, class_weights)
+        layout = layout.with_offset(offset_column, setup.schema)
+        training = replace(self.training, reader=layout.reader)
+        fit = replace(self, layout=layout, training=training)
+        return fit._boost(setup.loss, class_weights, setup.offset, follow)
+
+    def _boost(
+        self, loss: Loss, class_weights: Floats | None, offset: Offset | None, follow: Follower
+    ) -> BoostingResult:
+        config, data = self.config, self.layout.make_placeholder_data(class_weights)
+        if data.labels is not None:
+            warn_if_mostly_distinct(max(data.labels.n_classes), data.total_size)
         choices = self._choose(data, loss)
         settings = {
             tree: self._make_settings(tree, choices.learning_rate, data, loss)
             for tree in choices.trees
         }
         worker_config = self._make_worker_config(
-            data, loss, class_weights, list(settings.values()), choices.preset
+            data, loss, class_weights, list(settings.values()), choices.preset, offset
         )
         with closing(
             Coordinator(self.training, self.validation, worker_config, config.n_jobs)
@@ -97,7 +110,8 @@ class Training:
             # The plan has no sampler, because each shard draws its own rows.
             plan = Plan([growers[tree] for tree in choices.trees], choices.n_rounds)
             patience = _PATIENCE if choices.preset else PLAIN_PATIENCE
-            fit_plan = FitPlan(plan, make_empty_model(data, loss), choices, patience)
+            model = replace(make_empty_model(data, loss), offset=offset)
+            fit_plan = FitPlan(plan, model, choices, patience)
             validator = rows.score if rows.validates else None
             result = train(config, fit_plan, rows, validator, follow=follow)
         return self._match_totals(result) if loss.link is LOG else result
@@ -141,6 +155,7 @@ class Training:
         class_weights: Floats | None,
         settings: list[HistSettings],
         preset: str | None,
+        offset: Offset | None,
     ) -> WorkerConfig:
         config, summary = self.config, self.layout.summary
         is_weighted = class_weights is not None or summary.weights is not None
@@ -161,6 +176,8 @@ class Training:
             schema=data.schema,
             scheme=scheme,
             loss=loss,
+            n_outputs=data.targets.shape[1],
+            offset=offset,
             sampler=config.sampler,
             seed=config.seed,
             holdout=holdout,
