@@ -20,7 +20,7 @@ from treelearn.ensemble._hist import _CONSTRAINTS
 from treelearn.metrics._ranking import ndcg_score
 
 # A lone query is divided into at most this many queries, of at least this many rows each.
-_MAX_PARTS, _MIN_PART_ROWS = 10, 10
+_MAX_PARTS, _MIN_PART_ROWS = 10, 50
 
 
 class HistGBDTRanker(Booster):
