@@ -51,6 +51,7 @@ FAMILIES = [
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
     Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
     Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
+    Family(None, treelearn.QuantileForestRegressor, FEW_TREES | {"min_samples_split": 2}),
     Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
     Family(treelearn.DeepForestClassifier, treelearn.DeepForestRegressor, FEW_LAYERS),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),

@@ -34,7 +34,9 @@ from treelearn.ensemble._forests import (
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.ensemble._ranker import HistGBDTRanker
+from treelearn.ensemble._quantile_forest import QuantileForestRegressor
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
+from treelearn.ensemble._survival_forest import RandomSurvivalForest
 from treelearn.export._row import RowPredictor
 from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
 from treelearn.export.plot._graphviz import export_graphviz
@@ -69,10 +71,12 @@ __all__ = [
     "HistGBDTRegressor",
     "ID3Classifier",
     "MultiGrainedScanner",
+    "QuantileForestRegressor",
     "RGFClassifier",
     "RGFRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "RowPredictor",
     "describe",
     "export_graphviz",

@@ -29,8 +29,10 @@ from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.model import Model
+from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
+from treelearn._model.survival_forest import SurvivalForestModel
 from treelearn._model.votes import pick_classes, split_outputs
 
 STATE_VERSION = 2
@@ -52,6 +54,8 @@ ATTRIBUTE_OF_KEY = {
 #: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {
     "trees": Model,
+    "quantile_trees": QuantileModel,
+    "survival_trees": SurvivalForestModel,
     "rules": RuleModel,
     "cascade": Cascade,
     "scans": Scans,

@@ -7,6 +7,7 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.labels import Labels, as_keys
 from treelearn._data.schema import Schema
 from treelearn._model.model import Model
+from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
 
 
@@ -61,6 +62,12 @@ class Fitted:
             raise InputError(
                 f"{job} cannot take this {self.name}, whose learners are estimators of their own "
                 f"({self.learners[0]!r}). It takes one whose learner is a plain CART."
+            )
+        if isinstance(self.model, QuantileModel):
+            raise InputError(
+                f"{job} cannot take a {self.name}: its quantiles come from the training rows in "
+                "its leaves, and are not a sum of trees. HistGBDTRegressor(loss='quantile') gives "
+                "quantiles that can be exported and explained."
             )
         if not isinstance(self.model, Model | RuleModel):
             is_predictor = hasattr(self.estimator, "predict")

@@ -22,6 +22,7 @@ from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.links import MULTI_LABEL, SortingLink
+from treelearn._model.leaf_arrays import ModelWithLeafArrays
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
@@ -86,6 +87,8 @@ def check_estimator(estimator: Any) -> None:
         _check_trees(model, n_classes, has_learners=bool(learners))
         if learners:
             _check_learners(learners, model, n_classes)
+        if isinstance(model, ModelWithLeafArrays):
+            model.check_leaves()
     elif isinstance(model, RuleModel):
         _check_rules(model, sum(n_classes))
     elif isinstance(model, LookupModel):

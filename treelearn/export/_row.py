@@ -21,6 +21,7 @@ from treelearn._data.table import DenseTable
 from treelearn._model.fitted import Fitted
 from treelearn._model.links import IDENTITY, SortingLink
 from treelearn._model.model import Model
+from treelearn._model.quantile_forest import QuantileModel
 from treelearn.export.one_row import RowCoder
 
 
@@ -53,7 +54,7 @@ class RowPredictor:
 
     def __init__(self, model: Any) -> None:
         fitted = Fitted.of(model)
-        if not fitted.learners:
+        if not (fitted.learners or isinstance(fitted.model, QuantileModel)):
             fitted.check_flat("RowPredictor")
         # A shallow copy of the estimator is not affected by a later fit of the original.
         self._estimator = object.__new__(type(model))
@@ -183,6 +184,7 @@ def _is_sum_of_leaves(model: Any) -> bool:
     """Return whether a prediction needs only the sum of one leaf's values from each tree."""
     return (
         isinstance(model, Model)
+        and not isinstance(model, QuantileModel)
         and model.combine in ("sum", "mean", "majority")
         and not (model.smoothing or model.costs is not None or model.forest.has_fractional_rows)
     )

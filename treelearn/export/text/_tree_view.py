@@ -17,7 +17,9 @@ from treelearn._model.compact_forest import CompactForest
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.model import Model
+from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
+from treelearn._model.survival_forest import SurvivalForestModel
 from treelearn._model.votes import choose_classes, split_outputs
 from treelearn.export.text._formatting import (
     ColumnGroup,
@@ -30,6 +32,8 @@ from treelearn.export.text._formatting import (
 Path = dict[ColumnGroup, Region]
 _MAX_SHOWN_INCREMENTS = 3
 _NOTES = {
+    "means": "Values are means. The forest predicts quantiles of the targets in its leaves.",
+    "risks": "Values are risks, which are higher where the event is expected earlier.",
     "divided": (
         "A missing value that has no branch follows every branch, in proportion to its rows."
     ),
@@ -83,7 +87,8 @@ def select_tree(model: Any, index: int) -> SelectedTree:
             compact.forest.n_trees for layer in trees.layers for compact in layer.forests
         )
     else:
-        fitted.check_flat("This function")
+        if not isinstance(trees, Model):
+            fitted.check_flat("This function")
         n_choices = trees.forest.n_trees
     check_argument("tree", index, Integer(-n_choices, n_choices - 1))
     index %= n_choices
@@ -137,6 +142,8 @@ class TreeView:
         derived = map(self.formatter.derived.get, tested)
         sources = [column for each in derived if each for column in each[0].sources]
         applies = {
+            "means": isinstance(self.model, QuantileModel),
+            "risks": isinstance(self.model, SurvivalForestModel),
             "divided": (tree.missing_child == ALL_CHILDREN).any(),
             "stay": (tree.can_end & ~tree.is_leaf).any(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
