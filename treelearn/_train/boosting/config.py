@@ -19,6 +19,8 @@ class TreeParams:
     l2_regularization: float
     max_features: Any
     min_child_weight: float = 1e-3
+    #: If scores differ in their `min_samples_leaf`, this has each one's, and that is the largest.
+    leaf_sizes: tuple[float, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return an entry of ``settings_["trees"]``, whose keys belong to the stored format."""

@@ -59,6 +59,9 @@ def make_settings(
         max_leaves=tree.max_leaf_nodes,
         max_depth=tree.max_depth,
         min_leaf_size=_settings.resolve_min_samples(tree.min_samples_leaf, data, unlimited=1),
+        leaf_sizes=[
+            _settings.resolve_min_samples(each, data, unlimited=1) for each in tree.leaf_sizes
+        ],
         min_leaf_hessian=_resolve_hessians(tree.min_child_weight, data, loss),
         l1=config.l1_regularization,
         l2=_resolve_hessians(tree.l2_regularization, data, loss),

@@ -48,14 +48,21 @@ def choose_trees(
         trees = list(PRESETS[preset])
     else:
         trees = [PRESETS[preset][0 if policy == "oblivious" else -1]]
-    quantiles = filter(None, map(loss.leaf_quantile, range(loss.n_scores)))
-    if preset and (tail := min((min(each, 1 - each) for each in quantiles), default=0.5)) < 0.5:
-        least = int(min(_TAIL_ROWS / tail, size))
-        trees = [replace(t, min_samples_leaf=max(t.min_samples_leaf, least)) for t in trees]
+    if preset and given.min_samples_leaf == "auto":
+        trees = [_enlarge_leaves(tree, loss, size) for tree in trees]
     if preset and isinstance(given.max_depth, Integral):
         n_leaves = 2 ** min(int(given.max_depth), _MAX_PRESET_DEPTH)
         trees = [replace(t, max_leaf_nodes=t.max_leaf_nodes and n_leaves) for t in trees]
     return [_override(tree, given, loss.hessian_unit) for tree in trees]
+
+
+def _enlarge_leaves(tree: TreeParams, loss: Loss, max_size: float) -> TreeParams:
+    """Give each score that is a quantile other than the median the leaf size that it needs."""
+    quantiles = (loss.leaf_quantile(score) or 0.5 for score in range(loss.n_scores))
+    tails = [min(quantile, 1 - quantile) for quantile in quantiles]
+    needed = [int(min(_TAIL_ROWS / tail, max_size)) if tail < 0.5 else 0 for tail in tails]
+    sizes = tuple(max(tree.min_samples_leaf, each) for each in needed)
+    return replace(tree, min_samples_leaf=max(sizes), leaf_sizes=sizes * (len(set(sizes)) > 1))
 
 
 def _override(tree: TreeParams, given: TreeParams, hessian_unit: float) -> TreeParams:

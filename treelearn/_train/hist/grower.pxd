@@ -15,7 +15,7 @@ cdef class HistGrower:
     cdef LeafSearch search
     cdef ObliviousSearch oblivious_search
     cdef LeafValues values
-    cdef object constraints
+    cdef object constraints, leaf_sizes
     # Each output's gradients are given in multiples of its unit.
     cdef const double[::1] gradient_units
     cdef double min_gain, noise

@@ -30,7 +30,7 @@ cdef class HistGrower:
         self.max_leaves = min(settings.max_leaves or INFINITY, table.n_rows)
         self.max_depth = min(settings.max_depth or INFINITY, table.n_rows)
         self.has_leaf_limit = settings.max_leaves is not None
-        self.noise = settings.noise
+        self.noise, self.leaf_sizes = settings.noise, settings.leaf_sizes
         self.is_oblivious = settings.grow_policy == "oblivious"
         if self.is_oblivious:
             self.oblivious_search = ObliviousSearch(self.search, data.table.find_missing_columns())
@@ -80,6 +80,8 @@ cdef class HistGrower:
         self.search.random_state = scramble(scramble(seed) + output + 1)
         self.columns, self.path = self.constraints.draw(self.search.random_state), set()
         self.search.allow(self.columns, False)
+        if self.leaf_sizes:
+            self.search.finder.min_leaf_size = self.leaf_sizes[output]
         with nogil:
             self.load_gradients(output, gradients, hessians, flags, &in_bag, &out_of_bag)
             self.search.finder.start_tree(unit)

@@ -1,5 +1,6 @@
 """The parameters of the split search and of the histogram grower."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,8 @@ class HistSettings(SearchSettings):
     learning_rate: float
     columns: ColumnConstraints
     max_depth: int | None
+    #: If given, each output has its own `min_leaf_size`. None of them is larger than that.
+    leaf_sizes: Sequence[float] = ()
     #: The growth policy is "leafwise", "depthwise" or "oblivious".
     grow_policy: str = "leafwise"
     #: This is the strength of the random noise that is added to an oblivious tree's split scores.
