@@ -15,6 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from treelearn._data.groups import check_several_groups
+from treelearn._data.free_text import with_texts_as_categories
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.column_blocks import ColumnBlock, read_column_blocks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
@@ -98,6 +99,7 @@ def _join_groups(groups: NDArray[np.intp], equal: NDArray[np.intp]) -> NDArray[n
 
 def _group_copies(data: TrainingData) -> NDArray[np.intp] | None:
     """Return a group number for each row, or None if no rows seem to be copies or near-copies."""
+    data = with_texts_as_categories(data)
     if (equal := _group_exact_copies(data)) is None:
         return group_near_copies(data)
     _, first_rows, group_of = np.unique(equal, return_index=True, return_inverse=True)

@@ -92,7 +92,7 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
 
 
 def derive_text(given: DerivationInput) -> DerivedFeatures:
-    return derive_words(given.data, given.loss, given.seed)
+    return derive_words(given.data, given.loss, given.seed, given.fit_pilot)
 
 
 #: A kind of derived column takes part in training by an entry at the end of this list.
