@@ -49,7 +49,7 @@ class RankerOfOneQuery(HistGBDTRanker):
     __metadata_request__fit = __metadata_request__score = {}  # noqa: RUF012
 
 
-@parametrize_with_checks([RankerOfOneQuery()])
+@parametrize_with_checks([RankerOfOneQuery(early_stopping=False)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -46,7 +46,7 @@ cdef enum:
     # LambdaMART pairs at least this many top rows with all the rows below them.
     MIN_PAIRED_ROWS = 30
 
-cdef double LEAST_DISTANCE = 0.01, LOG_OF_TWO = 0.6931471805599453
+cdef double LEAST_DISTANCE = 0.01, LEAST_HESSIAN = 1e-16, LOG_OF_TWO = 0.6931471805599453
 # The squared error forgives this fraction of a query's mean error, which changes no order. The rest
 # lets the trees learn from the differences between queries too.
 cdef double FORGIVEN_FRACTION = 0.8
@@ -122,7 +122,7 @@ cdef void evaluate_query(const Job* job, Py_ssize_t query, double* scratch) noex
         # Every order is as good as any other.
         job.ndcg[query] = 1 if gains[0] else NAN
         for at in range(start, start + n if needs_ranks else start):
-            job.gradients[job.rows[at]] = job.hessians[job.rows[at]] = 0
+            job.gradients[job.rows[at]], job.hessians[job.rows[at]] = 0, <float>LEAST_HESSIAN
         return
     cdef Py_ssize_t length = n + PADDING, n_top = min(max(job.cutoff, MIN_PAIRED_ROWS), n)
     cdef Ranking ranking = Ranking(
@@ -251,7 +251,7 @@ cdef void store_derivatives(
         scale = 1 / (ranking.weights[start] * (stop - start))
         for at in range(start, stop):
             job.gradients[rows[row_of(keys[at])]] = <float>(gradient * scale)
-            job.hessians[rows[row_of(keys[at])]] = <float>(hessian * scale)
+            job.hessians[rows[row_of(keys[at])]] = <float>max(hessian * scale, LEAST_HESSIAN)
         start = stop
 
 

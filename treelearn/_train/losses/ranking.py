@@ -17,6 +17,7 @@ class RankingLoss(Loss):
 
     kernel: QueryKernel
     max_step = MAX_LOG_STEP
+    has_queries = True
 
     def __init__(self, y: Targets, cutoff: int) -> None:
         """The NDCG counts the first `cutoff` ranks."""
