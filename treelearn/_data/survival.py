@@ -101,6 +101,13 @@ class SurvivalData(TrainingData):
     def y(self) -> Targets:
         return replace(super(SurvivalData, self).y, values=self.outcomes.to_matrix())
 
+    @property
+    def strata(self) -> NDArray[np.integer]:
+        return self.outcomes.events.view(np.uint8)
+
+    def decode_targets(self) -> NDArray[np.void]:
+        return self.outcomes.to_records()
+
     def take(self, rows: NDArray[np.integer]) -> Self:
         return replace(super(SurvivalData, self).take(rows), outcomes=self.outcomes.take(rows))
 
