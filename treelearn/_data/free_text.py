@@ -24,7 +24,7 @@ from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 
 # Free text has at least this many distinct values, and they have this many words on average.
-_MIN_TEXTS, _MIN_MEAN_WORDS = 50, 2.5
+MIN_TEXTS, _MIN_MEAN_WORDS = 50, 2.5
 _MAX_EXAMINED_TEXTS, _MAX_EXAMINED_CHARACTERS = 500, 500
 # Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -32,7 +32,8 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 # next space or digit. An id, a code or a web address therefore counts as one word at most.
 _ROUGH_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<!\S)[^\w\s]*[^\W\d_{_UNSPACED}][^\s\d]*(?!\S)")
 # A column keeps its categories if half of its known cells hold a text that occurs this often.
-_MIN_REPEATS = 5
+# Weights do not count here, because they would make a category of a text that one row has.
+_MIN_REPEATS = 3
 
 
 def mark_free_text(
@@ -63,7 +64,7 @@ def mark_free_text(
         categories, codes = encodings[index], columns[index]
         assert isinstance(categories, CategoricalEncoding)
         texts[index] = object_array([*categories.texts, ""])[codes]
-        encodings[index], columns[index] = _keep_repeated(categories, codes, data.counts)
+        encodings[index], columns[index] = _keep_repeated(categories, codes)
     schema = replace(schema, encodings=encodings, text_columns=tuple(chosen))
     return replace(data, schema=schema, table=replace(table, columns=columns, texts=texts))
 
@@ -84,7 +85,7 @@ def with_texts_as_categories(data: TrainingData) -> TrainingData:
 
 def _is_free_text(encoding: Encoding) -> bool:
     """Return whether a column holds many different texts of several words each."""
-    if not isinstance(encoding, CategoricalEncoding) or len(encoding.texts) < _MIN_TEXTS:
+    if not isinstance(encoding, CategoricalEncoding) or len(encoding.texts) < MIN_TEXTS:
         return False
     if not encoding.is_undecided or encoding.declared_order is not None or len(encoding.pairs):
         return False
@@ -113,10 +114,10 @@ def _check_named(
 
 
 def _keep_repeated(
-    categories: CategoricalEncoding, codes: NDArray[np.int32], copies: NDArray[Any] | None
+    categories: CategoricalEncoding, codes: NDArray[np.int32]
 ) -> tuple[Encoding, NDArray[Any]]:
     """Return the encoding and the cells of a text column, in which no single text is a category."""
-    counts = np.bincount(codes + 1, copies, len(categories) + 1)[1:]
+    counts = np.bincount(codes + 1, minlength=len(categories) + 1)[1:]
     if 2 * counts[counts >= _MIN_REPEATS].sum() < counts.sum():
         return NumericEncoding("empty"), np.full(len(codes), np.nan, np.float32)
     is_kept = counts > 1

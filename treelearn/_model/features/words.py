@@ -61,6 +61,11 @@ def find_phrases(index: PhraseIndex, texts: list[str], n_phrases: int) -> tuple[
     return matrix, n_words.astype(np.float64)
 
 
+def select_phrases(matrix: Any, positions: NDArray[np.int32]) -> NDArray[np.float32]:
+    """Return some columns of the result of `find_phrases`, as the rows of a dense array."""
+    return matrix[:, positions].T.toarray(order="C")
+
+
 @register_derived_columns
 @dataclass(frozen=True, eq=False)
 class Words(DerivedColumns):
@@ -105,11 +110,8 @@ class Words(DerivedColumns):
         assert isinstance(table, DenseTable)
         texts = table.texts[self.column].tolist()
         matrix, n_words = find_phrases(self._index, texts, len(self.phrases))
-        return [*self._score(matrix @ self._summands).T, n_words, *self.test_phrases(matrix)]
-
-    def test_phrases(self, matrix: Any) -> NDArray[np.float32]:
-        """Return the column of each of `tested`, given the matrix that `find_phrases` returns."""
-        return matrix[:, self.tested].T.toarray(order="C")
+        tests = select_phrases(matrix, self.tested)
+        return [*self._score(matrix @ self._summands).T, n_words, *tests]
 
     def transform_text(self, text: str) -> Floats:
         """Return the result of `transform` for one text."""

@@ -21,13 +21,18 @@ _TOLERANCE, _MAX_STEPS = 0.01, 30
 _TINY = np.float32(1e-30)
 
 
+def center(values: Floats, weights: Floats) -> Floats:
+    """Return each column less its weighted mean."""
+    return values - np.average(values, axis=0, weights=weights)
+
+
 def fit_phrase_weights(vectors: TextVectors, targets: Floats, weights: Floats) -> Matrix:
     """Return the weight of each phrase for each target, in the shape (n_phrases, n_targets).
 
     A row's prediction is the sum of its phrases' weights divided by its norm, plus the mean target.
     Rows of weight 0 have no effect.
     """
-    errors = (targets - np.average(targets, axis=0, weights=weights)) * weights[:, None]
+    errors = center(targets, weights) * weights[:, None]
     scale = np.abs(errors).max() or 1.0
     errors /= scale
     means = vectors.sum_by_phrase(errors) / (vectors.sum_by_phrase(weights)[:, None] + 1)

@@ -4,22 +4,29 @@ The scores are regressions on the negative gradients of the loss at its initial 
 squared error and the log loss, those are the centred targets. If the table's other columns explain
 much of the target, further scores are fitted to the gradients that remain after a pilot model,
 where the effects of words stand out more clearly.
+
+Columns of noise would harm the trees, so a score is dropped unless it predicts held-out rows. If
+the texts are categories too, it must predict texts that it has not seen. Fewer than `MIN_TEXTS`
+texts could not show that, but then the user has named the column, and its scores are kept.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.sampling.folds import Fold, make_cross_fitting_folds
+from treelearn._data.free_text import MIN_TEXTS
+from treelearn._data.sampling.folds import N_FOLDS, Fold, make_cross_fitting_folds
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
-from treelearn._model.features.words import Words
+from treelearn._model.features.words import Words, select_phrases
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
-from treelearn._train.features.phrase_regression import fit_phrase_weights
+from treelearn._train.features.phrase_regression import center, fit_phrase_weights
 from treelearn._train.features.vocabulary import PADDING, TextVectors
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
@@ -27,8 +34,10 @@ FitPilot = Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
 
 # A text keeps at most this many phrases, and fewer if they would have too many weights.
 _MAX_PHRASES, _MAX_WEIGHTS = 50_000, 2_000_000
-# One phrase is tested for each so many distinct texts, within these limits.
-_TEXTS_PER_TEST, _MIN_TESTS, _MAX_TESTS = 20, 30, 150
+# A score is kept if its covariance with the targets is this many standard errors above 0.
+_MIN_Z_SCORE = 3
+# The stronger that evidence is, the more phrases are tested, within these limits.
+_TESTS_PER_SQUARED_Z, _MIN_TESTS, _MAX_TESTS = 0.25, 9, 150
 # A table of many short texts has fewer tests, so that their columns are no larger than the vectors.
 _MAX_FREE_CELLS, _CELLS_PER_PHRASE = 10_000_000, 2
 # Gains are shrunk as if each phrase had this many further rows, whose targets are average.
@@ -105,49 +114,91 @@ def _learn_words(
 ) -> DerivedFeatures:
     """Return the derived columns of one text, with out-of-fold scores for the training rows."""
     assert isinstance(data.table, DenseTable)
-    names = tuple(name for each in targets for name in each.names)
-    max_phrases = min(_MAX_PHRASES, _MAX_WEIGHTS // len(names))
+    max_phrases = min(_MAX_PHRASES, _MAX_WEIGHTS // sum(len(each.names) for each in targets))
     vectors = TextVectors.learn(data, data.table.texts[column].tolist(), max_phrases, seed)
     if not vectors.phrases:
         return NO_FEATURES
-    fitted = [fit_phrase_weights(vectors, each.of_all_rows, vectors.weights) for each in targets]
-    weights = np.hstack(fitted).T
-    unit = (float(np.abs(weights).max()) or 1.0) / _LARGEST_WEIGHT
-    whole = (weights.astype(np.float64) / unit).round().astype(np.int16, order="C")
-    tested = _choose_tested(vectors, targets[-1].of_all_rows)
-    words = Words(
-        column, tuple(vectors.phrases), whole, vectors.squares, PADDING, unit, names, tested
+    # A pilot model has already learned the texts that are categories.
+    has_categories = data.schema.n_categories[column] > 0
+    targets = targets[:1] if has_categories else targets
+    scores = [_cross_fit(vectors, each, folds) for each in targets]
+    judged = [_score_new_texts(vectors, targets[0], seed)] if has_categories else scores
+    z_scores = list(map(partial(_measure_evidence, vectors), targets, judged))
+    is_useful = [z >= _MIN_Z_SCORE or vectors.n_texts < MIN_TEXTS for z in z_scores]
+    if has_categories and not any(is_useful):
+        return NO_FEATURES
+    tested = _choose_tested(vectors, targets[-1].of_all_rows, max(0, *z_scores), any(is_useful))
+    words = _make_words(column, vectors, list(compress(targets, is_useful)), tested)
+    kept = (score for each in compress(scores, is_useful) for score in each.T)
+    tests = select_phrases(vectors.presence, tested)
+    return DerivedFeatures((words,), (*kept, vectors.n_words, *tests))
+
+
+def _make_words(
+    column: int, vectors: TextVectors, targets: list[_Targets], tested: NDArray[np.int32]
+) -> Words:
+    """Fit the scores to all rows. Without scores, only the tested phrases need to be kept."""
+    kept = np.arange(len(vectors.phrases)) if targets else tested
+    fitted = [fit_phrase_weights(vectors, each.of_all_rows, vectors.weights).T for each in targets]
+    weights = np.vstack([np.empty((0, len(kept))), *fitted])
+    unit = (float(np.abs(weights).max(initial=0)) or 1.0) / _LARGEST_WEIGHT
+    return Words(
+        column=column,
+        phrases=tuple(vectors.phrases[at] for at in kept.tolist()),
+        weights=(weights / unit).round().astype(np.int16, order="C"),
+        squares=vectors.squares[kept],
+        padding=PADDING,
+        unit=unit,
+        score_names=tuple(name for each in targets for name in each.names),
+        tested=kept.searchsorted(tested).astype(np.int32),
     )
-    scores = [score for each in targets for score in _cross_fit(vectors, each, folds)]
-    columns = *scores, vectors.n_words, *words.test_phrases(vectors.presence)
-    return DerivedFeatures((words,), columns)
 
 
 def _cross_fit(vectors: TextVectors, targets: _Targets, folds: list[Fold]) -> Floats:
     """Return each row's scores from the fold that holds it out, or 0 if there is no such fold."""
-    scores = np.zeros(targets.of_all_rows.shape[::-1])
+    scores = np.zeros(targets.of_all_rows.shape, order="F")
     for fold, known in zip(folds, targets.by_fold, strict=True):
         values = np.zeros_like(targets.of_all_rows)
         values[fold.is_training] = known
         weights = fit_phrase_weights(vectors, values, vectors.weights * fold.is_training)
         sums = vectors.presence[fold.is_held] @ weights
-        scores[:, fold.is_held] = sums.T / vectors.norms[fold.is_held]
+        scores[fold.is_held] = sums / vectors.norms[fold.is_held, None]
     return scores
 
 
-def _choose_tested(vectors: TextVectors, targets: Floats) -> NDArray[np.int32]:
+def _score_new_texts(vectors: TextVectors, targets: _Targets, seed: int) -> Floats:
+    """Return each row's scores from a regression that saw no row with the same text."""
+    if vectors.n_texts < N_FOLDS:
+        return np.zeros(targets.of_all_rows.shape)
+    fold_of = np.random.default_rng(seed).permutation(vectors.n_texts)[vectors.codes] % N_FOLDS
+    folds = [Fold(fold_of != fold, fold_of == fold) for fold in range(N_FOLDS)]
+    by_fold = [targets.of_all_rows[fold.is_training] for fold in folds]
+    return _cross_fit(vectors, replace(targets, by_fold=by_fold), folds)
+
+
+def _measure_evidence(vectors: TextVectors, targets: _Targets, scores: Floats) -> float:
+    """Return the z-score of the covariance of scores and targets. A distinct text counts once."""
+    weights = vectors.weights
+    products = center(targets.of_all_rows, weights) * center(scores, weights)
+    by_text = np.bincount(vectors.codes, products.sum(axis=1) * weights)
+    return float(by_text.sum() / (np.sqrt(np.square(by_text).sum()) or 1))
+
+
+def _choose_tested(
+    vectors: TextVectors, targets: Floats, z_score: float, is_useful: bool
+) -> NDArray[np.int32]:
     """Return the phrases that get columns: a third by the gain of a split, and the rest by count.
 
-    A common phrase may matter only together with other phrases or columns, which no gain shows.
+    A common phrase may matter only together with other phrases or columns, which no gain shows. So
+    a few of them are tested even if the text does not seem useful.
     """
-    weights, presence = vectors.weights, vectors.presence
-    total, frequencies = weights.sum(), vectors.sum_by_phrase(weights)
-    n_affordable = max(_MAX_FREE_CELLS, _CELLS_PER_PHRASE * presence.nnz) // len(weights)
-    n_wanted = min(round(total) // _TEXTS_PER_TEST, n_affordable)
-    n_tests = min(max(n_wanted, _MIN_TESTS), _MAX_TESTS)
-    errors = (targets - np.average(targets, axis=0, weights=weights)) * weights[:, None]
-    spreads = frequencies * (1 - frequencies / total)
-    gains = np.square(vectors.sum_by_phrase(errors)).sum(axis=1) / (spreads + _GAIN_SMOOTHING)
-    by_gain = np.argsort(-gains, kind="stable")[: n_tests // 3]
-    by_count = np.argsort(-spreads, kind="stable")[: n_tests - n_tests // 3]
+    weights, frequencies = vectors.weights, vectors.sum_by_phrase(vectors.weights)
+    n_affordable = max(_MAX_FREE_CELLS, _CELLS_PER_PHRASE * vectors.presence.nnz) // len(weights)
+    n_wanted = min(int(_TESTS_PER_SQUARED_Z * z_score**2), n_affordable, _MAX_TESTS)
+    n_tests = max(n_wanted, _MIN_TESTS)
+    spreads = frequencies * (1 - frequencies / vectors.n_texts)
+    sums = vectors.sum_by_phrase(center(targets, weights) * weights[:, None])
+    gains = np.square(sums).sum(axis=1) / (spreads + _GAIN_SMOOTHING)
+    by_gain = np.argsort(-gains, kind="stable")[: n_tests // 3 * is_useful]
+    by_count = np.argsort(-spreads, kind="stable")[: n_tests - len(by_gain)]
     return np.union1d(by_gain, by_count).astype(np.int32)

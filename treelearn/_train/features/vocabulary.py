@@ -34,25 +34,30 @@ class TextVectors:
     squares: NDArray[np.int16]
     norms: Floats
     n_words: Floats
-    #: These are the rows' weights. They add up to the number of distinct texts, because a copy of
+    #: This is the position of each row's text among the `n_texts` distinct ones.
+    codes: NDArray[np.intp]
+    n_texts: int
+    #: These are the rows' weights. They add up to `n_texts`, because a copy of
     #: a text tells nothing new about its phrases.
     weights: Floats
 
     @classmethod
     def learn(cls, data: TrainingData, texts: list[str], max_phrases: int, seed: int) -> Self:
         code_of = {text: code for code, text in enumerate(sorted(set(texts)))}
-        counts = np.bincount([code_of[text] for text in texts], data.counts)
-        phrases = _choose_phrases(list(code_of), counts > 1, max_phrases, seed)
+        codes, n_texts = np.array([code_of[text] for text in texts]), len(code_of)
+        phrases = _choose_phrases(list(code_of), np.bincount(codes) > 1, max_phrases, seed)
         presence, n_words = find_phrases(PhraseIndex(phrases), texts, len(phrases))
         weights = np.ones(len(texts)) if data.weights is None else data.weights
-        weights = weights * (len(code_of) / weights.sum())
+        weights = weights * (n_texts / weights.sum())
         frequencies = presence.T @ weights.astype(np.float32)
-        values = 1 + np.log((1 + len(code_of)) / (1 + frequencies))
+        values = 1 + np.log((1 + n_texts) / (1 + frequencies))
         values *= _LONG_PHRASE_FACTOR ** np.array([phrase.count(" ") for phrase in phrases])
         typical = (frequencies * values**2).sum() / frequencies.sum() if phrases else 1
         squares = (values**2 * (_TYPICAL_SQUARE / typical)).round().clip(1, 2**15 - 1)
         norms = np.sqrt((presence @ squares.astype(np.float32)).astype(np.float64) + PADDING)
-        return cls(phrases, presence, squares.astype(np.int16), norms, n_words, weights)
+        return cls(
+            phrases, presence, squares.astype(np.int16), norms, n_words, codes, n_texts, weights
+        )
 
     def sum_by_phrase(self, amounts: NDArray[np.floating]) -> NDArray[np.float32]:
         """Return the sums of the rows' amounts over the rows that have each phrase."""
