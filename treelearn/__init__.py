@@ -33,9 +33,10 @@ from treelearn.ensemble._forests import (
     RandomForestRegressor,
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
-from treelearn.ensemble._ranker import HistGBDTRanker
 from treelearn.ensemble._quantile_forest import QuantileForestRegressor
+from treelearn.ensemble._ranker import HistGBDTRanker
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
+from treelearn.ensemble._survival import HistGBDTSurvival
 from treelearn.ensemble._survival_forest import RandomSurvivalForest
 from treelearn.export._row import RowPredictor
 from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
@@ -69,6 +70,7 @@ __all__ = [
     "HistGBDTClassifier",
     "HistGBDTRanker",
     "HistGBDTRegressor",
+    "HistGBDTSurvival",
     "ID3Classifier",
     "MultiGrainedScanner",
     "QuantileForestRegressor",
