@@ -46,6 +46,7 @@ ATTRIBUTE_OF_KEY = {
     "_mix": "_preset",
     "_n_lookups": "_n_active_derived",
     "_unshifted_base": "_unshifted_base",
+    "_baseline": "_baseline",
     "_bags": "_bag_digest",
     "_n_wanted": "_leaf_budget",
     "_others": "_learners",

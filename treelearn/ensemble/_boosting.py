@@ -50,7 +50,7 @@ from treelearn._train.boosting.fold_stopping import score_folds, stop_at_best, s
 from treelearn._train.boosting.planning import FitPlan, ResumeState, count_rounds, plan_boosting
 from treelearn._train.boosting.training import BoostingResult, LocalValidator, match_totals, train
 from treelearn._train.features.calendar_parts import with_rounded_times
-from treelearn._train.losses.base import Loss, absorb_offsets
+from treelearn._train.losses.base import Loss, ScoredRows, absorb_offsets
 from treelearn._train.losses.registry import (
     CLASSIFICATION_LOSSES,
     REGRESSION_LOSSES,
@@ -238,11 +238,19 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             finish = partial(type(self)._finish, data=data, loss=loss, plan=plan)
             follow = partial(reporter.follow, "round", finish) if reporter else None
             result = train(config, plan, rows, validator, has_scorer=bool(scorer), follow=follow)
-            if is_final and needs_calibration(config, plan):
-                self._unshifted_base = result.model.base
-                result = replace(result, model=calibrate(config, plan, rows, result.model))
+            if is_final:
+                result = replace(result, model=self._calibrate(config, plan, rows, result.model))
         scores = fold_scores or result.validation_scores
         return replace(result, validation_scores=scores), plan, loss
+
+    def _calibrate(
+        self, config: BoostingConfig, plan: FitPlan, rows: ScoredRows, model: Model
+    ) -> Model:
+        """Correct a trained model by its out-of-fold predictions, if its loss calls for that."""
+        if not needs_calibration(config, plan):
+            return model
+        self._unshifted_base = model.base
+        return calibrate(config, plan, rows, model)
 
     def _resume(self) -> ResumeState:
         """Check that a warm start is possible, and return what it continues from."""

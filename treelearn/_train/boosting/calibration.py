@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.sampling.folds import Fold, make_validation_folds
+from treelearn._data.sampling.splitting import Rows
 from treelearn._model.model import Model
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
@@ -37,19 +38,29 @@ def needs_calibration(config: BoostingConfig, fit_plan: FitPlan) -> bool:
 
 def calibrate(config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model) -> Model:
     """Return the model with a shifted `base`, given the plan and the rows that trained it."""
-    data = rows.data
+    data, (held, scores) = rows.data, predict_out_of_fold(config, fit_plan, rows, model)
+    sizes = clip_sizes(data).sizes_or_ones()
+    shifts = find_shifts(scores, data.targets[held], sizes[held], rows.loss)
+    return replace(model, base=model.base + shifts)
+
+
+def predict_out_of_fold(
+    config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model, rarity: float = 1
+) -> tuple[Rows, Floats]:
+    """Run the model's rounds again in some folds. Return the held-out rows and their raw scores.
+
+    If only one row in `rarity` is informative, as events are, that many times more are held out.
+    """
     plan = replace(fit_plan.plan, first_round=0, n_rounds=count_rounds(model))
     enough = _ENOUGH_FAST_HELD_ROWS if config.effort == "fast" else _ENOUGH_HELD_ROWS
-    folds = make_validation_folds(data, config.seed)
-    folds = folds[: np.searchsorted(np.cumsum([each.is_held.sum() for each in folds]), enough) + 1]
+    folds = make_validation_folds(rows.data, config.seed)
+    n_held = np.cumsum([each.is_held.sum() for each in folds])
+    folds = folds[: np.searchsorted(n_held, rarity * enough) + 1]
     bar = tqdm(folds, "Calibrating", unit="fold", leave=False, disable=not config.progress_label)
     scores = np.concatenate(
         [_predict_fold(plan, rows, each, fold_seed(config.seed, at)) for at, each in enumerate(bar)]
     )
-    held = np.concatenate([np.flatnonzero(fold.is_held) for fold in folds])
-    sizes = clip_sizes(data).sizes_or_ones()
-    shifts = find_shifts(scores, data.targets[held], sizes[held], rows.loss)
-    return replace(model, base=model.base + shifts)
+    return np.concatenate([np.flatnonzero(fold.is_held) for fold in folds]), scores
 
 
 def find_shifts(scores: Floats, targets: Floats, sizes: Floats, loss: Loss) -> Floats:
