@@ -386,6 +386,8 @@ def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None)
 
 def _check_same_task(model: Model, loss: Loss) -> None:
     check_outputs(loss.n_scores, len(model.base))
+    if loss.link is not model.link and isinstance(loss.link, SortingLink):
+        raise ValueError("With warm_start=True, quantile must stay as it was at the first fit.")
     if loss.link is not model.link:
         raise ValueError(
             "With warm_start=True, loss cannot change to one whose scores are on another scale. "

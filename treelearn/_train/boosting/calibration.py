@@ -6,6 +6,7 @@ constant that is right for the held-out rows. This is conformalised quantile reg
 al., 2019), with cross-validation in place of a calibration set.
 """
 
+import copy
 from collections import deque
 from dataclasses import replace
 
@@ -79,6 +80,9 @@ def find_shifts(scores: Floats, targets: Floats, sizes: Floats, loss: Loss) -> F
 
 def _predict_fold(plan: Plan, rows: ScoredRows, fold: Fold, seed: int) -> Floats:
     """Boost on the training rows of a fold, and return the raw scores of its held-out rows."""
-    fold_rows = start_fold(rows.data, rows.loss, fold, rows.thread_pool)
+    data, loss = rows.data, copy.copy(rows.loss)
+    # A start from all the rows would tell the fold about its held-out ones, or about the future.
+    loss.base = loss.initial_scores(data.take(np.flatnonzero(fold.is_training)).y)
+    fold_rows = start_fold(data, loss, fold, rows.thread_pool)
     deque(boost_fold(plan, fold_rows, seed), maxlen=0)
     return fold_rows.scores.T[fold.is_held]
