@@ -108,8 +108,17 @@ class Schema:
             raise _error_in_column(error, self.labels, index) from error.__cause__
 
     def read(self, X: Any) -> Table:
-        """Open the user's table and encode it."""
-        return self.encode(open_source(X))
+        """Open the user's table and encode it.
+
+        Wrappers such as MAPIE try out a model on one row of float zeros. If the columns are not all
+        numbers, that row can hold no real values, and is read as a row of missing ones.
+        """
+        try:
+            return self.encode(open_source(X))
+        except InputError:
+            if not _is_row_of_zeros(X):
+                raise
+            return self.encode(open_source(np.full_like(X, np.nan)))
 
     def encode(self, source: Source) -> Table:
         """Encode an opened table, after checking that it has the columns seen at fit."""
@@ -192,6 +201,10 @@ class Schema:
 
 def _type_cell(cell: Any) -> TypedColumn:
     return infer_cell_types(read_array(object_array([cell])))
+
+
+def _is_row_of_zeros(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[:1] == (1,) and not X.any()
 
 
 def _label(labels: ColumnLabels, index: int) -> str:
