@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._train.losses.base import ScoredRows
-from treelearn._train.losses.ranking import RankingLoss
 
 # The threshold only sets how many rows are drawn, so this many rows are enough to estimate it.
 _N_THRESHOLD_ROWS = 8192
@@ -36,7 +35,7 @@ class RowSampler:
     def leave_out(self, rows: ScoredRows, seed: int) -> NDArray[np.uint8] | None:
         if self.fraction >= 1:
             return None
-        queries = rows.data.groups if isinstance(rows.loss, RankingLoss) else None
+        queries = rows.data.groups if rows.loss.has_queries else None
         n_draws = rows.scores.shape[1] if queries is None else queries.max() + 1
         draws = np.random.default_rng(seed).random(n_draws, np.float32)
         draws = draws if queries is None else draws[queries]

@@ -39,6 +39,8 @@ class Loss(ABC):
     hessian_unit: float = 1.0
     #: This is true of a loss whose value is known only up to a constant, and so starts at 0.
     starts_at_zero: bool = False
+    #: This is true of a loss that compares the rows of a group, so a sample takes whole groups.
+    has_queries: bool = False
 
     def __init__(self, y: Targets) -> None:
         self.check_targets(y)
