@@ -139,3 +139,5 @@ def test_samples_draw_whole_queries(by_gradient):
     n_left_out = np.bincount(groups, RowSampler(0.3, by_gradient).leave_out(rows, 0))
     assert set(n_left_out) == {0, 10}
     assert n_left_out.mean() == pytest.approx(7, abs=0.7)
+    rows = differentiate("lambdamart", y, np.zeros(len(y)), scores)
+    assert not RowSampler(0.01, by_gradient).leave_out(rows, 0).any()

@@ -38,7 +38,10 @@ class RowSampler:
         queries = rows.data.groups if rows.loss.has_queries else None
         n_draws = rows.scores.shape[1] if queries is None else queries.max() + 1
         draws = np.random.default_rng(seed).random(n_draws, np.float32)
-        draws = draws if queries is None else draws[queries]
+        if queries is not None:
+            # However few the queries are, one of them is always drawn.
+            draws = draws[queries]
+            draws[draws == draws.min()] = 0
         if not self.by_gradient:
             return np.greater_equal(draws, self.fraction).view(np.uint8)
         probabilities = _find_probabilities(rows, self.fraction)
