@@ -118,7 +118,8 @@ def _keep_repeated(
 ) -> tuple[Encoding, NDArray[Any]]:
     """Return the encoding and the cells of a text column, in which no single text is a category."""
     counts = np.bincount(codes + 1, minlength=len(categories) + 1)[1:]
-    if 2 * counts[counts >= _MIN_REPEATS].sum() < counts.sum():
+    # Few texts are free text only if the user says so, and their words tell them apart.
+    if len(counts) < MIN_TEXTS or 2 * counts[counts >= _MIN_REPEATS].sum() < counts.sum():
         return NumericEncoding("empty"), np.full(len(codes), np.nan, np.float32)
     is_kept = counts > 1
     new_codes = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)

@@ -69,7 +69,9 @@ def select_phrases(matrix: Any, positions: NDArray[np.int32]) -> NDArray[np.floa
 @register_derived_columns
 @dataclass(frozen=True, eq=False)
 class Words(DerivedColumns):
-    """The columns of one text: each score, the number of words, and a 0 or 1 for each of `tested`.
+    """The columns of one text: a 0 or 1 for each of `tested`, the number of words, and each score.
+
+    The tests come first, so that a tree takes a test where a score would be no better.
 
     With sums over the phrases that the text has, score ``k`` is
     ``sum(weights[k]) / sqrt(sum(squares) + padding) * unit``.
@@ -103,15 +105,14 @@ class Words(DerivedColumns):
 
     def tested_phrase(self, index: int) -> str | None:
         """Return the phrase whose presence is the derived column `index`, if it is such a one."""
-        position = index - len(self.weights) - 1
-        return self.phrases[self.tested[position]] if position >= 0 else None
+        return self.phrases[self.tested[index]] if index < len(self.tested) else None
 
     def transform(self, table: Table) -> Columns:
         assert isinstance(table, DenseTable)
         texts = table.texts[self.column].tolist()
         matrix, n_words = find_phrases(self._index, texts, len(self.phrases))
         tests = select_phrases(matrix, self.tested)
-        return [*self._score(matrix @ self._summands).T, n_words, *tests]
+        return [*tests, n_words, *self._score(matrix @ self._summands).T]
 
     def transform_text(self, text: str) -> Floats:
         """Return the result of `transform` for one text."""
@@ -119,7 +120,7 @@ class Words(DerivedColumns):
         has_phrase = np.zeros(len(self.phrases), bool)
         has_phrase[found] = True
         scores = self._score(self._summands.take(found, axis=0).sum(axis=0))
-        return np.concatenate([scores, n_words, has_phrase.take(self.tested)])
+        return np.concatenate([has_phrase.take(self.tested), n_words, scores])
 
     @classmethod
     def transform_each(cls, items: Sequence[Self], table: Table) -> Iterator[Columns]:
@@ -145,17 +146,17 @@ class Words(DerivedColumns):
         norm = apply("sqrt", square + self.padding)
         tests = (Term("has_phrase", (words,), self.phrases[at]) for at in self.tested)
         return [
-            *(total / norm * self.unit for total in totals),
-            Term("count_words", (words,)),
             *(case([(test, 1.0)], 0.0) for test in tests),
+            Term("count_words", (words,)),
+            *(total / norm * self.unit for total in totals),
         ]
 
     def column_name(self, index: int, source_names: Sequence[str]) -> str:
         if (phrase := self.tested_phrase(index)) is not None:
             return f'{source_names[0]} has "{phrase}"'
-        if index == len(self.weights):
+        if index == len(self.tested):
             return f"number of words in {source_names[0]}"
-        name = self.score_names[index]
+        name = self.score_names[index - len(self.tested) - 1]
         return f"word score of {source_names[0]}" + f" for {name}" * bool(name)
 
     def check(self, schema: Schema) -> None:

@@ -14,7 +14,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,20 +56,8 @@ class _Targets:
     #: Each fold has the targets of its training rows, which are computed from those rows alone.
     by_fold: list[Floats]
 
-    @classmethod
-    def of(
-        cls,
-        names: list[str],
-        score: Callable[[TrainingData], Floats],
-        data: TrainingData,
-        folds: list[Fold],
-    ) -> Self:
-        return cls(names, score(data), [score(data.take(fold.to_rows()[0])) for fold in folds])
 
-
-def derive_words(
-    data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot | None = None
-) -> DerivedFeatures:
+def derive_words(data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot) -> DerivedFeatures:
     """Return the derived columns of every column of free text."""
     if not data.schema.text_columns:
         return NO_FEATURES
@@ -82,23 +69,27 @@ def derive_words(
     def find_residual(rows: TrainingData) -> Floats:
         return _negative_gradients(fit_pilot(rows, NO_FEATURES)[0])
 
-    names = _name_scores(data, loss.n_scores)
-    targets = [_Targets.of(names, find_initial, data, folds)]
-    if fit_pilot and loss.n_scores <= _MAX_RESIDUAL_SCORES:
+    def by_fold(find: Callable[[TrainingData], Floats]) -> list[Floats]:
+        return [find(data.take(np.flatnonzero(fold.is_training))) for fold in folds]
+
+    names, initial = _name_scores(data, loss.n_scores), find_initial(data)
+    targets = [_Targets(names, initial, by_fold(find_initial))]
+    if loss.n_scores <= _MAX_RESIDUAL_SCORES:
+        residuals = find_residual(data)
         before, after = (
-            np.average(np.square(each).sum(axis=1, dtype=np.float64), weights=data.weights)
-            for each in (targets[0].of_all_rows, find_residual(data))
+            np.average(np.square(each).sum(axis=1), weights=data.weights)
+            for each in (initial, residuals)
         )
         if after < (1 - _MIN_EXPLAINED_FRACTION) * before:
             names = [f"the residuals of {name}" if name else "the residuals" for name in names]
-            targets.append(_Targets.of(names, find_residual, data, folds))
+            targets.append(_Targets(names, residuals, by_fold(find_residual)))
     features = (_learn_words(data, at, targets, folds, seed) for at in data.schema.text_columns)
     return sum(features, NO_FEATURES)
 
 
 def _negative_gradients(rows: ScoredRows) -> Floats:
     rows.update()
-    return np.negative(rows.gradients.T, order="C")
+    return -rows.gradients.T.astype(np.float64, order="C")
 
 
 def _name_scores(data: TrainingData, n_scores: int) -> list[str]:
@@ -122,16 +113,19 @@ def _learn_words(
     has_categories = data.schema.n_categories[column] > 0
     targets = targets[:1] if has_categories else targets
     scores = [_cross_fit(vectors, each, folds) for each in targets]
-    judged = [_score_new_texts(vectors, targets[0], seed)] if has_categories else scores
+    can_judge = vectors.n_texts >= MIN_TEXTS
+    judged = (
+        [_score_new_texts(vectors, targets[0], seed)] if has_categories and can_judge else scores
+    )
     z_scores = list(map(partial(_measure_evidence, vectors), targets, judged))
-    is_useful = [z >= _MIN_Z_SCORE or vectors.n_texts < MIN_TEXTS for z in z_scores]
+    is_useful = [z >= _MIN_Z_SCORE or not can_judge for z in z_scores]
     if has_categories and not any(is_useful):
         return NO_FEATURES
     tested = _choose_tested(vectors, targets[-1].of_all_rows, max(0, *z_scores), any(is_useful))
     words = _make_words(column, vectors, list(compress(targets, is_useful)), tested)
     kept = (score for each in compress(scores, is_useful) for score in each.T)
     tests = select_phrases(vectors.presence, tested)
-    return DerivedFeatures((words,), (*kept, vectors.n_words, *tests))
+    return DerivedFeatures((words,), (*tests, vectors.n_words, *kept))
 
 
 def _make_words(
@@ -168,8 +162,6 @@ def _cross_fit(vectors: TextVectors, targets: _Targets, folds: list[Fold]) -> Fl
 
 def _score_new_texts(vectors: TextVectors, targets: _Targets, seed: int) -> Floats:
     """Return each row's scores from a regression that saw no row with the same text."""
-    if vectors.n_texts < N_FOLDS:
-        return np.zeros(targets.of_all_rows.shape)
     fold_of = np.random.default_rng(seed).permutation(vectors.n_texts)[vectors.codes] % N_FOLDS
     folds = [Fold(fold_of != fold, fold_of == fold) for fold in range(N_FOLDS)]
     by_fold = [targets.of_all_rows[fold.is_training] for fold in folds]

@@ -12,8 +12,9 @@ from treelearn._model.features.phrases import PhraseIndex, count_phrases, count_
 from treelearn._model.features.words import find_phrases, split_words
 from treelearn._train.losses.base import Floats
 
-# Phrases are collected from a sample of texts that has at most this many words.
-_MAX_COUNTED_WORDS = 1_000_000
+# Phrases are collected from a sample of at most this many words, and from this many characters at
+# the start of each text.
+_MAX_COUNTED_WORDS, _MAX_COUNTED_CHARACTERS = 1_000_000, 20_000
 # Each further word multiplies the value of a phrase by this, since long phrases overlap.
 _LONG_PHRASE_FACTOR = 0.75
 # A typical phrase adds this much to the squared length of a vector, and every vector is taken to
@@ -68,6 +69,7 @@ def _choose_phrases(
     texts: list[str], is_repeated: NDArray[np.bool_], max_phrases: int, seed: int
 ) -> list[str]:
     """Return the most common phrases of some distinct texts, but none that only one row has."""
+    texts = [text[:_MAX_COUNTED_CHARACTERS] for text in texts]
     order = np.random.default_rng(seed).permutation(len(texts))
     order = order[count_words(texts)[order].cumsum() <= _MAX_COUNTED_WORDS]
     sample = [texts[at] for at in order.tolist()]
