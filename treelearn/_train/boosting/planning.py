@@ -167,7 +167,6 @@ def _derive_features(factory: GrowerFactory) -> GrowerFactory:
     given = DerivationInput(
         data, ordered, is_free, fit_pilot, config.seed, config.derives, factory.loss, is_monotonic
     )
-    given = replace(given, has_queries=factory.loss.has_queries)
     return replace(factory, features=derive_features(given))
 
 

@@ -45,8 +45,6 @@ class DerivationInput:
     seed: int
     #: This tells whether the parameters allow a kind of column, such as "calendar".
     allows: Callable[[str], bool]
-    #: If this is true, the groups are queries, and a pilot model needs more than a row of each.
-    has_queries: bool = False
     loss: Loss
     #: These columns have a monotonic constraint, so nothing may be derived from them.
     is_monotonic: NDArray[np.bool_]
@@ -76,7 +74,7 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
         return features
     # Copies agree on what the pilot model gets wrong in every combination, so one of each is used.
     rows, sample = np.arange(data.table.n_rows), (data, features)
-    if not given.has_queries and (originals := find_originals(data)) is not None:
+    if not given.loss.has_queries and (originals := find_originals(data)) is not None:
         rows = np.flatnonzero(originals == rows)
     if len(rows) > _MAX_SEARCHED_ROWS:
         rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MAX_SEARCHED_ROWS])
