@@ -73,7 +73,10 @@ def test_derivatives_match_finite_differences(name, is_weighted):
         loss = SLOW_LOSSES[name](y[own], at, relative)
         up, down = (np.array([loss(at + d) for d in s * np.eye(len(at))]) for s in (step, -step))
         assert_allclose(rows.gradients[0, own] * relative, (up - down) / (2 * step), atol=1e-6)
-        hessians, curvatures = rows.hessians[0, own] * relative, (up + down - 2 * loss(at)) / step**2
+        hessians, curvatures = (
+            rows.hessians[0, own] * relative,
+            (up + down - 2 * loss(at)) / step**2,
+        )
         if name == "squared_error":
             assert (hessians >= curvatures).all()
         else:
