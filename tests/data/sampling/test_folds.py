@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit
 
 from treelearn._data.sampling.duplicates import DuplicateGroups, find_originals
 from treelearn._data.sampling.folds import (
+    Fold,
     hold_out,
     make_cross_fitting_folds,
     make_validation_folds,
@@ -99,6 +100,20 @@ def test_no_fold_divides_a_group(cv):
     assert len(folds) >= 6
     for fold in folds:
         assert fold.has_both_sides and not set(groups[fold.is_training]) & set(groups[fold.is_held])
+
+
+def test_splits_that_were_made_by_group_keep_those_groups_together():
+    table = np.array([ROWS % 4, ROWS // 6]).T
+    data = read_training_data(table, ROWS, None, categorical_features="all", is_classifier=False)
+    data = read_cv(data, UserSplits(GroupKFold(3).split(table, groups=ROWS // 6), table, ROWS), 0)
+    assert_array_equal(find_originals(data), ROWS // 6 * 6)
+
+
+def test_blocks_of_a_time_series_keep_the_gap():
+    folds = make_cross_fitting_folds(read(TimeSeriesSplit(gap=5)), 0, n_blocks=4)[:20]
+    assert [(training[-1], held[0]) for training, held in map(Fold.to_rows, folds)] == [
+        (start - 6, start) for start in range(20, N, 5)
+    ]
 
 
 def test_a_holdout_keeps_groups_whole_and_leaves_the_users_codes_in_place():

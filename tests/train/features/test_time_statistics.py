@@ -1,4 +1,4 @@
-"""In a time series, a row's statistics come from the rows that its split trains on."""
+"""In a time series, a row's statistics come only from earlier blocks of rows."""
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -19,8 +19,8 @@ def learn(codes, y):
     return features.columns, features.definitions[0].transform(data.table)
 
 
-def test_a_category_is_new_throughout_the_period_in_which_it_first_occurs():
-    codes = np.arange(600) // 50
+def test_a_category_is_new_throughout_the_block_in_which_it_first_occurs():
+    codes = np.arange(600) // 25
     (means, counts), (final_means, _) = learn(codes, codes * 1.0)
     assert_array_equal(np.c_[means, counts][100:], [[0, 1]] * 500)
     assert np.ptp(final_means) > 0

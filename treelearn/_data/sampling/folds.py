@@ -4,6 +4,7 @@ They are random, unless the user's ``cv`` gives them. If its splits go forward i
 trains on a row that is later than one it holds out. Every fold keeps each group on one side.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -72,6 +73,8 @@ def read_cv(data: TrainingData, given: UserSplits, seed: int) -> TrainingData:
             "cv must give a split with rows of positive weight on both sides, but it gives none "
             f"(n_samples={data.table.n_rows}). Note that a generator can be read only once."
         )
+    if data.groups is None and data.clusters is None and not splits.is_forward:
+        return replace(data, clusters=_find_implied_groups(data, splits))
     return data
 
 
@@ -86,7 +89,7 @@ def make_validation_folds(data: TrainingData, seed: int) -> list[Fold]:
     folds = _list_folds(data.splits)
     if data.is_time_series and not any(fold.has_both_sides for fold in folds):
         # These are the training rows of the first split, which no other split divides.
-        return _make_forward_folds(data, seed)[::-1]
+        return _make_forward_folds(data, seed, 1)[::-1]
     if data.groups is not None and (originals := find_originals(data)) is not None:
         parts = keep_groups_together(data.splits, originals, seed)
         folds = [each[index % len(each)] for index, each in enumerate(parts) if each]
@@ -99,13 +102,15 @@ def make_validation_folds(data: TrainingData, seed: int) -> list[Fold]:
     )
 
 
-def make_cross_fitting_folds(data: TrainingData, seed: int) -> list[Fold]:
+def make_cross_fitting_folds(data: TrainingData, seed: int, n_blocks: int = 1) -> list[Fold]:
     """Return folds that give each row a value learned from other rows' targets.
 
-    No row is held out twice. In a time series, the earliest rows are held out by no fold.
+    No row is held out twice. In a time series, the earliest rows are held out by no fold. If
+    the table is in the order of time, each split gives `n_blocks` folds, of which the later ones
+    learn from more recent rows.
     """
     if data.is_time_series:
-        return _make_forward_folds(data, seed)
+        return _make_forward_folds(data, seed, n_blocks)
     if (splits := data.splits) is not None and len(splits.is_held) <= _MAX_CROSS_FITTING_FOLDS:
         folds = make_validation_folds(data, seed)
         if (sum(fold.is_held for fold in folds) == np.ones(1)).all():
@@ -168,6 +173,20 @@ def _list_folds(splits: Splits) -> list[Fold]:
     return list(map(Fold, splits.is_training, splits.is_held))
 
 
+def _find_implied_groups(data: TrainingData, splits: Splits) -> Rows | None:
+    """Return the codes of the coarsest categorical column that no split divides, if there is one.
+
+    Splits that were made by group say what the groups are, and statistics must respect those too.
+    """
+    n_categories, folds = data.schema.n_categories, _list_folds(splits)
+    repeats = np.flatnonzero((n_categories > 1) & (2 * n_categories <= data.table.n_rows))
+    for column in sorted(repeats.tolist(), key=n_categories.__getitem__):
+        codes = np.nan_to_num(data.table.column(column) + 1).astype(np.intp)
+        if not any(np.isin(codes[each.is_held], codes[each.is_training]).any() for each in folds):
+            return codes
+    return None
+
+
 def _draw_folds(data: TrainingData, n_folds: int, seed: int) -> list[Fold]:
     """Return random folds that have similar targets. There are no more of them than groups."""
     check_several_groups(data.groups)
@@ -204,12 +223,22 @@ def _separate_groups(fold: Fold, groups: Rows) -> list[Fold]:
     return [each for each in folds if each.has_both_sides]
 
 
-def _make_forward_folds(data: TrainingData, seed: int) -> list[Fold]:
+def _cut_into_blocks(fold: Fold, n_blocks: int) -> Iterator[Fold]:
+    """Cut a fold's held-out rows into blocks, and move the end of its training rows with each.
+
+    The gap between the training rows and the held-out ones stays the same.
+    """
+    (training, held), n_rows = fold.to_rows(), len(fold.is_held)
+    for block in filter(len, np.array_split(held, n_blocks)):
+        added = training[-1] + 1 + np.arange(block[0] - held[0])
+        yield Fold.from_rows(np.r_[training, added], block, n_rows)
+
+
+def _make_forward_folds(data: TrainingData, seed: int, n_blocks: int) -> list[Fold]:
     """Return folds in which a row learns from what the earliest split that holds it out trains on.
 
-    A held-out row thus knows no more than a future row will. The rows that no split holds out are
-    cut into blocks if the table is in the order of time. If it is not, their order is unknown, and
-    they are split at random.
+    The rows that no split holds out are cut into blocks if the table is in the order of time. If it
+    is not, their order is unknown, and they are split at random.
     """
     assert data.splits is not None
     n_rows, folds = data.table.n_rows, []
@@ -219,6 +248,7 @@ def _make_forward_folds(data: TrainingData, seed: int) -> list[Fold]:
             folds.append(Fold(fold.is_training, fold.is_held & is_left))
             is_left &= ~fold.is_held
     if data.splits.is_in_row_order:
+        folds = [block for fold in folds for block in _cut_into_blocks(fold, n_blocks)]
         left = np.flatnonzero(is_left)
         for start, stop in pairwise((_EARLY_CUTS * len(left)).astype(int).tolist()):
             if start < stop:

@@ -22,6 +22,9 @@ from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatu
 from treelearn._train.features.target_encoding import Rows, TargetStatistics
 
 _N_ORDERS, _SMOOTHING = 4, 1.0
+# In a time series, the statistics are brought up to date this often within each split. After every
+# row would be too often: a new row never knows the targets of the rows just before it.
+_N_BLOCKS = 4
 # The standard deviation of the targets around their means is this many rounding steps.
 _STEPS_PER_DEVIATION = 4
 # Up to this many classes have a column of means each. More classes have this many between them.
@@ -48,7 +51,7 @@ def learn_statistics(
     fractions = encoder.weights / encoder.weights.sum()
     folds = None
     if data.is_time_series:
-        folds = [fold.to_rows() for fold in make_cross_fitting_folds(data, seed)]
+        folds = [fold.to_rows() for fold in make_cross_fitting_folds(data, seed, _N_BLOCKS)]
     orders = encoder.draw_orders(_N_ORDERS if folds is None else 0, seed)
     lookups, columns = [], []
     for parts in column_sets:
