@@ -256,7 +256,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         """Check that a warm start is possible, and return what it continues from."""
         n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
         self._check_resumable(n_wanted, self.n_estimators_)
-        # This takes back the shift that `match_totals` or `calibrate` made at the end of the last fit.
+        # This takes back the shift that `match_totals` or `calibrate` made after the last fit.
         base = np.asarray(vars(self).get("_unshifted_base", self._model.base), np.float64)
         model = replace(self._model, base=base.reshape(self._model.base.shape))
         if not hasattr(self, "settings_"):
