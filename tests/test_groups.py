@@ -53,8 +53,9 @@ def test_an_id_column_changes_nothing(estimator, ids):
         (GROUPS[1:], "groups has 299"),
         ([None, *IDS[1:]], "groups contains NaN or another missing value in 1 of 300"),
         (np.c_[IDS, IDS], "one column"),
+        ("id", "an id for each row"),
     ],
-    ids=["one", "short", "missing", "wide"],
+    ids=["one", "short", "missing", "wide", "name"],
 )
 def test_bad_groups_are_refused(estimator, groups, message):
     with pytest.raises(ValueError, match=message):
@@ -133,8 +134,8 @@ class RecordingSplit(GroupKFold):
 @pytest.mark.parametrize("kind", [tl.HistGBDTRegressor, tl.GBDTRegressor])
 def test_a_splitter_equals_the_list_and_the_generator_of_its_splits(kind):
     splitter = RecordingSplit(3)
-    expected = kind(cv=splitter, **SEEDED).fit(X, Y, groups=IDS).predict(X)
-    assert splitter.groups is IDS
+    expected = kind(cv=splitter, **SEEDED).fit(X, Y, groups=IDS[:, None]).predict(X)
+    assert_array_equal(splitter.groups, IDS)
     for cv in (list(splitter.split(X, Y, IDS)), splitter.split(X, Y, IDS)):
         assert_array_equal(kind(cv=cv, **SEEDED).fit(X, Y, groups=IDS).predict(X), expected)
     with pytest.raises(ValueError, match="read only once"):
@@ -155,6 +156,11 @@ def test_an_untuned_booster_stops_on_the_folds_and_is_then_fitted_on_all_rows(ki
     assert 1 < model.n_estimators_ == model.validation_score_.argmax() < 60
     refitted = kind(model.n_estimators_, **SEEDED).fit(table, Y)
     assert_array_equal(model.predict(table), refitted.predict(table))
+
+
+def test_an_error_in_a_fold_says_so():
+    with pytest.raises(ValueError, match="split of cv that trains on 100 rows: loss='poisson'"):
+        tl.GBDTRegressor(2, loss="poisson", cv=TimeSeriesSplit(2)).fit(X, 1.0 * (GROUPS > 20))
 
 
 def test_gbdt_refuses_a_cv_that_it_would_not_use():

@@ -25,6 +25,10 @@ def read_group_ids(
     groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None
 ) -> tuple[CategoricalEncoding, NDArray[np.intp]]:
     """Return the distinct ids of the kept rows, and each row's code among them."""
+    if isinstance(groups, str):
+        raise InputError(
+            f"groups must hold an id for each row, as X[{groups!r}] would, not a name."
+        )
     vectors, _ = open_vectors(groups, "groups", n_rows)
     if len(vectors) > 1:
         raise InputError(f"groups must be one column of ids, but it has {len(vectors)} columns.")

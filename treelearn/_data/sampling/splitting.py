@@ -17,6 +17,7 @@ from sklearn.model_selection import check_cv
 
 from treelearn._data.errors import InputError
 from treelearn._data.ranks.ranks import starts_of
+from treelearn._data.targets import open_vectors
 
 Rows = NDArray[np.intp]
 
@@ -180,12 +181,12 @@ def _read_user_splits(scheme: UserSplits, n_rows: int) -> Iterator[tuple[Rows, R
     """Yield each split as row numbers, whether ``cv`` gives those or masks."""
     rows = np.arange(n_rows)
     # A splitter of the user's own need not take groups.
-    arguments = (scheme.X, scheme.y) + (scheme.groups,) * (scheme.groups is not None)
+    groups = [] if scheme.groups is None else open_vectors(scheme.groups, "groups")[0]
     try:
         with warnings.catch_warnings():
             # The caller keeps the groups together where the splitter does not.
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            splits = check_cv(scheme.cv).split(*arguments)
+            splits = check_cv(scheme.cv).split(scheme.X, scheme.y, *groups)
         for train, test in splits:
             train, test = (rows[np.asarray(side) if len(side) else []] for side in (train, test))
             yield train, test

@@ -38,7 +38,13 @@ def score_folds(
     curves, weights = [], []
     for fold in make_validation_folds(data, seed):
         training, held = take_sides(data, fold)
-        curves.append(fit(training, held).validation_scores)
+        try:
+            curves.append(fit(training, held).validation_scores)
+        except ValueError as error:
+            n_rows = training.table.n_rows
+            raise ValueError(
+                f"In the split of cv that trains on {n_rows:,} rows: {error}"
+            ) from None
         weights.append(held.total_size)
     length = max(map(len, curves))
     padded = [np.pad(curve, (0, length - len(curve)), "edge") for curve in curves]
