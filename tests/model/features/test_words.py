@@ -19,7 +19,8 @@ SCHEMA = Schema(1, None, {}, text_columns=(0,))
 def draw_texts(seed):
     rng = np.random.default_rng(seed)
     characters = list("aAb1   \t\0.'éÉ很好ก😀\u3000")
-    return ["".join(characters[at] for at in rng.integers(19, size=size)) for size in range(60)]
+    draws = (rng.integers(len(characters), size=size) for size in range(60))
+    return ["".join(characters[at] for at in each) for each in draws]
 
 
 def list_phrases(text):

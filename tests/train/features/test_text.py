@@ -105,10 +105,11 @@ def test_a_score_does_not_depend_on_its_own_or_a_later_target(cv, training_colum
     X, y = draw_reviews()
     y = y + 2 * X["price"].to_numpy()
     # The row keeps its rank among the targets, and so its fold.
-    row = y.argmax()
+    row, scores = y.argmax(), []
     for target in (y, y + 5 * (np.arange(len(y)) == row)):
         assert len(words_of(regressor(1, cv=cv).fit(X, target))[0].weights) == 2
-    before, after = (np.array(columns[-2:]) for columns in training_columns)
+        scores.append(np.array(training_columns[-1][-2:]))
+    before, after = scores
     unchanged = slice(0 if cv else row, row + 1)
     assert_allclose(before[:, unchanged], after[:, unchanged], rtol=1e-3, atol=1e-5)
     assert not np.allclose(before, after, rtol=1e-3, atol=1e-5)
@@ -133,12 +134,10 @@ def test_repeated_texts_get_words_only_if_those_predict_new_texts():
 def test_a_telling_word_is_tested_by_name():
     X, _ = draw_reviews()
     is_stale = np.arange(len(X)) % 9 == 0
-    X.loc[is_stale, "review"] += ", STALE."
-    X.loc[~is_stale, "review"] += ", fine."
-    X.loc[1::9, "review"] += " nice"
-    X.loc[2::9, "review"] = X["review"].str.replace("fine", "good")
+    X.loc[is_stale, "review"] += " STALE"
+    X.loc[::2, "review"] += " too"
     model = regressor(1, max_depth=1).fit(X, is_stale * 1.0)
-    assert '"stale' in tl.export_text(model) or 'stale"' in tl.export_text(model)
+    assert 'review has "stale"' in tl.export_text(model)
 
 
 def test_a_few_named_texts_generalise_to_new_ones():

@@ -39,7 +39,7 @@ from treelearn._model.features.derived import (
 )
 from treelearn._model.features.phrases import MAX_PHRASE_WORDS, PhraseIndex
 from treelearn._model.terms import InputTerm, Term, apply, case
-from treelearn._model.validation import is_array, is_integer_in, require
+from treelearn._model.validation import is_array, require
 
 #: These are the contents of two character classes of a regular expression.
 LETTERS, SPACES = "0-9a-z\u00c0-\u0dff\u10a0-\u139f\u1e00-\u1fff", "\x00-\x20\u00a0\u3000"
@@ -164,10 +164,9 @@ class Words(DerivedColumns):
         n_phrases, n_scores = len(self.phrases), len(self.score_names)
         is_text = all(isinstance(each, str) for each in self.phrases + self.score_names)
         require(is_text and len(set(self.phrases)) == n_phrases, "the phrases of a text")
-        for phrase in self.phrases:
-            words = split_words(phrase)
-            is_sound = is_integer_in(len(words), 1, MAX_PHRASE_WORDS + 1)
-            require(is_sound and " ".join(words) == phrase, "the phrases of a text")
+        joined = " ".join(self.phrases)
+        require(all(self.phrases) and " ".join(split_words(joined)) == joined, "a phrase")
+        require([each.count(" ") < MAX_PHRASE_WORDS for each in self.phrases], "a phrase")
         require(is_array(self.weights, "i2", n_scores, n_phrases), "the weights of phrases")
         require(is_array(self.squares, "i2", n_phrases), "the weights of phrases")
         require(self.squares >= 0, "the weights of phrases")
