@@ -69,6 +69,22 @@ def mark_free_text(
     return replace(data, schema=schema, table=replace(table, columns=columns, texts=texts))
 
 
+def check_same_text(text_features: Any, schema: Schema) -> None:
+    """Refuse a warm start whose `text_features` contradicts the schema of the first fit."""
+    if isinstance(text_features, str):
+        return
+    named = choose_columns("text_features", text_features, schema.n_columns, schema.labels)
+    # A named column that had no text at the first fit is ignored for good.
+    empty = {at for at, each in schema.encodings.items() if each.kind == "empty"}
+    ignored = {at for at in empty if schema.n_categories[at] <= 0} - set(schema.text_columns)
+    if set(named) - ignored != set(schema.text_columns):
+        labels = ", ".join(map(schema.column_label, schema.text_columns)) or "none"
+        raise InputError(
+            "With warm_start=True, text_features must select the columns that were free text at "
+            f"the first fit: {labels}."
+        )
+
+
 def with_texts_as_categories(data: TrainingData) -> TrainingData:
     """Return the data with a category for each distinct free text, so that rows can be compared."""
     table = data.table

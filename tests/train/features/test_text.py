@@ -204,3 +204,8 @@ def test_a_warm_start_goes_on_with_out_of_fold_scores():
     X, y = draw_reviews()
     model = regressor(5, warm_start=True).fit(X, y).set_params(n_estimators=10).fit(X, y)
     assert_allclose(model.predict(X), regressor(10).fit(X, y).predict(X))
+    X_new, y_new = draw_reviews(seed=1)
+    model.set_params(n_estimators=40).fit(X_new, y_new)
+    assert len(words_of(model)) == 2 and model.score(X, y) > 0.75
+    with pytest.raises(ValueError, match=r"text_features must select.*'review'"):
+        model.set_params(n_estimators=50, text_features=None).fit(X, y)
