@@ -19,7 +19,7 @@ from treelearn._data.errors import InputError
 from treelearn._data.readers.columns import object_array, read_array
 from treelearn._data.readers.scalars import KIND_DESCRIPTIONS, infer_cell_types
 from treelearn._data.scale_check import spread_evenly
-from treelearn._data.schema import choose_columns
+from treelearn._data.schema import Schema, choose_columns
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 
