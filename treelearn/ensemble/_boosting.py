@@ -16,6 +16,7 @@ from treelearn import _settings
 from treelearn._data.column_labels import column_locator
 from treelearn._data.directions import list_directions
 from treelearn._data.errors import naming_validation_data
+from treelearn._data.free_text import check_same_text
 from treelearn._data.heavy_rows import limit_heavy_rows
 from treelearn._data.identifiers import check_distinct_labels
 from treelearn._data.labels import Labels
@@ -256,6 +257,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         """Check that a warm start is possible, and return what it continues from."""
         n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
         self._check_resumable(n_wanted, self.n_estimators_)
+        check_same_text(getattr(self, "text_features", "auto"), self._model.schema)
         # This takes back the shift that `match_totals` or `calibrate` made after the last fit.
         base = np.asarray(vars(self).get("_unshifted_base", self._model.base), np.float64)
         model = replace(self._model, base=base.reshape(self._model.base.shape))

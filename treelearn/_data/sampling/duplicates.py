@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from treelearn._data.groups import check_several_groups
 from treelearn._data.free_text import with_texts_as_categories
+from treelearn._data.groups import check_several_groups
 from treelearn._data.sampling.bootstrap import BootstrapSampler
 from treelearn._data.sampling.column_blocks import ColumnBlock, read_column_blocks
 from treelearn._data.sampling.fingerprints import add_targets, fingerprint_cells
@@ -99,15 +99,17 @@ def _join_groups(groups: NDArray[np.intp], equal: NDArray[np.intp]) -> NDArray[n
 
 def _group_copies(data: TrainingData) -> NDArray[np.intp] | None:
     """Return a group number for each row, or None if no rows seem to be copies or near-copies."""
+    # Free texts that seldom repeat, and so are not categories, are never equal by chance.
+    may_be_chance = all(data.schema.n_categories[at] >= 0 for at in data.schema.text_columns)
     data = with_texts_as_categories(data)
-    if (equal := _group_exact_copies(data)) is None:
+    if (equal := _group_exact_copies(data, may_be_chance)) is None:
         return group_near_copies(data)
     _, first_rows, group_of = np.unique(equal, return_index=True, return_inverse=True)
     near = group_near_copies(data.take(first_rows))
     return equal if near is None else near[group_of]
 
 
-def _group_exact_copies(data: TrainingData) -> NDArray[np.intp] | None:
+def _group_exact_copies(data: TrainingData, may_be_chance: bool) -> NDArray[np.intp] | None:
     """Return for each row the first row that equals it, or None if no rows seem to be copies.
 
     Rows may also be equal by chance. Copies differ from those in two ways: they agree in their
@@ -123,7 +125,7 @@ def _group_exact_copies(data: TrainingData) -> NDArray[np.intp] | None:
     if n_conflicts > _MAX_CHANCE_FRACTION * n_repeats * (1 - _chance_of_match(data.targets[:, 0])):
         return None
     # Estimate how many pairs of rows would be equal if the columns were independent.
-    n_expected = n_rows * n_rows / 2
+    n_expected = n_rows * n_rows / 2 if may_be_chance else 0
     for block in read_column_blocks(table):
         n_expected *= _chance_of_matching_row(block)
         if n_expected < _MAX_CHANCE_FRACTION * n_repeats:

@@ -24,6 +24,7 @@ from treelearn._train.boosting.tuning import tune
 from treelearn._train.features.derived_features import DerivedFeatures
 from treelearn._train.features.ordered_statistics import resume_features
 from treelearn._train.features.selection import DerivationInput, choose_ordered, derive_features
+from treelearn._train.features.text import derive_words
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
 # Plain boosting, in which nothing is tuned, has these settings.
@@ -173,8 +174,9 @@ def _derive_features(factory: GrowerFactory) -> GrowerFactory:
 def _resume_features(factory: GrowerFactory, resume: ResumeState) -> GrowerFactory:
     """Return the factory with the derived columns of the model that a warm start continues."""
     config, data, first = factory.config, factory.data, factory.data.schema.n_columns
+    words = derive_words(data, factory.loss, config.seed, partial(_fit_pilot, factory))
     features, n_retired = resume_features(
-        data, resume.model.derived, resume.n_active_derived, config.seed
+        data, resume.model.derived, resume.n_active_derived, config.seed, words
     )
     unused = list(range(first, first + n_retired))
     if config.categorical_method == "ordered":
