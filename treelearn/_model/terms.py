@@ -15,15 +15,20 @@ Operation                 Result
 ``subtract``, ``divide``  The difference or the quotient of two numbers.
 ``add``, ``multiply``     The sum or the product of any number of arguments.
 ``greatest``, ``least``   The maximum or the minimum of any number of arguments.
-``exp``                   The exponential of the argument.
+``exp``, ``sqrt``         The exponential or the square root of the argument.
 ``floor``                 The argument rounded down. It must be finite or missing.
+``integer``               A whole number as an integer, which ``pick`` needs.
 ``nan_as_missing``        The argument, with NaN turned into the engine's missing value.
 ``case``                  The value after the first condition that holds, or else the last value.
 ``code``                  A categorical input's category plus 1, or 0 if it is missing.
 ``key``                   The number whose digits are the arguments, with the radixes in `data`.
 ``find``                  A key's result. `data` has the known keys, their results and a default.
 ``pick``                  The element of the array `data` at the position in the argument.
-``item``                  The value at the position `data` of a ``tuple`` or ``trees`` term.
+``words``                 The words of the table's column of free text whose index is `data`.
+``count_words``           The number of words in a ``words`` term.
+``has_phrase``            Whether a ``words`` term has the phrase in `data`.
+``phrase_sums``           Sums over the phrases in a ``words`` term. `data` has phrases and weights.
+``item``                  The value at position `data` of ``phrase_sums``, ``tuple`` or ``trees``.
 ``tuple``                 SQL only: several values, each of which is computed as a column.
 ``sql``                   SQL only: `data` has pieces of text and the arguments, and their nesting.
 ``trees``                 ONNX only: the sums of a group of trees, which `data` holds.
@@ -48,6 +53,8 @@ class Term:
     is_cheap: bool = False
     #: Whether SQL should keep the term in a column even if it is used only once.
     is_kept: bool = False
+    #: Whether SQL must spell the term's constants so that the engine gets every bit of them.
+    is_exact: bool = False
 
     def __add__(self, other: "Operand") -> "Term":
         return apply("add", self, other)

@@ -46,6 +46,8 @@ class ShapValues:
             cells = [decode_cell(encoding, value) for value in distinct.tolist()]
             texts = ["missing" if cell is None else str(cell) for cell in cells]
             shown[:, index] = np.array(texts, object)[positions]
+        for index, cells in getattr(self._table, "texts", {}).items():
+            shown[:, index] = cells
         explanation = shap.Explanation(
             self.values, self.base_values, data, shown, feature_names=self.feature_names
         )
@@ -58,8 +60,9 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     """Divide each prediction among the columns, by exact tree SHAP.
 
     Where a column is left out, a row follows every branch of its tests, in proportion to the
-    training weight. A statistic of one column counts as that column. A combination of columns is a
-    feature of its own, whose SHAP value is divided equally among them.
+    training weight. What is derived from one column, such as a weekday or a word, counts as that
+    column. A combination of columns is a feature of its own, whose SHAP value is divided equally
+    among them. That of a linear score is divided by how much each column moves the score.
 
     Parameters
     ----------
@@ -166,23 +169,40 @@ def _expected_value(forest: Forest, n_outputs: int) -> Floats:
 def _explain_columns(model: Model, table: Table, n_jobs: int | None) -> Floats:
     """Return the SHAP values, with the shape (n_rows, n_columns, n_outputs).
 
-    All tested columns that stand for the same own columns form one feature.
+    All tested columns that stand for the same own columns form one feature, except those that have
+    `DerivedColumns.row_fractions`, each of which is a feature by itself.
     """
     values = np.zeros((table.n_rows, table.n_columns, len(model.base)))
     columns = np.unique(model.forest.column[~model.forest.is_leaf])
     if not len(columns):
         return values
+    fractions = _list_row_fractions(model, table)
     groups = _list_groups(model, columns.tolist())
-    feature_of = {group: feature for feature, group in enumerate(dict.fromkeys(groups))}
-    features = np.array([feature_of[group] for group in groups])
+    keys = [
+        (group, column if column in fractions else -1)
+        for group, column in zip(groups, columns.tolist(), strict=True)
+    ]
+    feature_of = {key: feature for feature, key in enumerate(dict.fromkeys(keys))}
+    features = np.array([feature_of[key] for key in keys])
     with thread_pool_for(n_jobs, table.n_rows * len(model.forest.kind)) as thread_pool:
         table = derive_columns(table, model.derived)
         by_feature = explain_features(
             model.forest, table, columns, features, len(model.base), thread_pool
         )
-    for group, feature in feature_of.items():
-        values[:, list(group)] += by_feature[:, [feature]] / len(group)
+    for (group, column), feature in feature_of.items():
+        own = by_feature[:, [feature]]
+        values[:, list(group)] += own / len(group) if column < 0 else own * fractions[column]
     return values
+
+
+def _list_row_fractions(model: Model, table: Table) -> dict[int, Floats]:
+    """Return the fractions of each derived column that its sources do not get equal parts of."""
+    fractions, start = {}, model.schema.n_columns
+    for each in model.derived:
+        for column, found in enumerate(each.row_fractions(table) or (), start):
+            fractions[column] = found[:, :, None]
+        start += each.n_columns
+    return fractions
 
 
 def _add_smoothing_remainder(

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import treelearn as tl
 from treelearn._model.features.derived import derive_columns
+from treelearn.export.text._formatting import ConditionFormatter
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
@@ -58,9 +59,11 @@ def test_each_training_row_meets_the_one_rule_of_its_leaf(model, tree):
     X, records = zoo.make_table()[0][:60], tl.export_rules(model, tree=tree, as_records=True)
     trees = model._model
     forest = trees.forest.tree(tree % trees.forest.n_trees)
-    leaves = trees.with_derived_inputs().find_leaves(
-        derive_columns(trees.schema.read(X), trees.derived), 1
-    )
+    table = derive_columns(trees.schema.read(X), trees.derived)
+    leaves = trees.with_derived_inputs().find_leaves(table, 1)
+    formatter = ConditionFormatter(trees.schema, trees.derived, None)
+    shown = formatter.derived.keys() - formatter.by_category.keys()
+    X = X.assign(**{formatter.name((at,)): table.column(at) for at in shown})
     for row, leaf in zip(X.to_dict("records"), leaves[:, tree], strict=True):
         (rule,) = [each for each in records if all(holds(c, row) for c in each["conditions"])]
         assert rule["coverage"] == forest.weight[leaf]

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import treelearn as tl
 from treelearn._data.table import DenseTable
-from treelearn._model.features.calendar_parts import PARTS, CalendarParts
+from treelearn._model.features.calendar_parts import PARTS, CalendarParts, DayMeans
 from treelearn._train.features.time_zones import NO_ZONE, read_zone
 
 
@@ -29,7 +29,9 @@ def assert_agrees_with_pandas(times, zone):
     found = np.array(calendar.transform(DenseTable(len(times), 1, seconds[:, None])))
     day_of_year = times.day_of_year + ((times.month > 2) & ~times.is_leap_year)
     minutes = times.hour * 60 + times.minute
-    assert_array_equal(found, [times.day_of_week, times.month, times.day, day_of_year, minutes])
+    season = np.minimum(abs(day_of_year - 15), 366 + 15 - day_of_year)
+    expected = [times.day_of_week, times.month, times.day, day_of_year, season, minutes]
+    assert_array_equal(found, expected)
     for at in range(0, len(times), len(times) // 20):
         assert_array_equal(calendar.transform_row(seconds[at : at + 1]), found[:, at])
 
@@ -73,8 +75,8 @@ def test_fixed_offsets_of_other_libraries(name, offset):
         ("h", 100, ["time_of_day"]),
         ("D", 40, ["weekday"]),
         ("D", 300, ["weekday", "day"]),
-        ("D", 500, ["weekday", "month", "day", "day_of_year"]),
-        ("W", 150, ["month", "day", "day_of_year"]),
+        ("D", 500, ["weekday", "month", "day", "day_of_year", "season"]),
+        ("W", 150, ["month", "day", "day_of_year", "season"]),
         ("ME", 100, ["month"]),
         ("YS", 50, []),
     ],
@@ -110,6 +112,19 @@ def test_text_with_offsets_has_the_parts_of_its_own_clock(zone):
     times = pd.date_range("2021-01-01", periods=3000, freq="5h", tz=zone)
     X, y = pd.DataFrame({"start": times.astype(str)}), (times.hour >= 7) * 1.0
     assert_array_equal(fit(X[:1000], y[:1000]).predict(X).round(), y)
+
+
+def test_recurring_holidays_are_learned_without_a_day_seeing_its_own_target():
+    dates = pd.date_range("2001-01-01", "2012-12-31").repeat(2)
+    X = pd.DataFrame({"date": dates})
+    is_holiday = (dates.month == 11) & (dates.day_of_week == 3) & ((dates.day - 1) // 7 == 3)
+    model = fit(X[:6000], is_holiday[:6000] * 1.0, max_leaf_nodes=2)
+    assert_array_equal(model.predict(X[6000:]) > 0.5, is_holiday[6000:])
+    noise = np.random.default_rng(0).normal(size=3000).repeat(2)
+    assert fit(X[:6000], noise, max_leaf_nodes=2).score(X[:6000], noise) < 0.1
+    means = model._model.derived[-1]
+    with pytest.raises(ValueError, match="fault"):
+        DayMeans(means.days, means.means[:, 1:]).check(model._model.schema)
 
 
 def test_times_that_float64_merges_have_parts():

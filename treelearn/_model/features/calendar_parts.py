@@ -29,7 +29,9 @@ from treelearn._model.validation import is_array, is_integer_in, require
 #: The kinds of column that have calendar parts.
 DATE_KINDS = ("date", "datetime", "instant")
 #: Each part is an attribute of `Calendar`.
-PARTS = ("weekday", "month", "day", "day_of_year", "time_of_day")
+PARTS = ("weekday", "month", "day", "day_of_year", "season", "time_of_day")
+#: These attributes of `Calendar` tell which days recur each year, and are less than these numbers.
+RECURRING_DAYS = {"day_of_year": 367, "nth_weekday": 12 * 5 * 7}
 SECONDS_PER_DAY = 86_400
 #: A time this many seconds or more from 1970, such as an infinite one, has missing parts.
 MAX_SECONDS = 1e15
@@ -51,33 +53,46 @@ class Calendar:
         """The number of days since 1 January 1970."""
         return self.floor(self.seconds / float(SECONDS_PER_DAY))
 
-    @property
+    @cached_property
     def time_of_day(self) -> Any:
         """The minutes since midnight."""
         seconds = self.seconds - self.days * float(SECONDS_PER_DAY)
         return self.floor(seconds / (60 * self.minute_step)) * self.minute_step
 
-    @property
+    @cached_property
     def weekday(self) -> Any:
         """The day of the week, from 0 for Monday to 6 for Sunday."""
         since_monday = self.days + 3.0
         return since_monday - self.floor(since_monday / 7.0) * 7.0
 
-    @property
+    @cached_property
     def month(self) -> Any:
         """The month, from 1 to 12."""
         return self._months_since_march + 3.0 - self.floor(self._months_since_march / 10.0) * 12.0
 
-    @property
+    @cached_property
     def day(self) -> Any:
         """The day of the month, from 1 to 31."""
         first = self.floor((self._months_since_march * 153.0 + 2.0) / 5.0)
         return self._days_since_march - first + 1.0
 
-    @property
+    @cached_property
     def day_of_year(self) -> Any:
         """The day's number in a leap year, so that a date has the same number in every year."""
         return self._days_since_march + 61.0 - self.floor(self._days_since_march / 306.0) * 366.0
+
+    @cached_property
+    def season(self) -> Any:
+        """The days to the nearest 15 January, which is midwinter or midsummer in most places."""
+        since = self.day_of_year - 15.0
+        since = since - self.floor(since / 366.0) * 366.0
+        return since + self.floor(since / 183.0) * (since * -2.0 + 366.0)
+
+    @cached_property
+    def nth_weekday(self) -> Any:
+        """A number for a day such as the fourth Thursday of November: month, week, weekday."""
+        week = (self.month - 1.0) * 5.0 + self.floor((self.day - 1.0) / 7.0)
+        return week * 7.0 + self.weekday
 
     @cached_property
     def _days_since_march(self) -> Any:
@@ -164,9 +179,14 @@ class CalendarParts(DerivedColumns):
 
     def check(self, schema: Schema) -> None:
         encoding, zone = schema.encodings.get(self.column), self.zone
-        holds_dates = isinstance(encoding, NumericEncoding) and encoding.kind in DATE_KINDS
-        require(holds_dates and not len(encoding.pairs), "the column of calendar parts")  # type: ignore[union-attr]
-        require([part in PARTS for part in self.parts], "the names of calendar parts")
+        holds_dates = (
+            isinstance(encoding, NumericEncoding)
+            and encoding.kind in DATE_KINDS
+            and not len(encoding.pairs)
+        )
+        require(holds_dates, "the column of calendar parts")
+        known = (*PARTS, *RECURRING_DAYS)
+        require([part in known for part in self.parts], "the names of calendar parts")
         require(is_integer_in(self.minute_step, 1, 61), "the step of a time of day")
         require(zone.name is None or isinstance(zone.name, str), "the name of a time zone")
         require(is_array(zone.changes, "f8", None), "a time zone")
@@ -188,6 +208,60 @@ class CalendarParts(DerivedColumns):
     def from_state(cls, state: dict[str, Any]) -> Self:
         zone = Zone(state["time_zone"], state["changes"], state["offsets"])
         return cls(state["column"], tuple(state["parts"]), zone, state["minute_step"])
+
+
+@register_derived_columns
+@dataclass(frozen=True, eq=False)
+class DayMeans(DerivedColumns):
+    """The mean targets of the days that recur each year, which single out holidays."""
+
+    kind = "day_means"
+    heading = "calendar parts"
+    can_be_missing = False
+
+    #: Its only part is a key of `RECURRING_DAYS`.
+    days: CalendarParts
+    #: The shape is (n_outputs, n_days + 1). The last entry is for a missing date.
+    means: NDArray[np.float32]
+
+    @property
+    def sources(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.days.sources
+
+    @property
+    def n_columns(self) -> int:  # type: ignore[override]
+        return len(self.means)
+
+    def transform(self, table: Table) -> Columns:
+        return list(self._look_up(self.days.transform(table)[0]))
+
+    def transform_row(self, row: Floats) -> Floats:
+        return self._look_up(self.days.transform_row(row))[:, 0].astype(np.float64)
+
+    def _look_up(self, days: NDArray[np.floating]) -> NDArray[np.float32]:
+        return self.means.take(np.fmin(days, self.means.shape[1] - 1).astype(np.intp), axis=1)
+
+    def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
+        (day,), last = self.days.terms(inputs), self.means.shape[1] - 1
+        position = case([(predicate("missing", day), last)], apply("integer", day))
+        return [Term("pick", (position,), each.astype(np.float64)) for each in self.means]
+
+    def column_name(self, index: int, source_names: Sequence[str]) -> str:
+        number = f" {index}" * (self.n_columns > 1)
+        return f"mean target{number} by {self.days.column_name(0, source_names)}"
+
+    def check(self, schema: Schema) -> None:
+        self.days.check(schema)
+        require(self.days.n_columns == 1 and self.days.parts[0] in RECURRING_DAYS, "a day's means")
+        n_days = RECURRING_DAYS[self.days.parts[0]]
+        require(is_array(self.means, "f4", None, n_days + 1), "a day's means")
+
+    def to_state(self) -> dict[str, Any]:
+        return self.days.to_state() | {"means": self.means}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(CalendarParts.from_state(state), state["means"])
 
 
 def _floor_term(value: Term) -> Term:

@@ -94,6 +94,17 @@ class DerivedColumns(ABC):
         """Return the name that text and pictures show for the derived column `index`."""
         return f"{self.kind}({', '.join(source_names)})" + f"[{index}]" * (self.n_columns > 1)
 
+    def source_fractions(self, index: int) -> Floats:
+        """Return the fraction of column `index`'s importance that goes to each of `sources`."""
+        return np.full(len(self.sources), 1 / len(self.sources))
+
+    def row_fractions(self, table: Table) -> Iterator[Floats] | None:
+        """Yield, for each column, the fraction of each row's SHAP value that goes to each source.
+
+        The default, None, means equal fractions.
+        """
+        return None
+
     def values_by_category(self, index: int) -> "tuple[Categories, NDArray[np.floating]] | None":
         """Return the categories and the value of each code, if they determine column `index`.
 
@@ -165,12 +176,10 @@ def list_sources(schema: Schema, derived: Sequence[DerivedColumns]) -> NDArray[n
 def attribute_to_sources(amounts: Floats, derived: Sequence[DerivedColumns]) -> Floats:
     """Return an amount for each own column, dividing those of derived columns among their sources.
 
-    `amounts` has an entry for each column of the widened table. The sources get equal parts.
+    `amounts` has an entry for each column of the widened table.
     """
-    start = len(amounts) - sum(each.n_columns for each in derived)
-    own = amounts[:start].copy()
-    for each in derived:
-        stop = start + each.n_columns
-        own[list(each.sources)] += amounts[start:stop].sum() / len(each.sources)
-        start = stop
+    columns = list_derived(derived)
+    own = amounts[: len(amounts) - len(columns)].copy()
+    for (each, index), amount in zip(columns, amounts[len(own) :], strict=True):
+        own[list(each.sources)] += amount * each.source_fractions(index)
     return own

@@ -5,9 +5,10 @@ standardised; its inputs are that value, its square, and whether it is missing. 
 column has one input for each category, after one for a missing value.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -20,10 +21,14 @@ from treelearn._model.features.derived import (
     Floats,
     register_derived_columns,
 )
-from treelearn._model.terms import InputTerm, Term, as_term, case, predicate, total
+from treelearn._model.terms import InputTerm, Term, as_term, case, gather, predicate
 from treelearn._model.validation import count_categories, is_array, require
 
 N_NUMERIC_INPUTS = 3
+# A score whose square is below this fraction of its variance counts as near 0.
+_DAMPING = 0.1
+# This many scales from the centre, a value adds too little to change a sum.
+_NEGLIGIBLE = 1e-100
 
 
 @register_derived_columns
@@ -32,7 +37,7 @@ class LinearScore(DerivedColumns):
     """A column for each raw score of the model: the sum of a contribution from each source."""
 
     kind = "linear"
-    heading = "linear score of"
+    heading = "linear scores"
     can_be_missing = False
 
     sources: tuple[int, ...]
@@ -88,11 +93,7 @@ class LinearScore(DerivedColumns):
             if np.isnan(low):
                 parts = [Term("pick", (column.code,), each) for each in own]
             else:
-                ends = (
-                    (predicate("at_most", column, low), low),
-                    (predicate("above", column, high), high),
-                )
-                scaled = (case(ends, column) - centre) / scale
+                scaled = _standardize_term(column, low, high, centre, scale)
                 is_missing = predicate("missing", column)
                 parts = [
                     case([(is_missing, if_missing)], (scaled * curvature + slope) * scaled)
@@ -100,7 +101,25 @@ class LinearScore(DerivedColumns):
                 ]
             for terms, part in zip(sums, parts, strict=True):
                 terms.append(part)
-        return list(map(total, sums))
+        # A sum of many operands would be regrouped, and so be rounded differently.
+        return [reduce(operator.add, terms) for terms in sums]
+
+    def source_fractions(self, index: int) -> Floats:
+        deviations = self.deviations[index]
+        return (
+            deviations / deviations.sum() if deviations.any() else super().source_fractions(index)
+        )
+
+    def row_fractions(self, table: Table) -> Iterator[Floats]:
+        """Divide each score in proportion to how far each contribution is from its mean.
+
+        Where those distances cancel, the proportions would be huge, so `source_fractions` apply.
+        """
+        distances = np.stack(list(self.contributions(table)), axis=2) - self.means[:, None]
+        for index, parts in enumerate(distances):
+            scores = parts.sum(axis=1, keepdims=True)
+            damping = _DAMPING * np.square(self.deviations[index]).sum() or 1.0
+            yield (parts * scores + self.source_fractions(index) * damping) / (scores**2 + damping)
 
     def column_name(self, index: int, source_names: Sequence[str]) -> str:
         """Name the score by the sources that move it most."""
@@ -150,3 +169,13 @@ class LinearScore(DerivedColumns):
 
 def standardize(values: Floats, low: Any, high: Any, centre: Any, scale: Any) -> Floats:
     return (values.clip(low, high) - centre) / scale
+
+
+def _standardize_term(column: Term, low: float, high: float, centre: float, scale: float) -> Term:
+    """Return the result of `standardize` as a term."""
+    choices = [(predicate("at_most", column, low), low), (predicate("above", column, high), high)]
+    if centre == 0:
+        # The square of a tiny value would underflow, which is an error in PostgreSQL.
+        bounds = ("above", -_NEGLIGIBLE * scale), ("at_most", _NEGLIGIBLE * scale)
+        choices.append((gather("all", (predicate(op, column, each) for op, each in bounds)), 0.0))
+    return (case(choices, column) - centre) / scale

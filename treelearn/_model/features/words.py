@@ -18,6 +18,7 @@ how often. A text has a phrase if ``" " + " ".join(words) + " "`` contains ``" "
 The weights of phrases are whole numbers, so their sums are exact in any order.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -51,6 +52,12 @@ def split_words(text: str) -> list[str]:
     return WORD.findall(fold_text(text))
 
 
+def quote_phrase(phrase: str) -> str:
+    """Return a phrase in double quotes, without the spaces that Chinese and the like never had."""
+    joined = re.sub(f"(?<=[^{LETTERS}]) (?=[^{LETTERS}])", "", phrase)
+    return json.dumps(joined, ensure_ascii=not joined.isprintable())
+
+
 def find_phrases(index: PhraseIndex, texts: list[str], n_phrases: int) -> tuple[Any, Floats]:
     """Return a CSR array with a 1 for each text and phrase that it has, and the texts' lengths."""
     found, starts, n_words = index.find(texts)
@@ -78,7 +85,7 @@ class Words(DerivedColumns):
     """
 
     kind = "words"
-    heading = "words of"
+    heading = "words"
     can_be_missing = False
 
     column: int
@@ -140,7 +147,7 @@ class Words(DerivedColumns):
         return np.vstack([self.weights, self.squares]).T.astype(np.float64, order="C")
 
     def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
-        words = Term("words", (inputs[0],), is_kept=True)
+        words = Term("words", data=self.column)
         sums = Term("phrase_sums", (words,), (self.phrases, self._summands))
         *totals, square = (Term("item", (sums,), at) for at in range(len(self.weights) + 1))
         norm = apply("sqrt", square + self.padding)
@@ -153,7 +160,7 @@ class Words(DerivedColumns):
 
     def column_name(self, index: int, source_names: Sequence[str]) -> str:
         if (phrase := self.tested_phrase(index)) is not None:
-            return f'{source_names[0]} has "{phrase}"'
+            return f"{source_names[0]} has {quote_phrase(phrase)}"
         if index == len(self.tested):
             return f"number of words in {source_names[0]}"
         name = self.score_names[index - len(self.tested) - 1]

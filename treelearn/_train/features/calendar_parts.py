@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from treelearn._data.encodings import NumericEncoding
+from treelearn._data.sampling.duplicates import with_copies_grouped
 from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 from treelearn._model.features.calendar_parts import (
     DATE_KINDS,
     MAX_SECONDS,
     PARTS,
+    RECURRING_DAYS,
     SECONDS_PER_DAY,
     Calendar,
     CalendarParts,
+    DayMeans,
 )
 from treelearn._model.features.derived import Floats
-from treelearn._train.features.derived_features import DerivedFeatures
+from treelearn._model.features.lookups import Lookup, Part
+from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
+from treelearn._train.features.ordered_statistics import learn_statistics
 from treelearn._train.features.time_zones import NO_ZONE, read_zone
 
 if TYPE_CHECKING:
@@ -32,17 +37,43 @@ _LIMITS = {
     "month": (365, 365),
     "day": (61, 28),
     "day_of_year": (365, 28),
+    "season": (365, 28),
     "time_of_day": (1, np.inf),
 }
+# Holidays are learned from this many distinct days, among which most days of the year recur.
+_MIN_DAYS_FOR_MEANS = 2 * 365
 
 
 def derive_calendar_parts(given: "DerivationInput") -> DerivedFeatures:
     """Derive the parts of each column of dates that has no monotonic constraint."""
-    table, found = given.data.table, []
-    for column, encoding in _list_date_columns(given.data):
-        if given.allows("calendar") and not (given.is_monotonic[column] or len(encoding.pairs)):
-            found.append(choose_parts(column, encoding, table.column(column)))
-    return DerivedFeatures.apply([each for each in found if each], table)
+    data, features = given.data, NO_FEATURES
+    for column, encoding in _list_date_columns(data) if given.allows("calendar") else ():
+        if given.is_monotonic[column] or len(encoding.pairs):
+            continue
+        if parts := choose_parts(column, encoding, data.table.column(column)):
+            features += DerivedFeatures.apply([parts], data.table)
+            features += _learn_day_means(data, parts, given.seed)
+    return features
+
+
+def _learn_day_means(data: TrainingData, parts: CalendarParts, seed: int) -> DerivedFeatures:
+    """Return ordered statistics of each kind of recurring day, if the days are enough."""
+    dates = replace(parts, parts=("days",)).transform(data.table)[0]
+    distinct, clusters = np.unique(dates, return_inverse=True)
+    if len(distinct) < _MIN_DAYS_FOR_MEANS or "weekday" not in parts.parts:
+        return NO_FEATURES
+    # The rows of one day have much in common, so they must not see each other's targets.
+    data = replace(data, clusters=clusters) if data.groups is None else with_copies_grouped(data)
+    keys = replace(parts, parts=tuple(RECURRING_DAYS)).transform(data.table)
+    table, features = DenseTable(len(dates), len(keys), None, dict(enumerate(keys))), NO_FEATURES
+    for at, (name, n_days) in enumerate(RECURRING_DAYS.items()):
+        learned = learn_statistics(replace(data, table=table), [[Part(at, n_days + 1)]], seed)
+        lookup = cast(Lookup, learned.definitions[0])
+        # A lookup's first code is for a missing value, and its last column is a count.
+        means = lookup.means[:, np.r_[1 : n_days + 1, 0]].astype(np.float32)
+        day_means = DayMeans(replace(parts, parts=(name,)), means)
+        features += DerivedFeatures((day_means,), learned.columns[:-1])
+    return features
 
 
 def choose_parts(column: int, encoding: NumericEncoding, seconds: Floats) -> CalendarParts | None:

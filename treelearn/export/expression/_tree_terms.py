@@ -49,7 +49,7 @@ def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
     def derive(at: int) -> list[Term]:
         outputs = derived[at].terms([own(column) for column in derived[at].sources])
         _check_inputs(outputs, schema)
-        return _propagate_missing(outputs) if derived[at].can_be_missing else outputs
+        return _make_exact(outputs, can_be_missing=derived[at].can_be_missing)
 
     def find(column: int) -> Term:
         if column < schema.n_columns:
@@ -77,26 +77,38 @@ def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:
             )
 
 
-def _propagate_missing(outputs: Sequence[Term]) -> list[Term]:
-    """Return copies of the terms in which every engine treats missing values as NumPy treats NaN.
+def _make_exact(outputs: Sequence[Term], *, can_be_missing: bool) -> list[Term]:
+    """Return copies of a derived column's terms, which every engine computes just as NumPy does.
 
-    Some engines skip a missing argument of a maximum or a minimum, and SQL's ``exp`` is written
-    with a maximum. Some tell NULL from the NaN that arithmetic on infinities can give.
+    A threshold may lie between two neighbouring doubles, so even the last bit must agree.
     """
     copies: dict[Term, Term] = {}
     finite = set[Term]()
     for term in sort_topologically(outputs):
         if term.op == "floor" or (term.op != "input" and finite.issuperset(term.args)):
             finite.add(term)
-        args = tuple(copies[arg] for arg in term.args)
-        copy = replace(term, args=args) if args else term
-        if term.op in ("greatest", "least", "exp"):
-            is_missing = gather("any", [predicate("missing", arg) for arg in args])
-            copy = case([(is_missing, MISSING)], copy)
-        elif term.op in ("add", "subtract", "multiply", "divide") and term not in finite:
-            copy = Term("nan_as_missing", (copy,), is_kept=True)
-        copies[term] = copy
-    return [replace(copies[term], is_kept=True) for term in outputs]
+        copy = term
+        if term.op not in ("input", "code"):
+            copy = replace(term, args=tuple(copies[arg] for arg in term.args), is_exact=True)
+        copies[term] = _propagate_missing(copy, term in finite) if can_be_missing else copy
+    # A copy of a term that is also an argument of another output would be computed twice.
+    for term in outputs:
+        copies[term].is_kept = term.op != "input"
+    return [copies[term] for term in outputs]
+
+
+def _propagate_missing(term: Term, is_finite: bool) -> Term:
+    """Return a term in which every engine treats a missing argument as NumPy treats NaN.
+
+    Some engines skip a missing argument of a maximum or a minimum, and SQL's ``exp`` is written
+    with a maximum. Some tell NULL from the NaN that arithmetic on infinities can give.
+    """
+    if term.op in ("greatest", "least", "exp"):
+        is_missing = gather("any", [predicate("missing", arg) for arg in term.args])
+        return case([(is_missing, MISSING)], term)
+    if term.op in ("add", "subtract", "multiply", "divide") and not is_finite:
+        return Term("nan_as_missing", (term,), is_kept=True)
+    return term
 
 
 def in_region(region: Region, column: Term) -> Term:

@@ -24,9 +24,11 @@ from treelearn.export.expression._tree_terms import Columns
 from treelearn.export.onnx._onnx_inputs import Inputs
 from treelearn.export.onnx._onnx_text import TextReader
 from treelearn.export.onnx._onnx_trees import group_trees, sum_trees
+from treelearn.export.onnx._onnx_words import WORD_OPERATIONS
 from treelearn.export.onnx._operators import Operators
 
 _OPSETS, _IR_VERSION = {"": 21, "ai.onnx.ml": 5}, 10
+_WORD_OPSETS = {"com.microsoft": 1}
 _OPERATORS = {
     "add": "Add",
     "subtract": "Sub",
@@ -40,7 +42,7 @@ _OPERATORS = {
     "at_least": "GreaterOrEqual",
     "equal": "Equal",
 }
-_FUNCTIONS = {"exp": "Exp", "floor": "Floor", "missing": "IsNaN"}
+_FUNCTIONS = {"exp": "Exp", "floor": "Floor", "sqrt": "Sqrt", "missing": "IsNaN"}
 _COMPARISONS = {"at_most": "LessOrEqual", "above": "Greater"}
 # An ONNX file holds at most 2 GB, and one test of a tree takes about 60 bytes.
 MAX_TESTS, MAX_TERMS = 30_000_000, 500_000
@@ -107,10 +109,11 @@ class GraphBuilder:
         graph = helper.make_graph(
             self.graph.nodes, self.fitted.name, self._list_inputs(), outputs, self.graph.constants
         )
+        opsets = _OPSETS | (_WORD_OPSETS if any(term.op == "words" for term in terms) else {})
         return helper.make_model(
             graph,
             ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
             producer_name="treelearn",
             producer_version=treelearn.__version__,
         )
@@ -198,7 +201,10 @@ class GraphBuilder:
             )
         if op == "number":
             return self.graph.constant(data)
-        if op == "nan_as_missing":
+        if op in WORD_OPERATIONS:
+            operand = args[0] if args else self.inputs.names[data]
+            return WORD_OPERATIONS[op](self.graph, operand, data)
+        if op in ("nan_as_missing", "integer"):
             return args[0]
         if op == "input":
             return self._read(data)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from treelearn._data.encodings import PLAIN, Encoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
-from treelearn._data.table import Table
+from treelearn._data.table import DenseTable, Table
 
 _NANOSECONDS = 10**9
 # These are the seconds at which the years 0 and 10000 begin.
@@ -21,6 +21,7 @@ class Inputs:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.text_columns = {at for at, each in schema.encodings.items() if _holds_text(each)}
+        self.text_columns.update(schema.text_columns)
         #: Whether all columns form one input, which is a matrix.
         self.is_matrix = schema.names is None and not self.text_columns
         self.names = ["X"]
@@ -32,11 +33,22 @@ class Inputs:
     def feed(self, table: Table) -> dict[str, NDArray[Any]]:
         """Return the arrays from which the graph reads the values and the codes of a table."""
         if not self.is_matrix:
-            return {name: self._decode(at, table.column(at)) for at, name in enumerate(self.names)}
+            return {name: self._feed_column(table, at) for at, name in enumerate(self.names)}
         matrix = np.empty((table.n_rows, table.n_columns))
         for at in range(table.n_columns):
             matrix[:, at] = self._decode(at, table.column(at))
         return {"X": matrix}
+
+    def _feed_column(self, table: Table, index: int) -> NDArray[Any]:
+        if index not in self.schema.text_columns:
+            return self._decode(index, table.column(index))
+        assert isinstance(table, DenseTable)
+        texts, encoding = table.texts[index], self.schema.encodings[index]
+        if "" not in getattr(encoding, "texts", ()):
+            return texts
+        # The empty text is a category here, so a missing one needs another text without words.
+        blank = "\t" * (1 + max(map(len, encoding.texts)))  # type: ignore[union-attr]
+        return np.where((texts == "") & np.isnan(table.column(index)), blank, texts)
 
     def _decode(self, index: int, values: NDArray[np.float64]) -> NDArray[Any]:
         encoding = self.schema.encodings.get(index, PLAIN)

@@ -8,7 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-_ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
+_DOMAINS = {
+    "LabelEncoder": "ai.onnx.ml",
+    "TreeEnsemble": "ai.onnx.ml",
+    "Tokenizer": "com.microsoft",
+}
 
 
 class Operators:
@@ -32,9 +36,9 @@ class Operators:
         if key in self._node_names:
             return self._node_names[key]
         name = next(self._new_names)
-        # This operator also has to return the number of pieces of each text.
-        outputs = [name, next(self._new_names)] if operator == "StringSplit" else [name]
-        domain = "ai.onnx.ml" * (operator in _ML_OPERATORS)
+        # These operators have a second output, which is not needed.
+        outputs = [name, next(self._new_names)] if operator in ("StringSplit", "TopK") else [name]
+        domain = _DOMAINS.get(operator, "")
         node = helper.make_node(operator, inputs, outputs, node_name, domain=domain)
         node.attribute.extend(_make_attribute(*each) for each in attributes.items())
         self.nodes.append(node)

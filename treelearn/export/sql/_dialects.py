@@ -46,6 +46,10 @@ class Dialect:
         """Return a literal that compares with a double exactly as `value` does."""
         return repr(value) if math.isfinite(value) else self.number(value)
 
+    def exact_number(self, value: float) -> str:
+        """Return an expression of type double that is `value` to the last bit."""
+        return self.number(value)
+
     def is_in(self, column: str, literals: Sequence[str]) -> str:
         """Return the condition that a column equals one of the literals."""
         return f"{column} IN ({', '.join(literals)})"
@@ -59,7 +63,7 @@ class Dialect:
         """Return an expression that turns NaN into NULL."""
         return f"NULLIF({value}, {self.number(math.nan)})"
 
-    def pick(self, values: NDArray[np.floating], position: str) -> str:
+    def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
         """Return the element of a constant array at a position, which counts from 0."""
         return f"('{{{_list(values)}}}'::float8[])[{position} + 1]"
 
@@ -97,7 +101,7 @@ class DuckDB(Dialect):
         position = f"list_position([{', '.join(results)}], {key})"
         return f"COALESCE([{', '.join(results.values())}][{position}], {default})"
 
-    def pick(self, values: NDArray[np.floating], position: str) -> str:
+    def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
         return f"('[{_list(values)}]'::DOUBLE[])[{position} + 1]"
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
@@ -123,6 +127,8 @@ class SQLite(Dialect):
         is_plain = (value == 0 or 1e-280 <= abs(value) < math.inf) and _reads_back(value)
         return repr(value) if is_plain else self._exact(value)
 
+    exact_number = threshold
+
     def _exact(self, value: float) -> str:
         """Return an expression that SQLite evaluates to exactly this double."""
         if 0 < abs(value) < 1e-280:
@@ -134,9 +140,13 @@ class SQLite(Dialect):
         """Return the expression as it is, because SQLite gives NULL in place of NaN."""
         return value
 
-    def pick(self, values: NDArray[np.floating], position: str) -> str:
+    def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
         """Return an element of a blob of fixed-width numbers, because SQLite has no arrays."""
-        entries = [self.number(value).removesuffix(".0") for value in values.tolist()]
+        entries = [
+            f"{value:.18e}" if is_exact and not _reads_back(value) else self.number(value)
+            for value in values.tolist()
+        ]
+        entries = [entry.removesuffix(".0") for entry in entries]
         width = max(map(len, entries))
         blob = f"CAST('{''.join(entry.ljust(width) for entry in entries)}' AS BLOB)"
         # The database's encoding says how many bytes a character takes.

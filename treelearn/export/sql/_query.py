@@ -9,7 +9,7 @@ need.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from treelearn._data.schema import Schema
 from treelearn._model.terms import Term, sort_topologically
 from treelearn.export.sql._dialects import Dialect
 from treelearn.export.sql._sql_columns import SqlColumn
+from treelearn.export.sql._sql_words import WORD_READERS
 
 _INFIXES = {
     "add": " + ",
@@ -30,6 +31,7 @@ _INFIXES = {
     "at_least": " >= ",
     "equal": " = ",
 }
+_FUNCTIONS = {"floor": "floor({})", "sqrt": "sqrt({})", "integer": "CAST({} AS INTEGER)"}
 # Engines limit a function's arguments, and the height of a chain of operators.
 _MAX_OPERANDS = 20
 _MAX_NEW_COLUMNS, _MAX_JOINS = 500, 16
@@ -68,6 +70,7 @@ class QueryBuilder:
 
     def __init__(self, schema: Schema, dialect: Dialect, table: Sequence[str]) -> None:
         self.dialect, self.source = dialect, ".".join(map(dialect.identifier, table))
+        self.schema, self.words = schema, WORD_READERS[dialect.name](dialect)
         #: These are the thresholds with which the query compares each of the table's columns.
         self.thresholds: dict[int, list[float]] = defaultdict(list)
         self.column: Callable[[int], SqlColumn] = cache(
@@ -172,7 +175,11 @@ class QueryBuilder:
             return self._read(self.column(term.data))
         if term.op == "tuple":
             return _Expression("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
-        if term.op == "item":
+        if term.op == "words":
+            return self._split_words(term.data)
+        if term.op == "phrase_sums":
+            return self._sum_phrases(args[0], *term.data)
+        if term.op == "item" and args[0].items:
             return args[0].items[term.data]
         if term.op == "find":
             keys, results, default = term.data
@@ -211,26 +218,40 @@ class QueryBuilder:
         pairs = ", ".join(f"({key}, {result})" for key, result in column.results.items())
         return self._join(after_kept(column.key), f"VALUES {pairs}", column.default, column.alias)
 
+    def _split_words(self, index: int) -> _Expression:
+        """Read one of the table's columns of free text, and return a reference to its words."""
+        text = self._keep_input(f"text{index}", self.words.read(self.schema, index))
+        return self._keep(replace(text, text=self.words.split(text.text)))
+
+    def _sum_phrases(self, words: _Expression, phrases: Sequence[str], weights: Any) -> _Expression:
+        """Return a reference to the array of a text's sums of weights."""
+        name = f"{self.prefix}lookup{len(self.tables)}"
+        table, sums = self.words.sum_phrases(words.text, phrases, weights, name)
+        self.tables.append(table)
+        return self._keep(replace(words, text=sums))
+
     def _combine(self, term: Term, texts: list[str]) -> str:
         """Return the text of a term's operation on the texts of its arguments."""
         op, dialect = term.op, self.dialect
         if op in _INFIXES:
             return f"({_INFIXES[op].join(texts)})"
+        if op in _FUNCTIONS:
+            return _FUNCTIONS[op].format(*texts)
+        if op in ("has_phrase", "count_words", "item"):
+            return self.words.write(op, texts[0], term.data)
         if op in ("greatest", "least"):
             return f"{getattr(dialect, op)}({', '.join(texts)})" if texts[1:] else texts[0]
         if op == "case":
             choices = "".join(map("\n  WHEN {} THEN {}".format, texts[:-1:2], texts[1::2]))
             return f"CASE{choices if len(texts) > 3 else choices[2:]} ELSE {texts[-1]} END"
-        if op == "label" and isinstance(term.data, float):
-            return f"CAST({dialect.threshold(term.data)} AS {dialect.double})"
         if op in ("number", "label"):
-            return self._write_constant(term.data)
+            return self._write_constant(term)
         if op == "exp":
             return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
-        if op in ("floor", "nan_as_missing"):
-            return f"floor({texts[0]})" if op == "floor" else dialect.nan_as_null(texts[0])
+        if op == "nan_as_missing":
+            return dialect.nan_as_null(texts[0])
         if op == "pick":
-            return dialect.pick(term.data, texts[0])
+            return dialect.pick(term.data, texts[0], is_exact=term.is_exact)
         if op == "key":
             key = f"CAST({texts[0]} AS BIGINT)"
             for digit, n_codes in zip(texts[1:], term.data[1:], strict=True):
@@ -238,12 +259,16 @@ class QueryBuilder:
             return key
         return self._write_test(term, texts[0])
 
-    def _write_constant(self, value: Any) -> str:
+    def _write_constant(self, term: Term) -> str:
+        value = term.data
+        if term.op == "label" and isinstance(value, float):
+            return f"CAST({self.dialect.threshold(value)} AS {self.dialect.double})"
         if isinstance(value, str):
             return self.dialect.text(value)
         if isinstance(value, float) and math.isnan(value):
             return f"CAST(NULL AS {self.dialect.double})"
-        return self.dialect.number(value) if isinstance(value, float) else str(value).upper()
+        write = self.dialect.exact_number if term.is_exact else self.dialect.number
+        return write(value) if isinstance(value, float) else str(value).upper()
 
     def _write_test(self, term: Term, text: str) -> str:
         """Return the text of a predicate on one column, or of a categorical column's code."""

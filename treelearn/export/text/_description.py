@@ -89,6 +89,8 @@ def _format_type(fitted: Fitted, index: int) -> str:
         return ""
     if (offset := getattr(fitted.model, "offset", None)) and offset.column == index:
         return "offset, added to the score"
+    if index in fitted.schema.text_columns:
+        return "free text"
     encoding = fitted.schema.encodings.get(index, PLAIN)
     if isinstance(encoding, NumericEncoding):
         return _KINDS.get(encoding.kind, encoding.kind) + ", read from text" * encoding.is_from_text
@@ -111,6 +113,8 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
         yield "labels", f"{len(fitted.classes):,}"
     for classes in () if is_multi_label else fitted.classes:
         yield "classes", _join_some(list(map(format_value, classes[:_MAX_LISTED])), len(classes))
+    if hasattr(fitted.estimator, "predict_survival"):
+        yield "prediction", "a risk, which is higher for an earlier event"
     if fitted.learners:
         yield "size", format_count(len(fitted.learners), "learner")
     elif isinstance(model, Model):
@@ -165,7 +169,11 @@ def _list_settings(model: Any) -> Iterator[tuple[str, str]]:
 def _list_curves(model: Any) -> dict[str, list[float]]:
     """Return each learning curve by name. A curve starts with the first round."""
     curves = {}
-    if hasattr(model, "train_score_"):
+    if hasattr(model, "ndcg_at"):
+        name = f"NDCG@{model.ndcg_at}" if model.ndcg_at else "NDCG"
+        curves[f"training {name}"] = model.train_score_[1:]
+        curves[f"validation {name}"] = model.validation_score_[1:]
+    elif hasattr(model, "train_score_"):
         curves["training loss"] = -model.train_score_[1:]
         is_loss = model.scoring == "loss"
         name = "validation loss" if is_loss else "validation score"

@@ -16,6 +16,7 @@ from treelearn._data.schema import Schema
 from treelearn._model.branches import Region
 from treelearn._model.features.derived import DerivedColumns, list_derived
 from treelearn._model.features.lookups import Categories, Part
+from treelearn.export.text._derived import format_in_words, is_duration
 
 #: The columns that a condition is about: one column, or those of a lookup's combination.
 ColumnGroup = tuple[int, ...]
@@ -106,6 +107,12 @@ class ConditionFormatter:
             for column, (each, index) in self.derived.items()
             if (found := each.values_by_category(index))
         }
+        #: A derived column is plain numbers unless it is listed here.
+        self.encodings = dict(schema.encodings) | {
+            column: NumericEncoding("duration")
+            for column, (each, _) in self.derived.items()
+            if is_duration(each, schema)
+        }
         self.category_sets: dict[ColumnGroup, _CategorySet] = {}
         #: The number of significant digits for each column's thresholds.
         self.digits: dict[int, int] = {}
@@ -123,9 +130,7 @@ class ConditionFormatter:
             if part.edges is not None:
                 found[part.column].update(part.edges.tolist())
         for column, values in found.items():
-            if not isinstance(
-                encoding := self.schema.encodings.get(column, PLAIN), NumericEncoding
-            ):
+            if not isinstance(encoding := self.encodings.get(column, PLAIN), NumericEncoding):
                 continue
             bounds = {decode_threshold(encoding, value) for value in values}
             if len(bounds) < len(values):
@@ -143,6 +148,8 @@ class ConditionFormatter:
         Every condition must come from here, because this also records the group's categories.
         """
         if column not in self.by_category:
+            if column in self.derived and not self.derived[column][0].can_be_missing:
+                region = replace(region, has_missing=False)
             if isinstance(encoding := self.schema.encodings.get(column), CategoricalEncoding):
                 self.category_sets[column,] = _CategorySet(len(encoding))
             return (column,), region
@@ -176,7 +183,9 @@ class ConditionFormatter:
         if not self._has_values(group, region):
             return f"{name} is missing" if region.has_missing else f"{name} has no such value"
         n_listed = len(region.categories or ())
-        if region.categories is None:
+        if region.categories is None and (plain := self._format_derived(group[0], region)):
+            text: str | None = plain
+        elif region.categories is None:
             text = self._format_range(group[0], name, region)
         elif self._count(group, region) == self.category_sets[group].size > 1 or (
             region.is_inverse and not n_listed
@@ -213,6 +222,14 @@ class ConditionFormatter:
         extra = column - self.schema.n_columns
         name = self.schema.printed_name(column) if extra < 0 else self.extra_names[extra]
         return quote(name) if quote else name
+
+    def _format_derived(self, column: int, region: Region) -> str | None:
+        """Return a range of a derived column in plain words, if its kind has any."""
+        if column not in self.derived:
+            return None
+        derived, index = self.derived[column]
+        name = self._name(derived.sources[0], format_value)
+        return format_in_words(derived, index, name, region, self.max_levels)
 
     def _has_values(self, group: ColumnGroup, region: Region) -> bool:
         return region.has_values if region.categories is None else self._count(group, region) > 0
@@ -269,7 +286,7 @@ class ConditionFormatter:
 
     def _decode_bounds(self, column: int, region: Region) -> tuple[Any, Any]:
         """Return a range's lower and upper bound in the column's own type, or None if unbounded."""
-        encoding = self.schema.encodings.get(column, PLAIN)
+        encoding = self.encodings.get(column, PLAIN)
         assert not isinstance(encoding, CategoricalEncoding)
         low, high = region.above, None if region.at_most == math.inf else region.at_most
         return tuple(

@@ -93,8 +93,8 @@ def export_rules(
         weight), ``confidence`` (the fraction of that weight in its class, or None) and
         ``conditions``. Each condition has ``column``, ``above`` and ``at_most`` or else ``levels``,
         and ``missing``, which says whether a missing or unseen value passes. A range of ordered
-        categories is given as ``levels``. An AdaBoost classifier's weights add up to 1 in each
-        round.
+        categories is given as ``levels``. A derived column has a name of its own, such as "month
+        of date". An AdaBoost classifier's weights add up to 1 in each round.
 
     Examples
     --------

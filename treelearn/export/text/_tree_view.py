@@ -21,6 +21,7 @@ from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
 from treelearn._model.survival_forest import SurvivalForestModel
 from treelearn._model.votes import choose_classes, split_outputs
+from treelearn.export.text._derived import find_zone
 from treelearn.export.text._formatting import (
     ColumnGroup,
     ConditionFormatter,
@@ -151,7 +152,15 @@ class TreeView:
             or any(schema.n_categories[column] >= 0 for column in sources)
             or any(isinstance(schema.encodings.get(at), OrdinalEncoding) for at in tested),
         }
-        return [_NOTES[name] for name, does in applies.items() if does]
+        zones = {
+            self.formatter.name(each.sources): zone
+            for each, _ in filter(None, map(self.formatter.derived.get, tested))
+            if (zone := find_zone(each))
+        }
+        return [_NOTES[name] for name, does in applies.items() if does] + [
+            f"The days and the time of day of {name} are those in {format_value(zone)}."
+            for name, zone in zones.items()
+        ]
 
     def prediction(self, node: int) -> Any:
         """Return a node's class or value, or a list of them if there are several outputs."""
