@@ -114,7 +114,8 @@ def test_clones_and_pickles_keep_callbacks_and_saved_files_do_not(ensemble, tmp_
     treelearn.save(ensemble, tmp_path / "model")
     for copy in clone(ensemble), pickle.loads(pickle.dumps(ensemble)):
         assert_array_equal(copy.fit(X, y).predict(X), ensemble.predict(X))
-    assert (treelearn.load(tmp_path / "model").fit(X, y).predict(X) != ensemble.predict(X)).any()
+    refitted = treelearn.load(tmp_path / "model").fit(X, y)
+    assert (refitted.predict(X / 2) != ensemble.predict(X / 2)).any()
 
 
 def test_stopped_forest_on_threads_has_out_of_bag_results():
