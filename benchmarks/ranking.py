@@ -78,7 +78,7 @@ def fit_ranker(X: Any, y: Any, groups: Any, **parameters: Any) -> Any:
 
 
 def fit_regressor(X: Any, y: Any, groups: Any) -> Any:
-    return HistGBDTRegressor(n_jobs=1, random_state=0).fit(X, y, groups=groups)
+    return HistGBDTRegressor(n_jobs=1, random_state=0).fit(X, y)
 
 
 def fit_lightgbm(X: Any, y: Any, groups: Any) -> Any:

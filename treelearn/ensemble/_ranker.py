@@ -82,8 +82,7 @@ class HistGBDTRanker(Booster):
         "offset": OFFSET,
         "ndcg_at": Integer(1, 2**31 - 1),
     }
-    # Nothing can be fitted or scored without the queries, so metadata routing always passes them.
-    __metadata_request__fit: ClassVar = {"groups": True}
+    # Nothing can be scored without the queries, so metadata routing always passes them.
     __metadata_request__score: ClassVar = {"groups": True}
     #: This is no parameter, because the value of a ranking loss is always the NDCG.
     scoring = "loss"
