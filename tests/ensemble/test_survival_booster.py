@@ -137,6 +137,22 @@ def test_groups_and_cv(make, cv):
     assert make("auto", cv=cv, effort="fast").fit(X, Y, groups=groups).score(X_NEW, Y_NEW) > 0.68
 
 
+def test_curves_of_a_time_series_reach_as_far_as_its_earliest_rows():
+    # The later a row enters the study, the sooner it is censored.
+    times, ends = np.random.default_rng(0).exponential(size=len(X)), np.linspace(3, 0.1, len(X))
+    model = HistGBDTSurvival(cv=TimeSeriesSplit(2, test_size=30), effort="fast", random_state=0)
+    model.fit(X, as_records(times <= ends, np.minimum(times, ends)))
+    assert_allclose(model.predict_survival(X, TIMES).mean(axis=0), np.exp(-TIMES), atol=0.07)
+
+
+def test_callbacks_get_the_curves_of_each_round(make):
+    callback = pytest.importorskip("sklearn.callback")
+    monitor = callback.ScoringMonitor(scoring={"brier": integrated_brier_scorer})
+    model = make(3).set_callbacks(monitor).fit(X, Y)
+    scores = {row["brier"] for row in monitor.get_logs().data}
+    assert len(scores) == 3 and max(scores) == integrated_brier_scorer(model, X, Y)
+
+
 def test_statistics_of_categories_see_through_censoring(make):
     # Some shops are followed only briefly, so neither their mean time nor their events show risk.
     rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from treelearn._data.heavy_rows import clip_sizes
 from treelearn._data.parameters import CALLABLE, Constraint, OneOf
 from treelearn._data.survival import SurvivalData
 from treelearn._data.training import TrainingData
-from treelearn._model.baselines import baseline_from_state, baseline_to_state
+from treelearn._model.baselines import Baseline, baseline_from_state, baseline_to_state
 from treelearn._model.model import Model
 from treelearn._model.validation import is_array, require
 from treelearn._train.boosting.calibration import predict_out_of_fold
@@ -193,14 +193,8 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         self, config: BoostingConfig, plan: FitPlan, rows: ScoredRows, model: Model
     ) -> Model:
         """Fit the baseline to out-of-fold risks, unless this is plain boosting."""
-        data = clip_sizes(rows.data)
-        assert isinstance(data, SurvivalData) and isinstance(rows.loss, SurvivalLoss)
-        n_events = np.count_nonzero(data.outcomes.events)
         is_tuned = config.n_estimators == "auto" or (plan.choices and plan.choices.preset)
-        if is_tuned and n_events >= _MIN_CALIBRATED_EVENTS:
-            rarity = data.table.n_rows / n_events
-            held, risks = predict_out_of_fold(config, plan, rows, model, rarity)
-            baseline = rows.loss.fit_baseline(data.take(held).y, risks[:, 0], fits_slope=True)
+        if is_tuned and (baseline := _fit_baseline_out_of_fold(config, plan, rows, model)):
             self._baseline = baseline_to_state(baseline)
         return model
 
@@ -213,3 +207,24 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         if "_baseline" not in vars(self):
             risks = self._model.predict_raw(data.table, self.n_jobs)[:, 0]
             self._baseline = baseline_to_state(loss.fit_baseline(data.y, risks, fits_slope=False))
+
+
+def _fit_baseline_out_of_fold(
+    config: BoostingConfig, plan: FitPlan, rows: ScoredRows, model: Model
+) -> Baseline | None:
+    """Return the baseline that suits the risks of new rows, or None if the events are too few."""
+    data = clip_sizes(rows.data)
+    assert isinstance(data, SurvivalData) and isinstance(rows.loss, SurvivalLoss)
+    events = data.outcomes.events
+    if events.sum() < _MIN_CALIBRATED_EVENTS:
+        return None
+    rarity = np.inf if data.is_time_series else 1 / events.mean()
+    held, scores = predict_out_of_fold(config, plan, rows, model, rarity)
+    if events[held].sum() < _MIN_CALIBRATED_EVENTS:
+        return None
+    if not data.is_time_series:
+        return rows.loss.fit_baseline(data.take(held).y, scores[:, 0], fits_slope=True)
+    # No fold holds out the earliest rows, but only they have been followed for long.
+    risks = model.with_derived_inputs().predict_raw(data.table, config.n_jobs)[:, 0]
+    risks[held] = scores[:, 0]
+    return rows.loss.fit_baseline(data.y, risks, fits_slope=True)
