@@ -106,7 +106,7 @@ def fit_positive_times(
         np.log(_SHAPES) if fits_shape else (0, 0),
     ]
     found = minimize(
-        likelihood, [1, 0, 0, 0], jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12
+        likelihood, [1, 0, 0, 0], jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-10
     )
     # Rounding keeps the last bits of the search, which depend on the machine, out of the trees.
     slope, location, log_scale, log_shape = found.x.round(4).tolist()

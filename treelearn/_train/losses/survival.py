@@ -74,7 +74,7 @@ class AFTLoss(SurvivalLoss):
         if rows.loss_state is None:
             outcomes = Outcomes.from_matrix(y.values)
             log_times = np.log(np.maximum(outcomes.times, self.least_time)) - self.location
-            rows.loss_state = log_times, outcomes.events.view(np.uint8)
+            rows.loss_state = log_times, outcomes.events.astype(np.float64)
         log_times, events = rows.loss_state
         derivatives = rows.gradients[0], rows.hessians[0]
         return differentiate_log_logistic(

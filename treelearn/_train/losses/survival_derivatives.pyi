@@ -13,7 +13,7 @@ class RiskSets:
 def differentiate_log_logistic(
     scores: NDArray[np.float64],
     log_times: NDArray[np.float64],
-    events: NDArray[np.uint8],
+    events: NDArray[np.float64],
     weights: NDArray[np.float64],
     scale: float,
     gradients: NDArray[np.float32],

@@ -12,8 +12,14 @@ from treelearn._train.numerics cimport portable_log
 import numpy as np
 
 
-cdef extern from "treelearn/_train/numerics.h" nogil:
-    double portable_exp "tl_exp"(double x)
+cdef extern from "treelearn/_train/losses/survival_derivatives.h" nogil:
+    enum: BATCH_ROWS "TL_BATCH_ROWS"
+    const double LEAST_HESSIAN "TL_LEAST_HESSIAN"
+    void tl_exponentiate(const double* logs, double* values, Py_ssize_t n)
+    void tl_log_logistic(
+        const double* scores, const double* log_times, const double* events, const double* weights,
+        Py_ssize_t n, double scale, float* gradients, float* hessians, double* total
+    )
 
 # A score counts as no further than this below the highest, so that no sum of hazards underflows.
 cdef double MAX_SCORE_RANGE = 300
@@ -47,8 +53,7 @@ cdef class RiskSets:
                 highest = max(highest, scores[row])
             for row in range(scores.shape[0]):
                 self.log_hazards[row] = max(scores[row] - highest, -MAX_SCORE_RANGE)
-            for row in range(scores.shape[0]):
-                self.hazards[row] = portable_exp(self.log_hazards[row])
+            tl_exponentiate(&self.log_hazards[0], &self.hazards[0], scores.shape[0])
 
     def set_weights(self, const double[::1] weights):
         """Sum the risk sets at the current scores. A row of zero weight is in none of them."""
@@ -91,33 +96,27 @@ cdef class RiskSets:
             for row in range(gradients.shape[0]):
                 expected = min(self.hazards[row] * baseline[self.steps[row]], MAX_EXPECTED)
                 gradients[row] = <float>(expected - self.events[row])
-                hessians[row] = <float>expected
+                hessians[row] = <float>max(expected, LEAST_HESSIAN)
 
 
 def differentiate_log_logistic(
     const double[::1] scores,
     const double[::1] log_times,
-    const unsigned char[::1] events,
+    const double[::1] events,
     const double[::1] weights,
     double scale,
     float[::1] gradients,
     float[::1] hessians,
 ):
-    """Fill in the unweighted derivatives, and return the weighted sum of the losses.
-
-    The noise z = (log time + score) / scale has a logistic distribution. The loss is minus the log
-    of its density for an event, and of its chance to be larger for a censored row.
-    """
-    cdef Py_ssize_t row
-    cdef double z, tail, smaller, event, total = 0
+    """Fill in the unweighted derivatives, and return the weighted sum of the losses."""
+    cdef Py_ssize_t at = 0, n_rows = scores.shape[0]
+    cdef double total = 0
     with nogil:
-        for row in range(scores.shape[0]):
-            z, event = (log_times[row] + scores[row]) / scale, events[row]
-            tail = portable_exp(-abs(z))
-            smaller = tail / (1 + tail)
-            gradients[row] = <float>(
-                ((1 + event) * (1 - smaller if z > 0 else smaller) - event) / scale
+        while at < n_rows:
+            tl_log_logistic(
+                &scores[at], &log_times[at], &events[at], &weights[at],
+                min(<Py_ssize_t>BATCH_ROWS, n_rows - at), scale, &gradients[at], &hessians[at],
+                &total
             )
-            hessians[row] = <float>((1 + event) * smaller * (1 - smaller) / (scale * scale))
-            total += weights[row] * ((1 + event) * (max(z, 0) + portable_log(1 + tail)) - event * z)
+            at += BATCH_ROWS
     return total
