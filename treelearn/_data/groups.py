@@ -15,14 +15,14 @@ from treelearn._data.targets import check_none_missing, open_vectors
 
 
 def read_groups(
-    groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None = None
+    groups: Any, n_rows: int, kept_rows: NDArray[Any] | None = None
 ) -> NDArray[np.intp]:
     """Return a code from 0 for the group of each kept row. The ids may have any type."""
     return read_group_ids(groups, n_rows, kept_rows)[1]
 
 
 def read_group_ids(
-    groups: Any, n_rows: int, kept_rows: NDArray[np.integer] | None
+    groups: Any, n_rows: int, kept_rows: NDArray[Any] | None
 ) -> tuple[CategoricalEncoding, NDArray[np.intp]]:
     """Return the distinct ids of the kept rows, and each row's code among them."""
     if isinstance(groups, str):

@@ -113,7 +113,7 @@ def make_cross_fitting_folds(data: TrainingData, seed: int, n_blocks: int = 1) -
         return _make_forward_folds(data, seed, n_blocks)
     if (splits := data.splits) is not None and len(splits.is_held) <= _MAX_CROSS_FITTING_FOLDS:
         folds = make_validation_folds(data, seed)
-        if (sum(fold.is_held for fold in folds) == np.ones(1)).all():
+        if (np.sum([fold.is_held for fold in folds], axis=0) == 1).all():
             return folds
     return _draw_folds(data, N_FOLDS, seed)
 
@@ -192,8 +192,8 @@ def _draw_folds(data: TrainingData, n_folds: int, seed: int) -> list[Fold]:
     check_several_groups(data.groups)
     n_rows, strata = data.table.n_rows, data.targets[:, 0]
     if data.groups is not None:
-        strata = np.bincount(data.groups, strata)[data.groups]
-        strata /= np.bincount(data.groups)[data.groups]
+        means = np.bincount(data.groups, strata) / np.bincount(data.groups).clip(min=1)
+        strata = means[data.groups]
     scheme = Folds(min(n_folds, n_rows))
     splits = split_rows(n_rows, scheme, seed, strata=strata, groups=find_originals(data))
     return [Fold.from_rows(training, held, n_rows) for training, held in splits if len(held)]

@@ -63,11 +63,11 @@ def learn_statistics(
         if folds is None:
             means = encoder.ordered_means(codes, categories.n_codes, orders)
             # A training row does not count itself, since a new row is not in the counts either.
-            own_counts, n_lone = counts.take(codes) - 1, np.count_nonzero(counts == 1)
+            own_counts, n_lone = counts.take(codes) - 1, int(np.count_nonzero(counts == 1))
         else:
             means = encoder.out_of_fold_means(codes, categories.n_codes, folds)
             own_counts = _count_earlier(codes, is_first, folds)
-            n_lone = sum(np.count_nonzero(own_counts[held] == 0) for _, held in folds)
+            n_lone = sum(int((own_counts[held] == 0).sum()) for _, held in folds)
         variances = (np.square(means - encoder.targets.T) * fractions).sum(axis=1, keepdims=True)
         steps = np.sqrt(np.maximum(variances, 1e-12)) / _STEPS_PER_DEVIATION
         learned = encoder.learn(categories, codes)
