@@ -99,22 +99,23 @@ def _join_groups(groups: NDArray[np.intp], equal: NDArray[np.intp]) -> NDArray[n
 
 def _group_copies(data: TrainingData) -> NDArray[np.intp] | None:
     """Return a group number for each row, or None if no rows seem to be copies or near-copies."""
-    # Free texts that seldom repeat, and so are not categories, are never equal by chance.
-    may_be_chance = all(data.schema.n_categories[at] >= 0 for at in data.schema.text_columns)
-    data = with_texts_as_categories(data)
-    if (equal := _group_exact_copies(data, may_be_chance)) is None:
+    equal, data = _group_exact_copies(data), with_texts_as_categories(data)
+    if equal is None:
         return group_near_copies(data)
     _, first_rows, group_of = np.unique(equal, return_index=True, return_inverse=True)
     near = group_near_copies(data.take(first_rows))
     return equal if near is None else near[group_of]
 
 
-def _group_exact_copies(data: TrainingData, may_be_chance: bool) -> NDArray[np.intp] | None:
+def _group_exact_copies(data: TrainingData) -> NDArray[np.intp] | None:
     """Return for each row the first row that equals it, or None if no rows seem to be copies.
 
     Rows may also be equal by chance. Copies differ from those in two ways: they agree in their
     targets, and there are far more of them than independent columns would produce.
     """
+    # Free texts that seldom repeat, and so are not categories, are never equal by chance.
+    may_be_chance = all(data.schema.n_categories[at] >= 0 for at in data.schema.text_columns)
+    data = with_texts_as_categories(data)
     table, n_rows = data.table, data.table.n_rows
     fingerprints = fingerprint_cells(table, np.arange(table.n_columns, dtype=np.int32))
     n_repeats = _count_repeats(fingerprints)

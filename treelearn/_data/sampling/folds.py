@@ -241,7 +241,7 @@ def _make_forward_folds(data: TrainingData, seed: int, n_blocks: int) -> list[Fo
     is not, their order is unknown, and they are split at random.
     """
     assert data.splits is not None
-    n_rows, folds = data.table.n_rows, []
+    n_rows, originals, folds = data.table.n_rows, find_originals(data), []
     is_left = np.ones(n_rows, bool)
     for fold in _list_folds(data.splits):
         if fold.has_both_sides:
@@ -256,10 +256,10 @@ def _make_forward_folds(data: TrainingData, seed: int, n_blocks: int) -> list[Fo
     else:
         is_early = folds[0].is_training & is_left if folds else is_left
         early = np.flatnonzero(is_early)
-        groups = None if data.groups is None else data.groups[early]
+        groups = None if originals is None else originals[early]
         for training, held in split_rows(len(early), Folds(N_FOLDS), seed, groups=groups):
             folds.append(Fold.from_rows(early[training], early[held], n_rows))
         folds.append(Fold(is_early, is_left & ~is_early))
-    if data.groups is not None:
-        return [part for fold in folds for part in _separate_groups(fold, data.groups)]
+    if originals is not None:
+        return [part for fold in folds for part in _separate_groups(fold, originals)]
     return [fold for fold in folds if fold.has_both_sides]
