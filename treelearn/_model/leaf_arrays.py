@@ -33,13 +33,13 @@ class LeafArrays:
         raise NotImplementedError
 
     def check(self, is_leaf: NDArray[np.bool_]) -> None:
-        """Raise a ValueError unless arrays that came from a file are sound, and suit these nodes."""
+        """Raise a ValueError unless arrays from a file are sound, and suit these nodes."""
         raise NotImplementedError
 
     def check_entries(
         self, is_leaf: NDArray[np.bool_], indices: Any, stop: int, fractions: Any
     ) -> None:
-        """Check that each entry has a fraction, and an index below `stop` that rises in its leaf."""
+        """Check each entry's fraction, and its index, which is below `stop` and rises in a leaf."""
         what = "the entries of the leaves"
         require(is_array(self.n_entries, "i4", len(is_leaf)), what)
         require(np.where(is_leaf, self.n_entries >= 0, self.n_entries == 0), what)

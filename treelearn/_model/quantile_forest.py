@@ -36,7 +36,7 @@ class LeafRows(LeafArrays):
         For each row, its target, its size, and the number of its copies that a tree leaves out one
         by one.
     row_of_input
-        For each row that was given to the last ``fit``, its position here, or -1 if it had no weight.
+        For each row of the last ``fit``, its position here, or -1 if it had no weight.
     rows, left_out
         For each entry, its row, and the fraction of that row's copies that the tree did not draw.
         The rows of a leaf are in ascending order.

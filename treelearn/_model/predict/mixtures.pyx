@@ -4,14 +4,17 @@ Each leaf has a run of *entries*, from `starts[leaf]` to `starts[leaf + 1]`. In 
 entry names a training row. The rows are numbered in ascending order of their targets, and every run
 ascends too. `totals` holds each entry's weight plus those of the entries before it in its run.
 
-A quantile of a mixture is found by bisecting the row numbers in all its leaves at once. Nothing is
-merged or sorted, so the time grows only with the logarithm of a leaf's size.
+To find the quantiles of a mixture, `sum_by_row` adds up its entries in a histogram of row numbers.
+Large leaves are first narrowed down by `bisect`, in all of them at once, so that the time grows
+only with the logarithm of their size.
 """
 
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.string cimport memset
 
+from treelearn._data.ranks.sorting cimport bit_length
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -19,6 +22,7 @@ import numpy as np
 
 cdef enum:
     MAX_DEPTH = 33  # No more bisections than this are needed for row numbers of 32 bits.
+    MAX_SUMMED_ENTRIES = 24  # Spans of more entries than this on average are bisected.
     ROWS_PER_TASK = 32
 
 # A fraction of the weight that falls short of a quantile by less than this still reaches it.
@@ -39,6 +43,9 @@ cdef struct Search:
     # The mixture leaves out `own_weight` of the training row `own_row`, which may be -1 for none.
     int32_t own_row
     double own_weight
+    # These histograms hold the weight of each row, and of each block of rows. They start as zeros.
+    double* by_row
+    double* by_block
 
 
 # The tasks of one call to `find_quantiles` read this record.
@@ -52,6 +59,7 @@ cdef struct Job:
     double* found
     Span* spans  # Each thread has `MAX_DEPTH * max_leaves` of these.
     double* thresholds  # Each thread has `n_quantiles` of these.
+    double* histograms  # Each thread has two of these for each training row.
 
 
 def accumulate_runs(const int64_t[::1] starts, const double[::1] amounts):
@@ -128,7 +136,7 @@ cdef class LeafMixtures:
         """Return some ascending quantiles of each row's mixture, or NaN if that is empty.
 
         Row i mixes the nodes `leaves[first_leaf[i]:first_leaf[i + 1]]` equally. With `fractions`,
-        it mixes them in those proportions, and is the training row i, of which it leaves out a copy.
+        it mixes them in those proportions, and is training row i, of which it leaves out a copy.
         """
         cdef Arena arena = Arena()
         cdef Py_ssize_t n_rows = len(first_leaf) - 1, max_leaves = np.diff(first_leaf).max() + 1
@@ -142,6 +150,7 @@ cdef class LeafMixtures:
             <double*>arena.keep(found),
             <Span*>arena.empty(thread_pool.size * MAX_DEPTH * max_leaves, sizeof(Span)),
             <double*>arena.empty(thread_pool.size * len(quantiles), sizeof(double)),
+            <double*>arena.keep(np.zeros(thread_pool.size * 2 * self.n_rows)),
         )
         thread_pool.run_interruptibly(
             (n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK, search_rows, &job,
@@ -184,8 +193,10 @@ cdef class LeafMixtures:
         """Find the quantiles of one row's mixture."""
         cdef Span* spans = job.spans + thread * MAX_DEPTH * job.max_leaves
         cdef double* thresholds = job.thresholds + thread * job.n_quantiles
+        cdef double* histograms = job.histograms + thread * 2 * self.n_rows
         cdef Search search = Search(
-            thresholds, job.found + row * job.n_quantiles, row if job.fractions else -1, 0
+            thresholds, job.found + row * job.n_quantiles, row if job.fractions else -1, 0,
+            histograms, histograms + self.n_rows
         )
         cdef double fraction, weight, total = 0
         cdef double own_weight = self.copy_weights[row] if job.fractions else 0
@@ -213,19 +224,23 @@ cdef class LeafMixtures:
         and searched by a further call. Their upper halves take their place.
         """
         cdef const int32_t* rows = self.rows
-        cdef Py_ssize_t at, cut, n_lower, n_upper
+        cdef Py_ssize_t at, cut, n_entries, n_lower, n_upper
         cdef int32_t lowest, highest, middle
         cdef double through, lower_weight
         cdef Span* lower
         cdef Span span
         while first < stop and n_spans:
-            lowest, highest = INT32_MAX, 0
+            lowest, highest, n_entries = INT32_MAX, 0, 0
             for at in range(n_spans):
+                n_entries += spans[at].stop - spans[at].start
                 lowest = min(lowest, rows[spans[at].start])
                 highest = max(highest, rows[spans[at].stop - 1])
             if lowest == highest or self.targets[lowest] == self.targets[highest]:
                 for at in range(first, stop):
                     search.found[at] = self.targets[lowest]
+                return
+            if n_entries <= MAX_SUMMED_ENTRIES * n_spans:
+                self.sum_by_row(search, spans, n_spans, lowest, highest, below, first, stop)
                 return
             middle, lower = lowest + (highest - lowest) // 2, spans + n_spans
             lower_weight = -search.own_weight if lowest <= search.own_row <= middle else 0
@@ -246,6 +261,47 @@ cdef class LeafMixtures:
                 at += 1
             self.bisect(search, lower, n_lower, below, first, at)
             n_spans, below, first = n_upper, below + lower_weight, at
+
+    cdef void sum_by_row(
+        self, const Search* search, const Span* spans, Py_ssize_t n_spans, Py_ssize_t lowest,
+        Py_ssize_t highest, double below, Py_ssize_t first, Py_ssize_t stop
+    ) noexcept nogil:
+        """Do what `bisect` does, by summing the spans' rows, which run from `lowest` to `highest`.
+
+        The blocks have about the square root of those rows each, so few sums have to be read.
+        """
+        cdef const int32_t* rows = self.rows
+        cdef const double* totals = self.totals
+        cdef double* by_row = search.by_row
+        cdef double* by_block = search.by_block
+        cdef int shift = bit_length(highest - lowest) // 2
+        cdef Py_ssize_t at, entry, row, last_row, block = lowest >> shift
+        cdef double weight
+        cdef Span span
+        for at in range(n_spans):
+            span = spans[at]
+            for entry in range(span.start, span.stop):
+                weight, span.before = (totals[entry] - span.before) * span.scale, totals[entry]
+                by_row[rows[entry]] += weight
+                by_block[rows[entry] >> shift] += weight
+        if lowest <= search.own_row <= highest:
+            by_row[search.own_row] -= search.own_weight
+            by_block[search.own_row >> shift] -= search.own_weight
+        for at in range(first, stop):
+            while block < highest >> shift and below + by_block[block] < search.thresholds[at]:
+                below += by_block[block]
+                block += 1
+            row, last_row = block << shift, min(((block + 1) << shift) - 1, highest)
+            weight = below + by_row[row]
+            while row < last_row and weight < search.thresholds[at]:
+                row += 1
+                weight += by_row[row]
+            search.found[at] = self.targets[row]
+        for at in range(n_spans):
+            for entry in range(spans[at].start, spans[at].stop):
+                by_row[rows[entry]] = 0
+        block = lowest >> shift
+        memset(by_block + block, 0, ((highest >> shift) - block + 1) * sizeof(double))
 
 
 cdef void search_rows(void* context, Py_ssize_t task, int thread) noexcept nogil:

@@ -107,7 +107,8 @@ class BaggingContext:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
         tree = restore_units(tree, self.output_factors)
         # Gains and impurities only describe a tree, and six digits take half the room in a file.
-        return replace(tree, gain=shorten(tree.gain), impurity=shorten(tree.impurity))
+        tree.gain[:], tree.impurity[:] = shorten(np.array([tree.gain, tree.impurity]))
+        return tree
 
     def grow_compact(self, bag: Floats | None, seed: int) -> CompactForest:
         """Grow a tree that can only predict, on a bag from `draw`."""

@@ -65,7 +65,8 @@ class GrownTrees:
         """Return the number of copies of each distinct row that a tree leaves out one by one.
 
         Where the same cells occur with several targets, equal rows are separate observations.
-        Elsewhere they may be mere copies, which would predict each other, and are left out together.
+        Elsewhere they may be mere copies, which would predict each other, so they are left
+        out together.
         """
         counts = self.context.bags.sampler.merge(self.data.counts)[order]
         if self.context.sampling != "bootstrap" or counts.max() == 1:

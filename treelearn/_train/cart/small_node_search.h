@@ -2,7 +2,7 @@
  *
  * `keys` and the arrays of results are indexed by row and then by scan, so that one vector holds
  * one row's entries in all the scans. `pairs` holds each row's weight and target sum. Rows are
- * handled two at a time, so every array needs room for an even number of them. Each kernel is
+ * handled two at a time, so every array needs room for an even number of them. The kernel is
  * also compiled for half a batch. */
 #ifndef TL_SMALL_NODE_SEARCH_H
 #define TL_SMALL_NODE_SEARCH_H
@@ -11,12 +11,11 @@
 
 #define TL_MAX_SCANS 8
 
-/* In each scan, sum the pairs of the rows whose key is at most that of row i, or equal to it if
- * `only_equal` is set. Row i + 1 is handled too, because its additions can run while those of
- * row i wait for each other. */
+/* In each scan, sum the pairs of the rows whose key is at most that of row i. Row i + 1 is
+ * handled too, because its additions can run while those of row i wait for each other. */
 TL_INLINE void tl_sum_matching_rows(const int64_t *restrict keys, const double *restrict pairs,
-                                    ptrdiff_t n, ptrdiff_t i, const int only_equal,
-                                    const int n_scans, double (*restrict weights)[TL_MAX_SCANS],
+                                    ptrdiff_t n, ptrdiff_t i, const int n_scans,
+                                    double (*restrict weights)[TL_MAX_SCANS],
                                     double (*restrict target_sums)[TL_MAX_SCANS]) {
     const int64_t *current = keys + i * TL_MAX_SCANS, *next = current + TL_MAX_SCANS;
     double sums[4][TL_MAX_SCANS] = {{0}};
@@ -24,8 +23,8 @@ TL_INLINE void tl_sum_matching_rows(const int64_t *restrict keys, const double *
         const double weight = pairs[2 * j], target_sum = pairs[2 * j + 1];
         TL_VECTOR_LOOP
         for (int k = 0; k < n_scans; k++) {
-            int64_t first = only_equal ? keys[k] == current[k] : keys[k] <= current[k];
-            int64_t second = only_equal ? keys[k] == next[k] : keys[k] <= next[k];
+            int64_t first = keys[k] <= current[k];
+            int64_t second = keys[k] <= next[k];
             sums[0][k] += tl_keep_if(weight, first);
             sums[1][k] += tl_keep_if(weight, second);
             sums[2][k] += tl_keep_if(target_sum, first);
@@ -38,37 +37,6 @@ TL_INLINE void tl_sum_matching_rows(const int64_t *restrict keys, const double *
         memcpy(target_sums[row], sums[2 + row], n_scans * sizeof(double));
     }
 }
-
-TL_INLINE void tl_small_node_means_with(const int64_t *restrict keys, const double *restrict pairs,
-                                        ptrdiff_t n, double *restrict weights,
-                                        double *restrict means, const int n_scans) {
-    for (ptrdiff_t i = 0; i < n; i += 2) {
-        double weight[2][TL_MAX_SCANS], target_sum[2][TL_MAX_SCANS];
-        tl_sum_matching_rows(keys, pairs, n, i, 1, n_scans, weight, target_sum);
-        for (int row = 0; row < 2; row++) {
-            TL_VECTOR_LOOP
-            for (int k = 0; k < n_scans; k++) {
-                weights[(i + row) * TL_MAX_SCANS + k] = weight[row][k];
-                means[(i + row) * TL_MAX_SCANS + k] =
-                    target_sum[row][k] / tl_max(weight[row][k], DBL_MIN);
-            }
-        }
-    }
-}
-
-/* Compute the weight and the mean target of each row's category. */
-TL_INLINE void tl_small_node_means_body(const int64_t *restrict keys, const double *restrict pairs,
-                                        ptrdiff_t n, ptrdiff_t n_scans, double *restrict weights,
-                                        double *restrict means) {
-    if (n_scans <= TL_MAX_SCANS / 2)
-        tl_small_node_means_with(keys, pairs, n, weights, means, TL_MAX_SCANS / 2);
-    else
-        tl_small_node_means_with(keys, pairs, n, weights, means, TL_MAX_SCANS);
-}
-TL_KERNEL(tl_small_node_means,
-          (const int64_t *restrict keys, const double *restrict pairs, ptrdiff_t n,
-           ptrdiff_t n_scans, double *restrict weights, double *restrict means),
-          (keys, pairs, n, n_scans, weights, means))
 
 TL_INLINE void tl_small_node_gains_with(const int64_t *restrict keys, const double *restrict pairs,
                                         ptrdiff_t n, const double *restrict total,
@@ -87,7 +55,7 @@ TL_INLINE void tl_small_node_gains_with(const int64_t *restrict keys, const doub
     }
     for (ptrdiff_t i = 0; i < n; i += 2) {
         double weights[2][TL_MAX_SCANS], target_sums[2][TL_MAX_SCANS];
-        tl_sum_matching_rows(keys, pairs, n, i, 0, n_scans, weights, target_sums);
+        tl_sum_matching_rows(keys, pairs, n, i, n_scans, weights, target_sums);
         for (int row = 0; row < 2; row++) {
             const double limit = i + row < n ? min_weight : DBL_MAX;
             TL_VECTOR_LOOP

@@ -11,17 +11,16 @@ table 1.16 times.
 """
 
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.stdint cimport INT64_MAX, INT64_MIN, uint16_t
 
 from treelearn._data.ranks.sorting cimport ordered_bits, score_key
+from treelearn._train.cart.criterion cimport PAIR
 from treelearn._train.cart.split_scorer cimport Split
+from treelearn._train.numerics cimport add_pair
 
 
 cdef extern from "treelearn/_train/cart/small_node_search.h" nogil:
-    void tl_small_node_means(
-        const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_scans, double* weights,
-        double* means
-    )
     void tl_small_node_gains(
         const int64_t* keys, const double* pairs, Py_ssize_t n, Py_ssize_t n_scans,
         const double* total, double min_weight, double* gains, double* max_gains
@@ -53,8 +52,9 @@ cdef inline int64_t read_ranks(
 cdef class SmallNodeSearch:
     """A batch of scans of the current node, which are scored together."""
 
-    def __init__(self, NodeRows rows, Criterion criterion, SplitScorer scorer):
-        self.rows, self.criterion, self.scorer = rows, criterion, scorer
+    def __init__(self, NodeRows rows, Criterion criterion, SplitScorer scorer, max_categories):
+        self.arena, self.rows, self.criterion, self.scorer = Arena(), rows, criterion, scorer
+        self.category_sums = <double*>self.arena.empty(PAIR * max_categories, sizeof(double))
 
     cdef bint add_column(self, Py_ssize_t column) noexcept nogil:
         """Add a column's scans to the batch unless it is constant, and return whether it varies."""
@@ -75,7 +75,8 @@ cdef class SmallNodeSearch:
             highest = read_ranks(<const uint32_t*>codes, self.rows.rows, n, keys)
         self.n_scans += highest >= 0
         if self.rows.n_categories[column] >= 0:
-            self.has_categories |= highest >= 0
+            if highest >= 0:
+                self.order_categories(column, keys)
         elif highest == missing:
             # A second scan orders the missing values first, which sends them left.
             missing_left_keys = self.start_scan(column, True)
@@ -103,15 +104,13 @@ cdef class SmallNodeSearch:
         cdef Py_ssize_t scan
         if not self.n_scans:
             return
-        if self.has_categories:
-            self.order_categories()
         tl_small_node_gains(
             self.keys, self.criterion.row_stats.amounts, self.criterion.n_rows, self.n_scans,
             self.criterion.total, self.scorer.min_child_weight(), self.gains, max_gains
         )
         for scan in range(self.n_scans):
             max_gain = max(max_gain, max_gains[scan])
-        self.n_scans, self.has_categories = 0, False
+        self.n_scans = 0
         if self.scorer.is_beaten_by(max_gain):
             scan, max_gain = 0, max(max_gain - tolerance, 0)
             while max_gains[scan] < max_gain:
@@ -139,23 +138,24 @@ cdef class SmallNodeSearch:
             self.gain_bound = max_gains[0]
         return 0 <= self.gain_bound <= self.scorer.best.gain + self.criterion.tolerance / 2
 
-    cdef void order_categories(self) noexcept nogil:
-        """Replace each category with a key that sorts by the category's mean target."""
-        cdef Py_ssize_t scan, i, position, n = self.criterion.n_rows
+    cdef void order_categories(self, Py_ssize_t column, int64_t* keys) noexcept nogil:
+        """Replace each category of a scan with a key that sorts by the category's mean target."""
+        cdef Py_ssize_t position, n = self.criterion.n_rows
+        cdef const double* pairs = self.criterion.row_stats.amounts
         cdef double score, mean = self.criterion.total[1] / self.criterion.total[0]
-        tl_small_node_means(
-            self.keys, self.criterion.row_stats.amounts, n, self.n_scans, self.weights, self.gains
-        )
-        for scan in range(self.n_scans):
-            if self.rows.n_categories[self.scans[scan].column] < 0:
-                continue
-            self.criterion.set_min_category_size(self.rows.n_categories[self.scans[scan].column])
-            for position in range(n):
-                i = position * MAX_SCANS + scan
-                score = self.criterion.category_score(
-                    self.gains[i] - mean, self.weights[i], self.keys[i]
-                )
-                self.keys[i] = <int64_t>score_key(score, self.keys[i]) ^ INT64_MIN
+        cdef double* sums = self.category_sums
+        cdef int64_t category
+        self.criterion.set_min_category_size(self.rows.n_categories[column])
+        for position in range(n):
+            category = keys[position * MAX_SCANS]
+            sums[PAIR * category] = sums[PAIR * category + 1] = 0
+        for position in range(n):
+            add_pair(sums + PAIR * keys[position * MAX_SCANS], pairs + PAIR * position)
+        for position in range(n):
+            category = keys[position * MAX_SCANS]
+            score = sums[PAIR * category + 1] / max(sums[PAIR * category], DBL_MIN) - mean
+            score = self.criterion.category_score(score, sums[PAIR * category], category)
+            keys[position * MAX_SCANS] = <int64_t>score_key(score, category) ^ INT64_MIN
 
     cdef void keep_best(self, Py_ssize_t scan, double min_gain) noexcept nogil:
         """Keep a scan's lowest split that reaches `min_gain`, and mark the rows' sides."""

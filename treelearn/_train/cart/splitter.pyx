@@ -63,13 +63,13 @@ cdef class Splitter:
         self.max_features, self.random_state = settings.max_features, seed
         self.scorer = SplitScorer(criterion, settings)
         self.skips_scoring = settings.skips_scoring
+        # Missing values take one more rank, or one more category.
+        cdef Py_ssize_t max_categories = ranks.n_categories.max() + 1
         if settings.has_random_splits:
             self.random_splits = <RandomSplit*>self.arena.empty(rows.n_columns, sizeof(RandomSplit))
         elif settings.directions is None:
-            self.small_search = SmallNodeSearch(rows, criterion, self.scorer)
+            self.small_search = SmallNodeSearch(rows, criterion, self.scorer, max_categories)
             self.bounded_search = BoundedSearch(rows, criterion, self.scorer)
-        # Missing values take one more rank, or one more category.
-        cdef Py_ssize_t max_categories = ranks.n_categories.max() + 1
         self.histogram = RankHistogram(
             criterion,
             max(ranks.n_ranks.max() + 1, 2),
@@ -90,7 +90,7 @@ cdef class Splitter:
         # row would then give another tree than its weight does, except that forests merge copies.
         self.may_skip_columns = self.in_forest or self.max_features >= len(columns)
         if (
-            ranks.n_categories.max() > MAX_EXHAUSTIVE_CATEGORIES
+            max_categories - 1 > MAX_EXHAUSTIVE_CATEGORIES
             and rows.n_columns > 1
             and not (self.in_forest or settings.has_random_splits)
         ):
