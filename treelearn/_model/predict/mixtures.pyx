@@ -10,6 +10,7 @@ only with the logarithm of their size.
 """
 
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memset
@@ -20,8 +21,10 @@ from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
 
+from treelearn._data.ranks.ranks import starts_of
+
 cdef enum:
-    MAX_DEPTH = 33  # No more bisections than this are needed for row numbers of 32 bits.
+    MAX_DEPTH = 33  # No more bisections than this are needed for ranks of 32 bits.
     MAX_SUMMED_ENTRIES = 24  # Spans of more entries than this on average are bisected.
     ROWS_PER_TASK = 32
 
@@ -113,6 +116,8 @@ cdef class LeafMixtures:
     cdef const double* totals
     cdef const double* left_out
     cdef const double* targets
+    cdef const int64_t* ranks  # This is each row's rank among the distinct targets.
+    cdef const int64_t* last_rows  # This is the last row of each rank.
     cdef const double* copy_weights  # This is the weight of one copy of each training row.
 
     def __init__(self, leaf_rows):
@@ -126,6 +131,9 @@ cdef class LeafMixtures:
         self.rows = <const int32_t*>self.keep_as(leaf_rows.rows, np.int32)
         self.left_out = <const double*>self.keep_as(leaf_rows.left_out, np.float64)
         self.targets = <const double*>self.keep_as(leaf_rows.targets, np.float64)
+        is_last = np.r_[leaf_rows.targets[1:] != leaf_rows.targets[:self.n_rows - 1], True]
+        self.ranks = <const int64_t*>self.arena.keep(starts_of(is_last))
+        self.last_rows = <const int64_t*>self.keep_as(np.flatnonzero(is_last), np.int64)
         self.copy_weights = <const double*>self.arena.keep(leaf_rows.weights / leaf_rows.copies)
 
     cdef void* keep_as(self, array, dtype) except? NULL:
@@ -166,26 +174,24 @@ cdef class LeafMixtures:
         """
         result = np.zeros((self.n_rows, 3))
         cdef double[:, ::1] sums = result
-        cdef Py_ssize_t node, start, stop, end, at, row
-        cdef double below, others
+        cdef Py_ssize_t node, start, stop, end, at, row, last_row
+        cdef double below, others, fraction, scale
         with nogil:
             for node in range(self.n_nodes):
                 start, end, below = self.starts[node], self.starts[node + 1], 0
                 while start < end:
                     stop = start + 1
-                    while stop < end and (
-                        self.targets[self.rows[stop]] == self.targets[self.rows[start]]
-                    ):
+                    last_row = self.last_rows[self.ranks[self.rows[start]]]
+                    while stop < end and self.rows[stop] <= last_row:
                         stop += 1
                     for at in range(start, stop):
                         row = self.rows[at]
                         others = self.totals[end - 1] - self.copy_weights[row]
-                        if self.left_out[at] > 0 and others > 0:
-                            sums[row, 0] += self.left_out[at]
-                            sums[row, 1] += self.left_out[at] * below / others
-                            sums[row, 2] += self.left_out[at] * (
-                                (self.totals[stop - 1] - self.copy_weights[row]) / others
-                            )
+                        fraction = self.left_out[at] * (others > 0)
+                        scale = fraction / max(others, DBL_MIN)
+                        sums[row, 0] += fraction
+                        sums[row, 1] += scale * below
+                        sums[row, 2] += scale * (self.totals[stop - 1] - self.copy_weights[row])
                     start, below = stop, self.totals[stop - 1]
         return result.T
 
@@ -235,14 +241,15 @@ cdef class LeafMixtures:
                 n_entries += spans[at].stop - spans[at].start
                 lowest = min(lowest, rows[spans[at].start])
                 highest = max(highest, rows[spans[at].stop - 1])
-            if lowest == highest or self.targets[lowest] == self.targets[highest]:
+            if self.ranks[lowest] == self.ranks[highest]:
                 for at in range(first, stop):
                     search.found[at] = self.targets[lowest]
                 return
             if n_entries <= MAX_SUMMED_ENTRIES * n_spans:
                 self.sum_by_row(search, spans, n_spans, lowest, highest, below, first, stop)
                 return
-            middle, lower = lowest + (highest - lowest) // 2, spans + n_spans
+            middle = self.last_rows[(self.ranks[lowest] + self.ranks[highest]) // 2]
+            lower = spans + n_spans
             lower_weight = -search.own_weight if lowest <= search.own_row <= middle else 0
             n_lower = n_upper = 0
             for at in range(n_spans):
