@@ -6,6 +6,7 @@ The distribution of a new row is the mean, over the trees, of that of the target
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,17 +14,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from treelearn._data.table import Table
+from treelearn._model.coverage import correct_quantiles, extrapolate_coverage, measure_coverage
 from treelearn._model.leaf_arrays import LeafArrays, ModelWithLeafArrays
 from treelearn._model.predict.mixtures import LeafMixtures
 from treelearn._model.validation import is_array, require
 from treelearn._runtime.threads import thread_pool_for
 
 Floats = NDArray[np.float64]
-
-# The calibration divides the probabilities from 0 to 1 into this many bins.
-_N_BINS = 1000
-# It adds this many rows that need no correction, so that a small table is corrected less.
-_PRIOR_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class QuantileModel(ModelWithLeafArrays):
         self, table: Table, quantiles: Floats, *, calibrate: bool, n_jobs: int | None
     ) -> Floats:
         """Return a column for each quantile."""
-        quantiles = _invert(self._coverage, quantiles) if calibrate else quantiles
+        quantiles = correct_quantiles(quantiles, self._coverage) if calibrate else quantiles
         return np.vstack(
             [
                 self._find_quantiles(starts, nodes, None, quantiles, n_jobs)
@@ -115,7 +112,8 @@ class QuantileModel(ModelWithLeafArrays):
         """Return the quantiles of the last fit's rows, from the trees that left them out."""
         leaves = self.leaves
         if calibrate:
-            quantiles = _invert(self._measure_coverage(None), quantiles)
+            rank_sums = self._mixtures.rank_own_targets(0, len(leaves.n_entries))
+            quantiles = correct_quantiles(quantiles, measure_coverage(rank_sums, leaves.weights))
         shape = len(leaves.targets), len(leaves.n_entries)
         by_row = csc_array((leaves.left_out, leaves.rows, leaves.starts()), shape).tocsr()
         by_row.eliminate_zeros()
@@ -136,42 +134,14 @@ class QuantileModel(ModelWithLeafArrays):
             found = self._mixtures.find_quantiles(starts, nodes, fractions, ascending, thread_pool)
         return found[:, positions]
 
-    def _measure_coverage(self, n_trees: int | None) -> Floats:
-        """Return the fraction of held-out targets below the quantile at each edge of the bins.
-
-        Each training row is ranked in its own out-of-bag distribution, and a row that ties with
-        others is spread evenly over their ranks. With `n_trees`, the result is for rows that so
-        many trees predict, and otherwise for the out-of-bag predictions themselves.
-        """
-        n_left_out, below, through = self._mixtures.rank_own_targets()
-        is_ranked = n_left_out > 0
-        n_left_out, weights = n_left_out[is_ranked], self.leaves.weights[is_ranked]
-        # A target is beyond the leaves of a few trees more often than beyond those of many. Among
-        # n trees, counting the row itself as one more makes up for that.
-        own = 0 if n_trees is None else 1 / (n_left_out + 1) - 1 / (n_trees + 1)
-        lowest = below[is_ranked] / n_left_out * (1 - own)
-        highest = through[is_ranked] / n_left_out * (1 - own) + own
-        # The margin keeps rounding from deciding about a rank that is exactly at an edge.
-        first, last = (
-            np.clip(ranks * _N_BINS + 1e-6, 0, _N_BINS - 1).astype(np.intp)
-            for ranks in (lowest, np.maximum(lowest, highest))
-        )
-        weights = weights / (last - first + 1)
-        changes = np.bincount(first, weights, _N_BINS + 1) - np.bincount(
-            last + 1, weights, _N_BINS + 1
-        )
-        totals = np.cumsum(np.maximum(changes.cumsum()[:-1], 0) + _PRIOR_ROWS / _N_BINS)
-        return np.r_[0, totals / totals[-1]]
-
     @cached_property
     def _coverage(self) -> Floats:
-        return self._measure_coverage(self.forest.n_trees)
+        """The coverage curve for new rows."""
+        n_trees = self.forest.n_trees
+        ends = self.forest.roots()[[0, n_trees // 2, n_trees]]
+        halves = [self._mixtures.rank_own_targets(*nodes) for nodes in pairwise(ends)]
+        return extrapolate_coverage(halves, self.leaves.weights, n_trees)
 
     @cached_property
     def _mixtures(self) -> LeafMixtures:
         return LeafMixtures(self.leaves)
-
-
-def _invert(coverage: Floats, quantiles: Floats) -> Floats:
-    """Return the quantiles of the forest's distributions that cover the wanted fractions."""
-    return np.interp(quantiles, coverage, np.linspace(0, 1, len(coverage)))

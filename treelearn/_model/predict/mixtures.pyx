@@ -110,7 +110,7 @@ cdef class LeafMixtures:
     """The leaves of a `LeafRows`, laid out for finding quantiles."""
 
     cdef Arena arena
-    cdef Py_ssize_t n_nodes, n_rows
+    cdef Py_ssize_t n_rows
     cdef const int64_t* starts
     cdef const int32_t* rows
     cdef const double* totals
@@ -122,7 +122,7 @@ cdef class LeafMixtures:
 
     def __init__(self, leaf_rows):
         self.arena = Arena()
-        self.n_nodes, self.n_rows = len(leaf_rows.n_entries), len(leaf_rows.targets)
+        self.n_rows = len(leaf_rows.targets)
         starts, weights = leaf_rows.starts(), leaf_rows.weights[leaf_rows.rows]
         self.starts = <const int64_t*>self.arena.keep(starts)
         self.totals = <const double*>self.arena.keep(
@@ -166,18 +166,19 @@ cdef class LeafMixtures:
         )
         return found
 
-    def rank_own_targets(self):
-        """Return three sums for each training row, over the trees that left it out.
+    def rank_own_targets(self, Py_ssize_t first_node, Py_ssize_t stop_node):
+        """Return three sums for each training row, over its leaves in a range of nodes.
 
-        They are the number of those trees, the fraction of the leaf's other weight that is below
-        the row's target, and the fraction that is below it or equal to it.
+        Only the trees that left the row out count. The sums are of the number of those trees, of the
+        fraction of the leaf's other weight that is below the row's target, and of the fraction that
+        is below it or equal to it.
         """
         result = np.zeros((self.n_rows, 3))
         cdef double[:, ::1] sums = result
         cdef Py_ssize_t node, start, stop, end, at, row, last_row
         cdef double below, others, fraction, scale
         with nogil:
-            for node in range(self.n_nodes):
+            for node in range(first_node, stop_node):
                 start, end, below = self.starts[node], self.starts[node + 1], 0
                 while start < end:
                     stop = start + 1
