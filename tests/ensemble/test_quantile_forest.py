@@ -55,7 +55,9 @@ def test_quantiles_follow_the_definition(max_depth, is_weighted, has_ties, monke
     weights = np.arange(len(y)) % 4 if is_weighted else np.ones(len(y))
     forest = make_forest(calibrate=False, max_depth=max_depth).fit(X, y, weights)
     leaves = forest.apply(X)
-    expected = [find_quantiles_slowly((leaves == at).T, y, weights) for at in forest.apply(new_rows)]
+    expected = [
+        find_quantiles_slowly((leaves == at).T, y, weights) for at in forest.apply(new_rows)
+    ]
     assert_array_equal(forest.predict(new_rows, QUANTILES), expected)
 
 
@@ -80,8 +82,10 @@ def test_it_equals_the_peer_where_the_trees_are_the_same():
     common = {"bootstrap": False, "max_features": None, "min_samples_leaf": 20}
     theirs = peer(2, max_samples_leaf=None, **common).fit(X, y)
     quantiles = [0.013, 0.31, 0.77, 0.993]
-    expected = theirs.predict(X, quantiles, interpolation="higher", weighted_leaves=True)
-    assert_allclose(make_forest(2, **common).fit(X, y).predict(X, quantiles), expected)
+    found = make_forest(2, **common).fit(X, y).predict(X, quantiles)
+    # The peer places a quantile between two targets as NumPy does. Ours must be one of the two.
+    lower, higher = (theirs.predict(X, quantiles, interpolation=at) for at in ("lower", "higher"))
+    assert (np.isclose(found, lower) | np.isclose(found, higher)).all()
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 100])

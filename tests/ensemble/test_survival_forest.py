@@ -120,7 +120,9 @@ def test_it_reads_categories_and_missing_values():
 
 def test_trees_without_an_event_predict_survival():
     X, y = np.arange(40.0)[:, None], as_records(np.arange(40) == 7, np.arange(40.0))
-    curves = [make_forest(1, random_state=seed).fit(X, y).predict_survival(X, 99) for seed in range(8)]
+    curves = [
+        make_forest(1, random_state=seed).fit(X, y).predict_survival(X, 99) for seed in range(8)
+    ]
     assert {bool((each == 1).all()) for each in curves} == {False, True}
 
 
