@@ -42,7 +42,9 @@ class Outcomes:
 
     def to_records(self) -> NDArray[np.void]:
         """Return the structured array that scikit-survival takes."""
-        return np.asarray(np.rec.fromarrays([self.events, self.times], names="event,time"))
+        records = np.empty(len(self.times), [("event", np.bool_), ("time", np.float64)])
+        records["event"], records["time"] = self.events, self.times
+        return records
 
     def take(self, rows: NDArray[Any]) -> Self:
         return type(self)(self.events[rows], self.times[rows])
@@ -64,8 +66,8 @@ class RiskTable:
     def of(cls, outcomes: Outcomes, weights: Weights | None) -> Self:
         times, ranks = np.unique(outcomes.times, return_inverse=True)
         weights = np.ones(len(ranks)) if weights is None else weights
-        events = np.bincount(ranks, weights * outcomes.events)
-        censored = np.bincount(ranks, weights * ~outcomes.events)
+        events = np.bincount(ranks, weights * outcomes.events).astype(np.float64)
+        censored = np.bincount(ranks, weights * ~outcomes.events).astype(np.float64)
         return cls(times, ranks, events, censored, np.cumsum((events + censored)[::-1])[::-1])
 
 
@@ -95,7 +97,7 @@ class SurvivalData(TrainingData):
         table = RiskTable.of(outcomes, data.weights)
         residuals = outcomes.events - np.cumsum(table.events / table.at_risk)[table.ranks]
         values = {each.name: getattr(data, each.name) for each in fields(data)}
-        return cls(**values | {"targets": residuals[:, None]}, outcomes=outcomes)
+        return replace(cls(**values, outcomes=outcomes), targets=residuals[:, None])
 
     @property
     def y(self) -> Targets:

@@ -67,8 +67,9 @@ class AFTLoss(SurvivalLoss):
         )
         self.location, self.scale = start.location, start.scale
         self.max_step, self.hessian_unit = MAX_LOG_STEP * self.scale, self.scale**-2
+        positive = outcomes.times[outcomes.times > 0]
         #: A time of 0 has no logarithm, so it counts as half of the least positive time.
-        self.least_time = float(outcomes.times.min(where=outcomes.times > 0, initial=1e300)) / 2
+        self.least_time = positive.min() / 2 if len(positive) else 1.0
 
     def differentiate(self, y: Targets, rows: ScoredRows) -> float:
         if rows.loss_state is None:

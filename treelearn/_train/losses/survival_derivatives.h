@@ -11,11 +11,12 @@ TL_INLINE void tl_exponentiate_body(const double *restrict logs, double *restric
 TL_KERNEL(tl_exponentiate, (const double *restrict logs, double *restrict values, ptrdiff_t n),
           (logs, values, n))
 
-/* The noise z = (log time + score) / scale has a logistic distribution. The loss is minus the log of
- * its density for an event, and of its chance to be larger for a censored row. Events are 0 or 1. */
+/* The noise z = (log time + score) / scale has a logistic distribution. The loss is minus the log
+ * of its density where the event is 1, and of its chance to be larger where the event is 0. */
 TL_INLINE void tl_log_logistic_body(const double *scores, const double *log_times,
                                     const double *events, const double *weights, ptrdiff_t n,
-                                    double scale, float *gradients, float *hessians, double *total) {
+                                    double scale, float *gradients, float *hessians,
+                                    double *total) {
     double z[TL_BATCH_ROWS], odds[TL_BATCH_ROWS], losses[TL_BATCH_ROWS], rate = 1 / scale;
     for (ptrdiff_t i = 0; i < n; i++) z[i] = (log_times[i] + scores[i]) * rate;
     for (ptrdiff_t i = 0; i < n; i++) odds[i] = tl_exp(-fabs(z[i]));
