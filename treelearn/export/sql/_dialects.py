@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from treelearn._data.errors import InputError, show
 
+_MAX_SQLITE_ROWS = 20_000
+
 
 class Dialect:
     """The SQL of PostgreSQL. The other dialects override what differs from it."""
@@ -66,6 +68,10 @@ class Dialect:
     def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
         """Return the element of a constant array at a position, which counts from 0."""
         return f"('{{{_list(values)}}}'::float8[])[{position} + 1]"
+
+    def values(self, rows: Sequence[str]) -> str:
+        """Return a query for some rows of constants, each of which is in parentheses."""
+        return f"VALUES {', '.join(rows)}"
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
         """Return a query whose two columns are the keys and their results."""
@@ -154,7 +160,13 @@ class SQLite(Dialect):
         return f"CAST(substr({blob}, {position} * {size} + 1, {size}) AS REAL)"
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
-        return "VALUES " + ",".join(map("({},{})".format, keys.tolist(), results.tolist()))
+        return self.values(list(map("({},{})".format, keys.tolist(), results.tolist())))
+
+    def values(self, rows: Sequence[str]) -> str:
+        # The planner counts a list's rows in 16 bits, and builds no index once that overflows.
+        starts = range(0, len(rows), _MAX_SQLITE_ROWS)
+        lists = (",".join(rows[start : start + _MAX_SQLITE_ROWS]) for start in starts)
+        return " UNION ALL ".join(map("SELECT * FROM (VALUES {})".format, lists))
 
 
 DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgresql": Dialect()}

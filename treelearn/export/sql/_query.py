@@ -215,8 +215,8 @@ class QueryBuilder:
             kept += [self._keep(after_kept(text), name) for name, text in stage.items()]
         if not column.is_joined:
             return kept[-1]
-        pairs = ", ".join(f"({key}, {result})" for key, result in column.results.items())
-        return self._join(after_kept(column.key), f"VALUES {pairs}", column.default, column.alias)
+        pairs = self.dialect.values([f"({key}, {code})" for key, code in column.results.items()])
+        return self._join(after_kept(column.key), pairs, column.default, column.alias)
 
     def _split_words(self, index: int) -> _Expression:
         """Read one of the table's columns of free text, and return a reference to its words."""

@@ -156,7 +156,7 @@ class SQLiteWordReader(DuckDBWordReader):
             f"({self.dialect.text(phrase)},{','.join(map(str, row))})"
             for phrase, row in zip(phrases, weights.astype(int).tolist(), strict=True)
         )
-        values = "VALUES " + ",".join(rows)
+        values = self.dialect.values(list(rows))
         return self._join(words, table, values, weights.shape[1], "json_array({})")
 
     def _list(self, words: str) -> str:

@@ -1,5 +1,6 @@
 """Gather the facts about a fitted model that ``describe`` reports."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from treelearn._data.decoding import decode_category
 from treelearn._data.encodings import PLAIN, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import show
 from treelearn._model.cascade import Cascade
+from treelearn._model.features.derived import list_derived
 from treelearn._model.fitted import Fitted
 from treelearn._model.links import MULTI_LABEL
 from treelearn._model.model import Model
@@ -138,13 +140,25 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
         )
         n_trees = sum(compact.forest.n_trees for each in stages for compact in each.forests)
         yield "size", f"{format_count(n_trees, 'tree')} in {format_count(len(stages), stage)}"
-    by_heading: dict[str, list[str]] = {}
-    for each in getattr(model, "derived", getattr(model, "lookups", ())):
+    yield from _list_derived_columns(fitted)
+
+
+def _list_derived_columns(fitted: Fitted) -> Iterator[tuple[str, str]]:
+    """Yield a line for each kind of derived column. A long one names those with the most gain."""
+    model = fitted.model
+    columns = list_derived(getattr(model, "derived", getattr(model, "lookups", ())))
+    gains = np.zeros(len(columns))
+    if columns and isinstance(model, Model):
+        gains = model.forest.gain_fractions(model.n_columns)[model.schema.n_columns :]
+    by_heading: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for (each, index), gain in zip(columns, gains.tolist(), strict=True):
         sources = [format_value(fitted.column_name(at)) for at in each.sources]
-        names = dict.fromkeys(each.column_name(at, sources) for at in range(each.n_columns))
-        by_heading.setdefault(each.heading, []).extend(names)
-    for heading, listed in by_heading.items():
-        yield heading, _join_some(listed[:_MAX_LISTED], len(listed))
+        by_heading[each.heading][each.column_name(index, sources)] += gain
+    for heading, gain_of in by_heading.items():
+        names = list(gain_of)
+        if len(names) > _MAX_LISTED:
+            names.sort(key=gain_of.__getitem__, reverse=True)
+        yield heading, _join_some(names[:_MAX_LISTED], len(names))
 
 
 def _list_settings(model: Any) -> Iterator[tuple[str, str]]:
