@@ -96,7 +96,7 @@ class RoundsTuner:
         folds = make_validation_folds(self.data, config.seed)
         self.folds = folds[: -(-len(folds) * _ENOUGH_HELD_ROWS // n_rows)]
         n_groups = n_rows if originals is None else len(np.unique(originals))
-        self.tolerance = _GROUP_NOISE * (1 / n_groups - 1 / n_rows)
+        self.tolerance = 0 if loss.has_queries else _GROUP_NOISE * (1 / n_groups - 1 / n_rows)
 
     def probe(
         self,
