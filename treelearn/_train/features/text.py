@@ -95,7 +95,7 @@ def _negative_gradients(rows: ScoredRows) -> Floats:
 def _name_scores(data: TrainingData, n_scores: int) -> list[str]:
     if n_scores == 1:
         return [""]
-    if data.labels is None:
+    if data.labels is None or len(data.labels.classes) > 1:
         return [f"output {index}" for index in range(n_scores)]
     return [f"class {label}" for label in data.labels.classes[0]]
 
