@@ -125,6 +125,13 @@ def test_a_query_refuses_numbers_in_place_of_free_text(dialect):
         run(dialect, fitted(), make_table(3, 1).assign(review=1.5))
 
 
+def test_sqlite_builds_an_index_on_a_long_table_of_constants():
+    pairs = DIALECTS["sqlite"].pairs(np.arange(40_000), np.arange(40_000))
+    query = f"WITH p(k, v) AS MATERIALIZED ({pairs}) SELECT v FROM t LEFT JOIN p ON k = x"
+    plan = run_query("sqlite", f"EXPLAIN QUERY PLAN {query}", pd.DataFrame({"x": [1]}))
+    assert plan.detail.str.contains("AUTOMATIC").any()
+
+
 def test_a_query_leaves_out_the_derived_columns_that_no_tree_tests():
     X = make_table(300, 0)
     kinds = {"derived_features": ["calendar", "text"], "text_features": ["review"]}

@@ -36,8 +36,8 @@ class Operators:
         if key in self._node_names:
             return self._node_names[key]
         name = next(self._new_names)
-        # These operators have a second output, which is not needed.
-        outputs = [name, next(self._new_names)] if operator in ("StringSplit", "TopK") else [name]
+        # This operator also has to return the number of pieces of each text.
+        outputs = [name, next(self._new_names)] if operator == "StringSplit" else [name]
         domain = _DOMAINS.get(operator, "")
         node = helper.make_node(operator, inputs, outputs, node_name, domain=domain)
         node.attribute.extend(_make_attribute(*each) for each in attributes.items())

@@ -16,6 +16,7 @@ from treelearn._model.cascade import Cascade
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.links import SortingLink
 from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
@@ -114,6 +115,7 @@ class TreeView:
         if isinstance(model, Cascade):
             model, extra_names = _extract_cascade_tree(fitted, index)
             index = 0
+        self.estimator = fitted.estimator
         self.model, self.tree = model, model.forest.tree(index)
         #: Whether a leaf's value is added to a raw score, instead of being a prediction itself.
         self.has_additive_leaves = hasattr(fitted.estimator, "l2_regularization")
@@ -199,6 +201,8 @@ class TreeView:
         names = [f"output {at}" for at in range(n_outputs)] if n_outputs > 1 else [""]
         if len(self.classes) > 1:
             names = [f"label {at}" for at in range(n_outputs)]
+        elif isinstance(self.model.link, SortingLink):
+            names = [f"quantile {each:g}" for each in self.estimator.quantile]
         elif self.classes:
             names = list(map(format_value, self.classes[0][-n_outputs:]))
         order = sorted(range(len(increments)), key=lambda at: -abs(increments[at]))
