@@ -63,9 +63,10 @@ def test_the_parameters_choose_the_columns(params, is_text):
 
 def test_only_repeated_texts_are_categories():
     assert fit(draw(8))._model.schema.n_categories[0] == -1
-    repeated = draw(8, n_texts=60)
-    schema = fit([*repeated[:-1], "said only once"])._model.schema
-    assert schema.text_columns == (0,) and set(schema.encodings[0].texts) == set(repeated)
+    labels, stock = [*draw(8, n_texts=60)[1:], "said once"], ["No comment"] * 200
+    for cells, kept in [(labels, labels), (stock + draw(8)[:100], stock)]:
+        schema = fit(cells)._model.schema
+        assert schema.text_columns == (0,) and set(schema.encodings[0].texts) == set(kept)
 
 
 @pytest.mark.parametrize(

@@ -132,12 +132,18 @@ def _check_named(
 def _keep_repeated(
     categories: CategoricalEncoding, codes: NDArray[np.int32]
 ) -> tuple[Encoding, NDArray[Any]]:
-    """Return the encoding and the cells of a text column, in which no single text is a category."""
+    """Return the encoding and the cells of a column of free text.
+
+    If most texts repeat, they are labels, and all stay categories. If a few stock answers fill many
+    rows, only the repeated texts do. Otherwise none does.
+    """
     counts = np.bincount(codes + 1, minlength=len(categories) + 1)[1:]
     # Few texts are free text only if the user says so, and their words tell them apart.
     if len(counts) < MIN_TEXTS or 2 * counts[counts >= _MIN_REPEATS].sum() < counts.sum():
         return NumericEncoding("empty"), np.full(len(codes), np.nan, np.float32)
     is_kept = counts > 1
+    if is_kept.mean() >= 0.5:
+        return CategoricalEncoding("empty", None, categories.pairs, categories.texts), codes
     new_codes = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
     texts = tuple(compress(categories.texts, is_kept))
     return CategoricalEncoding("empty", None, categories.pairs, texts), new_codes[codes]
