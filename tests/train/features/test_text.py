@@ -97,7 +97,16 @@ def test_every_task_gets_scores(task):
 def test_words_are_fitted_to_what_other_columns_leave():
     X, y = draw_reviews()
     assert words_of(regressor(1).fit(X, y))[0].score_names == ("",)
-    assert "the residuals" in words_of(regressor(1).fit(X, y + 20 * X["price"]))[0].score_names
+    assert "the residuals" in words_of(regressor(1).fit(X, y + 5 * X["price"]))[0].score_names
+    assert not words_of(regressor(1).fit(X.assign(price=y), y + X["price"]))
+
+
+def test_a_word_that_matters_only_with_another_column_is_tested():
+    X, _ = draw_reviews()
+    X.loc[::2, "review"] += " stale"
+    y = np.resize([1, -1], len(X)) * np.sign(X["price"])
+    model = regressor().fit(X, y)
+    assert words_of(model)[0].score_names == () and model.score(X, y) > 0.8
 
 
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit()], ids=["shuffled", "time"])
@@ -118,8 +127,7 @@ def test_a_score_does_not_depend_on_its_own_or_a_later_target(cv, training_colum
 def test_noise_gets_no_score_even_if_its_rows_are_copied():
     X, _ = draw_reviews(300)
     y = np.random.default_rng(5).normal(size=300)
-    (words,) = words_of(regressor(1).fit(pd.concat([X, X])[["review"]], np.r_[y, y]))
-    assert len(words.weights) == 0 and len(words.phrases) < 10
+    assert not words_of(regressor(1).fit(pd.concat([X, X])[["review"]], np.r_[y, y]))
 
 
 def test_repeated_texts_get_words_only_if_those_predict_new_texts():

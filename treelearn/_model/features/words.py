@@ -192,5 +192,5 @@ class Words(DerivedColumns):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        tuples = {key: tuple(state[key]) for key in ("phrases", "score_names")}
+        tuples: dict[str, Any] = {key: tuple(state[key]) for key in ("phrases", "score_names")}
         return cls(**state | tuples)

@@ -5,15 +5,14 @@ squared error and the log loss, those are the centred targets. If the table's ot
 much of the target, further scores are fitted to the gradients that remain after a pilot model,
 where the effects of words stand out more clearly.
 
-Columns of noise would harm the trees, so a score is dropped unless it predicts held-out rows. If
-the texts are categories too, it must predict texts that it has not seen. Fewer than `MIN_TEXTS`
-texts could not show that, but then the user has named the column, and its scores are kept.
+Useless columns would harm the trees. The scores are therefore dropped unless they predict held-out
+rows: their residuals if there are scores of those, and unseen texts if the texts are categories
+too. Fewer than `MIN_TEXTS` texts could not show that, but then the user has named the column, and
+its scores are kept.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +32,7 @@ FitPilot = Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
 
 # A text keeps at most this many phrases, and fewer if they would have too many weights.
 _MAX_PHRASES, _MAX_WEIGHTS = 50_000, 2_000_000
-# A score is kept if its covariance with the targets is this many standard errors above 0.
+# Scores are kept if their covariance with the targets is this many standard errors above 0.
 _MIN_Z_SCORE = 3
 # The stronger that evidence is, the more phrases are tested, within these limits.
 _TESTS_PER_SQUARED_Z, _MIN_TESTS, _MAX_TESTS = 0.25, 9, 150
@@ -41,9 +40,9 @@ _TESTS_PER_SQUARED_Z, _MIN_TESTS, _MAX_TESTS = 0.25, 9, 150
 _MAX_FREE_CELLS, _CELLS_PER_PHRASE = 10_000_000, 2
 # Gains are shrunk as if each phrase had this many further rows, whose targets are average.
 _GAIN_SMOOTHING = 10
-# Residuals get scores if a pilot model removes this fraction of the gradients' variance, and if the
-# loss has no more than this many raw scores.
-_MIN_EXPLAINED_FRACTION, _MAX_RESIDUAL_SCORES = 0.3, 10
+# Columns explain much if they let a pilot model remove this fraction of the gradients' variance. No
+# pilot model is fitted for a loss with more than this many raw scores.
+_MIN_EXPLAINED_FRACTION, _MAX_PILOT_SCORES = 0.3, 10
 _LARGEST_WEIGHT = 2**15 - 1
 
 
@@ -66,25 +65,35 @@ def derive_words(data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot)
     def find_initial(rows: TrainingData) -> Floats:
         return _negative_gradients(ScoredRows.from_base(rows, loss, ThreadPool(1)))
 
-    def find_residual(rows: TrainingData) -> Floats:
-        return _negative_gradients(fit_pilot(rows, NO_FEATURES)[0])
+    def find_residual(rows: TrainingData, features: DerivedFeatures = NO_FEATURES) -> Floats:
+        return _negative_gradients(fit_pilot(rows, features)[0])
 
     def by_fold(find: Callable[[TrainingData], Floats]) -> list[Floats]:
         return [find(data.take(np.flatnonzero(fold.is_training))) for fold in folds]
 
+    def explains_much(before: Floats, after: Floats) -> bool:
+        sizes = [
+            np.average(np.square(each).sum(axis=1), weights=data.weights)
+            for each in (before, after)
+        ]
+        return bool(sizes[1] < (1 - _MIN_EXPLAINED_FRACTION) * sizes[0])
+
     names, initial = _name_scores(data, loss.n_scores), find_initial(data)
     targets = [_Targets(names, initial, by_fold(find_initial))]
-    if loss.n_scores <= _MAX_RESIDUAL_SCORES:
-        residuals = find_residual(data)
-        before, after = (
-            np.average(np.square(each).sum(axis=1), weights=data.weights)
-            for each in (initial, residuals)
-        )
-        if after < (1 - _MIN_EXPLAINED_FRACTION) * before:
-            names = [f"the residuals of {name}" if name else "the residuals" for name in names]
-            targets.append(_Targets(names, residuals, by_fold(find_residual)))
-    features = (_learn_words(data, at, targets, folds, seed) for at in data.schema.text_columns)
-    return sum(features, NO_FEATURES)
+    residuals = find_residual(data) if loss.n_scores <= _MAX_PILOT_SCORES else None
+    if residuals is not None and explains_much(initial, residuals):
+        names = [f"the residuals of {name}" if name else "the residuals" for name in names]
+        targets.append(_Targets(names, residuals, by_fold(find_residual)))
+    kept = NO_FEATURES
+    for column in data.schema.text_columns:
+        features = _learn_words(data, column, targets, folds, seed)
+        if any(isinstance(each, Words) and each.score_names for each in features.definitions):
+            kept += features
+        elif features.columns and residuals is not None:
+            # Phrases that predict nothing alone may still do so together with other columns.
+            is_helpful = explains_much(residuals, find_residual(data, features))
+            kept += features if is_helpful else NO_FEATURES
+    return kept
 
 
 def _negative_gradients(rows: ScoredRows) -> Floats:
@@ -114,16 +123,15 @@ def _learn_words(
     targets = targets[:1] if has_categories else targets
     scores = [_cross_fit(vectors, each, folds) for each in targets]
     can_judge = vectors.n_texts >= MIN_TEXTS
-    judged = (
-        [_score_new_texts(vectors, targets[0], seed)] if has_categories and can_judge else scores
-    )
-    z_scores = list(map(partial(_measure_evidence, vectors), targets, judged))
-    is_useful = [z >= _MIN_Z_SCORE or not can_judge for z in z_scores]
-    if has_categories and not any(is_useful):
+    needs_new_texts = has_categories and can_judge
+    judged = _score_new_texts(vectors, targets[-1], seed) if needs_new_texts else scores[-1]
+    z_score = max(_measure_evidence(vectors, targets[-1], judged), 0)
+    is_useful = z_score >= _MIN_Z_SCORE or not can_judge
+    if has_categories and not is_useful:
         return NO_FEATURES
-    tested = _choose_tested(vectors, targets[-1].of_all_rows, max(0, *z_scores), any(is_useful))
-    words = _make_words(column, vectors, list(compress(targets, is_useful)), tested)
-    kept = (score for each in compress(scores, is_useful) for score in each.T)
+    tested = _choose_tested(vectors, targets[-1].of_all_rows, z_score, is_useful)
+    words = _make_words(column, vectors, targets if is_useful else [], tested)
+    kept = [score for each in scores for score in each.T] if is_useful else []
     tests = select_phrases(vectors.presence, tested)
     return DerivedFeatures((words,), (*tests, vectors.n_words, *kept))
 
@@ -181,8 +189,7 @@ def _choose_tested(
 ) -> NDArray[np.int32]:
     """Return the phrases that get columns: a third by the gain of a split, and the rest by count.
 
-    A common phrase may matter only together with other phrases or columns, which no gain shows. So
-    a few of them are tested even if the text does not seem useful.
+    A common phrase may matter only together with other phrases or columns, which no gain shows.
     """
     weights, frequencies = vectors.weights, vectors.sum_by_phrase(vectors.weights)
     n_affordable = max(_MAX_FREE_CELLS, _CELLS_PER_PHRASE * vectors.presence.nnz) // len(weights)
