@@ -88,6 +88,7 @@ def fit_lightgbm(X: Any, y: Any, groups: Any) -> Any:
 
 FITS: dict[str, Callable[..., Any]] = {
     "ranker": fit_ranker,
+    "squared_error": partial(fit_ranker, loss="squared_error"),
     "lambdamart": partial(fit_ranker, loss="lambdamart"),
     "softmax": partial(fit_ranker, loss="softmax"),
     "regressor": fit_regressor,

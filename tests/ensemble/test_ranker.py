@@ -58,7 +58,7 @@ def test_it_has_the_parameters_of_the_regressor():
     ranker, regressor = HistGBDTRanker().get_params(), HistGBDTRegressor().get_params()
     for name in "quantile", "huber_delta", "tweedie_power", "scoring":
         del regressor[name]
-    assert ranker == regressor | {"ndcg_at": 10}
+    assert ranker == regressor | {"loss": "auto", "ndcg_at": 10}
 
 
 @each_loss
@@ -67,6 +67,19 @@ def test_tuned_model_ranks_new_queries(loss):
     assert model.score(X_new, y_new, groups=groups_new) > 0.94
     assert model.train_score_[-1] == pytest.approx(model.score(X, y, groups=groups))
     assert_allclose(list(model.staged_predict(X_new))[-1], model.predict(X_new), atol=1e-9)
+
+
+def test_lambdamart_is_chosen_only_where_it_is_clearly_better():
+    model = HistGBDTRanker(random_state=0, warm_start=True)
+    assert sklearn.clone(model).fit(X, y, groups=groups).loss_ == "squared_error"
+    # Each query has one relevant row, and the scale of the columns differs between queries.
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(100, 30, 3)) + 3 * rng.normal(size=(100, 1, 3))
+    merit, ids = table.sum(axis=2), np.arange(3000) // 30
+    given = table.reshape(-1, 3), (merit == merit.max(axis=1, keepdims=True)).ravel()
+    assert model.fit(*given, groups=ids).loss_ == "lambdamart"
+    model.set_params(n_estimators=model.n_estimators_ + 1)
+    assert model.fit(*given, groups=ids).loss_ == "lambdamart"
 
 
 @each_loss

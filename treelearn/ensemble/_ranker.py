@@ -11,6 +11,8 @@ from treelearn._data.parameters import Constraint, Integer, OneOf
 from treelearn._data.schema import Schema
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
+from treelearn._train.boosting.planning import MIN_TUNED_ROWS
+from treelearn._train.boosting.ranking_choice import choose_ranking_loss
 from treelearn._train.losses.base import Loss
 from treelearn._train.losses.queries import check_queries_given
 from treelearn._train.losses.ranking import RANKING_LOSSES
@@ -34,10 +36,11 @@ class HistGBDTRanker(Booster):
     n_estimators : int or "auto", default="auto"
         The maximum number of rounds. ``"auto"`` tunes it, and the other parameters that are
         ``"auto"``, on held-out queries. With a number, nothing is tuned.
-    loss : {"squared_error", "lambdamart", "softmax"}, default="squared_error"
+    loss : {"auto", "squared_error", "lambdamart", "softmax"}, default="auto"
         ``"squared_error"`` fits the relevances, but forgives most of any error that all the rows of
         a query share. ``"lambdamart"`` compares pairs of rows, each weighted by what a swap would
         do to the NDCG. ``"softmax"`` fits the softmax of a query's scores to its rows' gains.
+        ``"auto"`` is the squared error, unless tuning finds a clearly higher NDCG with LambdaMART.
     ndcg_at : int, default=10
         The number of top ranks that count in the NDCG, for early stopping and :meth:`score`.
         LambdaMART pairs this many top rows, and at least 30, with all the rows below them.
@@ -51,6 +54,8 @@ class HistGBDTRanker(Booster):
 
     Attributes
     ----------
+    loss_ : str
+        The loss that was used.
     n_estimators_ : int
         The number of rounds that the model has.
     settings_ : dict
@@ -78,7 +83,7 @@ class HistGBDTRanker(Booster):
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         **_CONSTRAINTS,
-        "loss": OneOf(*RANKING_LOSSES),
+        "loss": OneOf("auto", *RANKING_LOSSES),
         "offset": OFFSET,
         "ndcg_at": Integer(1, 2**31 - 1),
     }
@@ -87,6 +92,7 @@ class HistGBDTRanker(Booster):
     #: This is no parameter, because the value of a ranking loss is always the NDCG.
     scoring = "loss"
     loss: str
+    loss_: str
     ndcg_at: int
     early_stopping: bool | str
 
@@ -94,7 +100,7 @@ class HistGBDTRanker(Booster):
         self,
         n_estimators: int | str = "auto",
         *,
-        loss: str = "squared_error",
+        loss: str = "auto",
         ndcg_at: int = 10,
         effort: str = "balanced",
         preset: Any = "auto",
@@ -242,14 +248,23 @@ class HistGBDTRanker(Booster):
             return replace(data, groups=places % n_parts)
         return data
 
-    def _split_validation(self, *arguments: Any) -> tuple[TrainingData, TrainingData | None]:
-        data, validation = super()._split_validation(*arguments)
+    def _split_validation(
+        self, config: BoostingConfig, *arguments: Any
+    ) -> tuple[TrainingData, TrainingData | None]:
+        """Set the validation rows aside, and then choose the loss on the others."""
+        is_fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        if is_fresh or self.loss != "auto":
+            self.loss_ = "squared_error" if self.loss == "auto" else self.loss
+        data, validation = super()._split_validation(config, *arguments)
         if validation and not validation.targets.any():
             raise ValueError(
                 "No validation query has a relevant row, so there is no NDCG to stop on. Raise "
                 "validation_fraction, or give X_val, y_val and groups_val."
             )
+        is_tuned = self.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
+        if is_fresh and is_tuned and self.loss == "auto" and config.effort != "fast":
+            self.loss_ = choose_ranking_loss(config, data, self.ndcg_at)
         return data, validation
 
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
-        return RANKING_LOSSES[self.loss](data.y, self.ndcg_at)
+        return RANKING_LOSSES[self.loss_](data.y, self.ndcg_at)
