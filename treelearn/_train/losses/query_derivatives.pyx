@@ -50,6 +50,8 @@ cdef double LEAST_DISTANCE = 0.01, LEAST_HESSIAN = 1e-16, LOG_OF_TWO = 0.6931471
 # The squared error forgives this fraction of a query's mean error, which changes no order. The rest
 # lets the trees learn from the differences between queries too.
 cdef double FORGIVEN_FRACTION = 0.8
+# Adding and subtracting this number rounds a score to a multiple of 2**-30.
+cdef double ROUNDER = 1.5 * 2**22
 
 
 cdef struct Job:
@@ -150,8 +152,10 @@ cdef void sort_query(
     """Fill in a ranking's scores, gains and weights. `keys` gets its rows' places in the query."""
     cdef Py_ssize_t at, place, n = ranking.n_rows
     cdef double* negated = ranking.gradients
+    # Leaves often differ only by rounding errors, which must not decide LambdaMART's ranks.
+    cdef double rounder = ROUNDER if job.kernel == LAMBDAMART else 0
     for at in range(n):
-        keys[at], negated[at] = at, -job.scores[job.rows[start + at]]
+        keys[at], negated[at] = at, rounder - (job.scores[job.rows[start + at]] + rounder)
     sort_by_value(negated, keys, keys + n, n)
     for at in range(n):
         place = row_of(keys[at])
