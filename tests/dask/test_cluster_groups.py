@@ -46,7 +46,13 @@ def test_groups_outside_the_sample_are_held_out_alike_in_every_partition():
 
 @pytest.mark.parametrize(
     "setting",
-    [{"cv": 3}, {"effort": "best"}, {"text_features": ["id"]}, {"derived_features": ["calendar"]}],
+    [
+        {"cv": 3},
+        {"preset": "deep"},
+        {"effort": "best"},
+        {"text_features": ["id"]},
+        {"derived_features": ["calendar"]},
+    ],
     ids=str,
 )
 def test_local_settings_are_refused_by_name(frame, setting):

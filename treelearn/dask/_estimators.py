@@ -34,6 +34,7 @@ class _DaskBooster(Booster):
     loss: Any
     max_bins: int
     effort: str
+    preset: Any
     derived_features: Any
     text_features: Any
     categorical_method: str
@@ -225,6 +226,7 @@ class _DaskBooster(Booster):
         for name, is_refused, remedy in (
             ("categorical_method", self.categorical_method == "ordered", "'partition'"),
             ("cv", self.cv is not None, "None, and give groups or X_val"),
+            ("preset", self.preset != "auto", "'auto'"),
             ("effort", self.effort == "best", "'balanced'"),
             ("derived_features", _lists_any(self.derived_features), "'auto' or None"),
             ("text_features", _lists_any(self.text_features), "'auto' or None"),
