@@ -127,7 +127,7 @@ def test_a_query_refuses_numbers_in_place_of_free_text(dialect):
 
 def test_sqlite_builds_an_index_on_a_long_table_of_constants():
     pairs = DIALECTS["sqlite"].pairs(np.arange(40_000), np.arange(40_000))
-    query = f"WITH p(k, v) AS MATERIALIZED ({pairs}) SELECT v FROM t LEFT JOIN p ON k = x"
+    query = f"WITH p(k, v) AS MATERIALIZED ({pairs}) SELECT v FROM t LEFT JOIN p ON k = +x"
     plan = run_query("sqlite", f"EXPLAIN QUERY PLAN {query}", pd.DataFrame({"x": [1]}))
     assert plan.detail.str.contains("AUTOMATIC").any()
 
