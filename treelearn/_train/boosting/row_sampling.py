@@ -37,7 +37,7 @@ class RowSampler:
             return None
         queries = rows.data.groups if rows.loss.has_queries else None
         n_draws = rows.scores.shape[1] if queries is None else queries.max() + 1
-        draws = np.random.default_rng(seed).random(n_draws, np.float32)
+        draws = np.random.default_rng(seed).random(int(n_draws), np.float32)
         if queries is not None:
             # However few the queries are, one of them is always drawn.
             draws = draws[queries]
