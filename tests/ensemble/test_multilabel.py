@@ -60,6 +60,14 @@ def test_a_tuned_model_learns_from_categories():
     assert roc_auc_score(y[:, 1], model.predict_proba(table)[:, 1]) == 1
 
 
+def test_labels_are_learned_from_text(tmp_path):
+    words = np.random.default_rng(0).choice(list("abcdefghij"), (150, 5))
+    table, y = [[" ".join(row)] for row in words], np.c_[*((words == w).any(axis=1) for w in "abc")]
+    model = tl.HistGBDTClassifier(20, derived_features=["text"]).fit(table, y)
+    tl.save(model, tmp_path / "model")
+    assert tl.load(tmp_path / "model").score(table, y) > 0.95
+
+
 def test_scorers_and_warm_starts():
     model = tl.HistGBDTClassifier(10, scoring="f1_micro")
     for scoring in ("roc_auc", "average_precision", "f1_macro"):
