@@ -48,7 +48,7 @@ class QuantileForestRegressor(ForestRegressor):
     min_samples_split : int or float, default=8
         The minimum size of a node that may be split. A row counts as often as it was drawn, and a
         float is a fraction of the table's total weight.
-    max_features : int, float, {{"sqrt", "log2"}} or None, default=0.6
+    max_features : int, float, {{"sqrt", "log2"}} or None, default=0.7
         The number or the fraction of columns that each node draws. None takes all of them.
     oob_score : bool or callable, default=False
         Score the out-of-bag predictions of ``quantile``: as :meth:`score` does, or by a function of
@@ -102,7 +102,7 @@ class QuantileForestRegressor(ForestRegressor):
         min_samples_split: float = 8,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 0.6,
+        max_features: float | str | None = 0.7,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,

@@ -169,9 +169,9 @@ cdef class LeafMixtures:
     def rank_own_targets(self, Py_ssize_t first_node, Py_ssize_t stop_node):
         """Return three sums for each training row, over its leaves in a range of nodes.
 
-        Only the trees that left the row out count. The sums are of the number of those trees, of the
-        fraction of the leaf's other weight that is below the row's target, and of the fraction that
-        is below it or equal to it.
+        Only the trees that left the row out count. The sums are of the number of those trees, of
+        the fraction of the leaf's other weight that is below the row's target, and of the fraction
+        that is below it or equal to it.
         """
         result = np.zeros((self.n_rows, 3))
         cdef double[:, ::1] sums = result
