@@ -7,7 +7,7 @@ whenever out-of-bag results are needed.
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ from treelearn._train.bagging.leaf_contents import GrownTrees
 from treelearn._train.bagging.out_of_bag import OutOfBag
 from treelearn._train.cart.output_units import equalize_units
 from treelearn._train.cart.settings import CartSettings
-from treelearn.ensemble._callbacks import CallbackMixin
+from treelearn.ensemble._callbacks import CallbackMixin, FitReporter
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
@@ -119,7 +119,7 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             A pandas, polars or Arrow table, an array, a list of rows or a sparse matrix. It may
             hold text, dates and missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target, paired with the rows by position.
+            The target, paired with the rows by position. A quantile forest takes one output.
         sample_weight : array-like of shape (n_samples,), default=None
             Counts, or relative weights; see :doc:`/input`. Rows are drawn in proportion to them,
             but a tree makes only as many draws as the table has rows.
@@ -134,34 +134,18 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             data = self._read_input(X, y, sample_weight, earlier)
             context = self._make_context(data)
             check_distinct_labels(data, self.n_estimators * _bound_nodes(data, context.settings))
-            seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
-            n_earlier, digest = earlier.forest.n_trees if earlier else 0, context.digest_draws()
+            digest = context.digest_draws()
             if not earlier or digest != self._bag_digest[0]:
-                self._bag_digest = digest, n_earlier
+                self._bag_digest = digest, earlier.forest.n_trees if earlier else 0
             self.n_outputs_ = data.targets.shape[1]
             self.max_features_ = context.settings.max_features
             for name in _OUT_OF_BAG_RESULTS:
                 self.__dict__.pop(name, None)
-
-            def store(estimator: Any, trees: Iterable[Forest]) -> None:
-                forest = Forest.concatenate(trees, len(jobs))
-                model = estimator._make_model(data, context, forest)
-                new_seeds = seeds[n_earlier:][: forest.n_trees]
-                grown = GrownTrees(data, context, model, new_seeds, self.n_jobs)
-                estimator._model = estimator._add_trees(earlier, grown)
-
-            jobs = [(seed,) for seed in seeds[n_earlier:]]
-            label = type(self).__name__ if self.verbose else None
+            seeds = [derive_seed(self._seed, index) for index in range(self.n_estimators)]
             with self._reporting(X, y, sample_weight=sample_weight) as reporter:
-                trees = run_jobs(
-                    BaggingContext.grow, (context,), jobs, context.n_cells, self.n_jobs, label
-                )
-                if jobs:
-                    store(self, reporter.follow("tree", store, trees, len(jobs)))
-                elif earlier:
-                    self._model = replace(earlier, combine=self._combine)
+                self._grow_trees(data, context, seeds, earlier, reporter)
                 # A callback may have stopped the fit early.
-                del seeds[self._model.forest.n_trees :]
+                seeds = seeds[: self._model.forest.n_trees]
                 self._set_out_of_bag_results(
                     OutOfBag(data, context, self._model, seeds, self._bag_digest[1], self.n_jobs)
                 )
@@ -245,13 +229,31 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             ccp_alpha=self.ccp_alpha,
         )
 
-    @property
-    def _combine(self) -> Literal["majority", "mean"]:
-        return "majority" if getattr(self, "voting", None) == "hard" else "mean"
+    def _grow_trees(
+        self,
+        data: TrainingData,
+        context: BaggingContext,
+        seeds: list[int],
+        earlier: Model | None,
+        reporter: FitReporter,
+    ) -> None:
+        """Grow a tree for each seed that an `earlier` model has not used, and set `_model`."""
+        combine: Any = "majority" if getattr(self, "voting", None) == "hard" else "mean"
+        seeds = seeds[earlier.forest.n_trees :] if earlier else seeds
+        if earlier and not seeds:
+            self._model = replace(earlier, combine=combine)
+            return
 
-    def _make_model(self, data: TrainingData, context: BaggingContext, forest: Forest) -> Model:
-        base, n_classes = np.zeros(forest.value.shape[1]), context.settings.n_classes
-        return Model(data.schema, forest, base, combine=self._combine, n_classes=n_classes)
+        def store(estimator: BaseForest, trees: Iterable[Forest]) -> None:
+            forest = Forest.concatenate(trees, len(seeds))
+            base, n_classes = np.zeros(forest.value.shape[1]), context.settings.n_classes
+            model = Model(data.schema, forest, base, combine=combine, n_classes=n_classes)
+            grown = GrownTrees(data, context, model, seeds[: forest.n_trees], self.n_jobs)
+            estimator._model = estimator._add_trees(earlier, grown)
+
+        jobs, label = [(seed,) for seed in seeds], type(self).__name__ if self.verbose else None
+        trees = run_jobs(BaggingContext.grow, (context,), jobs, context.n_cells, self.n_jobs, label)
+        store(self, reporter.follow("tree", store, trees, len(seeds)))
 
     def _add_trees(self, earlier: Any, grown: GrownTrees) -> Model:
         """Return the model of the new trees, after those of an `earlier` model if there is one."""

@@ -95,14 +95,14 @@ def encode_outcomes(outcomes: Outcomes) -> Floats:
     return np.where(outcomes.events, n_times, -n_times)[:, None]
 
 
-def _sort_by_leaf(trees: Model, table: Table, amounts: Sequence[Floats]) -> csc_array:
+def _sort_by_leaf(trees: Model, table: Table, amounts: Floats) -> csc_array:
     """Return a matrix of rows by nodes that has each tree's amount for a row at the row's leaf."""
     roots = trees.forest.roots()
     # A copy of the trees predicts, so that the layout that it builds is freed with the copy.
     nodes = replace(trees).find_leaves(table, 1) + roots[:-1]
     starts = np.arange(table.n_rows + 1) * len(amounts)
     shape = table.n_rows, roots[-1]
-    return csr_array((np.transpose(amounts).ravel(), nodes.ravel(), starts), shape).tocsc()
+    return csr_array((amounts.T.ravel(), nodes.ravel(), starts), shape).tocsc()
 
 
 def _list_rows(
@@ -138,7 +138,7 @@ def _estimate_curves(
     The rows are in descending order of time, and at each time the events come last.
     """
     bags = [context.bags.sampler.merge(context.draw(seed))[order] for seed in seeds]
-    by_leaf = _sort_by_leaf(trees, table, bags)
+    by_leaf = _sort_by_leaf(trees, table, np.array(bags))
     by_leaf.eliminate_zeros()
     at_risk = accumulate_runs(by_leaf.indptr.astype(np.int64), by_leaf.data)
     entries = np.flatnonzero(events[by_leaf.indices])
