@@ -148,6 +148,15 @@ def test_a_telling_word_is_tested_by_name():
     assert 'review has "stale"' in tl.export_text(model)
 
 
+def test_one_telling_word_is_found_among_many_others():
+    rng = np.random.default_rng(0)
+    words = rng.choice([first + second for first in ENGLISH for second in ENGLISH[:8]], (800, 100))
+    words[:40, 0] = "stale"
+    X = pd.DataFrame({"review": list(map(" ".join, words))})
+    y = rng.normal(size=800) + 1.3 * (words[:, 0] == "stale")
+    assert 'review has "stale"' in tl.export_text(regressor(1, max_depth=1).fit(X, y))
+
+
 def test_a_few_named_texts_generalise_to_new_ones():
     X, y = [["stale bread"], ["fresh bread"]] * 20, ["bad", "good"] * 20
     model = tl.HistGBDTClassifier(20, text_features=[0]).fit(X, y)

@@ -7,8 +7,8 @@ where the effects of words stand out more clearly.
 
 Useless columns would harm the trees. The scores are therefore dropped unless they predict held-out
 rows: their residuals if there are scores of those, and unseen texts if the texts are categories
-too. Fewer than `MIN_TEXTS` texts could not show that, but then the user has named the column, and
-its scores are kept.
+too. One clearly telling phrase is enough as well. Fewer than `MIN_TEXTS` texts could show neither,
+but then the user has named the column, and its scores are kept.
 """
 
 from collections.abc import Callable
@@ -34,6 +34,8 @@ FitPilot = Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
 _MAX_PHRASES, _MAX_WEIGHTS = 50_000, 2_000_000
 # Scores are kept if their covariance with the targets is this many standard errors above 0.
 _MIN_Z_SCORE = 3
+# The best of thousands of single phrases must pass a stricter test.
+_MIN_PHRASE_Z_SCORE = 4.5
 # The stronger that evidence is, the more phrases are tested, within these limits.
 _TESTS_PER_SQUARED_Z, _MIN_TESTS, _MAX_TESTS = 0.25, 9, 150
 # A table of many short texts has fewer tests, so that their columns are no larger than the vectors.
@@ -126,7 +128,9 @@ def _learn_words(
     needs_new_texts = has_categories and can_judge
     judged = _score_new_texts(vectors, targets[-1], seed) if needs_new_texts else scores[-1]
     z_score = max(_measure_evidence(vectors, targets[-1], judged), 0)
-    is_useful = z_score >= _MIN_Z_SCORE or not can_judge
+    is_useful = (
+        z_score >= _MIN_Z_SCORE or not can_judge or _has_telling_phrase(vectors, targets[-1])
+    )
     if has_categories and not is_useful:
         return NO_FEATURES
     tested = _choose_tested(vectors, targets[-1].of_all_rows, z_score, is_useful)
@@ -182,6 +186,20 @@ def _measure_evidence(vectors: TextVectors, targets: _Targets, scores: Floats) -
     products = center(targets.of_all_rows, weights) * center(scores, weights)
     by_text = np.bincount(vectors.codes, products.sum(axis=1) * weights)
     return float(by_text.sum() / (np.sqrt(np.square(by_text).sum()) or 1))
+
+
+def _has_telling_phrase(vectors: TextVectors, targets: _Targets) -> bool:
+    """Return whether a single phrase goes with a target, which a score of all phrases can hide."""
+    weights, first_rows = vectors.weights, np.unique(vectors.codes, return_index=True)[1]
+    # A distinct text counts once, so its first row stands for all of its rows.
+    errors = np.zeros_like(targets.of_all_rows)
+    weighted = center(targets.of_all_rows, weights) * weights[:, None]
+    np.add.at(errors, first_rows[vectors.codes], weighted)
+    sums, squares = vectors.sum_by_phrase(errors), vectors.sum_by_phrase(np.square(errors))
+    # The rows of a phrase may all have small errors by chance, as they do if a class is rare.
+    counts = vectors.sum_by_phrase(np.bincount(first_rows, minlength=len(weights)))
+    expected = counts[:, None] * np.square(errors[first_rows]).mean(axis=0)
+    return bool((np.square(sums) > _MIN_PHRASE_Z_SCORE**2 * np.maximum(squares, expected)).any())
 
 
 def _choose_tested(

@@ -60,7 +60,7 @@ class TextVectors:
             phrases, presence, squares.astype(np.int16), norms, n_words, codes, n_texts, weights
         )
 
-    def sum_by_phrase(self, amounts: NDArray[np.floating]) -> NDArray[np.float32]:
+    def sum_by_phrase(self, amounts: NDArray[np.number]) -> NDArray[np.float32]:
         """Return the sums of the rows' amounts over the rows that have each phrase."""
         return self.presence.T @ amounts.astype(np.float32, copy=False)
 
