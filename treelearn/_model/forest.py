@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
@@ -264,7 +264,7 @@ class Forest:
         return cls(**arrays)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in _FIELD_OF_KEY.values()}
 
     def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
         """Index each array by `trees`, `nodes` or `keys`, whichever it has an element for."""

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import AbstractContextManager
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -13,9 +14,9 @@ _CELLS_PER_THREAD = 20_000
 
 
 @functools.cache
-def _find_openmp() -> ThreadpoolController:
-    """Return the loaded OpenMP runtimes. It is cached, since the search takes milliseconds."""
-    return ThreadpoolController().select(user_api="openmp")
+def _find_libraries(api: str) -> ThreadpoolController:
+    """Return the loaded "openmp" or "blas" libraries. The search takes milliseconds."""
+    return ThreadpoolController().select(user_api=api)
 
 
 @functools.lru_cache(maxsize=1)
@@ -38,7 +39,10 @@ def count_threads(n_jobs: int | None) -> int:
     if n_jobs > 0:
         return n_jobs
     n_allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    n_cores, openmp = _count_cores(n_allowed, os.environ.get("LOKY_MAX_CPU_COUNT")), _find_openmp()
+    n_cores, openmp = (
+        _count_cores(n_allowed, os.environ.get("LOKY_MAX_CPU_COUNT")),
+        _find_libraries("openmp"),
+    )
     limits = [runtime.num_threads for runtime in openmp.lib_controllers]
     if (stated := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         limits.append(int(stated))
@@ -49,3 +53,8 @@ def thread_pool_for(n_jobs: int | None, n_cells: int) -> ThreadPool:
     """Return a pool with no more threads than a job of `n_cells` cells can keep busy."""
     worthwhile = n_cells // _CELLS_PER_THREAD
     return ThreadPool(min(count_threads(n_jobs), worthwhile) if worthwhile > 1 else 1)
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """Return a context in which NumPy's matrix products use one thread, and so repeat exactly."""
+    return _find_libraries("blas").limit(limits=1)

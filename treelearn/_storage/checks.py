@@ -21,8 +21,8 @@ from treelearn._model.compact_forest import CompactForest
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
-from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.leaf_arrays import ModelWithLeafArrays
+from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans

@@ -16,6 +16,7 @@ from treelearn._base import public_class
 from treelearn._data.directions import find_constrained
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
+from treelearn._train.boosting.growers import PLAIN_BINS
 from treelearn._train.boosting.training import Follower
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
@@ -32,7 +33,7 @@ class _DaskBooster(Booster):
     """Replaces the methods of HistGBDT that read a table by ones that take Dask collections."""
 
     loss: Any
-    max_bins: int
+    max_bins: Any
     effort: str
     preset: Any
     derived_features: Any
@@ -98,8 +99,9 @@ class _DaskBooster(Booster):
         validation = (
             pair_partitions(*held, cluster.compute) if has_validation_data(*held[:3]) else []
         )
-        summary = summarise(training, self.max_bins)
-        training, summary = limit_weights(training, summary, self.max_bins, self.loss)
+        max_bins = PLAIN_BINS if self.max_bins == "auto" else self.max_bins
+        summary = summarise(training, max_bins)
+        training, summary = limit_weights(training, summary, max_bins, self.loss)
         constrained = find_constrained(self._monotonic_constraints(), summary.header)
         offset = self._locate_offset(summary.header)
         layout = Layout.learn(
@@ -226,8 +228,8 @@ class _DaskBooster(Booster):
         for name, is_refused, remedy in (
             ("categorical_method", self.categorical_method == "ordered", "'partition'"),
             ("cv", self.cv is not None, "None, and give groups or X_val"),
-            ("preset", self.preset != "auto", "'auto'"),
             ("effort", self.effort == "best", "'balanced'"),
+            ("preset", _lists_any(self.preset) or self.preset == "forest", "'auto' or 'usual'"),
             ("derived_features", _lists_any(self.derived_features), "'auto' or None"),
             ("text_features", _lists_any(self.text_features), "'auto' or None"),
             ("scoring", self.scoring != "loss", "'loss'"),

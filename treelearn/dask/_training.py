@@ -19,10 +19,10 @@ from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._model.offset import Offset
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
-from treelearn._train.boosting.growers import make_settings
+from treelearn._train.boosting.growers import PLAIN_BINS, make_settings
 from treelearn._train.boosting.loop import Plan
+from treelearn._train.boosting.members import Member
 from treelearn._train.boosting.planning import (
-    MIN_TUNED_ROWS,
     PLAIN_PATIENCE,
     PLAIN_RATE,
     PLAIN_ROUNDS,
@@ -127,13 +127,17 @@ class Training:
         """Resolve the parameters that are "auto" from the number of rows alone."""
         config, n_rows = self.config, self.layout.summary.n_rows
         preset, n_rounds = None, config.n_estimators
-        if n_rounds == "auto" and n_rows >= MIN_TUNED_ROWS:
+        if config.preset != "auto":
+            preset = config.preset
+        elif n_rounds == "auto" and n_rows >= loss.min_tuned_rows:
             preset = "deep" if n_rows >= _MIN_DEEP_ROWS else "usual"
         if n_rounds == "auto":
             n_rounds = MAX_TUNED_ROUNDS if preset and config.early_stopping else PLAIN_ROUNDS
         rate = PLAIN_RATE if config.learning_rate == "auto" else config.learning_rate
         trees = choose_trees(preset, config.tree, data, loss)
-        return Choices(preset=preset, trees=trees, learning_rate=rate, n_rounds=n_rounds)
+        return Choices(
+            members=[Member(preset, ())], trees=trees, learning_rate=rate, n_rounds=n_rounds
+        )
 
     def _make_settings(
         self, tree: TreeParams, rate: float, data: TrainingData, loss: Loss
@@ -163,8 +167,8 @@ class Training:
         has_fractions = self.layout.reader.unit is not None
         total = min(data.total_size, max_size * summary.n_rows)
         stops = config.early_stopping and (config.early_stopping != "auto" or preset)
-        assert config.max_bins is not None
-        scheme = self.layout.choose_bins(config.max_bins, settings[-1].min_category_size)
+        max_bins = PLAIN_BINS if config.max_bins == "auto" else config.max_bins
+        scheme = self.layout.choose_bins(max_bins, settings[-1].min_category_size)
         holdout = None
         if stops and not self.validation.partitions:
             rule = GroupHoldoutRule if self.training.has_groups else HoldoutRule

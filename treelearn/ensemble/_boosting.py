@@ -264,7 +264,10 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         if not hasattr(self, "settings_"):
             return ResumeState(model)
         rate, has_vector_leaves = self.settings_["learning_rate"], self.settings_["vector_leaves"]
-        return ResumeState(model, self._preset, rate, has_vector_leaves, self._n_active_derived)
+        # A model of format 1 has no `best_params_`, and could derive only these kinds.
+        params = getattr(self, "best_params_", {"derived_features": ["statistics", "combinations"]})
+        kinds, n_active = tuple(params["derived_features"]), self._n_active_derived
+        return ResumeState(model, self._preset, rate, has_vector_leaves, n_active, kinds)
 
     def _check_warm_start_learns(self, score: float, loss: Loss) -> None:
         """Refuse a warm start that adds no round, unless its rows score as the earlier ones did."""
@@ -281,7 +284,10 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             self._seed = self._draw_seed()
             self.__dict__.pop("_unshifted_base", None)
             self.train_score_ = self.validation_score_ = np.empty(0)
-        return BoostingConfig.from_params(vars(self), self._seed, type(self).__name__)
+        return self._read_parameters(self._seed)
+
+    def _read_parameters(self, seed: int = 0) -> BoostingConfig:
+        return BoostingConfig.from_params(vars(self), seed, type(self).__name__)
 
     def _store_result(
         self, result: BoostingResult, n_earlier: int = 0, starts_at_zero: bool = False
@@ -297,6 +303,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         )
         if choices := result.choices:
             self.settings_: dict[str, Any] = choices.to_settings()
+            self.best_params_: dict[str, Any] = choices.to_params(self.n_estimators_)
             self._preset: str | None = choices.preset
             self._n_active_derived: int = choices.n_active_derived
 
@@ -312,8 +319,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         choice = getattr(self, "text_features", None)
         if choice is None or not isinstance(choice, str):
             return choice
-        config = BoostingConfig.from_params(vars(self), 0, type(self).__name__)
-        return choice if config.derives("text") else None
+        return choice if self._read_parameters().derives("text") else None
 
     def _read_offset(
         self, data: TrainingData, resume: ResumeState | None

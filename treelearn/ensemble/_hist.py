@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from treelearn._data.parameters import ARRAY_LIKE, Constraint, Integer, OneOf
+from treelearn._train.boosting.members import KindList, MemberList
+from treelearn._train.boosting.presets import PRESETS
 from treelearn.ensemble._boosting import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
@@ -28,10 +30,11 @@ _CONSTRAINTS = {
     **Booster._constraints,
     **{name: Booster._constraints[name] | OneOf("auto") for name in _MAY_BE_AUTO},
     "grow_policy": OneOf("auto", "leafwise", "depthwise", "oblivious"),
-    "max_bins": Integer(2, 65_535),
+    "max_bins": Integer(2, 65_535) | OneOf("auto"),
     "effort": OneOf("fast", "balanced", "best"),
     "text_features": OneOf("auto", None) | ARRAY_LIKE,
-    "derived_features": OneOf("auto", None) | ARRAY_LIKE,
+    "derived_features": OneOf("auto", None) | KindList(),
+    "preset": OneOf("auto", None, *PRESETS) | MemberList(),
     "categorical_method": OneOf("auto", "partition", "ordered"),
 }
 
@@ -119,7 +122,7 @@ class HistGBDTClassifier(BoostingClassifier):
         min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
         l2_regularization: float | str = "auto",
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,
@@ -184,7 +187,7 @@ class HistGBDTRegressor(BoostingRegressor):
         min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
         l2_regularization: float | str = "auto",
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,

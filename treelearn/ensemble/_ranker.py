@@ -11,7 +11,6 @@ from treelearn._data.parameters import Constraint, Integer, OneOf
 from treelearn._data.schema import Schema
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
-from treelearn._train.boosting.planning import MIN_TUNED_ROWS
 from treelearn._train.boosting.ranking_choice import choose_ranking_loss
 from treelearn._train.losses.base import Loss
 from treelearn._train.losses.queries import check_queries_given
@@ -112,7 +111,7 @@ class HistGBDTRanker(Booster):
         min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
         l2_regularization: float | str = "auto",
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,
@@ -241,7 +240,7 @@ class HistGBDTRanker(Booster):
     def _read_input(self, given: FitInput, schema: Schema | None) -> TrainingData:
         """Read the rows. A lone query is divided if the fit needs some queries to hold out."""
         data = super()._read_input(given, schema)
-        holds_out = self.n_estimators == "auto" or self.early_stopping is True
+        holds_out = self._read_parameters().is_tuned or self.early_stopping is True
         if schema is None and (holds_out or self.cv is not None) and not np.any(data.groups):
             n_parts = np.clip(data.table.n_rows // _MIN_PART_ROWS, 1, _MAX_PARTS)
             places = data.targets[:, 0].argsort(kind="stable").argsort()
@@ -261,10 +260,14 @@ class HistGBDTRanker(Booster):
                 "No validation query has a relevant row, so there is no NDCG to stop on. Raise "
                 "validation_fraction, or give X_val, y_val and groups_val."
             )
-        is_tuned = self.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
+        is_tuned = config.is_tuned and data.table.n_rows >= Loss.min_tuned_rows
         if is_fresh and is_tuned and self.loss == "auto" and config.effort != "fast":
             self.loss_ = choose_ranking_loss(config, data, self.ndcg_at)
         return data, validation
+
+    def _store_result(self, *arguments: Any) -> None:
+        super()._store_result(*arguments)
+        self.best_params_["loss"] = self.loss_
 
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
         return RANKING_LOSSES[self.loss_](data.y, self.ndcg_at)

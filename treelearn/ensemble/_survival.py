@@ -107,7 +107,7 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
         l2_regularization: float | str = "auto",
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
         subsample: float = 1.0,
@@ -193,7 +193,7 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         self, config: BoostingConfig, plan: FitPlan, rows: ScoredRows, model: Model
     ) -> Model:
         """Fit the baseline to out-of-fold risks, unless this is plain boosting."""
-        is_tuned = config.n_estimators == "auto" or (plan.choices and plan.choices.preset)
+        is_tuned = config.is_tuned or (plan.choices and plan.choices.preset)
         if is_tuned and (baseline := _fit_baseline_out_of_fold(config, plan, rows, model)):
             self._baseline = baseline_to_state(baseline)
         return model

@@ -7,6 +7,10 @@ from typing import Any, Self
 from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.losses.registry import LossParams
 
+# By default, only a tuned model derives the first kinds of column, and a fast one omits the second.
+_TUNED_KINDS = ("calendar", "text", "arithmetic", "linear")
+_SLOW_KINDS = ("combinations", "arithmetic", "linear")
+
 
 @dataclass(frozen=True, slots=True)
 class TreeParams:
@@ -48,7 +52,7 @@ class BoostingConfig:
     n_estimators: Any
     learning_rate: Any
     #: None asks for the exact search of GBDT, in which nothing is "auto".
-    max_bins: int | None
+    max_bins: Any
     categorical_method: str
     effort: str = "balanced"
     preset: Any = "auto"
@@ -91,11 +95,22 @@ class BoostingConfig:
         """Whether this is GBDT, which has no ``max_bins``, and follows XGBoost's exact method."""
         return self.max_bins is None
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the parameters ask for tuning, which a very small table goes without."""
+        return self.n_estimators == "auto" or (self.effort != "balanced" and self.preset == "auto")
+
     def derives(self, kind: str) -> bool:
         """Return whether columns of a kind such as "calendar" or "text" may be derived."""
-        if isinstance(self.derived_features, str):
-            return self.n_estimators == "auto"
-        return self.derived_features is not None and kind in list(self.derived_features)
+        if kind == "statistics" and self.categorical_method == "ordered":
+            return True
+        if self.derived_features != "auto":
+            return kind in (self.derived_features or ())
+        if isinstance(self.preset, list | tuple):
+            return any(kind in member["derived_features"] for member in self.preset)
+        if not self.is_tuned:
+            return kind not in _TUNED_KINDS
+        return self.effort != "fast" or kind not in _SLOW_KINDS
 
     @property
     def sampler(self) -> RowSampler:

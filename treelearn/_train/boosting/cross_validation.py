@@ -22,6 +22,11 @@ from treelearn._train.losses.base import Loss, ScoredRows
 def start_fold(data: TrainingData, loss: Loss, fold: Fold, thread_pool: ThreadPool) -> ScoredRows:
     """Return all the rows at their initial scores, with the loss measured on the held-out ones."""
     rows = ScoredRows.from_base(data, loss, thread_pool)
+    if data.is_time_series:
+        # The initial scores of all the rows would tell the level of a trend's future.
+        with np.errstate(all="ignore"):
+            base = loss.initial_scores(data.take(fold.to_rows()[0]).y)
+        rows.scores += np.where(np.isfinite(base), base - loss.base, 0)[:, None]
     # One very heavy row would otherwise decide the held-out loss alone.
     weights = clip_sizes(data).weights
     weights = np.where(fold.is_held, 1.0 if weights is None else weights, 0)

@@ -12,8 +12,9 @@ import numpy as np
 from treelearn._data.sampling.folds import make_validation_folds, take_sides
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
-from treelearn._train.boosting.planning import MIN_TUNED_ROWS, FitPlan
+from treelearn._train.boosting.planning import FitPlan
 from treelearn._train.boosting.training import BoostingResult
+from treelearn._train.losses.base import Loss
 
 
 def stops_on_folds(config: BoostingConfig, data: TrainingData, has_validation: bool) -> bool:
@@ -21,7 +22,7 @@ def stops_on_folds(config: BoostingConfig, data: TrainingData, has_validation: b
     if data.splits is None:
         return False
     if config.early_stopping and not has_validation:
-        return config.n_estimators != "auto" or data.table.n_rows < MIN_TUNED_ROWS
+        return not config.is_tuned or data.table.n_rows < Loss.min_tuned_rows
     if config.is_exact:
         reason = "X_val takes its place" if has_validation else "early_stopping is False"
         raise ValueError(f"GBDT uses cv only to stop early, but {reason}. Set cv=None.")

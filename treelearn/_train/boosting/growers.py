@@ -15,6 +15,8 @@ from treelearn._model.links import LOG, SOFTMAX
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.loop import Grower
+from treelearn._train.boosting.presets import SUBSAMPLES, choose_trees
+from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.boosting.vector_leaves import VectorGrower
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
 from treelearn._train.hist.bins import BinnedTable, bin_table
@@ -27,6 +29,7 @@ from treelearn._train.losses.base import Loss
 # limit. It plays the part of CatBoost's random_strength.
 _NOISE, _MAX_NOISE = 30, 1.5
 _MIN_VECTOR_CLASSES = 3
+PLAIN_BINS, _MIN_PRESET_BINS, _ROWS_PER_BIN = 255, 63, 30
 # GBDT's default penalties are at most the hessian of this many typical rows.
 _MAX_DEFAULT_ROWS = 10
 
@@ -106,6 +109,24 @@ class GrowerFactory:
         noise = min(_NOISE / math.sqrt(self.data.table.n_rows), _MAX_NOISE)
         has_vector_leaves = self.loss.link is SOFTMAX and self.loss.n_scores >= _MIN_VECTOR_CLASSES
         return replace(self, noise=noise, has_vector_leaves=has_vector_leaves)
+
+    def make_preset(self, preset: str | None, learning_rate: float, max_bins: int) -> list[Grower]:
+        """Bin the table, and return a grower for each tree of a preset."""
+        trees = choose_trees(preset, self.config.tree, self.data, self.loss)
+        return self.make_growers(self.bin(trees[-1], max_bins), trees, learning_rate)
+
+    def count_bins(self, preset: str | None) -> int:
+        """Resolve ``max_bins``. In a small table, the trees of a preset need only a few."""
+        if self.config.max_bins != "auto":
+            return self.config.max_bins
+        n_bins = max(self.data.table.n_rows // _ROWS_PER_BIN, _MIN_PRESET_BINS)
+        return min(n_bins, PLAIN_BINS) if preset else PLAIN_BINS
+
+    def make_sampler(self, preset: str | None) -> RowSampler:
+        """Return the sampler of the parameters, or that of a preset if they ask for none."""
+        sampler = self.config.sampler
+        fraction = SUBSAMPLES.get(preset, 1) if sampler.fraction == 1 else sampler.fraction
+        return replace(sampler, fraction=fraction)
 
     def bin(self, tree: TreeParams, max_bins: int | None) -> BinnedTable:
         """Bin the table. The leaf size in `tree` decides which categories are too rare to keep."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from treelearn import _settings
 from treelearn._data.sampling.duplicates import with_copies_grouped
 from treelearn._data.training import TrainingData
-from treelearn._model.features.derived import DerivedColumns
+from treelearn._model.features.derived import DerivedColumns, list_derived
 from treelearn._model.features.lookups import Lookup
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
@@ -19,17 +20,17 @@ from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan, boost
+from treelearn._train.boosting.members import Member, MemberPlan, plan_average, read_members
 from treelearn._train.boosting.presets import PILOT_TREE, choose_trees
 from treelearn._train.boosting.tuning import tune
 from treelearn._train.features.derived_features import DerivedFeatures
-from treelearn._train.features.ordered_statistics import resume_features
-from treelearn._train.features.selection import DerivationInput, choose_ordered, derive_features
-from treelearn._train.features.text import derive_words
+from treelearn._train.features.resuming import resume_features
+from treelearn._train.features.selection import DERIVERS, DerivationInput, choose_ordered
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
 # Plain boosting, in which nothing is tuned, has these settings.
 PLAIN_ROUNDS, PLAIN_RATE, PLAIN_PATIENCE = 100, 0.1, 10
-MIN_TUNED_ROWS, _TUNED_PATIENCE = 100, 100
+_TUNED_PATIENCE = 100
 _PILOT_ROUNDS, _PILOT_RATE, _PILOT_BINS = 20, 0.25, 63
 
 
@@ -37,8 +38,8 @@ _PILOT_ROUNDS, _PILOT_RATE, _PILOT_BINS = 20, 0.25, 63
 class Choices:
     """What the planner chose for HistGBDT. The estimator keeps it for users and warm starts."""
 
-    #: This is a key of `presets.PRESETS`, or None for plain boosting.
-    preset: str | None
+    #: The member of the greatest weight comes first.
+    members: Sequence[Member]
     trees: Sequence[TreeParams]
     learning_rate: float
     n_rounds: int
@@ -47,6 +48,22 @@ class Choices:
     n_active_derived: int = 0
     #: Each entry names the source columns of one lookup that new trees use.
     ordered: Sequence[list[Any]] = ()
+
+    @property
+    def preset(self) -> str | None:
+        """The preset that a warm start goes on with, which is None for plain boosting."""
+        return self.members[0].preset
+
+    def to_params(self, n_rounds: int) -> dict[str, Any]:
+        """Return the estimator's ``best_params_``, given the number of rounds that it kept."""
+        members = self.members
+        return {
+            "n_estimators": n_rounds,
+            "learning_rate": self.learning_rate,
+            "preset": [each.to_dict() for each in members] if len(members) > 1 else self.preset,
+            "derived_features": _list_kinds(members),
+            "early_stopping": False,
+        }
 
     def to_settings(self) -> dict[str, Any]:
         """Return the estimator's ``settings_``."""
@@ -68,6 +85,8 @@ class ResumeState:
     learning_rate: float = PLAIN_RATE
     has_vector_leaves: bool = False
     n_active_derived: int = 0
+    #: These are the kinds of the derived columns.
+    kinds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,21 +111,22 @@ def plan_boosting(
     has_validation: bool,
 ) -> tuple[FitPlan, ScoredRows]:
     """Return the plan of the final fit, and the training rows with the initial model's scores."""
-    if config.n_estimators == "auto" and not resume:
+    if config.is_tuned and not resume:
         # Both the tuning and the derived columns need to know the copies.
         data = with_copies_grouped(data)
     factory = GrowerFactory(config, data, loss, thread_pool)
     if config.is_exact:
         table, choices = factory.bin(config.tree, None), None
         growers = factory.make_growers(table, [config.tree], config.learning_rate)
-        plan = Plan(growers, config.n_estimators)
+        plan = Plan(growers, config.n_estimators, config.sampler)
+    elif resume:
+        factory, plan, choices = _plan_warm_start(factory, resume)
     else:
-        factory = _resume_features(factory, resume) if resume else _derive_features(factory)
-        plan, choices = _plan_histogram_rounds(factory, resume, has_validation)
+        factory, plan, choices = _plan_new_model(factory, has_validation)
     n_values = loss.n_scores if choices and choices.has_vector_leaves else 1
     model = resume.model if resume else make_empty_model(data, loss, n_values)
     model = replace(model, derived=factory.features.definitions)
-    plan = replace(plan, sampler=config.sampler, first_round=count_rounds(model))
+    plan = replace(plan, first_round=count_rounds(model))
     patience = _TUNED_PATIENCE if choices and choices.preset else PLAIN_PATIENCE
     data = factory.features.append_to(data)
     rows = ScoredRows.from_model(model.with_derived_inputs(), data, loss, thread_pool)
@@ -122,32 +142,85 @@ def count_rounds(model: Model) -> int:
     return model.forest.n_trees // model.trees_per_round
 
 
-def _plan_histogram_rounds(
-    factory: GrowerFactory, resume: ResumeState | None, has_validation: bool
-) -> tuple[Plan, Choices]:
-    """Choose HistGBDT's trees, learning rate and rounds: as before, by tuning, or plainly."""
-    config, data, loss = factory.config, factory.data, factory.loss
-    tunes = not resume and config.n_estimators == "auto" and data.table.n_rows >= MIN_TUNED_ROWS
-    if resume:
-        preset, rate, n_rounds = resume.preset, resume.learning_rate, count_rounds(resume.model)
-    else:
-        preset, rate, n_rounds = "usual" if tunes else None, PLAIN_RATE, PLAIN_ROUNDS
-    if preset and config.tree.grow_policy == "auto":
+def _plan_new_model(
+    factory: GrowerFactory, has_validation: bool
+) -> tuple[GrowerFactory, Plan, Choices]:
+    """Choose HistGBDT's members, learning rate and rounds, by tuning or from the parameters."""
+    config, derivation = factory.config, _start_derivation(factory)
+    tunes = config.is_tuned and factory.data.table.n_rows >= factory.loss.min_tuned_rows
+    members = read_members(config.preset, tuple(derivation.allowed))
+    if config.categorical_method == "ordered":
+        factory = replace(factory, unused=derivation.ordered)
+    if (members[0].preset or (tunes and config.preset)) and config.tree.grow_policy == "auto":
         factory = factory.for_tuned_trees()
-    if resume:
-        factory = replace(factory, has_vector_leaves=resume.has_vector_leaves)
-    rate = rate if config.learning_rate == "auto" else config.learning_rate
-    n_rounds = n_rounds if config.n_estimators == "auto" else config.n_estimators
-    table = factory.bin(choose_trees(preset, config.tree, data, loss)[-1], config.max_bins)
     if tunes:
-        preset, rate, n_rounds = tune(factory, table)
+        members, rate = tune(factory, derivation)
+        n_rounds = sum(member.n_rounds for member in members)
         # The validation rows may ask for more rounds than cross-validation did.
         n_rounds *= 2 if has_validation and config.early_stopping else 1
-    trees, derived = choose_trees(preset, config.tree, data, loss), factory.features.definitions
-    n_active = resume.n_active_derived if resume else len(derived)
-    return Plan(factory.make_growers(table, trees, rate), n_rounds), Choices(
-        preset=preset,
-        trees=trees,
+        n_rounds = n_rounds if config.n_estimators == "auto" else min(n_rounds, config.n_estimators)
+    else:
+        members = [replace(each, kinds=derivation.list_found(each.kinds)) for each in members]
+        rate = PLAIN_RATE if config.learning_rate == "auto" else config.learning_rate
+        n_rounds = PLAIN_ROUNDS if config.n_estimators == "auto" else config.n_estimators
+    factory = replace(factory, features=derivation.derive(_list_kinds(members)))
+    plans = [_plan_member(factory, each, derivation.derive(each.kinds), rate) for each in members]
+    choices = _record_choices(factory, members, rate, n_rounds, len(factory.features.definitions))
+    return factory, plan_average(plans, n_rounds), choices
+
+
+def _plan_warm_start(
+    factory: GrowerFactory, resume: ResumeState
+) -> tuple[GrowerFactory, Plan, Choices]:
+    """Go on with the preset of the earlier fit, and with all the columns that it derived."""
+    config, derivation = factory.config, _start_derivation(factory)
+    features, n_retired = resume_features(derivation, resume.model.derived, resume.n_active_derived)
+    first = factory.data.schema.n_columns
+    unused = list(range(first, first + n_retired))
+    if config.categorical_method == "ordered":
+        encoded = _list_lookup_columns(features.definitions, None)
+        unused = [column for column in derivation.ordered if [column] in encoded] + unused
+    if resume.preset and config.tree.grow_policy == "auto":
+        factory = factory.for_tuned_trees()
+    factory = replace(
+        factory, features=features, unused=unused, has_vector_leaves=resume.has_vector_leaves
+    )
+    rate = resume.learning_rate if config.learning_rate == "auto" else config.learning_rate
+    n_rounds = count_rounds(resume.model) if config.n_estimators == "auto" else config.n_estimators
+    member = Member(resume.preset, resume.kinds)
+    n_active = sum(start >= n_retired for start in _find_starts(features)[:-1])
+    plan = plan_average([_plan_member(factory, member, features, rate)], n_rounds)
+    return factory, plan, _record_choices(factory, [member], rate, n_rounds, n_active)
+
+
+def _plan_member(
+    factory: GrowerFactory, member: Member, features: DerivedFeatures, rate: float
+) -> MemberPlan:
+    """Plan a member that has some of the model's derived columns, which the factory holds."""
+    n_own, all_features = factory.data.schema.n_columns, factory.features
+    start_of = dict(
+        zip(map(id, all_features.definitions), _find_starts(all_features), strict=False)
+    )
+    derived = [start_of[id(each)] + at for each, at in list_derived(features.definitions)]
+    columns = np.r_[:n_own, n_own + np.array(derived), -1].astype(np.int32)
+    factory = replace(factory, features=features)
+    growers = factory.make_preset(member.preset, rate, factory.count_bins(member.preset))
+    return MemberPlan(member, growers, factory.make_sampler(member.preset), columns)
+
+
+def _find_starts(features: DerivedFeatures) -> list[int]:
+    """Return each definition's first position among the derived columns, and then their number."""
+    return list(accumulate((each.n_columns for each in features.definitions), initial=0))
+
+
+def _record_choices(
+    factory: GrowerFactory, members: Sequence[Member], rate: float, n_rounds: int, n_active: int
+) -> Choices:
+    config, data, derived = factory.config, factory.data, factory.features.definitions
+    presets = dict.fromkeys(member.preset for member in members)
+    return Choices(
+        members=members,
+        trees=[t for each in presets for t in choose_trees(each, config.tree, data, factory.loss)],
         learning_rate=rate,
         n_rounds=n_rounds,
         has_vector_leaves=factory.has_vector_leaves,
@@ -156,34 +229,28 @@ def _plan_histogram_rounds(
     )
 
 
-def _derive_features(factory: GrowerFactory) -> GrowerFactory:
-    """Return the factory with the derived columns of a new model."""
+def _list_kinds(members: Sequence[Member]) -> list[str]:
+    return [kind for kind in DERIVERS if any(kind in member.kinds for member in members)]
+
+
+def _start_derivation(factory: GrowerFactory) -> DerivationInput:
     config, data = factory.config, factory.data
-    ordered = choose_ordered(config.categorical_method, data, factory.loss.n_scores)
-    factory = replace(factory, unused=ordered if config.categorical_method == "ordered" else [])
     directions = _settings.read_directions(config.monotonic_cst, data.schema)
     is_monotonic = np.zeros(data.schema.n_columns, bool) if directions is None else directions != 0
-    is_free = ~is_monotonic & (config.interaction_cst is None)
-    fit_pilot = partial(_fit_pilot, factory)
-    given = DerivationInput(
-        data, ordered, is_free, fit_pilot, config.seed, config.derives, factory.loss, is_monotonic
-    )
-    return replace(factory, features=derive_features(given))
-
-
-def _resume_features(factory: GrowerFactory, resume: ResumeState) -> GrowerFactory:
-    """Return the factory with the derived columns of the model that a warm start continues."""
-    config, data, first = factory.config, factory.data, factory.data.schema.n_columns
-    words = derive_words(data, factory.loss, config.seed, partial(_fit_pilot, factory))
-    features, n_retired = resume_features(
-        data, resume.model.derived, resume.n_active_derived, config.seed, words
-    )
-    unused = list(range(first, first + n_retired))
+    # A column has been read as free text only if the parameters ask for its words.
+    allowed = [kind for kind in DERIVERS if config.derives(kind) or kind == "text"]
     if config.categorical_method == "ordered":
-        encoded = _list_lookup_columns(features.definitions, None)
-        ordered = choose_ordered("ordered", data, factory.loss.n_scores)
-        unused = [column for column in ordered if [column] in encoded] + unused
-    return replace(factory, features=features, unused=unused)
+        factory = replace(factory, unused=choose_ordered("ordered", data, factory.loss.n_scores))
+    return DerivationInput(
+        data=data,
+        loss=factory.loss,
+        seed=config.seed,
+        categorical_method=config.categorical_method,
+        allowed=allowed,
+        is_monotonic=is_monotonic,
+        is_unconstrained=~is_monotonic & (config.interaction_cst is None),
+        fit_pilot=partial(_fit_pilot, factory),
+    )
 
 
 def _fit_pilot(

@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from numbers import Integral
 
+import numpy as np
+
 from treelearn._data.heavy_rows import discount_heavy_rows
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import TreeParams
@@ -18,12 +20,16 @@ def _leafwise(n_leaves: int, leaf_size: int, l2: float, max_features: float) -> 
     return TreeParams("leafwise", None, n_leaves, leaf_size, l2, max_features)
 
 
-#: Tuning chooses one preset, and the rounds take its trees in turn. The keys are stored in models.
+#: The rounds of a member take the trees of its preset in turn. The keys are stored in models.
 PRESETS = {
     "smooth": (_oblivious(6, 1, 0.4),),
     "usual": (_oblivious(6, 1, 0.4), _oblivious(6, 1, 0.4), _leafwise(16, 5, 3, 0.3)),
     "deep": (_oblivious(8, 1, 0.4), _leafwise(127, 5, 1, 0.3)),
+    "shallow": (_oblivious(3, 1, 0.4),),
+    "forest": (_leafwise(64, 2, 1, 0.2),),
 }
+#: The rounds of these presets draw only a fraction of the rows.
+SUBSAMPLES: dict[str | None, float] = {"forest": 0.5}
 PILOT_TREE = _leafwise(16, 20, 1, 1.0)
 _PLAIN_LEAVES, _PLAIN_DEPTH, _MAX_OBLIVIOUS_DEPTH = 31, 6, 16
 # A leaf of a plain tree has this many rows, unless the table would then have too few leaves.
@@ -50,6 +56,10 @@ def choose_trees(
         trees = [PRESETS[preset][0 if policy == "oblivious" else -1]]
     if preset and given.min_samples_leaf == "auto":
         trees = [_enlarge_leaves(tree, loss, size) for tree in trees]
+    if preset and data.groups is not None and not loss.has_queries:
+        # A group is one observation of its own effect, however many rows it has.
+        n_rows = data.table.n_rows / np.count_nonzero(np.bincount(data.groups))
+        trees = [replace(t, l2_regularization=t.l2_regularization * n_rows) for t in trees]
     if preset and isinstance(given.max_depth, Integral):
         n_leaves = 2 ** min(int(given.max_depth), _MAX_PRESET_DEPTH)
         trees = [replace(t, max_leaf_nodes=t.max_leaf_nodes and n_leaves) for t in trees]

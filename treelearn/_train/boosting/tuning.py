@@ -1,126 +1,139 @@
-"""Choose a preset, a learning rate and a number of rounds by cross-validation.
+"""Choose the members of a model, their weights, the learning rate and the number of rounds.
 
-Each preset gets a *probe*: a quick cross-validated fit at a high learning rate. The best number of
-rounds times the learning rate is about the same at any rate, so the probe tells the final fit how
-many rounds it needs at a lower one.
+Each candidate member gets a probe. The best number of rounds times the learning rate is about the
+same at any rate, so the probe tells the final fit how many rounds the member needs at a lower one.
+Derived columns that do not pay are dropped with the members that use them.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-from tqdm.auto import tqdm
-
-from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.folds import make_validation_folds
-from treelearn._data.training import TrainingData
-from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.boosting.config import BoostingConfig
-from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
 from treelearn._train.boosting.growers import GrowerFactory
-from treelearn._train.boosting.loop import Grower, Plan
-from treelearn._train.boosting.presets import choose_trees
-from treelearn._train.hist.bins import BinnedTable
-from treelearn._train.losses.base import Loss
-
-_PROBE_RATE, _MAX_PROBE_ROUNDS = 0.2, 400
-_LEAST_RATE, MAX_TUNED_ROUNDS = 0.025, 1000
-# The final fit has all the rows and takes smaller steps, so it can go further than a probe.
-_FINAL_ROUNDS_FACTOR = 1.25
-# In a small table the time goes to scanning bins and not to summing rows, so probes use fewer bins.
-_ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
-# Deep trees are probed on a table of this many rows, if the usual trees needed this many rounds.
-_MIN_DEEP_ROWS, _MIN_DEEP_ROUNDS = 5000, 100
-_MAX_SMOOTH_ROWS = 5000
-
-# A large table uses only as many of its folds as it takes to hold out this many rows.
-_ENOUGH_HELD_ROWS = 4000
-# A probe stops once it has gone past its best round by this many rounds, plus this fraction.
-_PATIENCE, _PATIENCE_FRACTION = 10, 0.25
-# A probe runs at least this many rounds before it is abandoned for trailing another.
-_MIN_COMPARED_ROUNDS = 40
-# Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes the
-# earliest round whose loss is within a fraction of about `_GROUP_NOISE / n_groups` of the best.
-_GROUP_NOISE = 5
+from treelearn._train.boosting.loop import Plan
+from treelearn._train.boosting.members import Member, read_members
+from treelearn._train.boosting.probing import Probe, Prober
+from treelearn._train.features.selection import DerivationInput
 
 
 @dataclass(frozen=True, slots=True)
-class ProbeResult:
-    """The number of rounds with the least held-out loss, and that loss."""
-
-    n_rounds: int
-    loss: float
-
-
-def tune(factory: GrowerFactory, table: BinnedTable) -> tuple[str, float, int]:
-    """Return the best preset, with the learning rate and the number of rounds for the final fit."""
-    config, data, loss, n_rows = factory.config, factory.data, factory.loss, table.n_rows
-    n_bins = max(n_rows // _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS)
-    if config.max_bins and n_bins < config.max_bins:
-        table = factory.bin(choose_trees("usual", config.tree, data, loss)[-1], n_bins)
-    tunes_rate = config.learning_rate == "auto"
-    rate = _PROBE_RATE if tunes_rate else config.learning_rate
-    max_rounds = _MAX_PROBE_ROUNDS if tunes_rate else 2 * MAX_TUNED_ROUNDS
-    tuner = RoundsTuner(config, data, loss, factory.thread_pool)
-
-    def probe(preset: str, to_beat: ProbeResult | None = None) -> ProbeResult:
-        growers = factory.make_growers(table, choose_trees(preset, config.tree, data, loss), rate)
-        label = config.progress_label and f"Trying {preset} trees"
-        return tuner.probe(growers, max_rounds, label, to_beat)
-
-    results = {"usual": probe("usual")}
-    if n_rows < _MAX_SMOOTH_ROWS and config.tree.grow_policy == "auto":
-        results["smooth"] = probe("smooth")
-    if n_rows >= _MIN_DEEP_ROWS and results["usual"].n_rounds >= _MIN_DEEP_ROUNDS:
-        results["deep"] = probe("deep", results["usual"])
-    preset = min(results, key=lambda name: results[name].loss)
-    n_rounds = max(results[preset].n_rounds, 1)
-    if not tunes_rate:
-        return preset, rate, math.ceil(_FINAL_ROUNDS_FACTOR * n_rounds)
-    total_rate = _FINAL_ROUNDS_FACTOR * rate * n_rounds
-    n_rounds = min(math.ceil(total_rate / _LEAST_RATE), MAX_TUNED_ROUNDS)
-    return preset, round(total_rate / n_rounds, 4), n_rounds
+class Effort:
+    probe_rate: float
+    max_probe_rounds: int
+    #: A large table uses only as many of its folds as it takes to hold out this many rows.
+    enough_held_rows: int
+    #: The final learning rate is this times the number of members, unless that would take any of
+    #: them more than `max_rounds`.
+    least_rate: float
+    max_rounds: int
 
 
-class RoundsTuner:
-    """Cross-validates the number of rounds of some growers. The folds advance together."""
+MAX_TUNED_ROUNDS = 1000
+EFFORTS = {
+    "fast": Effort(0.3, 100, 300, 0.15, 150),
+    "balanced": Effort(0.25, 320, 2500, 0.025, MAX_TUNED_ROUNDS),
+    "best": Effort(0.15, 800, 16_000, 0.0075, 2500),
+}
+#: These kinds of derived column are tried in members of their own.
+_OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
+_FAST_PRESET = "usual"
+#: The best effort also tries these presets, each without some kinds of derived column.
+_FURTHER_CANDIDATES = [("usual", {"linear"}), ("shallow", set()), ("forest", _OPTIONAL_KINDS)]
 
-    def __init__(
-        self, config: BoostingConfig, data: TrainingData, loss: Loss, thread_pool: ThreadPool
-    ) -> None:
-        self.loss, y = loss.for_tuning(data.y)
-        self.data = replace(data, targets=y.values)
-        self.config, self.thread_pool = config, thread_pool
-        originals, n_rows = find_originals(data), data.table.n_rows
-        folds = make_validation_folds(self.data, config.seed)
-        self.folds = folds[: -(-len(folds) * _ENOUGH_HELD_ROWS // n_rows)]
-        n_groups = n_rows if originals is None else len(np.unique(originals))
-        self.tolerance = 0 if loss.has_queries else _GROUP_NOISE * (1 / n_groups - 1 / n_rows)
+# The final fit has all the rows and takes smaller steps, so it can go further than a probe.
+_FINAL_ROUNDS_FACTOR = 1.25
+# The folds of a time series have less history than the final fit, and may not have seen a season
+# recur. Its learning rate times its rounds is therefore at least this.
+_LEAST_TIME_SERIES_RATE = 8.0
+_ROWS_PER_FURTHER_MEMBER = 30_000
+# In a small table the time goes to scanning bins and not to summing rows, so probes use fewer bins.
+_ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
+# From this many rows, deep trees are probed if the usual ones needed this much rate times rounds.
+_MIN_LARGE_ROWS, _MIN_DEEP_RATE = 5000, 20
 
-    def probe(
-        self,
-        growers: Sequence[Grower],
-        max_rounds: int,
-        label: str | None,
-        to_beat: ProbeResult | None = None,
-    ) -> ProbeResult:
-        """Find the best round. Give up early if the recent progress would not beat `to_beat`."""
-        plan, seed = Plan(growers, max_rounds, self.config.sampler), self.config.seed
-        rows = [start_fold(self.data, self.loss, fold, self.thread_pool) for fold in self.folds]
-        folds = [boost_fold(plan, each, fold_seed(seed, at)) for at, each in enumerate(rows)]
-        losses = map(sum, zip(*folds, strict=True))
-        best = ProbeResult(0, next(losses))
-        best_losses = [best.loss]
-        bar = tqdm(losses, label, max_rounds, unit="round", leave=False, disable=not label)
-        for n_rounds, loss in enumerate(bar, 1):
-            best = ProbeResult(n_rounds, loss) if loss < best.loss else best
-            if n_rounds >= (1 + _PATIENCE_FRACTION) * best.n_rounds + _PATIENCE:
-                break
-            best_losses.append(best.loss)
-            progress = best_losses[n_rounds // 2] - best.loss
-            if to_beat and n_rounds >= _MIN_COMPARED_ROUNDS and best.loss - progress > to_beat.loss:
-                break
-        enough = best.loss + self.tolerance * abs(best.loss)
-        sufficient = (n_rounds for n_rounds, loss in enumerate(best_losses) if loss <= enough)
-        return replace(best, n_rounds=next(sufficient, best.n_rounds))
+
+def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Member], float]:
+    """Return the members of the final fit, with their weights and rounds, and its learning rate."""
+    config, effort = factory.config, EFFORTS[factory.config.effort]
+    search = _Search(factory, derivation, effort)
+    if config.preset == "auto":
+        search.try_candidates()
+    else:
+        for member in read_members(config.preset, tuple(derivation.allowed)):
+            search.try_member(member.preset, set(member.kinds))
+    weights = search.prober.choose_weights(list(search.probes.values()))
+    # A member's total rate is its learning rate times its number of rounds.
+    total_rates, least = {}, _LEAST_TIME_SERIES_RATE * factory.data.is_time_series
+    for (member, probe), weight in zip(search.probes.items(), weights, strict=True):
+        if weight:
+            total = _FINAL_ROUNDS_FACTOR * search.rate * max(probe.n_rounds, 1)
+            total_rates[replace(member, weight=weight)] = max(total, least)
+    rate = config.learning_rate
+    if rate == "auto":
+        rate = _choose_rate(list(total_rates.values()), effort, factory.data.table.n_rows)
+    members = [
+        replace(member, n_rounds=max(round(total / rate), 1))
+        for member, total in total_rates.items()
+    ]
+    return sorted(members, key=lambda member: -member.weight), rate
+
+
+def _choose_rate(total_rates: list[float], effort: Effort, n_rows: int) -> float:
+    """Return the lowest learning rate that the effort allows."""
+    # An average is as smooth as one model at a lower rate, so on a small table its members divide
+    # the rounds of one model among them.
+    max_rounds = effort.max_rounds * (1 + n_rows / _ROWS_PER_FURTHER_MEMBER)
+    rates = max(total_rates) / effort.max_rounds, sum(total_rates) / max_rounds
+    return round(max(effort.least_rate * len(total_rates), *rates), 4)
+
+
+class _Search:
+    """Probes candidate members, each at most once."""
+
+    def __init__(self, factory: GrowerFactory, derivation: DerivationInput, effort: Effort) -> None:
+        self.factory, self.derivation, self.config = factory, derivation, factory.config
+        self.prober = Prober(factory, effort.enough_held_rows)
+        self.probes: dict[Member, Probe] = {}
+        self.rate, self.max_rounds = effort.probe_rate, effort.max_probe_rounds
+        if self.config.learning_rate != "auto":
+            self.rate, self.max_rounds = self.config.learning_rate, 2 * MAX_TUNED_ROUNDS
+
+    def try_candidates(self) -> None:
+        """Probe the members that the effort and the size of the table call for."""
+        config, n_rows = self.config, self.factory.data.table.n_rows
+        everything = set(self.derivation.allowed)
+        basic = everything - _OPTIONAL_KINDS
+        if config.effort == "fast":
+            self.try_member(_FAST_PRESET, everything)
+            return
+        usual, is_best = self.try_member("usual", basic), config.effort == "best"
+        preset = "smooth" if config.tree.grow_policy == "auto" else "usual"
+        if n_rows >= _MIN_LARGE_ROWS:
+            preset = "usual"
+            if usual.n_rounds * self.rate >= _MIN_DEEP_RATE:
+                deep = self.try_member("deep", basic, usual.loss)
+                preset = "deep" if deep.loss < usual.loss else "usual"
+                if not is_best:
+                    # Members that differ only in their trees gain too little from averaging.
+                    loser = "usual" if preset == "deep" else "deep"
+                    del self.probes[self._make_member(loser, basic)]
+        self.try_member(preset, everything)
+        if (n_rows < _MIN_LARGE_ROWS or is_best) and config.categorical_method == "auto":
+            self.try_member("usual", basic - {"statistics"})
+        if is_best:
+            for name, kinds in _FURTHER_CANDIDATES:
+                self.try_member(name, everything - kinds)
+
+    def try_member(self, preset: str | None, kinds: set[str], to_beat: float = math.inf) -> Probe:
+        if (member := self._make_member(preset, kinds)) not in self.probes:
+            factory = replace(self.factory, features=self.derivation.derive(member.kinds))
+            n_bins = max(factory.data.table.n_rows // _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS)
+            growers = factory.make_preset(
+                preset, self.rate, min(n_bins, factory.count_bins(preset))
+            )
+            plan = Plan(growers, self.max_rounds, factory.make_sampler(preset))
+            label = self.config.progress_label and f"Trying candidate {len(self.probes) + 1}"
+            self.probes[member] = self.prober.probe(plan, label, to_beat)
+        return self.probes[member]
+
+    def _make_member(self, preset: str | None, kinds: set[str]) -> Member:
+        return Member(preset, self.derivation.list_found(kinds))

@@ -47,7 +47,7 @@ _MIN_DAYS_FOR_MEANS = 2 * 365
 def derive_calendar_parts(given: "DerivationInput") -> DerivedFeatures:
     """Derive the parts of each column of dates that has no monotonic constraint."""
     data, features = given.data, NO_FEATURES
-    for column, encoding in _list_date_columns(data) if given.allows("calendar") else ():
+    for column, encoding in _list_date_columns(data):
         if given.is_monotonic[column] or len(encoding.pairs):
             continue
         if parts := choose_parts(column, encoding, data.table.column(column)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,14 @@ class DerivedFeatures:
 
     def __add__(self, other: "DerivedFeatures") -> "DerivedFeatures":
         return DerivedFeatures(self.definitions + other.definitions, self.columns + other.columns)
+
+    def split(self) -> list["DerivedFeatures"]:
+        """Return each definition by itself, with its columns."""
+        columns = iter(self.columns)
+        return [
+            DerivedFeatures((each,), tuple(islice(columns, each.n_columns)))
+            for each in self.definitions
+        ]
 
     def take(self, rows: NDArray[np.integer]) -> "DerivedFeatures":
         return replace(self, columns=tuple(column[rows] for column in self.columns))

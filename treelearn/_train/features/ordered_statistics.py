@@ -8,7 +8,6 @@ each other's labels either. In a time series, a row sees only the rows of earlie
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -17,9 +16,7 @@ from numpy.typing import NDArray
 from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.folds import make_cross_fitting_folds
 from treelearn._data.training import TrainingData
-from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import Categories, Codes, Floats, Lookup, Part, PartReader
-from treelearn._model.features.words import Words
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
 from treelearn._train.features.target_encoding import Rows, TargetStatistics
 
@@ -117,42 +114,6 @@ def _fill_with_medians(lookup: Lookup, weights: Floats) -> None:
         order = np.argsort(values)
         running = weights[order].cumsum()
         values[weights == 0] = values[order[running.searchsorted(running[-1] / 2)]]
-
-
-def resume_features(
-    data: TrainingData,
-    earlier: Sequence[DerivedColumns],
-    n_active: int,
-    seed: int,
-    words: DerivedFeatures = NO_FEATURES,
-) -> tuple[DerivedFeatures, int]:
-    """Return a warm start's derived columns, and how many of the first only earlier trees use.
-
-    Earlier trees need the lookups and words that they were grown on. If the rows have changed,
-    those are retired, and new trees get fresh ones. `words` were learned from these rows.
-    """
-    n_inactive = len(earlier) - n_active
-    active = earlier[n_inactive:]
-    lookups = [each for each in active if isinstance(each, Lookup)]
-    learned = [*lookups, *(each for each in active if isinstance(each, Words))]
-    fresh = learn_statistics(data, [lookup.categories.parts for lookup in lookups], seed) + words
-    is_same = len(fresh.definitions) == len(learned) and all(
-        np.array_equal(new.transform(data.table), old.transform(data.table))
-        for new, old in zip(fresh.definitions, learned, strict=True)
-    )
-    if not is_same:
-        retired = DerivedFeatures.apply(earlier, data.table)
-        others = [each for each in active if not isinstance(each, Lookup | Words)]
-        return retired + fresh + DerivedFeatures.apply(others, data.table), len(retired.columns)
-    columns = iter(fresh.columns)
-    held_out = {id(each): tuple(islice(columns, each.n_columns)) for each in learned}
-    features = retired = DerivedFeatures.apply(earlier[:n_inactive], data.table)
-    for each in active:
-        if id(each) in held_out:
-            features += DerivedFeatures((each,), held_out[id(each)])
-        else:
-            features += DerivedFeatures.apply([each], data.table)
-    return features, len(retired.columns)
 
 
 def _round(values: Floats) -> NDArray[np.float32]:

@@ -41,6 +41,8 @@ class Loss(ABC):
     starts_at_zero: bool = False
     #: This is true of a loss that compares the rows of a group, so a sample takes whole groups.
     has_queries: bool = False
+    #: A table of fewer rows than this is too small to tune on.
+    min_tuned_rows: int = 100
 
     def __init__(self, y: Targets) -> None:
         self.check_targets(y)
@@ -169,6 +171,8 @@ class ScoredRows:
         #: In cross-validation, only the rows marked here train the model. A loss in which a row's
         #: derivatives depend on other rows must compute them from these rows alone.
         self.is_training: NDArray[np.bool_] | None = None
+        #: If a model averages several members, each has rows of its own here.
+        self.branches: list[ScoredRows] = []
         #: A loss may keep what it needs here from one round to the next.
         self.loss_state: Any = None
         #: If this is false, `update` is quicker, and returns NaN.
@@ -188,6 +192,14 @@ class ScoredRows:
         """Start from the initial scores of the loss."""
         return cls(data, loss, np.tile(loss.base, (data.table.n_rows, 1)), thread_pool)
 
+    def branch(self) -> Self:
+        """Return a copy with arrays of its own, which does not measure the loss."""
+        rows = copy.copy(self)
+        rows.scores = self.scores.copy()
+        rows.gradients, rows.hessians = np.empty((2, *self.scores.shape), np.float32)
+        rows.loss_state, rows.needs_loss = None, False
+        return rows
+
     def update(self) -> float:
         """Bring the derivatives up to date with the scores, and return the mean loss."""
         return self.loss.differentiate(self.y, self) / self._weight - self._least_loss
@@ -199,6 +211,13 @@ def absorb_offsets(data: TrainingData, loss: Loss) -> TrainingData:
         return data
     y = loss.absorb_offsets(data.y)
     return replace(data, targets=y.values, weights=y.weights, offsets=y.offsets)
+
+
+def for_tuning(data: TrainingData, loss: Loss) -> tuple[TrainingData, Loss]:
+    """Return the data and the loss of `Loss.for_tuning`."""
+    y = data.y
+    loss, changed = loss.for_tuning(y)
+    return data if changed is y else replace(data, targets=changed.values), loss
 
 
 def equalize_outputs(losses: Floats) -> Floats:

@@ -1,0 +1,107 @@
+"""Fit a linear model with ridge penalties that it chooses itself.
+
+A classifier's model minimises its loss by Newton's method. Any other model is a regression on the
+first Newton step from the initial scores, which is the target itself under the squared error. Each
+kind of input has a penalty of its own, which maximises the evidence (MacKay, 1992), so that a kind
+that explains nothing gets no weight.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.training import TrainingData
+from treelearn._model.links import SOFTMAX
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.losses.base import Floats, Loss, ScoredRows
+
+_N_STEPS, _N_REFIT_STEPS = 8, 3
+# Penalties are given in multiples of a typical row's hessian.
+_INITIAL_PENALTY, _LEAST_PENALTY, _MAX_PENALTY, _INTERCEPT_PENALTY = 10.0, 0.5, 1e8, 1e-6
+# One step changes a classifier's scores by at most this root mean square.
+_MAX_STEP = 3.0
+# The scores of a softmax are updated together, and full steps would overshoot.
+_SOFTMAX_STEP = 0.7
+
+
+class RidgeSolver:
+    """Finds weights of the shape (n_scores, n_inputs), for inputs of the shape (n_inputs, n_rows).
+
+    `kinds` gives each input's kind, as a number from 0. The intercepts are fitted but not returned.
+    """
+
+    def __init__(
+        self, data: TrainingData, loss: Loss, inputs: Floats, kinds: NDArray[np.intp]
+    ) -> None:
+        self.inputs, self.kinds = np.vstack([inputs, np.ones(data.table.n_rows)]), kinds
+        self.narrow_inputs = self.inputs.astype(np.float32)
+        self.rows = ScoredRows.from_base(data, loss, ThreadPool(1))
+        self.rows.needs_loss = False
+        self.rows.update()
+        self.start, self.is_quadratic = self.rows.scores.copy(), data.labels is None
+        weights = np.ones(data.table.n_rows) if data.weights is None else data.weights
+        self.row_weights = weights / weights.mean()
+        self.unit = loss.hessian_unit
+        self.penalties = (
+            self.unit * np.r_[np.full(len(kinds), _INITIAL_PENALTY), _INTERCEPT_PENALTY]
+        )
+        self.step = _SOFTMAX_STEP if loss.link is SOFTMAX and loss.n_scores > 1 else 1.0
+        self.intercepts = np.zeros(loss.n_scores)
+
+    def fit(self) -> Floats:
+        """Return the weights for all the rows, and choose the penalties on the way."""
+        weights, grams = np.zeros((len(self.start), len(self.inputs))), np.empty(0)
+        for step in range(_N_STEPS):
+            gradients, hessians = self._differentiate(weights, self.row_weights)
+            grams = grams if step and self.is_quadratic else self._multiply(hessians)
+            inverses = np.linalg.inv(grams + np.diag(self.penalties))
+            weights = self._advance(weights, gradients, inverses)
+            if step < _N_STEPS - 1:
+                self._update_penalties(weights, inverses)
+        self.intercepts = weights[:, -1]
+        return weights[:, :-1]
+
+    def refit(self, weights: Floats, is_training: NDArray[np.bool_]) -> Floats:
+        """Return the weights for some of the rows, starting from the result of `fit`."""
+        weights, inverses = np.column_stack([weights, self.intercepts]), np.empty(0)
+        for step in range(1 if self.is_quadratic else _N_REFIT_STEPS):
+            gradients, hessians = self._differentiate(weights, self.row_weights * is_training)
+            if step == 0:
+                inverses = np.linalg.inv(self._multiply(hessians) + np.diag(self.penalties))
+            weights = self._advance(weights, gradients, inverses)
+        return weights[:, :-1]
+
+    def _update_penalties(self, weights: Floats, inverses: Floats) -> None:
+        # For each input, this is the number of its weights that the rows determine.
+        determined = (1 - np.einsum("kii->ki", inverses) * self.penalties).sum(axis=0)[:-1]
+        noise = 1.0
+        if self.is_quadratic:
+            gradients, hessians = self._differentiate(weights, self.row_weights)
+            noise = np.square(gradients).sum() / (hessians.mean() + 1e-30)
+            noise /= max(gradients.size - determined.sum(), 1)
+        squares = np.bincount(self.kinds, np.square(weights[:, :-1]).sum(axis=0)) + 1e-30
+        by_kind = noise * np.bincount(self.kinds, determined) / squares / self.unit
+        self.penalties[:-1] = self.unit * by_kind.clip(_LEAST_PENALTY, _MAX_PENALTY)[self.kinds]
+
+    def _advance(self, weights: Floats, gradients: Floats, inverses: Floats) -> Floats:
+        slopes = gradients @ self.inputs.T + self.penalties * weights
+        steps = self.step * (inverses @ slopes[:, :, None])[:, :, 0]
+        if not self.is_quadratic:
+            sizes = np.sqrt(np.square(steps @ self.inputs).mean(axis=1, keepdims=True))
+            steps *= _MAX_STEP / np.maximum(sizes, _MAX_STEP)
+        return weights - steps
+
+    def _multiply(self, hessians: Floats) -> Floats:
+        """Return each score's matrix of second derivatives with respect to its weights."""
+        roots = (self.narrow_inputs * np.sqrt(each.clip(0), dtype=np.float32) for each in hessians)
+        return np.array([each @ each.T for each in roots], np.float64)
+
+    def _differentiate(self, weights: Floats, row_weights: Floats) -> tuple[Floats, Floats]:
+        """Return the rows' weighted gradients and hessians."""
+        rows, scores = self.rows, weights @ self.inputs
+        if self.is_quadratic:
+            gradients = rows.gradients + rows.hessians * scores
+        else:
+            rows.scores[:] = self.start + scores
+            rows.update()
+            gradients = rows.gradients
+        return gradients * row_weights, rows.hessians * row_weights
