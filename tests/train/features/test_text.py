@@ -148,7 +148,8 @@ def test_a_telling_word_is_tested_by_name():
     assert 'review has "stale"' in tl.export_text(model)
 
 
-def test_one_telling_word_is_found_among_many_others():
+def test_one_telling_word_is_enough_without_a_useful_score(monkeypatch):
+    monkeypatch.setattr(text, "_MIN_Z_SCORE", np.inf)
     rng = np.random.default_rng(0)
     words = rng.choice([first + second for first in ENGLISH for second in ENGLISH[:8]], (800, 100))
     words[:40, 0] = "stale"
