@@ -34,7 +34,7 @@ def assert_same_model(first, second):
     assert_allclose(*curves, atol=1e-4)
 
 
-@parametrize_with_survival_checks(HistGBDTSurvival(5), HistGBDTSurvival(5, loss="aft"))
+@parametrize_with_survival_checks(HistGBDTSurvival(), HistGBDTSurvival(5, loss="aft"))
 def test_estimator_checks(estimator, check):
     check(estimator)
 
