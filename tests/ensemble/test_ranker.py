@@ -78,6 +78,7 @@ def test_lambdamart_is_chosen_only_where_it_is_clearly_better():
     merit, ids = table.sum(axis=2), np.arange(3000) // 30
     given = table.reshape(-1, 3), (merit == merit.max(axis=1, keepdims=True)).ravel()
     assert model.fit(*given, groups=ids).loss_ == "lambdamart"
+    assert model.best_params_["loss"] == "lambdamart"
     model.set_params(n_estimators=model.n_estimators_ + 1)
     assert model.fit(*given, groups=ids).loss_ == "lambdamart"
 

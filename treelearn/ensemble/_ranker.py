@@ -57,7 +57,7 @@ class HistGBDTRanker(Booster):
         The loss that was used.
     n_estimators_ : int
         The number of rounds that the model has.
-    settings_ : dict
+    settings_, best_params_ : dict
         What was chosen, as in :class:`HistGBDTRegressor`.
     train_score_ : ndarray
         The NDCG of the training queries, before the first round and after each that was run.
