@@ -29,13 +29,12 @@ class Effort:
 
 MAX_TUNED_ROUNDS = 1000
 EFFORTS = {
-    "fast": Effort(0.3, 100, 300, 0.15, 150),
+    "fast": Effort(0.35, 90, 600, 0.12, 300),
     "balanced": Effort(0.25, 320, 2500, 0.025, MAX_TUNED_ROUNDS),
     "best": Effort(0.15, 800, 16_000, 0.0075, 2500),
 }
 #: These kinds of derived column are tried in members of their own.
 _OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
-_FAST_PRESET = "usual"
 #: The best effort also tries these presets, each without some kinds of derived column.
 _FURTHER_CANDIDATES = [("usual", {"linear"}), ("shallow", set()), ("forest", _OPTIONAL_KINDS)]
 
@@ -103,7 +102,7 @@ class _Search:
         everything = set(self.derivation.allowed)
         basic = everything - _OPTIONAL_KINDS
         if config.effort == "fast":
-            self.try_member(_FAST_PRESET, everything)
+            self.try_member("mixed", everything)
             return
         usual, is_best = self.try_member("usual", basic), config.effort == "best"
         preset = "smooth" if config.tree.grow_policy == "auto" else "usual"
