@@ -26,7 +26,7 @@ PRESETS = {
     "usual": (_oblivious(6, 1, 0.4), _oblivious(6, 1, 0.4), _leafwise(16, 5, 3, 0.3)),
     "deep": (_oblivious(8, 1, 0.4), _leafwise(127, 5, 1, 0.3)),
     "mixed": (_oblivious(6, 1, 0.4), _leafwise(31, 10, 1, 0.3)),
-    "shallow": (_oblivious(3, 1, 0.4),),
+    "random": (_oblivious(6, 1, 0.15),),
     "forest": (_leafwise(64, 2, 1, 0.2),),
 }
 #: The rounds of these presets draw only a fraction of the rows.

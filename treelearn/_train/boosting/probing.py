@@ -26,8 +26,8 @@ _MIN_COMPARED_ROUNDS = 40
 # Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes the
 # earliest round whose loss is within a fraction of about `_COPY_NOISE / n_originals` of the best.
 _COPY_NOISE = 5
-# The weights of members are whole multiples of one part in this many.
-_N_WEIGHT_STEPS = 8
+# The weight of 1 is divided into this many equal steps for each probe.
+_STEPS_PER_PROBE = 4
 # Weights are drawn toward equal ones, with the force of about this many held-out rows.
 _WEIGHT_PRIOR = 5
 
@@ -83,19 +83,24 @@ class Prober:
 
         The search starts from the best probe alone, and moves one step of weight at a time.
         """
-        n_probes, rows = len(probes), self._start_folds() if len(probes) > 1 else []
+        if (n_probes := len(probes)) == 1:
+            return [1.0]
+        rows = self._start_folds()
         best = int(np.argmin([probe.loss for probe in probes]))
         prior = _WEIGHT_PRIOR * n_probes * abs(probes[best].loss) / self.n_held
 
         def rate(steps: tuple[int, ...]) -> float:
-            weights, loss = np.divide(steps, _N_WEIGHT_STEPS), 0.0
+            weights, loss = np.divide(steps, sum(steps)), 0.0
             used = np.flatnonzero(steps).tolist()
             for fold, each in enumerate(rows):
                 each.scores[:] = sum(weights[at] * probes[at].scores[fold] for at in used)
                 loss += each.update()
             return loss + prior * float(np.square(weights).sum())
 
-        steps, tried = tuple(_N_WEIGHT_STEPS * (at == best) for at in range(n_probes)), {}
+        steps, tried = (
+            tuple(_STEPS_PER_PROBE * n_probes * (at == best) for at in range(n_probes)),
+            {},
+        )
         while steps not in tried or min(tried.values()) < tried[steps]:
             steps = min(tried, key=tried.__getitem__, default=steps)
             for giver, taker in [(best, best), *permutations(range(n_probes), 2)]:
@@ -103,7 +108,7 @@ class Prober:
                 if moved[giver] >= 0 and moved not in tried:
                     tried[moved] = rate(moved)
         # A member of a single step is not worth its rounds.
-        kept = [n if n > 1 or max(steps) == 1 else 0 for n in steps]
+        kept = [n if n > 1 else 0 for n in steps]
         return [n / sum(kept) for n in kept]
 
     def _start_folds(self) -> list[ScoredRows]:

@@ -35,8 +35,6 @@ EFFORTS = {
 }
 #: These kinds of derived column are tried in members of their own.
 _OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
-#: The best effort also tries these presets, each without some kinds of derived column.
-_FURTHER_CANDIDATES = [("usual", {"linear"}), ("shallow", set()), ("forest", _OPTIONAL_KINDS)]
 
 # The final fit has all the rows and takes smaller steps, so it can go further than a probe.
 _FINAL_ROUNDS_FACTOR = 1.25
@@ -98,29 +96,27 @@ class _Search:
 
     def try_candidates(self) -> None:
         """Probe the members that the effort and the size of the table call for."""
-        config, n_rows = self.config, self.factory.data.table.n_rows
-        everything = set(self.derivation.allowed)
-        basic = everything - _OPTIONAL_KINDS
+        config, everything = self.config, set(self.derivation.allowed)
         if config.effort == "fast":
             self.try_member("mixed", everything)
             return
-        usual, is_best = self.try_member("usual", basic), config.effort == "best"
-        preset = "smooth" if config.tree.grow_policy == "auto" else "usual"
-        if n_rows >= _MIN_LARGE_ROWS:
-            preset = "usual"
-            if usual.n_rounds * self.rate >= _MIN_DEEP_RATE:
-                deep = self.try_member("deep", basic, usual.loss)
-                preset = "deep" if deep.loss < usual.loss else "usual"
-                if not is_best:
-                    # Members that differ only in their trees gain too little from averaging.
-                    loser = "usual" if preset == "deep" else "deep"
-                    del self.probes[self._make_member(loser, basic)]
+        basic, is_best = everything - _OPTIONAL_KINDS, config.effort == "best"
+        is_large = self.factory.data.table.n_rows >= _MIN_LARGE_ROWS
+        usual = self.try_member("usual", basic)
+        preset = "smooth" if config.tree.grow_policy == "auto" and not is_large else "usual"
+        if is_large and usual.n_rounds * self.rate >= _MIN_DEEP_RATE:
+            is_deep_better = self.try_member("deep", basic, usual.loss).loss < usual.loss
+            preset, other = ("deep", "usual") if is_deep_better else ("usual", "deep")
+            if not is_best:
+                # Members that differ only in their trees gain little from being averaged.
+                del self.probes[self._make_member(other, basic)]
         self.try_member(preset, everything)
-        if (n_rows < _MIN_LARGE_ROWS or is_best) and config.categorical_method == "auto":
+        if (is_best or not is_large) and config.categorical_method == "auto":
             self.try_member("usual", basic - {"statistics"})
         if is_best:
-            for name, kinds in _FURTHER_CANDIDATES:
-                self.try_member(name, everything - kinds)
+            self.try_member(preset, everything - {"linear"})
+            self.try_member("random", everything)
+            self.try_member("forest", basic)
 
     def try_member(self, preset: str | None, kinds: set[str], to_beat: float = math.inf) -> Probe:
         if (member := self._make_member(preset, kinds)) not in self.probes:
