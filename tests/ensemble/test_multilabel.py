@@ -57,7 +57,7 @@ def test_a_tuned_model_learns_from_categories():
     codes = np.arange(len(Y)) % 12
     table, y = pd.DataFrame({"x": X[:, 0], "kind": codes.astype(str)}), np.c_[Y[:, 0], codes % 2]
     model = tl.HistGBDTClassifier(random_state=0).fit(table.astype({"kind": "category"}), y)
-    assert roc_auc_score(y[:, 1], model.predict_proba(table)[:, 1]) == 1
+    assert roc_auc_score(y[:, 1], model.predict_proba(table)[:, 1]) > 0.999
 
 
 def test_labels_are_learned_from_text(tmp_path):

@@ -102,8 +102,9 @@ def test_intervals_hold_for_new_groups():
 def test_intervals_hold_for_later_rows():
     time = np.arange(700.0)
     y = time / 20 + np.random.default_rng(0).normal(size=len(time))
-    model = tuned(cv=TimeSeriesSplit(4, test_size=100)).fit(time[:600, None], y[:600])
-    assert interval_coverage(y[600:], model.predict(time[600:, None])) > 0.7
+    models = (tuned(cv=cv).fit(time[:600, None], y[:600]) for cv in (None, TimeSeriesSplit(5)))
+    shuffled, forward = (interval_coverage(y[600:], m.predict(time[600:, None])) for m in models)
+    assert shuffled < 0.4 < 0.6 < forward
 
 
 def test_a_bound_stays_on_a_value_that_many_rows_have():
@@ -113,7 +114,12 @@ def test_a_bound_stays_on_a_value_that_many_rows_have():
     assert interval_coverage(y_new, intervals) > 0.77
 
 
-def test_a_warm_start_is_calibrated_afresh():
+def test_a_refit_with_the_best_parameters_is_calibrated():
+    model = tuned(**tuned().fit(X, Y).best_params_).fit(X, Y)
+    assert_allclose(fractions_below(model), [0.1, 0.9], atol=0.04)
+
+
+def test_a_warm_start_stays_calibrated():
     model = tuned(warm_start=True).fit(X, Y)
     first = model.predict(X_NEW)
     assert_array_equal(model.fit(X, Y).predict(X_NEW), first)

@@ -251,6 +251,9 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         if not needs_calibration(config, plan):
             return model
         self._unshifted_base = model.base
+        if count_rounds(model) == plan.plan.first_round > 0:
+            # A warm start that kept no new round leaves the model as it was calibrated.
+            return replace(model, base=self._model.base)
         return calibrate(config, plan, rows, model)
 
     def _resume(self) -> ResumeState:
