@@ -32,6 +32,8 @@ class Member:
     weight: float = 1.0
     #: Each member's fraction of the rounds is in proportion to this number.
     n_rounds: int = 1
+    #: The member's learning rate is the model's times this, which makes up for its weight.
+    rate_factor: float = 1.0
 
     def to_dict(self) -> dict[str, Any]:
         """Return an entry of the ``preset`` parameter."""
@@ -40,12 +42,18 @@ class Member:
             "derived_features": list(self.kinds),
             "weight": self.weight,
             "n_estimators": self.n_rounds,
+            "learning_rate_factor": self.rate_factor,
         }
 
     @classmethod
     def from_dict(cls, entry: Mapping[str, Any]) -> Self:
-        kinds = tuple(entry["derived_features"])
-        return cls(entry["preset"], kinds, float(entry["weight"]), int(entry["n_estimators"]))
+        return cls(
+            entry["preset"],
+            tuple(entry["derived_features"]),
+            float(entry["weight"]),
+            int(entry["n_estimators"]),
+            float(entry["learning_rate_factor"]),
+        )
 
 
 class KindList(Constraint):
@@ -67,6 +75,7 @@ class MemberList(Constraint):
             "derived_features": KindList(),
             "weight": Real(0, 1e100, open_low=True),
             "n_estimators": Integer(1, _MAX_MEMBER_ROUNDS),
+            "learning_rate_factor": Real(0, open_low=True),
         }
         return (
             isinstance(value, list | tuple)

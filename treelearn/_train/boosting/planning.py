@@ -204,7 +204,9 @@ def _plan_member(
     derived = [start_of[id(each)] + at for each, at in list_derived(features.definitions)]
     columns = np.r_[:n_own, n_own + np.array(derived), -1].astype(np.int32)
     factory = replace(factory, features=features)
-    growers = factory.make_preset(member.preset, rate, factory.count_bins(member.preset))
+    growers = factory.make_preset(
+        member.preset, rate * member.rate_factor, factory.count_bins(member.preset)
+    )
     return MemberPlan(member, growers, factory.make_sampler(member.preset), columns)
 
 

@@ -21,8 +21,7 @@ class Effort:
     max_probe_rounds: int
     #: A large table uses only as many of its folds as it takes to hold out this many rows.
     enough_held_rows: int
-    #: The final learning rate is this times the number of members, unless that would take any of
-    #: them more than `max_rounds`.
+    #: The final learning rate is this, unless a member would then need more than `max_rounds`.
     least_rate: float
     max_rounds: int
 
@@ -64,23 +63,24 @@ def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Memb
         if weight:
             total = _FINAL_ROUNDS_FACTOR * search.rate * max(probe.n_rounds, 1)
             total_rates[replace(member, weight=weight)] = max(total, least)
-    rate = config.learning_rate
+    rate, factor = config.learning_rate, 1.0
     if rate == "auto":
-        rate = _choose_rate(list(total_rates.values()), effort, factory.data.table.n_rows)
+        # An average is as smooth as one model at a lower rate, so its members take larger steps.
+        factor = float(len(total_rates))
+        least = _find_least_rate(list(total_rates.values()), effort, factory.data.table.n_rows)
+        rate = round(max(least / factor, effort.least_rate), 4)
     members = [
-        replace(member, n_rounds=max(round(total / rate), 1))
+        replace(member, n_rounds=max(round(total / rate / factor), 1), rate_factor=factor)
         for member, total in total_rates.items()
     ]
     return sorted(members, key=lambda member: -member.weight), rate
 
 
-def _choose_rate(total_rates: list[float], effort: Effort, n_rows: int) -> float:
-    """Return the lowest learning rate that the effort allows."""
-    # An average is as smooth as one model at a lower rate, so on a small table its members divide
-    # the rounds of one model among them.
+def _find_least_rate(total_rates: list[float], effort: Effort, n_rows: int) -> float:
+    """Return the lowest rate at which the members stay within their limits on rounds."""
+    # On a small table, the members have little more than the rounds of one between them.
     max_rounds = effort.max_rounds * (1 + n_rows / _ROWS_PER_FURTHER_MEMBER)
-    rates = max(total_rates) / effort.max_rounds, sum(total_rates) / max_rounds
-    return round(max(effort.least_rate * len(total_rates), *rates), 4)
+    return max(max(total_rates) / effort.max_rounds, sum(total_rates) / max_rounds)
 
 
 class _Search:
@@ -126,7 +126,7 @@ class _Search:
                 preset, self.rate, min(n_bins, factory.count_bins(preset))
             )
             plan = Plan(growers, self.max_rounds, factory.make_sampler(preset))
-            label = self.config.progress_label and f"Trying candidate {len(self.probes) + 1}"
+            label = self.config.progress_label and f"Trying {preset or 'plain'} trees"
             self.probes[member] = self.prober.probe(plan, label, to_beat)
         return self.probes[member]
 
