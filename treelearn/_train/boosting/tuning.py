@@ -45,6 +45,8 @@ _ROWS_PER_FURTHER_MEMBER = 30_000
 _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
 # From this many rows, deep trees are probed if the usual ones needed this much rate times rounds.
 _MIN_LARGE_ROWS, _MIN_DEEP_RATE = 5000, 20
+# On such a table, an average must have a loss this much lower than its best member's.
+_LEAST_GAIN = 0.01
 
 
 def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Member], float]:
@@ -56,7 +58,8 @@ def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Memb
     else:
         for member in read_members(config.preset, tuple(derivation.allowed)):
             search.try_member(member.preset, set(member.kinds))
-    weights = search.prober.choose_weights(list(search.probes.values()))
+    is_costly = factory.data.table.n_rows >= _MIN_LARGE_ROWS and config.effort != "best"
+    weights = search.prober.choose_weights(list(search.probes.values()), _LEAST_GAIN * is_costly)
     # A member's total rate is its learning rate times its number of rounds.
     total_rates, least = {}, _LEAST_TIME_SERIES_RATE * factory.data.is_time_series
     for (member, probe), weight in zip(search.probes.items(), weights, strict=True):
@@ -70,7 +73,7 @@ def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Memb
         least = _find_least_rate(list(total_rates.values()), effort, factory.data.table.n_rows)
         rate = round(max(least / factor, effort.least_rate), 4)
     members = [
-        replace(member, n_rounds=max(round(total / rate / factor), 1), rate_factor=factor)
+        replace(member, n_rounds=math.ceil(total / rate / factor), rate_factor=factor)
         for member, total in total_rates.items()
     ]
     return sorted(members, key=lambda member: -member.weight), rate

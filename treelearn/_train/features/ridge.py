@@ -10,17 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.training import TrainingData
-from treelearn._model.links import SOFTMAX
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
 _N_STEPS, _N_REFIT_STEPS = 8, 3
 # Penalties are given in multiples of a typical row's hessian.
 _INITIAL_PENALTY, _LEAST_PENALTY, _MAX_PENALTY, _INTERCEPT_PENALTY = 10.0, 0.5, 1e8, 1e-6
-# One step changes a classifier's scores by at most this root mean square.
-_MAX_STEP = 3.0
-# The scores of a softmax are updated together, and full steps would overshoot.
-_SOFTMAX_STEP = 0.7
+# A classifier's step is shortened at most this many times, until the slope at its end is at most
+# this fraction of that at its start, in the other direction.
+_MAX_SHORTENINGS, _MAX_OVERSHOOT = 5, 0.2
 
 
 class RidgeSolver:
@@ -44,7 +42,6 @@ class RidgeSolver:
         self.penalties = (
             self.unit * np.r_[np.full(len(kinds), _INITIAL_PENALTY), _INTERCEPT_PENALTY]
         )
-        self.step = _SOFTMAX_STEP if loss.link is SOFTMAX and loss.n_scores > 1 else 1.0
         self.intercepts = np.zeros(loss.n_scores)
 
     def fit(self) -> Floats:
@@ -54,7 +51,7 @@ class RidgeSolver:
             gradients, hessians = self._differentiate(weights, self.row_weights)
             grams = grams if step and self.is_quadratic else self._multiply(hessians)
             inverses = np.linalg.inv(grams + np.diag(self.penalties))
-            weights = self._advance(weights, gradients, inverses)
+            weights = self._advance(weights, gradients, inverses, self.row_weights)
             if step < _N_STEPS - 1:
                 self._update_penalties(weights, inverses)
         self.intercepts = weights[:, -1]
@@ -63,11 +60,12 @@ class RidgeSolver:
     def refit(self, weights: Floats, is_training: NDArray[np.bool_]) -> Floats:
         """Return the weights for some of the rows, starting from the result of `fit`."""
         weights, inverses = np.column_stack([weights, self.intercepts]), np.empty(0)
+        row_weights = self.row_weights * is_training
         for step in range(1 if self.is_quadratic else _N_REFIT_STEPS):
-            gradients, hessians = self._differentiate(weights, self.row_weights * is_training)
+            gradients, hessians = self._differentiate(weights, row_weights)
             if step == 0:
                 inverses = np.linalg.inv(self._multiply(hessians) + np.diag(self.penalties))
-            weights = self._advance(weights, gradients, inverses)
+            weights = self._advance(weights, gradients, inverses, row_weights)
         return weights[:, :-1]
 
     def _update_penalties(self, weights: Floats, inverses: Floats) -> None:
@@ -82,12 +80,19 @@ class RidgeSolver:
         by_kind = noise * np.bincount(self.kinds, determined) / squares / self.unit
         self.penalties[:-1] = self.unit * by_kind.clip(_LEAST_PENALTY, _MAX_PENALTY)[self.kinds]
 
-    def _advance(self, weights: Floats, gradients: Floats, inverses: Floats) -> Floats:
+    def _advance(
+        self, weights: Floats, gradients: Floats, inverses: Floats, row_weights: Floats
+    ) -> Floats:
+        """Take a Newton step, but shorten it by the secant method if it overshoots the minimum."""
         slopes = gradients @ self.inputs.T + self.penalties * weights
-        steps = self.step * (inverses @ slopes[:, :, None])[:, :, 0]
-        if not self.is_quadratic:
-            sizes = np.sqrt(np.square(steps @ self.inputs).mean(axis=1, keepdims=True))
-            steps *= _MAX_STEP / np.maximum(sizes, _MAX_STEP)
+        steps = (inverses @ slopes[:, :, None])[:, :, 0]
+        for _ in range(0 if self.is_quadratic else _MAX_SHORTENINGS):
+            gradients, _ = self._differentiate(weights - steps, row_weights)
+            at_end = gradients @ self.inputs.T + self.penalties * (weights - steps)
+            start, end = (slopes * steps).sum(), (at_end * steps).sum()
+            if not end < -_MAX_OVERSHOOT * abs(start):
+                break
+            steps *= max(start / (start - end), 0.1)
         return weights - steps
 
     def _multiply(self, hessians: Floats) -> Floats:

@@ -25,7 +25,7 @@ from treelearn._train.losses.base import Loss, ScoredRows
 # statistics need a column of this many categories.
 _MIN_ROWS, _MIN_CATEGORIES = 100, 5
 # In a smaller table, combinations fit chance patterns. No validation on the same rows shows that.
-_MIN_COMBINED_ROWS = 5000
+_MIN_COMBINED_ROWS = 2000
 # Columns of many categories may matter only together, which no pilot model would show. All pairs
 # of the widest of them are therefore encoded.
 _MANY_CATEGORIES, _MAX_PAIRED_COLUMNS = 32, 9
