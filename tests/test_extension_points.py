@@ -95,7 +95,7 @@ X_NEW, Y_NEW = make_accounts(1)
 @pytest.fixture(scope="module")
 def model():
     model = tl.HistGBDTRegressor(loss="cube_root", learning_rate=0.5, max_depth=3, random_state=0)
-    return model.fit(*make_accounts(0))
+    return model.set_params(derived_features=["statistics", "difference"]).fit(*make_accounts(0))
 
 
 def test_fit_and_predict(model):

@@ -203,6 +203,7 @@ def test_samples_have_their_share_and_no_bias(by_gradient):
             gradients=gradients.copy(),
             hessians=np.ones_like(gradients),
             data=SimpleNamespace(weights=None),
+            loss=SimpleNamespace(has_queries=False),
         )
         is_drawn = RowSampler(0.2, by_gradient).leave_out(rows, seed) == 0
         shares.append(is_drawn.mean())

@@ -89,7 +89,9 @@ def test_rounds_follow_the_signal():
 def test_given_values_are_obeyed():
     X, y = make_friedman1(500, random_state=0)
     given = {"max_depth": 2, "min_samples_leaf": 60, "l2_regularization": 7, "max_features": 3}
-    model = HistGBDTRegressor(learning_rate=0.5, random_state=0, **given).fit(X, y)
+    model = HistGBDTRegressor(
+        learning_rate=0.5, derived_features=None, random_state=0, **given
+    ).fit(X, y)
     assert model.settings_["learning_rate"] == 0.5
     assert all(given.items() <= shape.items() for shape in model.settings_["trees"])
     sizes = [np.unique(tree, return_counts=True)[1] for tree in model.apply(X).T]
@@ -100,8 +102,8 @@ def test_given_values_are_obeyed():
 @pytest.mark.parametrize("policy", ["leafwise", "depthwise", "oblivious"])
 def test_a_named_policy_has_no_extras(policy):
     X, y = make_friedman1(300, random_state=0)
-    options = {"grow_policy": policy, "max_features": 1.0, "random_state": 0}
-    model = HistGBDTClassifier(**options).fit(X, np.digitize(y, [12, 17]))
+    options = {"grow_policy": policy, "max_features": 1.0, "max_bins": 255, "random_state": 0}
+    model = HistGBDTClassifier(derived_features=None, **options).fit(X, np.digitize(y, [12, 17]))
     (shape,) = model.settings_["trees"]
     again = HistGBDTClassifier(model.n_estimators_, learning_rate=model.settings_["learning_rate"])
     again.set_params(**shape).fit(X, np.digitize(y, [12, 17]))

@@ -78,10 +78,11 @@ class Prober:
         sufficient = (n_rounds for n_rounds, loss in enumerate(best_losses) if loss <= enough)
         return Probe(next(sufficient, n_best), best_losses[-1], scores)
 
-    def choose_weights(self, probes: Sequence[Probe]) -> list[float]:
+    def choose_weights(self, probes: Sequence[Probe], least_gain: float) -> list[float]:
         """Return the weights under which the mean of the probes' scores has the least loss.
 
-        The search starts from the best probe alone, and moves one step of weight at a time.
+        The search starts from the best probe alone, and moves one step of weight at a time. If it
+        does not lower the loss by the fraction `least_gain`, that probe keeps all the weight.
         """
         if (n_probes := len(probes)) == 1:
             return [1.0]
@@ -97,16 +98,16 @@ class Prober:
                 loss += each.update()
             return loss + prior * float(np.square(weights).sum())
 
-        steps, tried = (
-            tuple(_STEPS_PER_PROBE * n_probes * (at == best) for at in range(n_probes)),
-            {},
-        )
+        alone = tuple(_STEPS_PER_PROBE * n_probes * (at == best) for at in range(n_probes))
+        steps, tried = alone, dict[tuple[int, ...], float]()
         while steps not in tried or min(tried.values()) < tried[steps]:
             steps = min(tried, key=tried.__getitem__, default=steps)
             for giver, taker in [(best, best), *permutations(range(n_probes), 2)]:
                 moved = tuple(n - (at == giver) + (at == taker) for at, n in enumerate(steps))
                 if moved[giver] >= 0 and moved not in tried:
                     tried[moved] = rate(moved)
+        if tried[alone] - tried[steps] < least_gain * abs(probes[best].loss):
+            steps = alone
         # A member of a single step is not worth its rounds.
         kept = [n if n > 1 else 0 for n in steps]
         return [n / sum(kept) for n in kept]

@@ -22,7 +22,9 @@ Combination = tuple[Part, ...]
 _MAX_VALUES, _N_RANGES = 32, 8
 # This many of the best pairs are extended by a third column.
 _N_EXTENDED = 6
-_LEAST_Z_SCORE = 3.0
+# A gain must be this many standard errors above 0. A small table needs more, because there a few
+# similar rows make a chance pattern, which no validation on the same rows would expose.
+_LEAST_Z_SCORE, _LEAST_SMALL_Z_SCORE, _MAX_SMALL_ROWS = 3.0, 6.0, 2000
 
 
 def list_parts(data: TrainingData, columns: Collection[int]) -> list[Part]:
@@ -43,7 +45,9 @@ def list_parts(data: TrainingData, columns: Collection[int]) -> list[Part]:
 
 def choose_combinations(rows: ScoredRows, parts: Sequence[Part]) -> list[Combination]:
     """Screen the pairs that have a categorical column, and the triples that extend the best."""
-    scorer, reader = ResidualScorer(rows, _LEAST_Z_SCORE), PartReader(rows.data.table)
+    is_small = rows.data.table.n_rows <= _MAX_SMALL_ROWS
+    scorer = ResidualScorer(rows, _LEAST_SMALL_Z_SCORE if is_small else _LEAST_Z_SCORE)
+    reader = PartReader(rows.data.table)
 
     def code(combination: Combination) -> Codes:
         if count_combinations(combination) <= rows.data.table.n_rows:

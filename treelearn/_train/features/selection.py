@@ -24,8 +24,6 @@ from treelearn._train.losses.base import Loss, ScoredRows
 # By default, columns are learned from the target only in a table of this many rows, and ordered
 # statistics need a column of this many categories.
 _MIN_ROWS, _MIN_CATEGORIES = 100, 5
-# In a smaller table, combinations fit chance patterns. No validation on the same rows shows that.
-_MIN_COMBINED_ROWS = 2000
 # Columns of many categories may matter only together, which no pilot model would show. All pairs
 # of the widest of them are therefore encoded.
 _MANY_CATEGORIES, _MAX_PAIRED_COLUMNS = 32, 9
@@ -131,8 +129,6 @@ def derive_statistics(given: DerivationInput) -> DerivedFeatures:
 def derive_combinations(given: DerivationInput) -> DerivedFeatures:
     """Encode the pairs and triples of columns whose effects a pilot model misses."""
     data = given.data
-    if data.table.n_rows < _MIN_COMBINED_ROWS and given.categorical_method == "auto":
-        return NO_FEATURES
     if data.targets.shape[1] > _MAX_OUTPUTS or not given.is_unconstrained[given.ordered].any():
         return NO_FEATURES
     (scored, order), identifiers = given.pilot, find_identifiers(data)
