@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 import treelearn
@@ -24,6 +24,8 @@ class Family:
     learns_absence: dict = field(default_factory=dict)
     #: With these parameters, it keeps every split that it finds.
     unpruned: dict = field(default_factory=dict)
+    #: This is true if the regressor predicts one of the targets, their median, and not their mean.
+    predicts_median: bool = False
 
 
 FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
@@ -51,7 +53,12 @@ FAMILIES = [
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
     Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
     Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
-    Family(None, treelearn.QuantileForestRegressor, FEW_TREES | {"min_samples_split": 2}),
+    Family(
+        None,
+        treelearn.QuantileForestRegressor,
+        FEW_TREES | {"min_samples_split": 2},
+        predicts_median=True,
+    ),
     Family(treelearn.AdaBoostClassifier, treelearn.AdaBoostRegressor, FEW_TREES),
     Family(treelearn.DeepForestClassifier, treelearn.DeepForestRegressor, FEW_LAYERS),
     Family(treelearn.HistGBDTClassifier, treelearn.HistGBDTRegressor, FEW_ROUNDS),
@@ -127,6 +134,15 @@ def scores(model, X):
 def assert_predicts(model, X, y):
     """Check predictions against whole numbers, to which those of a regressor must round."""
     assert_array_equal(np.round(model.predict(X)), y)
+
+
+def assert_central(make, predictions):
+    """Check the predictions for targets that are 0 and 1 equally often. Either is a median."""
+    if make.family.predicts_median:
+        assert np.isin(predictions, [0, 1]).all()
+        assert_all_alike(predictions)
+    else:
+        assert_allclose(predictions, 0.5, atol=0.02)
 
 
 def assert_all_alike(predictions):

@@ -28,9 +28,9 @@ def check(model, X):
     assert_allclose(found, expected, rtol=1e-12)
 
 
-@zoo.each_model(zoo.FLAT)
+@zoo.each_model([*zoo.FLAT, "quantile-forest"])
 def test_every_model(model):
-    check(model, zoo.new_rows(60))
+    check(model, zoo.new_rows(60, model))
 
 
 def test_adaboost_of_other_learners():

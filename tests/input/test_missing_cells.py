@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from estimators import assert_predicts, each_estimator, scores
+from estimators import assert_central, assert_predicts, each_estimator, scores
 from numpy.testing import assert_array_equal
 from tables import HIGH, LIBRARIES, N_ROWS, ODD, STEP, by_step, noisy_matrix, one_column
 
@@ -59,7 +59,7 @@ def test_an_empty_or_constant_column_is_ignored(make, fitted, later):
 
 def test_a_table_with_nothing_to_learn_predicts_the_mean(make):
     X = np.column_stack([np.full(N_ROWS, np.nan), np.ones(N_ROWS)])
-    np.testing.assert_allclose(scores(make().fit(X, ODD), [[0, 0], [1, 9]]), 0.5, atol=0.02)
+    assert_central(make, scores(make().fit(X, ODD), [[0, 0], [1, 9]]))
 
 
 EMPTY = [

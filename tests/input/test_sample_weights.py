@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from estimators import assert_all_alike, assert_predicts, each_estimator, scores
+from estimators import assert_all_alike, assert_central, assert_predicts, each_estimator, scores
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import HIGH, N_ROWS, STEP, noisy_matrix, one_column
 
@@ -22,7 +22,7 @@ def test_leaf_sizes_count_weight(make, wrap):
     assert_all_alike(scores(light, X))
     # AdaBoost.R2 predicts the mean of one sample of the rows, not of all.
     if make.cls is not AdaBoostRegressor:
-        assert_allclose(scores(light, X), 0.5, atol=0.02)
+        assert_central(make, scores(light, X))
 
 
 def test_a_row_of_weight_zero_is_not_there(make):

@@ -30,7 +30,7 @@ def explained(model, X):
 
 @zoo.each_model(zoo.SUMS)
 def test_values_add_up_to_the_prediction(model):
-    X = zoo.new_rows()
+    X = zoo.new_rows(model=model)
     result = tl.shap_values(model, X)
     assert result.values.shape[:2] == X.shape
     assert_allclose(result.values.sum(axis=1) + result.base_values, explained(model, X), atol=1e-10)

@@ -1,6 +1,7 @@
 """`save` and `load` restore a model whole, and refuse what is not data or is damaged."""
 
 import contextlib
+import copy
 import datetime as dt
 import json
 import os
@@ -30,7 +31,8 @@ def compute_output(model, X):
     method = next(
         name for name in ("predict_proba", "predict", "transform") if hasattr(model, name)
     )
-    return getattr(model, method)(X)
+    found = getattr(model, method)(X)
+    return np.c_[found, model.predict_survival(X)] if hasattr(model, "predict_survival") else found
 
 
 def reopen(model, path):
@@ -40,7 +42,7 @@ def reopen(model, path):
 
 @zoo.each_model(zoo.NAMES)
 def test_every_model_comes_back_whole(model, path):
-    restored, X = reopen(model, path), zoo.new_rows()
+    restored, X = reopen(model, path), zoo.new_rows(model=model)
     assert vars(restored).keys() == vars(model).keys()
     assert repr(restored) == repr(model)
     assert_array_equal(compute_output(restored, X), compute_output(model, X), strict=True)
@@ -116,6 +118,28 @@ def test_a_model_with_learners_is_checked_too(path):
     model = tl.CARTClassifier().fit(X, y)
     model._learners = [tl.CARTClassifier()]
     with pytest.raises(ValueError, match="number of trees"):
+        reopen(model, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("quantile-forest", "survival-forest"),
+        ("survival-forest", "cart-amount"),
+        ("cart-amount", "quantile-forest"),
+    ],
+)
+def test_a_model_with_the_wrong_leaves_is_refused(name, other, path):
+    model = copy.copy(zoo.fitted(name))
+    model._model = zoo.fitted(other)._model
+    with pytest.raises(ValueError, match="type of model"):
+        reopen(model, path)
+
+
+def test_a_survival_forest_needs_its_times(path):
+    model = copy.copy(zoo.fitted("survival-forest"))
+    model.unique_times_ = np.ones((2, 2))
+    with pytest.raises(ValueError, match="training times"):
         reopen(model, path)
 
 
@@ -211,11 +235,22 @@ def list_entries(tree):
             yield from list_entries(value)
 
 
+def list_own_entries(estimator):
+    """Return the entries of the parts that only some models have, which `mutate` favours."""
+    items = estimator["model"]["dict"]
+    parts = estimator["attributes"] | dict(zip(items[::2], items[1::2], strict=True))
+    keys = ("lookups", "leaves", "offset", "_baseline", "unique_times_")
+    return [entry for key in keys if parts.get(key) for entry in list_entries(parts[key])]
+
+
 def mutate(text, arrays, rng):
     """Return a file in which one JSON value or one array element of the model is changed."""
     tree, arrays = json.loads(text), bytearray(arrays)
     entries = list(list_entries(tree["estimator"]["model"]))
-    if rng.random() < 0.4:
+    if rng.random() < 0.6:
+        entries = list_own_entries(tree["estimator"]) or entries
+    stored = [owner[key] for owner, key in entries if key == "array" and all(owner[key]["shape"])]
+    if rng.random() < 0.4 or not stored:
         owner, key = entries[rng.integers(len(entries))]
         other, other_key = entries[rng.integers(len(entries))]
         options = [
@@ -234,9 +269,6 @@ def mutate(text, arrays, rng):
         ]
         owner[key] = options[rng.integers(len(options))]
     else:
-        stored = [
-            owner[key] for owner, key in entries if key == "array" and all(owner[key]["shape"])
-        ]
         array = stored[rng.integers(len(stored))]
         view = np.frombuffer(arrays, array["dtype"], np.prod(array["shape"]), array["start"])
         value = rng.choice([-3, -2, -1, 0, 1, 2, 3, 5, 100, 2**31 - 1, 1e18, np.nan])
@@ -245,15 +277,18 @@ def mutate(text, arrays, rng):
     return build_file(json.dumps(tree).encode(), bytes(arrays))
 
 
+FORGED = """
+    id3 c50-soft rules forest hist-vectors hist-derived hist-offset hist-quantiles hist-labels
+    ranker cox aft survival-forest quantile-forest deep
+"""
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "name", ["id3", "c50-soft", "rules", "forest", "hist-vectors", "deep", 0, 1]
-)
+@pytest.mark.parametrize("name", [*FORGED.split(), 0, 1])
 def test_a_forged_file_is_refused_or_harmless(name, path):
     """The checksums are right, so only the checks of indices and sizes protect the kernels."""
-    model, X = (
-        (zoo.fitted(name), zoo.new_rows(30)) if name in zoo.NAMES else fit_other_models()[name]
-    )
+    model, X = (zoo.fitted(name), None) if name in zoo.NAMES else fit_other_models()[name]
+    X = zoo.new_rows(30, model) if X is None else X
     (text, arrays), rng, n_refused = split_file(model, path), np.random.default_rng(0), 0
     n_trials = int(os.environ.get("TREELEARN_FUZZ_TRIALS", 40))
     for _ in range(n_trials):
@@ -266,5 +301,8 @@ def test_a_forged_file_is_refused_or_harmless(name, path):
         with contextlib.suppress(ValueError):
             compute_output(forged, X[:60])
             compute_output(forged, X[:1])
+            if hasattr(forged, "predict_oob"):
+                forged.predict_oob()
             tl.shap_values(forged, X[:2])
+            tl.RowPredictor(forged).predict(X.iloc[0].to_dict())
     assert n_trials / 8 < n_refused < n_trials

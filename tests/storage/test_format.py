@@ -17,12 +17,23 @@ from sklearn.base import is_classifier
 import treelearn as tl
 from treelearn import _base
 from treelearn._data.schema import Schema
+from treelearn._model.features.arithmetic import OPERATORS
+from treelearn._model.features.calendar_parts import PARTS, RECURRING_DAYS
 from treelearn._model.forest import NodeKind
 from treelearn._model.packing import pack
 from treelearn._storage import values
+from treelearn._train.boosting.presets import PRESETS
+from treelearn._train.features.selection import DERIVERS
 
 SPECIFICATION = Path(__file__).parents[2] / "doc" / "format.rst"
 
+_HIST_PARAMETERS = """
+    categorical_features categorical_method cv derived_features early_stopping effort grow_policy
+    interaction_cst l1_regularization l2_regularization learning_rate loss max_bins max_depth
+    max_features max_features_per_tree max_leaf_nodes min_child_weight min_samples_leaf
+    min_split_gain monotonic_cst n_estimators n_iter_no_change n_jobs preset random_state
+    sampling_method subsample text_features tol validation_fraction verbose warm_start
+"""
 #: For each family, the parameters that its classifier or its regressor has.
 PARAMETERS = {
     "AdaBoost": """
@@ -64,16 +75,13 @@ PARAMETERS = {
         l1_regularization l2_regularization learning_rate loss max_depth max_features
         max_features_per_tree max_leaf_nodes min_child_weight min_samples_leaf min_split_gain
         monotonic_cst n_estimators n_iter_no_change n_jobs quantile random_state sampling_method
-        scoring subsample tol tweedie_power validation_fraction verbose warm_start
+        scoring subsample tol tweedie_power validation_fraction verbose warm_start cv offset
     """,
-    "HistGBDT": """
-        categorical_features categorical_method class_weight early_stopping grow_policy
-        huber_delta interaction_cst l1_regularization l2_regularization learning_rate loss
-        max_bins max_depth max_features max_features_per_tree max_leaf_nodes min_child_weight
-        min_samples_leaf min_split_gain monotonic_cst n_estimators n_iter_no_change n_jobs
-        quantile random_state sampling_method scoring subsample tol tweedie_power
-        validation_fraction verbose warm_start
+    "HistGBDT": f"""
+        {_HIST_PARAMETERS} class_weight huber_delta offset quantile scoring tweedie_power
     """,
+    "HistGBDTRanker": f"{_HIST_PARAMETERS} ndcg_at offset",
+    "HistGBDTSurvival": f"{_HIST_PARAMETERS} scoring",
     "ID3": """
         categorical_features class_weight discretization max_bins max_depth max_features
         min_samples_leaf min_samples_split random_state significance_level
@@ -83,6 +91,12 @@ PARAMETERS = {
         max_patches min_samples_leaf min_samples_split min_weight_fraction_leaf
         n_completely_random_forests n_estimators n_jobs n_random_forests pool_size random_state
         stride target_type verbose window_sizes
+    """,
+    "QuantileForest": """
+        bootstrap calibrate categorical_features ccp_alpha criterion max_bins max_depth
+        max_features max_leaf_nodes max_samples min_impurity_decrease min_samples_leaf
+        min_samples_split min_weight_fraction_leaf n_estimators n_jobs oob_score quantile
+        random_state verbose warm_start
     """,
     "RGF": """
         categorical_features class_weight correction_interval depth_penalty l2_regularization
@@ -95,12 +109,18 @@ PARAMETERS = {
         min_samples_split min_weight_fraction_leaf monotonic_cst n_estimators n_jobs
         oob_importances oob_score random_state verbose voting warm_start
     """,
+    "RandomSurvivalForest": """
+        bootstrap categorical_features max_bins max_depth max_features max_leaf_nodes max_samples
+        min_samples_leaf min_samples_split min_weight_fraction_leaf n_estimators n_jobs oob_score
+        random_state verbose warm_start
+    """,
 }
-_FOREST_ATTRIBUTES = """
-    _seed _bags n_outputs_ max_features_ oob_score_ oob_decision_function_ oob_prediction_
-    oob_importances_ oob_importances_std_
+_BAG_ATTRIBUTES = "_seed _bags n_outputs_ max_features_ oob_score_ oob_prediction_"
+_FOREST_ATTRIBUTES = f"""
+    {_BAG_ATTRIBUTES} oob_decision_function_ oob_importances_ oob_importances_std_
 """
 _BOOSTER_ATTRIBUTES = "_seed n_estimators_ train_score_ validation_score_"
+_HIST_ATTRIBUTES = f"{_BOOSTER_ATTRIBUTES} _mix _n_lookups settings_ best_params_"
 COMMON_ATTRIBUTES = {"_categorical", "n_features_in_", "feature_names_in_"}
 #: For each family, the other attributes that a fit stores.
 ATTRIBUTES = {
@@ -111,19 +131,28 @@ ATTRIBUTES = {
     "CatEncoder": "prior_",
     "DeepForest": "n_layers_ validation_score_",
     "ExtraTrees": _FOREST_ATTRIBUTES,
-    "GBDT": _BOOSTER_ATTRIBUTES,
-    "HistGBDT": f"{_BOOSTER_ATTRIBUTES} _mix _n_lookups settings_",
+    "GBDT": f"{_BOOSTER_ATTRIBUTES} _unshifted_base",
+    "HistGBDT": f"{_HIST_ATTRIBUTES} _unshifted_base",
+    "HistGBDTRanker": f"{_HIST_ATTRIBUTES} loss_",
+    "HistGBDTSurvival": f"{_HIST_ATTRIBUTES} _baseline unique_times_",
     "ID3": "",
     "MultiGrainedScanner": "window_sizes_",
+    "QuantileForest": _BAG_ATTRIBUTES,
     "RGF": "_n_wanted n_estimators_ n_leaves_",
     "RandomForest": _FOREST_ATTRIBUTES,
+    "RandomSurvivalForest": f"{_BAG_ATTRIBUTES} unique_times_",
 }
+_TREES_KEYS = "type schema forest base link combine smoothing costs tree_weights n_classes lookups"
+_CALENDAR_KEYS = "kind column parts minute_step time_zone changes offsets"
+_BEST_KEYS = "n_estimators learning_rate preset derived_features early_stopping"
 _COLUMN_KEYS = "index type kind time_zone values residuals"
 #: For each key that holds a dict or a list of dicts, the sets of keys that such a dict may have.
 NESTED_KEYS = {
     "labels": ["classes"],
     "model": [
-        "type schema forest base link combine smoothing costs tree_weights n_classes lookups",
+        _TREES_KEYS,
+        f"{_TREES_KEYS} offset",
+        f"{_TREES_KEYS} leaves",
         "type schema rule_sets",
         "type schema lookups",
         "type schema layers known step shares_of_gain",
@@ -140,7 +169,19 @@ NESTED_KEYS = {
         default_child n_keys key key_child weight impurity gain value
         """
     ],
-    "lookups": ["parts keys means counts"],
+    "offset": ["column mean"],
+    "leaves": [
+        "n_entries targets weights copies row_of_input rows left_out",
+        "n_entries times ranks hazards",
+    ],
+    "lookups": [
+        "parts keys means counts",
+        _CALENDAR_KEYS,
+        f"{_CALENDAR_KEYS} means",
+        "kind column phrases weights squares padding unit score_names tested",
+        "kind sources operator factor",
+        "kind sources scalings coefficients means deviations",
+    ],
     "parts": ["column n_codes edges"],
     "rule_sets": ["rules priors default"],
     "rules": ["conditions label coverage errors vote"],
@@ -150,6 +191,12 @@ NESTED_KEYS = {
     "scans": ["window groves"],
     "window": ["shape n_channels size stride"],
     "cv_results_": ["ccp_alpha n_leaves mean_loss standard_error"],
+    "_baseline": [
+        "kind slope center times hazards",
+        "kind slope location scale shape initial_hazard",
+    ],
+    "best_params_": [_BEST_KEYS, f"{_BEST_KEYS} loss"],
+    "preset": ["preset derived_features weight n_estimators learning_rate_factor"],
     "settings_": ["n_estimators learning_rate trees vector_leaves ordered"],
     "trees": [
         """
@@ -179,6 +226,17 @@ OPTIONS = {
     "random_state": 0,
 }
 VARIANTS = {"C50": [{}, {"rules": True}], "CART": [{"ccp_alpha": "cv"}]}
+#: These models of the zoo store the keys that need a special table or loss.
+FROM_ZOO = {
+    "GBDT": ["gbdt-gamma"],
+    "HistGBDT": ["hist-derived", "hist-offset", "hist-labels"],
+    "HistGBDTSurvival": ["aft"],
+}
+TARGETS = {
+    "HistGBDTRanker": "grades",
+    "HistGBDTSurvival": "outcomes",
+    "RandomSurvivalForest": "outcomes",
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 
@@ -191,21 +249,22 @@ def name_family(class_name):
 def fit_states(family):
     """Return the fitted state of each class and variant of a family."""
     X, signal = zoo.make_table(200)
-    states = []
+    y = zoo.make_targets(signal)[TARGETS[family]] if family in TARGETS else signal
+    states = [zoo.fitted(name).__getstate__() for name in FROM_ZOO.get(family, ())]
     for name, cls in values.list_classes().items():
         for variant in VARIANTS.get(family, [{}]) if name_family(name) == family else ():
             model = cls()
             options = {key: OPTIONS[key] for key in OPTIONS.keys() & model.get_params().keys()}
             model.set_params(**options, **variant)
             table = X if hasattr(model, "predict") else X[["size", "shop", "visits"]]
-            model.fit(table, signal > 2 if is_classifier(model) else signal)
+            zoo.fit(model, table, y > 2 if is_classifier(model) else y)
             states.append(model.__getstate__())
     return states
 
 
 def list_dicts(value, key=None):
-    """Yield every dict within a value, with the key under which it stands."""
-    if isinstance(value, dict):
+    """Yield every dict within a value, with the key under which it stands, but no packed array."""
+    if isinstance(value, dict) and "form" not in value:
         yield key, value
         for inner_key, each in value.items():
             yield from list_dicts(each, inner_key)
@@ -244,9 +303,7 @@ def test_a_packed_array_has_exactly_its_keys(form):
 
 
 def test_every_private_key_is_mapped_to_an_attribute():
-    keys = COMMON_ATTRIBUTES.union(
-        *map(str.split, ATTRIBUTES.values()), {"_passes_arrays", "_unshifted_base"}
-    )
+    keys = COMMON_ATTRIBUTES.union(*map(str.split, ATTRIBUTES.values()), {"_passes_arrays"})
     assert {key for key in keys if key.startswith("_")} == _base.ATTRIBUTE_OF_KEY.keys()
 
 
@@ -263,7 +320,7 @@ def test_a_renamed_attribute_keeps_its_stored_key(monkeypatch, tmp_path):
 def test_a_schema_of_format_1_reads_as_it_did():
     X = pd.DataFrame({"town": ["Oslo", "Lima"], "dose": pd.Categorical([0.1, 0.2]), "n": [1, 2]})
     state = tl.CARTRegressor().fit(X, [0, 1]).__getstate__()["model"]["schema"]
-    new_keys = ("other_labels", "parses_text", "matches_loosely", "is_from_text")
+    new_keys = ("other_labels", "parses_text", "text_columns", "matches_loosely", "is_from_text")
     for each in (state, *state["columns"]):
         for key in new_keys:
             each.pop(key, None)
@@ -276,11 +333,13 @@ def test_a_schema_of_format_1_reads_as_it_did():
 
 def test_the_specification_names_every_key_tag_and_literal():
     names = {"estimator", "array", "form", '"ordinal"', *values._DECODERS, *NodeKind.__members__}
+    literals = [*PRESETS, *DERIVERS, *PARTS, *RECURRING_DAYS, *OPERATORS]
+    names |= {f'"{each}"' for each in literals}
     for form, (_, keys) in PACKED_FORMS.items():
         names |= {f'"{form}"', *keys}
     for key, each in list_all_dicts():
         names |= each.keys()
-        if key in ("model", "columns"):
+        if key in ("model", "columns", "lookups", "_baseline"):
             literals = [value for name, value in each.items() if name != "time_zone"]
             names |= {f'"{value}"' for value in literals if isinstance(value, str)}
     assert names - set(re.findall("``(.+?)``", SPECIFICATION.read_text())) == set()

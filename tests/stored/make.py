@@ -20,6 +20,7 @@ import treelearn as tl
 from treelearn._base import STATE_VERSION
 
 SMALL = {"n_estimators": 2, "max_depth": 3}
+TUNED = {"learning_rate": 0.7, "max_depth": 3, "categorical_method": "ordered", "random_state": 0}
 RECIPES = {
     "id3": (tl.ID3Classifier(max_depth=2), "class"),
     "c45": (tl.C45Classifier(), "class"),
@@ -48,12 +49,26 @@ RECIPES = {
     ),
     "text": (tl.CARTRegressor(max_depth=6, monotonic_cst={"grade": 1}), "amount"),
     "tuple-labels": (tl.CARTRegressor(max_depth=3), "amount"),
+    "hist-average": (tl.HistGBDTRegressor(text_features=["review"], **TUNED), "sales"),
+    "hist-offset": (tl.HistGBDTRegressor(loss="poisson", offset="size", **SMALL), "amount"),
+    "hist-quantiles": (
+        tl.HistGBDTRegressor(loss="quantile", quantile=[0.9, 0.1, 0.5], **SMALL),
+        "amount",
+    ),
+    "hist-labels": (tl.HistGBDTClassifier(**SMALL), "labels"),
+    "ranker": (tl.HistGBDTRanker(**SMALL), "grade"),
+    "survival-cox": (tl.HistGBDTSurvival(**SMALL), "outcome"),
+    "survival-aft": (tl.HistGBDTSurvival(loss="aft", **SMALL), "outcome"),
+    "survival-forest": (tl.RandomSurvivalForest(**SMALL), "outcome"),
+    "quantile-forest": (tl.QuantileForestRegressor(quantile=[0.1, 0.5], **SMALL), "amount"),
 }
 #: `save` refuses these models, so they are stored only as pickles.
 PICKLE_ONLY = {"adaboost-foreign"}
 WARM_STARTED = [name for name, (model, _) in RECIPES.items() if hasattr(model, "warm_start")]
 WITH_KNOWN_ROWS = ["deep-forest", "deep-forest-layers", "scanner"]
 N_TRAINING_ROWS = 240
+#: The means of recurring days are derived only from two years of dates.
+N_DAYS = 840
 
 
 def make_table(rows):
@@ -68,13 +83,41 @@ def make_table(rows):
     )
     amount = X["size"].to_numpy() + 5 * ((rows * 5 % 7 + rows // 3 % 5) % 2) + rows * 11 % 31 / 9
     targets = {"amount": amount, "class": np.array(["a", "b", "c"])[np.digitize(amount, [7, 11])]}
+    targets["labels"], targets["grade"] = np.c_[amount > 9, rows % 7 > 3], amount // 5
+    targets["outcome"] = pd.DataFrame({"event": rows % 4 > 0, "time": (20 - amount).round()})
     return X.mask(np.add.outer(rows, range(4)) % 17 == 0), targets
+
+
+def make_sales(rows):
+    """Return a table and a target that call for every kind of derived column."""
+    X, targets = make_table(rows)
+    price, is_stale = rows * 53 % 97 / 10, rows * rows % 11 < 4
+    sent = pd.Timestamp("2020-01-01 09:00", tz="UTC") + pd.to_timedelta(rows, unit="D")
+    X = X.assign(price=price, sent=sent.tz_convert("Europe/Oslo"))
+    X["review"] = [
+        f"item {row % 13} was {'stale' if is_stale[at] else 'fine'} on visit {row % 19}"
+        for at, row in enumerate(rows)
+    ]
+    sales = targets["amount"] + 4 * is_stale + 4 * (sent.day_of_week.to_numpy() > 4)
+    return X, {"sales": sales + (price - 5) * (X["size"].fillna(5).to_numpy() - 5) / 2}
+
+
+def fit_recipe(model, name):
+    """Fit a model on the training rows of a recipe. A ranker gets queries of eight rows."""
+    is_sales = name == "hist-average"
+    X, targets = (
+        make_sales(np.arange(N_DAYS)) if is_sales else make_table(np.arange(N_TRAINING_ROWS))
+    )
+    queries = {"groups": np.arange(len(X)) // 8} if name == "ranker" else {}
+    return model.fit(respell(X, name), targets[RECIPES[name][1]], **queries)
 
 
 def respell(X, name, *, is_new=False):
     """Return the table in the form that a recipe takes. New rows also differ in case and spaces."""
     if name == "tuple-labels":
         return X.set_axis([("column", at) for at in range(X.shape[1])], axis=1)
+    if name == "hist-offset":
+        return X.assign(size=X["size"] / 10).fillna({} if is_new else {"size": 0})
     if name != "text":
         return X
     return X.assign(
@@ -88,6 +131,11 @@ def respell(X, name, *, is_new=False):
 def predict_new_rows(model, name=None):
     """Return the predictions for rows that the model has not seen, in a form that JSON takes."""
     X = respell(make_table(np.arange(280, 300))[0], name, is_new=True)
+    if name == "hist-average":
+        X = make_sales(np.arange(N_DAYS, N_DAYS + 20))[0]
+    if hasattr(model, "predict_survival"):
+        survival = model.predict_survival(X, [5, 10, 15])
+        return {"numbers": model.predict(X).tolist(), "survival": survival.tolist()}
     if not hasattr(model, "predict"):
         found = np.asarray(model.transform(X))
         return {
@@ -97,19 +145,19 @@ def predict_new_rows(model, name=None):
         }
     if not hasattr(model, "predict_proba"):
         return {"numbers": model.predict(X).tolist()}
-    return {"labels": model.predict(X).tolist(), "numbers": model.predict_proba(X).tolist()}
+    probabilities = np.asarray(model.predict_proba(X))
+    return {"labels": model.predict(X).tolist(), "numbers": probabilities.tolist()}
 
 
 def warm_start(model, name):
     """Grow a stored model further on its training table, and return its new results."""
-    X, targets = make_table(np.arange(N_TRAINING_ROWS))
     if hasattr(model, "max_total_leaves"):
         model.set_params(max_total_leaves=model.max_total_leaves + 8)
     else:
         model.set_params(n_estimators=getattr(model, "n_estimators_", model.n_estimators) + 4)
-    model.set_params(warm_start=True).fit(X, targets[RECIPES[name][1]])
+    fit_recipe(model.set_params(warm_start=True), name)
     scores = [each for each in ("train_score_", "oob_score_") if hasattr(model, each)]
-    return predict_new_rows(model) | {
+    return predict_new_rows(model, name) | {
         each: np.ravel(getattr(model, each)).tolist() for each in scores
     }
 
@@ -134,12 +182,9 @@ def main():
 
     folder = Path(__file__).with_name(f"format{STATE_VERSION}")
     X, targets = make_table(np.arange(N_TRAINING_ROWS))
-    for name, (model, target) in RECIPES.items():
+    for name, (model, _) in RECIPES.items():
         if not (folder / f"{name}.json").exists():
-            add(
-                folder / f"{name}.pickle",
-                pickle.dumps(model.fit(respell(X, name), targets[target])),
-            )
+            add(folder / f"{name}.pickle", pickle.dumps(fit_recipe(model, name)))
             if name not in PICKLE_ONLY:
                 tl.save(model, folder / f"{name}.treelearn")
             add(folder / f"{name}.json", predict_new_rows(model, name))

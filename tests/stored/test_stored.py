@@ -96,6 +96,13 @@ def test_the_recorded_warm_starts_depend_on_each_private_key(name, key, wrong_va
             assert_warm_start_recorded(damaged, FORMAT_1 / "warm" / f"{name}.json")
 
 
+def test_a_stored_average_has_every_kind_of_derived_column():
+    model = open_model(HERE / "format2/hist-average.treelearn")
+    assert len(model.best_params_["preset"]) > 1
+    kinds = {"lookup", "calendar", "day_means", "words", "arithmetic", "linear"}
+    assert {each.kind for each in model._model.derived} == kinds
+
+
 def test_a_stored_row_predictor_predicts_as_its_model_did():
     predictor = open_model(FORMAT_1 / "wrapped/row-predictor.pickle")
     rows = make_table(np.arange(280, 300))[0].to_dict("records")

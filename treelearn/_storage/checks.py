@@ -24,8 +24,10 @@ from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.leaf_arrays import ModelWithLeafArrays
 from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.model import Model
+from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
+from treelearn._model.survival_forest import SurvivalForestModel
 from treelearn._model.validation import count_categories, is_array, is_integer_in, require
 
 # The arrays of a real model unpack to far less than this multiple of its file's size.
@@ -35,6 +37,11 @@ _NODE_ARRAYS = {
     "u1": ["kind"],
     "i4": ["column", "first_child", "n_children", "missing_child", "default_child", "n_keys"],
     "f8": ["threshold", "weight", "impurity", "gain"],
+}
+# These estimators, and no others, have a model with arrays in its leaves.
+_MODELS_WITH_LEAF_ARRAYS = {
+    "QuantileForestRegressor": QuantileModel,
+    "RandomSurvivalForest": SurvivalForestModel,
 }
 
 
@@ -76,6 +83,10 @@ def check_estimator(estimator: Any) -> None:
     model, labels = vars(estimator).get("_model"), vars(estimator).get("_labels")
     if model is None:
         return
+    found = type(model) if isinstance(model, ModelWithLeafArrays) else None
+    require(found is _MODELS_WITH_LEAF_ARRAYS.get(type(estimator).__name__), "the type of model")
+    if found is SurvivalForestModel:
+        require(is_array(vars(estimator).get("unique_times_"), "f8", None), "the training times")
     _check_schema(model.schema)
     if labels is not None:
         require(

@@ -26,14 +26,14 @@ def check(model, X, *, by_hand=False):
     if is_classifier(model):
         assert found.tolist() == expected.tolist()
         found = np.hstack([each for name, each in outputs.items() if "probabilities" in name])
-        expected = zoo.probabilities(model, X)
+        expected = zoo.exported_probabilities(model, X)
     assert_allclose(found, expected, rtol=1e-9, atol=1e-15)
 
 
 @pytest.mark.parametrize("n_rows", [1, 300])
 @zoo.each_model(zoo.FLAT)
 def test_every_model(model, n_rows):
-    check(model, zoo.new_rows()[-n_rows:], by_hand=n_rows > 1)
+    check(model, zoo.new_rows(model=model)[-n_rows:], by_hand=n_rows > 1)
 
 
 @pytest.mark.parametrize("by_hand", [False, True])

@@ -22,14 +22,14 @@ def check(model, X, dialect, table="t"):
     found, expected = run_query(dialect, query, X, table), model.predict(X).reshape(len(X), -1)
     if is_classifier(model):
         assert found.filter(regex="^prediction").to_numpy().tolist() == expected.tolist()
-        found, expected = found.filter(regex="^probability"), zoo.probabilities(model, X)
+        found, expected = found.filter(regex="^probability"), zoo.exported_probabilities(model, X)
     assert_allclose(found, expected, rtol=1e-9, atol=1e-15)
 
 
 @each_dialect
 @zoo.each_model(zoo.FLAT)
 def test_every_model(model, dialect):
-    check(model, zoo.new_rows(), dialect)
+    check(model, zoo.new_rows(model=model), dialect)
 
 
 @each_dialect

@@ -63,7 +63,7 @@ def test_each_training_row_meets_the_one_rule_of_its_leaf(model, tree):
     leaves = trees.with_derived_inputs().find_leaves(table, 1)
     formatter = ConditionFormatter(trees.schema, trees.derived, None)
     shown = formatter.derived.keys() - formatter.by_category.keys()
-    X = X.assign(**{formatter.name((at,)): table.column(at) for at in shown})
+    X = X.assign(**{formatter._name(at): table.column(at) for at in shown})
     for row, leaf in zip(X.to_dict("records"), leaves[:, tree], strict=True):
         (rule,) = [each for each in records if all(holds(c, row) for c in each["conditions"])]
         assert rule["coverage"] == forest.weight[leaf]
@@ -186,13 +186,24 @@ def test_every_model_is_described_and_printed(model):
         assert ("Learning curve" in text) == type(model).__name__.startswith(
             ("Hist", "GBDT", "Ada", "Deep")
         )
+        assert ("a risk" in text) == hasattr(model, "predict_survival")
     unit = "weight" if isinstance(model, tl.AdaBoostClassifier) else "row"
     assert unit in tl.export_text(model, tree=-1, max_leaves=5)
     with pytest.raises(ValueError, match="'tree' parameter"):
         tl.export_text(model, tree=10**6)
 
 
-@zoo.each_model(["c45", "hist-vectors", "forest", "deep"])
+def test_an_average_is_described_by_its_members():
+    report = " ".join(str(tl.describe(zoo.fitted("hist-derived"))).split())
+    assert "Members member 1 weight 75%, preset 'forest', derived features: statistics, " in report
+    assert "member 2 weight 25%, preset 'usual', no derived features" in report
+    assert "a weighted average of 2 members" in report
+    assert "Members" not in str(tl.describe(zoo.fitted("hist-amounts")))
+
+
+@zoo.each_model(
+    ["c45", "hist-vectors", "hist-derived", "forest", "survival-forest", "quantile-forest", "deep"]
+)
 def test_no_text_in_a_picture_overlaps_or_is_cut_off(model):
     ax = tl.plot_tree(model, max_leaves=14)
     extents = [text.get_window_extent().padded(-1.5) for text in ax.texts]

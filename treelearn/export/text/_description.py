@@ -27,6 +27,8 @@ _REPORTED_ATTRIBUTES = ("ccp_alpha_", "max_features_", "window_sizes_", "oob_sco
 def describe(model: Any) -> Report:
     """Summarise a fitted model: its inputs, settings, size, learning curve and importances.
 
+    For HistGBDT, it also lists the derived columns, and the members that are averaged.
+
     Parameters
     ----------
     model : estimator
@@ -76,7 +78,11 @@ def describe(model: Any) -> Report:
                 "",
             )
         )
-    facts = {"Model": list(_list_facts(fitted)), "Settings": list(_list_settings(model))}
+    facts = {
+        "Model": list(_list_facts(fitted)),
+        "Members": list(_list_members(model)),
+        "Settings": list(_list_settings(model)),
+    }
     return Report(fitted.name, facts, _list_curves(model), inputs)
 
 
@@ -117,6 +123,8 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
         yield "classes", _join_some(list(map(format_value, classes[:_MAX_LISTED])), len(classes))
     if hasattr(fitted.estimator, "predict_survival"):
         yield "prediction", "a risk, which is higher for an earlier event"
+    if members := _get_members(fitted.estimator):
+        yield "form", f"a weighted average of {len(members)} members, each boosted by itself"
     if fitted.learners:
         yield "size", format_count(len(fitted.learners), "learner")
     elif isinstance(model, Model):
@@ -161,12 +169,31 @@ def _list_derived_columns(fitted: Fitted) -> Iterator[tuple[str, str]]:
         yield heading, _join_some(names[:_MAX_LISTED], len(names))
 
 
+def _get_members(model: Any) -> list[dict[str, Any]]:
+    """Return the members that a model averages, or an empty list if it is no such average."""
+    preset = getattr(model, "best_params_", {}).get("preset")
+    return preset if isinstance(preset, list) else []
+
+
+def _list_members(model: Any) -> Iterator[tuple[str, str]]:
+    """Yield a line for each member, with its weight, its trees and its kinds of derived column."""
+    for number, member in enumerate(_get_members(model), 1):
+        trees = f"preset {member['preset']!r}" if member["preset"] else "plain trees"
+        kinds = ", ".join(member["derived_features"])
+        derived = f"derived features: {kinds}" if kinds else "no derived features"
+        yield f"member {number}", f"weight {member['weight']:.0%}, {trees}, {derived}"
+
+
 def _list_settings(model: Any) -> Iterator[tuple[str, str]]:
     """Yield the parameters that the user changed, and then the settings that the model chose."""
     defaults = type(model)().get_params(deep=False)
     for name, value in model.get_params(deep=False).items():
         if repr(value) != repr(defaults[name]):
             yield name, show(value)
+    for name in ("loss", "preset"):
+        chosen = getattr(model, "best_params_", {}).get(name)
+        if isinstance(chosen, str) and chosen != getattr(model, name):
+            yield f"chosen {name}", show(chosen)
     for name, value in getattr(model, "settings_", {}).items():
         if name == "trees":
             for parameters in dict.fromkeys(
