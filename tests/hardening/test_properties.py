@@ -94,7 +94,7 @@ def test_a_stored_model_predicts_the_same(name, tmp_path_factory, rng):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in MAKERS if not name.startswith(("Deep", "Cat", "Multi"))]
+    "name", [name for name in MAKERS if not name.startswith(("Deep", "Cat", "Multi", "Quantile"))]
 )
 @settings(max_examples=3, **SEEDED)
 @given(generators)

@@ -63,9 +63,10 @@ def test_lengths_that_differ(make):
 def test_every_parameter_is_checked_at_fit(make):
     for name in make().get_params():
         estimator = make(**{name: "nonsense"})
-        with pytest.raises(
-            (ValueError, TypeError), match=f"'{name.split('__')[-1]}'.* must be .+'nonsense'"
-        ):
+        message = f"'{name.split('__')[-1]}'.* must be .+'nonsense'"
+        # Any text could be the name of an offset column.
+        message = "offset names 'nonsense'" if name == "offset" else message
+        with pytest.raises((ValueError, TypeError), match=message):
             estimator.fit(X, HIGH)
 
 
