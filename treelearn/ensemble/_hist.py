@@ -41,10 +41,28 @@ _CONSTRAINTS = {
 _ROUNDS = """\
     n_estimators : int or "auto", default="auto"
         The maximum number of rounds. ``"auto"`` tunes it, and the other parameters that are
-        ``"auto"``, by cross-validation inside the training rows. With a number, or with fewer than
-        100 rows, nothing is tuned, and those parameters take the untuned values given below."""
+        ``"auto"``, by cross-validation inside the training rows. With a number and the default
+        ``effort``, or with fewer than 100 rows, nothing is tuned, and those parameters take the
+        untuned values given below."""
 
 _PARAMETERS = """\
+    effort : {"fast", "balanced", "best"}, default="balanced"
+        How much time the tuning takes. ``"fast"`` finds the number of rounds by one early-stopped
+        fit. ``"balanced"`` tries a few candidates and averages the good ones. ``"best"`` tries more
+        of them, at a lower learning rate. See :doc:`/defaults`.
+    preset : str, None or list of dicts, default="auto"
+        The trees that the rounds take in turn: ``"usual"``, ``"smooth"``, ``"deep"``, ``"mixed"``,
+        ``"random"`` or ``"forest"``. None is the untuned tree, and a list describes an average, as
+        in ``best_params_``. ``"auto"`` leaves the choice to the tuning. The untuned value is None.
+    derived_features : list of str, None or "auto", default="auto"
+        The kinds of column that may be derived: ``"statistics"`` and ``"combinations"`` of
+        categories, ``"calendar"`` parts, ``"text"`` columns, ``"arithmetic"`` of two numbers, and a
+        ``"linear"`` score. None allows no kind. ``"auto"`` allows all of them, or under
+        ``effort="fast"`` only statistics, calendar parts and text. The untuned value is the first
+        two, as far as ``categorical_method`` asks for them.
+    text_features : array-like, None or "auto", default="auto"
+        The columns of free text, as names, positions or a mask. ``"auto"`` finds them, if
+        ``derived_features`` allows ``"text"``. None reads no column as words.
     learning_rate : float or "auto", default="auto"
         The factor on each leaf's step. The untuned value is 0.1.
     grow_policy : {"auto", "leafwise", "depthwise", "oblivious"}, default="auto"
@@ -70,18 +88,21 @@ _PARAMETERS = """\
     max_features : int, float, {"sqrt", "log2", "auto"}, default="auto"
         The number or fraction of its tree's columns, derived ones included, that each node draws.
         An oblivious tree draws once for each depth. The untuned value is all of them.
-    max_bins : int, default=255
+    max_bins : int or "auto", default="auto"
         The maximum number of bins, of about equal weight, in a numeric column. Training is slower
-        with more than 255.
+        with more than 255. The untuned value is 255, and a preset takes fewer on a small table.
     categorical_method : {"auto", "partition", "ordered"}, default="auto"
         ``"partition"`` splits a column's categories in two by their mean gradient. ``"ordered"``
         replaces columns, and combinations of them, by mean targets and counts. ``"auto"`` chooses
         for each column.
     n_iter_no_change : int or "auto", default="auto"
-        The number of rounds to wait for a better validation score. ``"auto"`` is 100 for a tuned
-        model, and otherwise 10."""
+        The number of rounds to wait for a better validation score. ``"auto"`` is 100 with a
+        preset, and 10 without one or under ``effort="fast"``."""
 
 _ATTRIBUTES = """
+    best_params_ : dict
+        Parameters that fit an equally good model without tuning or early stopping, as in
+        ``clone(model).set_params(**model.best_params_)``.
     settings_ : dict
         What was chosen: ``"learning_rate"``, ``"n_estimators"``, the ``"trees"`` that rounds take
         in turn, ``"vector_leaves"``, and the columns and combinations that are ``"ordered"``."""

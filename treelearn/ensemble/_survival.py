@@ -60,7 +60,7 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         The distinct times of the training rows, in order.
     n_estimators_ : int
         The number of rounds that the model has.
-    settings_ : dict
+    settings_, best_params_ : dict
         What was chosen, as in :class:`HistGBDTRegressor`.
     train_score_ : ndarray
         Minus the mean training loss, before the first round and after each that was run.

@@ -29,7 +29,9 @@ from treelearn._train.losses.base import Loss
 # limit. It plays the part of CatBoost's random_strength.
 _NOISE, _MAX_NOISE = 30, 1.5
 _MIN_VECTOR_CLASSES = 3
-PLAIN_BINS, _MIN_PRESET_BINS, _ROWS_PER_BIN = 255, 63, 30
+PLAIN_BINS, _MIN_PRESET_BINS = 255, 63
+# An amount says more about a row than a class does, so it supports finer bins.
+_ROWS_PER_BIN, _ROWS_PER_REGRESSION_BIN = 30, 4
 # GBDT's default penalties are at most the hessian of this many typical rows.
 _MAX_DEFAULT_ROWS = 10
 
@@ -119,7 +121,8 @@ class GrowerFactory:
         """Resolve ``max_bins``. In a small table, the trees of a preset need only a few."""
         if self.config.max_bins != "auto":
             return self.config.max_bins
-        n_bins = max(self.data.table.n_rows // _ROWS_PER_BIN, _MIN_PRESET_BINS)
+        rows_per_bin = _ROWS_PER_BIN if self.data.labels else _ROWS_PER_REGRESSION_BIN
+        n_bins = max(self.data.table.n_rows // rows_per_bin, _MIN_PRESET_BINS)
         return min(n_bins, PLAIN_BINS) if preset else PLAIN_BINS
 
     def make_sampler(self, preset: str | None) -> RowSampler:

@@ -22,7 +22,7 @@ from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan, boost
 from treelearn._train.boosting.members import Member, MemberPlan, plan_average, read_members
 from treelearn._train.boosting.presets import PILOT_TREE, choose_trees
-from treelearn._train.boosting.tuning import tune
+from treelearn._train.boosting.tuning import plan_fast_fit, tune
 from treelearn._train.features.derived_features import DerivedFeatures
 from treelearn._train.features.resuming import resume_features
 from treelearn._train.features.selection import DERIVERS, DerivationInput, choose_ordered
@@ -127,7 +127,8 @@ def plan_boosting(
     model = resume.model if resume else make_empty_model(data, loss, n_values)
     model = replace(model, derived=factory.features.definitions)
     plan = replace(plan, first_round=count_rounds(model))
-    patience = _TUNED_PATIENCE if choices and choices.preset else PLAIN_PATIENCE
+    is_patient = choices and choices.preset and config.effort != "fast"
+    patience = _TUNED_PATIENCE if is_patient else PLAIN_PATIENCE
     data = factory.features.append_to(data)
     rows = ScoredRows.from_model(model.with_derived_inputs(), data, loss, thread_pool)
     return FitPlan(plan, model, choices, patience), rows
@@ -153,16 +154,20 @@ def _plan_new_model(
         factory = replace(factory, unused=derivation.ordered)
     if (members[0].preset or (tunes and config.preset)) and config.tree.grow_policy == "auto":
         factory = factory.for_tuned_trees()
-    if tunes:
+    stops_on_validation = has_validation and config.early_stopping
+    if tunes and config.effort == "fast" and stops_on_validation and config.preset == "auto":
+        members, rate, n_rounds = plan_fast_fit(config, derivation)
+    elif tunes:
         members, rate = tune(factory, derivation)
         n_rounds = sum(member.n_rounds for member in members)
         # The validation rows may ask for more rounds than cross-validation did.
-        n_rounds *= 2 if has_validation and config.early_stopping else 1
-        n_rounds = n_rounds if config.n_estimators == "auto" else min(n_rounds, config.n_estimators)
+        n_rounds *= 2 if stops_on_validation else 1
     else:
         members = [replace(each, kinds=derivation.list_found(each.kinds)) for each in members]
         rate = PLAIN_RATE if config.learning_rate == "auto" else config.learning_rate
         n_rounds = PLAIN_ROUNDS if config.n_estimators == "auto" else config.n_estimators
+    if config.n_estimators != "auto":
+        n_rounds = min(n_rounds, config.n_estimators)
     factory = replace(factory, features=derivation.derive(_list_kinds(members)))
     plans = [_plan_member(factory, each, derivation.derive(each.kinds), rate) for each in members]
     choices = _record_choices(factory, members, rate, n_rounds, len(factory.features.definitions))

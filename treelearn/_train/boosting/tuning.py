@@ -8,6 +8,7 @@ Derived columns that do not pay are dropped with the members that use them.
 import math
 from dataclasses import dataclass, replace
 
+from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan
 from treelearn._train.boosting.members import Member, read_members
@@ -32,6 +33,7 @@ EFFORTS = {
     "balanced": Effort(0.25, 320, 2500, 0.025, MAX_TUNED_ROUNDS),
     "best": Effort(0.15, 800, 16_000, 0.0075, 2500),
 }
+_FAST_PRESET = "mixed"
 #: These kinds of derived column are tried in members of their own.
 _OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
 
@@ -79,6 +81,14 @@ def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Memb
     return sorted(members, key=lambda member: -member.weight), rate
 
 
+def plan_fast_fit(
+    config: BoostingConfig, derivation: DerivationInput
+) -> tuple[list[Member], float, int]:
+    """Return the member, the rate and the most rounds of a fit that stops on validation rows."""
+    rate = EFFORTS["fast"].least_rate if config.learning_rate == "auto" else config.learning_rate
+    return [Member(_FAST_PRESET, derivation.list_found(derivation.allowed))], rate, MAX_TUNED_ROUNDS
+
+
 def _find_least_rate(total_rates: list[float], effort: Effort, n_rows: int) -> float:
     """Return the lowest rate at which the members stay within their limits on rounds."""
     # On a small table, the members have little more than the rounds of one between them.
@@ -101,7 +111,7 @@ class _Search:
         """Probe the members that the effort and the size of the table call for."""
         config, everything = self.config, set(self.derivation.allowed)
         if config.effort == "fast":
-            self.try_member("mixed", everything)
+            self.try_member(_FAST_PRESET, everything)
             return
         basic, is_best = everything - _OPTIONAL_KINDS, config.effort == "best"
         is_large = self.factory.data.table.n_rows >= _MIN_LARGE_ROWS

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._model.forest import Forest
-from treelearn._train.boosting.vectors import fit_vectors, project
+from treelearn._train.boosting.vectors import draw_signs, fit_vectors, project
 from treelearn._train.hist.grower import HistGrower
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import ScoredRows
@@ -26,11 +26,7 @@ class VectorGrower:
         self.leaf_of = np.empty(n_rows, np.uint32)
 
     def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
-        n_outputs = len(rows.scores)
-        rng = np.random.default_rng([seed, 1])
-        signs = rng.integers(0, 2, n_outputs).astype(np.float32) * 2 - 1
-        # The gradients of a softmax add up to 0, so equal signs would cancel them.
-        signs[rng.choice(n_outputs, 2, replace=False)] = -1, 1
+        signs = draw_signs(len(rows.scores), seed)
         project(rows.gradients, signs, self.gradients)
         project(rows.hessians, np.abs(signs), self.hessians)
         tree = self.grower.grow_structure(

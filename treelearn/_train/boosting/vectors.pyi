@@ -6,6 +6,7 @@ from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import ScoredRows
 
+def draw_signs(n_outputs: int, seed: int) -> NDArray[np.float32]: ...
 def project(
     values: NDArray[np.float32], factors: NDArray[np.float32], sums: NDArray[np.float32]
 ) -> None: ...

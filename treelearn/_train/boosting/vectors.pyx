@@ -5,10 +5,11 @@ its derivatives by leaf, adds those sums up the tree, and takes a Newton step at
 """
 
 from libc.math cimport copysign, fabs
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from treelearn._train.leaf_sums cimport N_PARTIAL_SUMS, add_steps, sum_by_leaf
 from treelearn._runtime.memory cimport Arena
+from treelearn._runtime.splitmix cimport draw_below, scramble
 from treelearn._runtime.thread_pool cimport ThreadPool
 
 import numpy as np
@@ -21,6 +22,20 @@ cdef extern from "treelearn/_train/numerics.h" nogil:
 # then for the others.
 cdef enum:
     NODE_SUMS = 4 * N_PARTIAL_SUMS
+
+
+def draw_signs(Py_ssize_t n_outputs, uint64_t seed):
+    """Return -1 or 1 for each output, with at least one of each.
+
+    The gradients of a softmax add up to 0, so equal signs would cancel them.
+    """
+    cdef float[::1] signs = np.empty(n_outputs, np.float32)
+    cdef uint64_t state = scramble(~seed)
+    cdef Py_ssize_t output, first = draw_below(&state, n_outputs)
+    for output in range(n_outputs):
+        signs[output] = 2 * draw_below(&state, 2) - 1
+    signs[first], signs[(first + 1 + draw_below(&state, n_outputs - 1)) % n_outputs] = -1, 1
+    return signs.base
 
 
 def project(const float[:, ::1] values, const float[::1] factors, float[:, ::1] sums):
