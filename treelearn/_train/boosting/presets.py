@@ -39,6 +39,8 @@ _PLAIN_LEAF_SIZE, _FEWEST_LEAVES = 20, 20
 _MAX_OBLIVIOUS_COLUMNS = 1000
 # The trees of a preset grow as deep as the user allows, up to this depth.
 _MAX_PRESET_DEPTH = 10
+# In a narrow table, a preset draws about this many of the table's own columns, up to this fraction.
+_MIN_DRAWN_COLUMNS, _MAX_DRAWN_FRACTION = 3, 0.7
 # Under a quantile loss, a tuned leaf is large enough to have this many rows beyond its quantile.
 _TAIL_ROWS = 2
 
@@ -57,6 +59,9 @@ def choose_trees(
         trees = [PRESETS[preset][0 if policy == "oblivious" else -1]]
     if preset and given.min_samples_leaf == "auto":
         trees = [_enlarge_leaves(tree, loss, size) for tree in trees]
+    if preset:
+        least = min(_MIN_DRAWN_COLUMNS / data.schema.n_columns, _MAX_DRAWN_FRACTION)
+        trees = [replace(t, max_features=max(t.max_features, round(least, 2))) for t in trees]
     if preset and data.groups is not None and not loss.has_queries:
         # A group is one observation of its own effect, however many rows it has.
         n_rows = data.table.n_rows / np.count_nonzero(np.bincount(data.groups))

@@ -32,6 +32,8 @@ class _Operand:
     values: Floats
     #: This is the standard deviation of all but the most extreme values.
     spread: float
+    #: This is the absolute value of the median.
+    size: float
     has_one_sign: bool
 
 
@@ -65,8 +67,8 @@ def _read_operands(table: Table, schema: Schema, columns: Sequence[int]) -> dict
         if np.count_nonzero(np.diff(known)) + 1 >= _MIN_DISTINCT_VALUES:
             n_clipped = len(known) // 50
             spread = known.clip(known[n_clipped], known[-1 - n_clipped]).std() or known.std()
-            has_one_sign = known[0] >= 0 or known[-1] <= 0
-            operands[column] = _Operand(column, encoding.kind, values, spread, has_one_sign)
+            size, has_one_sign = abs(known[len(known) // 2]), known[0] >= 0 or known[-1] <= 0
+            operands[column] = _Operand(column, encoding.kind, values, spread, size, has_one_sign)
         if len(operands) == _MAX_COLUMNS:
             break
     return operands
@@ -87,9 +89,11 @@ def _list_candidates(first: _Operand, second: _Operand) -> Iterator[Arithmetic]:
     for each in dict.fromkeys([factor, -factor] + [-1.0] * (disparity < _SIMILAR_SPREAD)):
         yield Arithmetic(sources, "+", each)
     yield Arithmetic(sources, "*")
-    # A ratio leaps from one infinity to the other where its divisor changes sign.
-    if first.has_one_sign or second.has_one_sign:
-        yield Arithmetic(sources if second.has_one_sign else sources[::-1], "/")
+    # A ratio leaps from one infinity to the other where its divisor changes sign. If either column
+    # can divide, the larger does, since a fraction such as debt / income is the easier to read.
+    if divisors := [each for each in (first, second) if each.has_one_sign]:
+        divisor = max(divisors, key=lambda each: each.size)
+        yield Arithmetic(sources if divisor is second else sources[::-1], "/")
 
 
 def _cut_into_ranges(values: Floats, n_ranges: int) -> Codes:

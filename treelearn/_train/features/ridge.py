@@ -13,7 +13,8 @@ from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
-_N_STEPS, _N_REFIT_STEPS = 8, 3
+# A refit starts from weights that have seen its held-out rows, and needs a few steps to lose that.
+_N_STEPS, _N_REFIT_STEPS = 8, 6
 # Penalties are given in multiples of a typical row's hessian.
 _INITIAL_PENALTY, _LEAST_PENALTY, _MAX_PENALTY, _INTERCEPT_PENALTY = 10.0, 0.5, 1e8, 1e-6
 # A classifier's step is shortened at most this many times, until the slope at its end is at most
