@@ -62,13 +62,18 @@ def _read_r_tables(listed: list[tuple], seed: int) -> list[Task]:
     return found
 
 
+def suite(seed: int) -> list[Task]:
+    return _read_folder("suite", seed)
+
+
 def classic(seed: int) -> list[Task]:
     """Return the tables of 200 to 2,000 rows in ``$TREELEARN_DATA/classic``."""
+    found = _read_folder("classic", seed)
+    return [task for task in found if 200 <= len(task.y) + len(task.y_test) <= 2000]
+
+
+def _read_folder(name: str, seed: int) -> list[Task]:
     folder = os.environ.get("TREELEARN_DATA")
-    paths = sorted(Path(folder, "classic").glob("*.parquet")) if folder else []
+    paths = sorted(Path(folder, name).glob("*.parquet")) if folder else []
     tables = {path.stem: pd.read_parquet(path) for path in paths}
-    return [
-        split(name, X.drop(columns="target"), X["target"], seed)
-        for name, X in tables.items()
-        if 200 <= len(X) <= 2000
-    ]
+    return [split(name, X.drop(columns="target"), X["target"], seed) for name, X in tables.items()]

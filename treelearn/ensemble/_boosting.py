@@ -306,7 +306,11 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         )
         if choices := result.choices:
             self.settings_: dict[str, Any] = choices.to_settings()
-            self.best_params_: dict[str, Any] = choices.to_params(self.n_estimators_)
+            params = choices.to_params(self.n_estimators_)
+            if n_earlier and hasattr(self, "best_params_"):
+                # A warm start goes on with one member, but the model still has them all.
+                params["preset"] = self.best_params_["preset"]
+            self.best_params_: dict[str, Any] = params
             self._preset: str | None = choices.preset
             self._n_active_derived: int = choices.n_active_derived
 

@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn._runtime import threads
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.boosting.vectors import draw_signs
 
 
 def make_orders(n_rows=3000, seed=0):
@@ -150,3 +151,11 @@ def test_units_change_no_choice(loss, unit):
     )
     assert_allclose(scaled.predict(X) / unit, plain.predict(X))
     assert_allclose(scaled.feature_importances_, plain.feature_importances_)
+
+
+@pytest.mark.parametrize("n_outputs", [2, 3, 9])
+def test_the_signs_of_vector_leaves_are_balanced_and_never_all_equal(n_outputs):
+    signs = np.array([draw_signs(n_outputs, seed) for seed in range(2000)])
+    assert set(signs.ravel()) == {-1, 1}
+    assert np.ptp(signs, axis=1).all()
+    assert np.abs(signs.mean(axis=0)).max() < 0.08

@@ -40,7 +40,8 @@ _MAX_OBLIVIOUS_COLUMNS = 1000
 # The trees of a preset grow as deep as the user allows, up to this depth.
 _MAX_PRESET_DEPTH = 10
 # In a narrow table, a preset draws about this many of the table's own columns, up to this fraction.
-_MIN_DRAWN_COLUMNS, _MAX_DRAWN_FRACTION = 3, 0.7
+# A time series needs more, because its date, weekday and season matter together.
+_MIN_DRAWN_COLUMNS, _MIN_TIME_SERIES_COLUMNS, _MAX_DRAWN_FRACTION = 3, 6, 0.7
 # Under a quantile loss, a tuned leaf is large enough to have this many rows beyond its quantile.
 _TAIL_ROWS = 2
 
@@ -60,7 +61,8 @@ def choose_trees(
     if preset and given.min_samples_leaf == "auto":
         trees = [_enlarge_leaves(tree, loss, size) for tree in trees]
     if preset:
-        least = min(_MIN_DRAWN_COLUMNS / data.schema.n_columns, _MAX_DRAWN_FRACTION)
+        n_drawn = _MIN_TIME_SERIES_COLUMNS if data.is_time_series else _MIN_DRAWN_COLUMNS
+        least = min(n_drawn / data.schema.n_columns, _MAX_DRAWN_FRACTION)
         trees = [replace(t, max_features=max(t.max_features, round(least, 2))) for t in trees]
     if preset and data.groups is not None and not loss.has_queries:
         # A group is one observation of its own effect, however many rows it has.
