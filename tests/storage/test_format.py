@@ -180,7 +180,7 @@ NESTED_KEYS = {
         f"{_CALENDAR_KEYS} means",
         "kind column phrases weights squares padding unit score_names tested",
         "kind sources operator factor",
-        "kind sources scalings coefficients means deviations",
+        "kind sources scalings coefficients means deviations score_names",
     ],
     "parts": ["column n_codes edges"],
     "rule_sets": ["rules priors default"],

@@ -24,6 +24,9 @@ _MAX_COINCIDING_FRACTION = 0.02
 # A trend explains this fraction of the variance of the groups' mean targets, and its slope is this
 # many standard errors from 0.
 _MIN_TREND_FRACTION, _MIN_TREND_SCORE = 0.5, 4
+# A step or a curve shows in the correlation of neighbouring groups' means. That must exceed the
+# same fraction, and be this many standard errors above 0.
+_MIN_NEIGHBOUR_SCORE = 2.5
 
 
 def ignore_group_names(
@@ -91,7 +94,7 @@ def _are_within_groups(values: NDArray[np.float64], groups: NDArray[np.intp]) ->
 def _number_the_groups(ids: NDArray[np.float64], data: TrainingData) -> bool:
     """Return whether a number for each group is an id, and not an amount such as its size.
 
-    Ids are distinct whole numbers that are in the order of ``groups``, or are nearly consecutive.
+    Ids are distinct whole numbers that rise with the sorted group ids, or are nearly consecutive.
     They are kept if the target follows them closely, as it may if the groups are years.
     """
     if not np.isfinite(ids).all() or (ids % 1).any() or len(np.unique(ids)) < len(ids):
@@ -103,7 +106,10 @@ def _number_the_groups(ids: NDArray[np.float64], data: TrainingData) -> bool:
     means = TargetMoments.of(data.groups, len(ids), data.targets, n_classes, data.counts).means
     means = means[np.argsort(ids)] - means.mean(axis=0)
     means /= np.abs(means).max() or 1
-    line = np.linspace(-1, 1, len(ids))
+    total, line = np.square(means).sum(), np.linspace(-1, 1, len(ids))
+    correlation = (means[1:] * means[:-1]).sum() / (total or 1)
+    if correlation > max(_MIN_TREND_FRACTION, _MIN_NEIGHBOUR_SCORE / np.sqrt(len(ids))):
+        return False
     explained = np.square(line @ means).sum() / (line @ line)
     least = max(_MIN_TREND_FRACTION, _MIN_TREND_SCORE**2 / (_MIN_TREND_SCORE**2 + len(ids) - 2))
-    return bool(explained <= (least + 1e-9) * np.square(means).sum())
+    return bool(explained <= (least + 1e-9) * total)

@@ -189,7 +189,9 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             data, validation = self._split_validation(config, data, held, offset)
             boost = partial(self._boost, config, resume, offset, (held or given).X)
             fold_scores = None
-            if stops_on_folds(config, data, has_validation=bool(held)):
+            if stops_on_folds(
+                config, data, has_validation=bool(held), has_scorer=self.scoring != "loss"
+            ):
                 fold_scores = score_folds(data, config.seed, lambda *sides: boost(*sides)[0])
             result, plan, loss = boost(data, validation, fold_scores, reporter, is_final=True)
             if resume and plan.plan.n_rounds == plan.plan.first_round and not fold_scores:
@@ -219,7 +221,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         *,
         is_final: bool = False,
     ) -> tuple[BoostingResult, FitPlan, Loss]:
-        """Plan and run one fit. `validation` has rows of `X_held`, or `fold_scores` replace it."""
+        """Plan and run one fit. It stops on `validation`, or at the best of `fold_scores`."""
         loss = self._make_loss(data, config)
         if resume:
             _check_same_task(resume.model, loss)
@@ -307,7 +309,10 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         if choices := result.choices:
             self.settings_: dict[str, Any] = choices.to_settings()
             params = choices.to_params(self.n_estimators_)
-            if n_earlier and hasattr(self, "best_params_"):
+            if result.model.schema.text_columns and "text" not in params["derived_features"]:
+                # A text whose words did not help would otherwise be read as categories.
+                params["derived_features"].append("text")
+            if n_earlier and isinstance(getattr(self, "best_params_", {}).get("preset"), list):
                 # A warm start goes on with one member, but the model still has them all.
                 params["preset"] = self.best_params_["preset"]
             self.best_params_: dict[str, Any] = params

@@ -50,6 +50,8 @@ class LinearScore(DerivedColumns):
     #: the shape (n_scores, n_sources). A score leaves the means out, and so is centred on 0.
     means: Floats
     deviations: Floats
+    #: Rules print each score under this name, such as its class.
+    score_names: tuple[str, ...] = ("",)
 
     @property
     def n_columns(self) -> int:  # type: ignore[override]
@@ -125,10 +127,13 @@ class LinearScore(DerivedColumns):
         """Name the score by the sources that move it most."""
         largest = np.argsort(-self.deviations[index], kind="stable")[:3].tolist()
         names = ", ".join(source_names[at] for at in largest) + ", ..." * (len(source_names) > 3)
-        return f"linear score{f' {index}' * (self.n_columns > 1)} of ({names})"
+        name = self.score_names[index]
+        return f"linear score of ({names})" + f" for {name}" * bool(name)
 
     def check(self, schema: Schema) -> None:
         n_sources, n_scores = len(self.sources), self.n_columns
+        is_named = all(isinstance(each, str) for each in self.score_names)
+        require(is_named and len(self.score_names) == n_scores, "a linear score's names")
         require(is_array(self.scalings, "f8", n_sources, 4), "a linear score's scales")
         n_categories = count_categories(schema, list(self.sources))
         scales = self.scalings[:, 3]
@@ -149,12 +154,14 @@ class LinearScore(DerivedColumns):
             "coefficients": list(self.coefficients),
             "means": self.means,
             "deviations": self.deviations,
+            "score_names": list(self.score_names),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        arrays = (state[key] for key in ("scalings", "coefficients", "means", "deviations"))
-        return cls(tuple(state["sources"]), *arrays)
+        scalings, coefficients, means = state["scalings"], state["coefficients"], state["means"]
+        deviations, names = state["deviations"], tuple(state["score_names"])
+        return cls(tuple(state["sources"]), scalings, coefficients, means, deviations, names)
 
     @cached_property
     def _intercepts(self) -> Floats:

@@ -7,8 +7,9 @@ from typing import Any, Self
 from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.losses.registry import LossParams
 
-# By default, only a tuned model derives the first kinds of column, and a fast one omits the second.
+# By default, only a tuned model derives these kinds of column.
 _TUNED_KINDS = ("calendar", "text", "arithmetic", "linear")
+# By default, a fast fit does without these.
 _SLOW_KINDS = ("combinations", "arithmetic", "linear")
 
 

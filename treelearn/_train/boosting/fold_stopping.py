@@ -17,12 +17,20 @@ from treelearn._train.boosting.training import BoostingResult
 from treelearn._train.losses.base import Loss
 
 
-def stops_on_folds(config: BoostingConfig, data: TrainingData, has_validation: bool) -> bool:
-    """Return whether ``cv`` decides when to stop. Refuse it for a GBDT that has no use for it."""
+def stops_on_folds(
+    config: BoostingConfig, data: TrainingData, *, has_validation: bool, has_scorer: bool
+) -> bool:
+    """Return whether ``cv`` decides when to stop. Refuse parameters that would have no use."""
     if data.splits is None:
         return False
     if config.early_stopping and not has_validation:
-        return not config.is_tuned or data.table.n_rows < Loss.min_tuned_rows
+        is_tuned = config.is_tuned and data.table.n_rows >= Loss.min_tuned_rows
+        if is_tuned and has_scorer:
+            raise ValueError(
+                "Tuning compares losses on the splits of cv, and would not use scoring. Give "
+                "X_val, or a number in n_estimators, to stop on scoring. Or set scoring='loss'."
+            )
+        return not is_tuned
     if config.is_exact:
         reason = "X_val takes its place" if has_validation else "early_stopping is False"
         raise ValueError(f"GBDT uses cv only to stop early, but {reason}. Set cv=None.")

@@ -5,6 +5,7 @@ the members in turn, and each tree joins the model with its values multiplied by
 weight. The raw score of the model is thus the weighted mean of its members' scores.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -70,7 +71,7 @@ class MemberList(Constraint):
     """A list of the dicts that `Member.to_dict` returns."""
 
     def accepts(self, value: Any) -> bool:
-        due = {
+        constraints = {
             "preset": OneOf(None, *PRESETS),
             "derived_features": KindList(),
             "weight": Real(0, 1e100, open_low=True),
@@ -80,8 +81,10 @@ class MemberList(Constraint):
         return (
             isinstance(value, list | tuple)
             and len(value) > 0
-            and all(isinstance(entry, Mapping) and entry.keys() == due.keys() for entry in value)
-            and all(due[key].accepts(entry[key]) for entry in value for key in due)
+            and all(
+                isinstance(entry, Mapping) and entry.keys() == constraints.keys() for entry in value
+            )
+            and all(constraints[key].accepts(entry[key]) for entry in value for key in constraints)
         )
 
     def __str__(self) -> str:
@@ -93,7 +96,9 @@ def read_members(preset: Any, kinds: tuple[str, ...]) -> list[Member]:
     if not isinstance(preset, list | tuple):
         return [Member(None if preset == "auto" else preset, kinds)]
     members = list(map(Member.from_dict, preset))
+    # Weights that already add up to 1 must stay as they are, to the last bit.
     total = sum(member.weight for member in members)
+    total = 1 if math.isclose(total, 1) else total
     return [replace(member, weight=member.weight / total) for member in members]
 
 
@@ -104,8 +109,8 @@ class MemberPlan:
     member: Member
     growers: Sequence[Grower]
     sampler: RowSampler
-    #: For each column of the member's table, this is its position in the model's. A last entry of
-    #: -1 keeps the column of a leaf.
+    #: For each column of the member's table, this is its position in the model's. Leaves have the
+    #: column -1, which a last entry maps to -1.
     columns: NDArray[np.int32]
 
 

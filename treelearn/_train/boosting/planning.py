@@ -185,14 +185,15 @@ def _plan_warm_start(
     if config.categorical_method == "ordered":
         encoded = _list_lookup_columns(features.definitions, None)
         unused = [column for column in derivation.ordered if [column] in encoded] + unused
-    if resume.preset and config.tree.grow_policy == "auto":
+    is_named = config.preset != "auto" and not isinstance(config.preset, list | tuple)
+    member = Member(config.preset if is_named else resume.preset, resume.kinds)
+    if member.preset and config.tree.grow_policy == "auto":
         factory = factory.for_tuned_trees()
     factory = replace(
         factory, features=features, unused=unused, has_vector_leaves=resume.has_vector_leaves
     )
     rate = resume.learning_rate if config.learning_rate == "auto" else config.learning_rate
     n_rounds = count_rounds(resume.model) if config.n_estimators == "auto" else config.n_estimators
-    member = Member(resume.preset, resume.kinds)
     n_active = sum(start >= n_retired for start in _find_starts(features)[:-1])
     plan = plan_average([_plan_member(factory, member, features, rate)], n_rounds)
     return factory, plan, _record_choices(factory, [member], rate, n_rounds, n_active)

@@ -66,7 +66,7 @@ def choose_trees(
         trees = [replace(t, max_features=max(t.max_features, round(least, 2))) for t in trees]
     if preset and data.groups is not None and not loss.has_queries:
         # A group is one observation of its own effect, however many rows it has.
-        n_rows = data.table.n_rows / np.count_nonzero(np.bincount(data.groups))
+        n_rows = data.table.n_rows / len(np.unique(data.groups))
         trees = [replace(t, l2_regularization=t.l2_regularization * n_rows) for t in trees]
     if preset and isinstance(given.max_depth, Integral):
         n_leaves = 2 ** min(int(given.max_depth), _MAX_PRESET_DEPTH)

@@ -90,7 +90,7 @@ class Prober:
         best = int(np.argmin([probe.loss for probe in probes]))
         prior = _WEIGHT_PRIOR * n_probes * abs(probes[best].loss) / self.n_held
 
-        def rate(steps: tuple[int, ...]) -> float:
+        def penalized_loss(steps: tuple[int, ...]) -> float:
             weights, loss = np.divide(steps, sum(steps)), 0.0
             used = np.flatnonzero(steps).tolist()
             for fold, each in enumerate(rows):
@@ -105,7 +105,7 @@ class Prober:
             for giver, taker in [(best, best), *permutations(range(n_probes), 2)]:
                 moved = tuple(n - (at == giver) + (at == taker) for at, n in enumerate(steps))
                 if moved[giver] >= 0 and moved not in tried:
-                    tried[moved] = rate(moved)
+                    tried[moved] = penalized_loss(moved)
         if tried[alone] - tried[steps] < least_gain * abs(probes[best].loss):
             steps = alone
         # A member of a single step is not worth its rounds.

@@ -1,13 +1,17 @@
 """Choose the members of a model, their weights, the learning rate and the number of rounds.
 
-Each candidate member gets a probe. The best number of rounds times the learning rate is about the
-same at any rate, so the probe tells the final fit how many rounds the member needs at a lower one.
-Derived columns that do not pay are dropped with the members that use them.
+Each candidate member gets a probe. The best *total step*, which is the learning rate times the number
+of rounds, is about the same at any rate. The probe therefore tells the final fit how many rounds
+the member needs at a lower one. Derived columns that do not pay are dropped with their members.
 """
 
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from treelearn._data.sampling.folds import make_cross_fitting_folds
+from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan
@@ -40,13 +44,18 @@ _OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
 # The final fit has all the rows and takes smaller steps, so it can go further than a probe.
 _FINAL_ROUNDS_FACTOR = 1.25
 # The folds of a time series have less history than the final fit, and may not have seen a season
-# recur. Its learning rate times its rounds is therefore at least this.
-_LEAST_TIME_SERIES_RATE = 8.0
+# recur. If the target drifts, a member's total step is therefore at least this.
+_LEAST_DRIFTING_STEP = 8.0
+# A target drifts if periods explain this fraction of its variance, beyond twice what chance does.
+_MIN_DRIFT_FRACTION, _PERIODS_PER_SPLIT = 0.02, 4
+# The members have the rounds of one more member between them for each so many rows.
 _ROWS_PER_FURTHER_MEMBER = 30_000
+# However few the rounds, a member's learning rate is at most this.
+_MAX_RATE = 0.4
 # In a small table the time goes to scanning bins and not to summing rows, so probes use fewer bins.
 _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS = 40, 31
-# From this many rows, deep trees are probed if the usual ones needed this much rate times rounds.
-_MIN_LARGE_ROWS, _MIN_DEEP_RATE = 5000, 20
+# From this many rows, deep trees are probed if the usual ones needed this total step.
+_MIN_LARGE_ROWS, _MIN_DEEP_STEP = 5000, 20
 # On such a table, an average must have a loss this much lower than its best member's.
 _LEAST_GAIN = 0.01
 
@@ -54,31 +63,39 @@ _LEAST_GAIN = 0.01
 def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Member], float]:
     """Return the members of the final fit, with their weights and rounds, and its learning rate."""
     config, effort = factory.config, EFFORTS[factory.config.effort]
-    search = _Search(factory, derivation, effort)
+    search, n_rows = _Search(factory, derivation, effort), factory.data.table.n_rows
     if config.preset == "auto":
         search.try_candidates()
     else:
         for member in read_members(config.preset, tuple(derivation.allowed)):
             search.try_member(member.preset, set(member.kinds))
-    is_costly = factory.data.table.n_rows >= _MIN_LARGE_ROWS and config.effort != "best"
+    is_costly = n_rows >= _MIN_LARGE_ROWS and config.effort != "best"
     weights = search.prober.choose_weights(list(search.probes.values()), _LEAST_GAIN * is_costly)
-    # A member's total rate is its learning rate times its number of rounds.
-    total_rates, least = {}, _LEAST_TIME_SERIES_RATE * factory.data.is_time_series
-    for (member, probe), weight in zip(search.probes.items(), weights, strict=True):
-        if weight:
-            total = _FINAL_ROUNDS_FACTOR * search.rate * max(probe.n_rounds, 1)
-            total_rates[replace(member, weight=weight)] = max(total, least)
+    least_step = _LEAST_DRIFTING_STEP if _does_target_drift(factory.data, config.seed) else 0
+    total_steps = {
+        replace(member, weight=weight): max(search.find_total_step(probe), least_step)
+        for (member, probe), weight in zip(search.probes.items(), weights, strict=True)
+        if weight
+    }
+    total_steps = dict(sorted(total_steps.items(), key=lambda item: -item[0].weight))
+    limit = math.inf if config.n_estimators == "auto" else config.n_estimators
+    if sum(total_steps.values()) > limit * search.rate:
+        # There are too few rounds to divide among several members.
+        member, total = next(iter(total_steps.items()))
+        total_steps = {replace(member, weight=1.0): total}
     rate, factor = config.learning_rate, 1.0
     if rate == "auto":
         # An average is as smooth as one model at a lower rate, so its members take larger steps.
-        factor = float(len(total_rates))
-        least = _find_least_rate(list(total_rates.values()), effort, factory.data.table.n_rows)
-        rate = round(max(least / factor, effort.least_rate), 4)
+        factor, steps = float(len(total_steps)), list(total_steps.values())
+        # On a small table, the members have little more than the rounds of one between them.
+        limit = min(limit, effort.max_rounds * (1 + n_rows / _ROWS_PER_FURTHER_MEMBER))
+        needed = min(max(max(steps) / effort.max_rounds, sum(steps) / limit), _MAX_RATE)
+        rate = round(max(needed / factor, effort.least_rate), 4)
     members = [
         replace(member, n_rounds=math.ceil(total / rate / factor), rate_factor=factor)
-        for member, total in total_rates.items()
+        for member, total in total_steps.items()
     ]
-    return sorted(members, key=lambda member: -member.weight), rate
+    return members, rate
 
 
 def plan_fast_fit(
@@ -86,14 +103,22 @@ def plan_fast_fit(
 ) -> tuple[list[Member], float, int]:
     """Return the member, the rate and the most rounds of a fit that stops on validation rows."""
     rate = EFFORTS["fast"].least_rate if config.learning_rate == "auto" else config.learning_rate
-    return [Member(_FAST_PRESET, derivation.list_found(derivation.allowed))], rate, MAX_TUNED_ROUNDS
+    n_rounds = MAX_TUNED_ROUNDS if config.n_estimators == "auto" else config.n_estimators
+    return [Member(_FAST_PRESET, derivation.list_found(derivation.allowed))], rate, n_rounds
 
 
-def _find_least_rate(total_rates: list[float], effort: Effort, n_rows: int) -> float:
-    """Return the lowest rate at which the members stay within their limits on rounds."""
-    # On a small table, the members have little more than the rounds of one between them.
-    max_rounds = effort.max_rounds * (1 + n_rows / _ROWS_PER_FURTHER_MEMBER)
-    return max(max(total_rates) / effort.max_rounds, sum(total_rates) / max_rounds)
+def _does_target_drift(data: TrainingData, seed: int) -> bool:
+    """Return whether the mean target of a time series differs much from one period to another."""
+    if not data.is_time_series:
+        return False
+    periods = np.zeros(data.table.n_rows, np.intp)
+    for period, fold in enumerate(make_cross_fitting_folds(data, seed, _PERIODS_PER_SPLIT), 1):
+        periods[fold.is_held] = period
+    targets = data.targets[:, 0] / (np.abs(data.targets[:, 0]).max() or 1)
+    targets, counts = targets - targets.mean(), np.bincount(periods).clip(1)
+    explained = (np.square(np.bincount(periods, targets)) / counts).sum()
+    by_chance = len(counts) / len(targets)
+    return bool(explained > (2 * by_chance + _MIN_DRIFT_FRACTION) * np.square(targets).sum())
 
 
 class _Search:
@@ -117,7 +142,7 @@ class _Search:
         is_large = self.factory.data.table.n_rows >= _MIN_LARGE_ROWS
         usual = self.try_member("usual", basic)
         preset = "smooth" if config.tree.grow_policy == "auto" and not is_large else "usual"
-        if is_large and usual.n_rounds * self.rate >= _MIN_DEEP_RATE:
+        if is_large and usual.n_rounds * self.rate >= _MIN_DEEP_STEP:
             is_deep_better = self.try_member("deep", basic, usual.loss).loss < usual.loss
             preset, other = ("deep", "usual") if is_deep_better else ("usual", "deep")
             if not is_best:
@@ -142,6 +167,10 @@ class _Search:
             label = self.config.progress_label and f"Trying {preset or 'plain'} trees"
             self.probes[member] = self.prober.probe(plan, label, to_beat)
         return self.probes[member]
+
+    def find_total_step(self, probe: Probe) -> float:
+        """Return the total step that a probed member needs in the final fit."""
+        return _FINAL_ROUNDS_FACTOR * self.rate * max(probe.n_rounds, 1)
 
     def _make_member(self, preset: str | None, kinds: set[str]) -> Member:
         return Member(preset, self.derivation.list_found(kinds))

@@ -44,15 +44,15 @@ _LIMITS = {
 _MIN_DAYS_FOR_MEANS = 2 * 365
 
 
-def derive_calendar_parts(given: "DerivationInput") -> DerivedFeatures:
+def derive_calendar_parts(derivation: "DerivationInput") -> DerivedFeatures:
     """Derive the parts of each column of dates that has no monotonic constraint."""
-    data, features = given.data, NO_FEATURES
+    data, features = derivation.data, NO_FEATURES
     for column, encoding in _list_date_columns(data):
-        if given.is_monotonic[column] or len(encoding.pairs):
+        if derivation.is_monotonic[column] or len(encoding.pairs):
             continue
         if parts := choose_parts(column, encoding, data.table.column(column)):
             features += DerivedFeatures.apply([parts], data.table)
-            features += _learn_day_means(data, parts, given.seed)
+            features += _learn_day_means(data, parts, derivation.seed)
     return features
 
 

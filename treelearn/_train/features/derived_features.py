@@ -51,3 +51,12 @@ class DerivedFeatures:
 
 
 NO_FEATURES = DerivedFeatures((), ())
+
+
+def name_scores(data: TrainingData, n_scores: int) -> list[str]:
+    """Return the name that rules print for each raw score, which is empty if there is only one."""
+    if n_scores == 1:
+        return [""]
+    if data.labels is None or len(data.labels.classes) > 1:
+        return [f"output {index}" for index in range(n_scores)]
+    return [f"class {label}" for label in data.labels.classes[0]]

@@ -13,7 +13,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.features.arithmetic import LARGEST, SMALLEST
 from treelearn._model.features.linear_score import LinearScore, standardize
 from treelearn._runtime.threads import single_threaded_blas
-from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
+from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures, name_scores
 from treelearn._train.features.ridge import RidgeSolver
 from treelearn._train.losses.base import Floats, Loss, for_tuning
 
@@ -50,6 +50,7 @@ def learn_linear_score(
             values[:, held] = own.transform(data.table.take(held))
     if not (np.isfinite(values).all() and np.isfinite(weights).all()):
         return NO_FEATURES
+    score = replace(score, score_names=tuple(name_scores(data, loss.n_scores)))
     return DerivedFeatures((design.with_deviations(score),), tuple(values))
 
 

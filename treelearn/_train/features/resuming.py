@@ -17,16 +17,16 @@ from treelearn._train.features.selection import DERIVERS, DerivationInput
 
 
 def resume_features(
-    given: DerivationInput, earlier: Sequence[DerivedColumns], n_active: int
+    derivation: DerivationInput, earlier: Sequence[DerivedColumns], n_active: int
 ) -> tuple[DerivedFeatures, int]:
     """Return a warm start's derived columns, and how many of the first only earlier trees use.
 
     Earlier trees need the columns that they were grown on. If the rows have changed, what was
     learned from their targets is retired, and new trees get columns that are learned afresh.
     """
-    table, n_inactive = given.data.table, len(earlier) - n_active
+    table, n_inactive = derivation.data.table, len(earlier) - n_active
     active = earlier[n_inactive:]
-    fresh = sum(_learn_again(given, active), NO_FEATURES)
+    fresh = sum(_learn_again(derivation, active), NO_FEATURES)
     is_same = len(fresh.definitions) == len(active) and all(
         np.array_equal(new.transform(table), old.transform(table), equal_nan=True)
         for new, old in zip(fresh.definitions, active, strict=True)
@@ -38,21 +38,23 @@ def resume_features(
 
 
 def _learn_again(
-    given: DerivationInput, active: Sequence[DerivedColumns]
+    derivation: DerivationInput, active: Sequence[DerivedColumns]
 ) -> Iterator[DerivedFeatures]:
     """Yield the counterpart of each of `active`, in which no row sees its own target."""
     column_sets = [each.categories.parts for each in active if isinstance(each, Lookup)]
-    yield learn_statistics(given.data, column_sets, given.seed)
+    yield learn_statistics(derivation.data, column_sets, derivation.seed)
     others = [each for each in active if not isinstance(each, Lookup)]
     fresh: dict[type, Iterator[DerivedFeatures]] = {}
     for cls, kind in (DayMeans, "calendar"), (Words, "text"):
         if any(isinstance(each, cls) for each in others):
-            parts = DERIVERS[kind](given).split()
+            parts = DERIVERS[kind](derivation).split()
             fresh[cls] = iter([each for each in parts if isinstance(each.definitions[0], cls)])
     for each in others:
         if isinstance(each, LinearScore):
-            yield learn_linear_score(given.grouped, each.sources, given.loss, given.seed)
+            yield learn_linear_score(
+                derivation.grouped, each.sources, derivation.loss, derivation.seed
+            )
         elif type(each) in fresh:
             yield next(fresh[type(each)], NO_FEATURES)
         else:
-            yield DerivedFeatures.apply([each], given.data.table)
+            yield DerivedFeatures.apply([each], derivation.data.table)

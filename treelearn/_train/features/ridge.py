@@ -32,7 +32,7 @@ class RidgeSolver:
         self, data: TrainingData, loss: Loss, inputs: Floats, kinds: NDArray[np.intp]
     ) -> None:
         self.inputs, self.kinds = np.vstack([inputs, np.ones(data.table.n_rows)]), kinds
-        self.narrow_inputs = self.inputs.astype(np.float32)
+        self.inputs_float32 = self.inputs.astype(np.float32)
         self.rows = ScoredRows.from_base(data, loss, ThreadPool(1))
         self.rows.needs_loss = False
         self.rows.update()
@@ -50,7 +50,7 @@ class RidgeSolver:
         weights, grams = np.zeros((len(self.start), len(self.inputs))), np.empty(0)
         for step in range(_N_STEPS):
             gradients, hessians = self._differentiate(weights, self.row_weights)
-            grams = grams if step and self.is_quadratic else self._multiply(hessians)
+            grams = grams if step and self.is_quadratic else self._compute_grams(hessians)
             inverses = np.linalg.inv(grams + np.diag(self.penalties))
             weights = self._advance(weights, gradients, inverses, self.row_weights)
             if step < _N_STEPS - 1:
@@ -65,7 +65,7 @@ class RidgeSolver:
         for step in range(1 if self.is_quadratic else _N_REFIT_STEPS):
             gradients, hessians = self._differentiate(weights, row_weights)
             if step == 0:
-                inverses = np.linalg.inv(self._multiply(hessians) + np.diag(self.penalties))
+                inverses = np.linalg.inv(self._compute_grams(hessians) + np.diag(self.penalties))
             weights = self._advance(weights, gradients, inverses, row_weights)
         return weights[:, :-1]
 
@@ -96,9 +96,9 @@ class RidgeSolver:
             steps *= max(start / (start - end), 0.1)
         return weights - steps
 
-    def _multiply(self, hessians: Floats) -> Floats:
+    def _compute_grams(self, hessians: Floats) -> Floats:
         """Return each score's matrix of second derivatives with respect to its weights."""
-        roots = (self.narrow_inputs * np.sqrt(each.clip(0), dtype=np.float32) for each in hessians)
+        roots = (self.inputs_float32 * np.sqrt(each.clip(0), dtype=np.float32) for each in hessians)
         return np.array([each @ each.T for each in roots], np.float64)
 
     def _differentiate(self, weights: Floats, row_weights: Floats) -> tuple[Floats, Floats]:

@@ -35,7 +35,7 @@ _MAX_PILOT_ROWS, _MAX_COMBINED_COLUMNS = 100_000, 12
 
 @dataclass
 class DerivationInput:
-    """What a function that derives columns is given. Each kind is derived at most once."""
+    """What a function that derives columns is derivation. Each kind is derived at most once."""
 
     data: TrainingData
     loss: Loss
@@ -114,48 +114,53 @@ def choose_ordered(method: str, data: TrainingData, n_outputs: int) -> list[int]
     return np.setdiff1d(columns, find_identifiers(data)).tolist()
 
 
-def derive_statistics(given: DerivationInput) -> DerivedFeatures:
+def derive_statistics(derivation: DerivationInput) -> DerivedFeatures:
     """Encode single categorical columns, and pairs of wide ones."""
-    if not given.ordered:
+    if not derivation.ordered:
         return NO_FEATURES
-    may_combine = given.is_unconstrained & (given.data.targets.shape[1] <= _MAX_OUTPUTS)
-    parts = list_parts(given.data, given.ordered)
+    may_combine = derivation.is_unconstrained & (derivation.data.targets.shape[1] <= _MAX_OUTPUTS)
+    parts = list_parts(derivation.data, derivation.ordered)
     wide = [part for part in parts if may_combine[part.column] and part.n_codes > _MANY_CATEGORIES]
     wide = sorted(wide, key=lambda part: -part.n_codes)[:_MAX_PAIRED_COLUMNS]
     column_sets = [*((part,) for part in parts), *combinations(wide, 2)]
-    return learn_statistics(given.grouped, column_sets, given.seed)
+    return learn_statistics(derivation.grouped, column_sets, derivation.seed)
 
 
-def derive_combinations(given: DerivationInput) -> DerivedFeatures:
+def derive_combinations(derivation: DerivationInput) -> DerivedFeatures:
     """Encode the pairs and triples of columns whose effects a pilot model misses."""
-    data = given.data
-    if data.targets.shape[1] > _MAX_OUTPUTS or not given.is_unconstrained[given.ordered].any():
+    data = derivation.data
+    if (
+        data.targets.shape[1] > _MAX_OUTPUTS
+        or not derivation.is_unconstrained[derivation.ordered].any()
+    ):
         return NO_FEATURES
-    (scored, order), identifiers = given.pilot, find_identifiers(data)
+    (scored, order), identifiers = derivation.pilot, find_identifiers(data)
     order = sorted(order, key=lambda at: data.schema.n_categories[at] < _MANY_CATEGORIES)
     columns = [at for at in order if at not in identifiers][:_MAX_COMBINED_COLUMNS]
     parts = [part for part in list_parts(data, sorted(columns)) if np.ptp(part.read(data.table))]
-    encoded = [set(lookup.sources) for lookup in given.derive(["statistics"]).definitions]
+    encoded = [set(lookup.sources) for lookup in derivation.derive(["statistics"]).definitions]
     chosen = choose_combinations(scored, parts)
     chosen = [each for each in chosen if {part.column for part in each} not in encoded]
-    return learn_statistics(given.grouped, chosen, given.seed)
+    return learn_statistics(derivation.grouped, chosen, derivation.seed)
 
 
-def derive_text(given: DerivationInput) -> DerivedFeatures:
-    return derive_words(given.data, given.loss, given.seed, given.fit_pilot)
+def derive_text(derivation: DerivationInput) -> DerivedFeatures:
+    return derive_words(derivation.data, derivation.loss, derivation.seed, derivation.fit_pilot)
 
 
-def derive_arithmetic(given: DerivationInput) -> DerivedFeatures:
-    is_numeric = given.is_unconstrained & (given.data.schema.n_categories < 0)
-    if not given.can_combine or is_numeric.sum() < 2:
+def derive_arithmetic(derivation: DerivationInput) -> DerivedFeatures:
+    is_numeric = derivation.is_unconstrained & (derivation.data.schema.n_categories < 0)
+    if not derivation.can_combine or is_numeric.sum() < 2:
         return NO_FEATURES
-    return DerivedFeatures.apply(choose_arithmetic(*given.pilot), given.data.table)
+    return DerivedFeatures.apply(choose_arithmetic(*derivation.pilot), derivation.data.table)
 
 
-def derive_linear_score(given: DerivationInput) -> DerivedFeatures:
-    if not given.can_combine:
+def derive_linear_score(derivation: DerivationInput) -> DerivedFeatures:
+    if not derivation.can_combine:
         return NO_FEATURES
-    return learn_linear_score(given.grouped, given.pilot[1], given.loss, given.seed)
+    return learn_linear_score(
+        derivation.grouped, derivation.pilot[1], derivation.loss, derivation.seed
+    )
 
 
 #: For each kind that ``derived_features`` can name, the function that derives its columns.

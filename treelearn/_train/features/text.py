@@ -23,7 +23,7 @@ from treelearn._data.table import DenseTable
 from treelearn._data.training import TrainingData
 from treelearn._model.features.words import Words, select_phrases
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
+from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures, name_scores
 from treelearn._train.features.phrase_regression import center, fit_phrase_weights
 from treelearn._train.features.vocabulary import PADDING, TextVectors
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
@@ -80,7 +80,7 @@ def derive_words(data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot)
         ]
         return bool(sizes[1] < (1 - _MIN_EXPLAINED_FRACTION) * sizes[0])
 
-    names, initial = _name_scores(data, loss.n_scores), find_initial(data)
+    names, initial = name_scores(data, loss.n_scores), find_initial(data)
     targets = [_Targets(names, initial, by_fold(find_initial))]
     residuals = find_residual(data) if loss.n_scores <= _MAX_PILOT_SCORES else None
     if residuals is not None and explains_much(initial, residuals):
@@ -101,14 +101,6 @@ def derive_words(data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot)
 def _negative_gradients(rows: ScoredRows) -> Floats:
     rows.update()
     return -rows.gradients.T.astype(np.float64, order="C")
-
-
-def _name_scores(data: TrainingData, n_scores: int) -> list[str]:
-    if n_scores == 1:
-        return [""]
-    if data.labels is None or len(data.labels.classes) > 1:
-        return [f"output {index}" for index in range(n_scores)]
-    return [f"class {label}" for label in data.labels.classes[0]]
 
 
 def _learn_words(
