@@ -1,7 +1,7 @@
 """Measure HistGBDT's defaults on one thread: beside CatBoost's, or without each ingredient.
 
-Figures are ratios of held-out log loss or RMSE, and of processor seconds. The groups "real", "suite"
-and "classic" need TREELEARN_DATA.
+Figures are ratios of held-out log loss or RMSE, and of processor seconds. The groups "real",
+"suite" and "classic" need TREELEARN_DATA.
 """
 
 import argparse

@@ -59,7 +59,8 @@ _PARAMETERS = """\
         categories, ``"calendar"`` parts, ``"text"`` columns, ``"arithmetic"`` of two numbers, and a
         ``"linear"`` score. None allows no kind. ``"auto"`` allows all of them, or under
         ``effort="fast"`` only statistics, calendar parts and text. The untuned value is the first
-        two, as far as ``categorical_method`` asks for them.
+        two, as far as ``categorical_method`` asks for them. A table of under 100 rows is not tuned,
+        but still gets calendar parts and words.
     text_features : array-like, None or "auto", default="auto"
         The columns of free text, as names, positions or a mask. ``"auto"`` finds them, if
         ``derived_features`` allows ``"text"``. None reads no column as words.

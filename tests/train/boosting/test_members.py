@@ -30,7 +30,7 @@ def make_table(n_rows=400, seed=0):
     X = pd.DataFrame(rng.lognormal(size=(n_rows, 4)), columns=list("abcd"))
     X["shop"] = rng.choice(list("uvwxyz"), n_rows)
     X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(n_rows), unit="D")
-    y = np.log(X["a"] / X["b"]) + (X["shop"] < "w") + (X["day"].dt.day_of_week > 4)
+    y = 3 * np.sin(np.log(X["a"] / X["b"]) * 2) + (X["shop"] < "w") + (X["day"].dt.day_of_week > 4)
     return X, y.to_numpy() + rng.normal(0, 0.3, n_rows)
 
 
@@ -75,11 +75,12 @@ def test_the_members_advance_together():
 )
 def test_best_params_repeat_the_fit_without_tuning(effort, options, monkeypatch):
     X, y = make_table(150)
-    model = HistGBDTRegressor(effort=effort, max_depth=2, random_state=0, **options).fit(X, y)
+    model = HistGBDTRegressor(effort=effort, max_depth=2, random_state=0, **options)
+    model.set_params(n_estimators=200 if effort == "best" else "auto").fit(X, y)
     monkeypatch.delattr(Prober, "probe")
     again = clone(model).set_params(**model.best_params_).fit(X, y)
     assert again.best_params_ == model.best_params_
-    assert_allclose(again.predict(X), model.predict(X), atol=0.05 if "loss" in options else 0)
+    assert_allclose(again.predict(X), model.predict(X), atol=0)
 
 
 @pytest.mark.parametrize("effort", ["fast", "balanced"])
@@ -194,3 +195,52 @@ def test_weights_are_inverse_to_the_variances_of_independent_errors(monkeypatch)
     # The average lowers the loss by a quarter.
     assert weigh(errors, 0.2, monkeypatch) == pytest.approx([0.25, 0.75, 0])
     assert weigh(errors, 0.3, monkeypatch) == [0, 1, 0]
+
+
+def test_best_params_still_read_a_useless_text_as_text():
+    X, y = make_table()
+    words = np.random.default_rng(0).choice(
+        [a + b for a in "bdfklmp" for b in "aeiou"], (len(X), 8)
+    )
+    X["note"] = list(map(" ".join, words))
+    model = HistGBDTRegressor(effort="fast", random_state=0).fit(X, y)
+    assert "words" not in list_kinds(model)
+    again = clone(model).set_params(**model.best_params_).fit(X, y)
+    assert again._model.schema.text_columns == model._model.schema.text_columns != ()
+
+
+def test_a_limit_on_rounds_raises_the_learning_rate():
+    X, y = make_friedman1(2500, noise=1, random_state=0)
+    limited, plain = (HistGBDTRegressor(100, effort=each) for each in ("best", "balanced"))
+    scores = [each.fit(X[:300], y[:300]).score(X[300:], y[300:]) for each in (limited, plain)]
+    assert limited.n_estimators_ <= 100
+    assert scores[0] > scores[1]
+
+
+def test_only_a_drifting_time_series_gets_more_rounds_than_its_folds_ask_for():
+    X, _ = make_table()
+    noise = np.random.default_rng(1).normal(size=len(X))
+
+    def find_total_step(y):
+        model = HistGBDTRegressor(cv=TimeSeriesSplit(), effort="fast", random_state=0).fit(X, y)
+        return model.n_estimators_ * model.settings_["learning_rate"]
+
+    assert find_total_step(noise) < 2
+    assert find_total_step(noise + np.sin(np.arange(len(X)) / 60)) >= 8
+
+
+def test_a_scorer_that_tuning_would_not_use_is_refused():
+    with pytest.raises(ValueError, match="would not use scoring"):
+        HistGBDTRegressor(cv=3, scoring="r2").fit(*make_table())
+
+
+def test_a_warm_start_takes_a_preset_that_is_named():
+    model = HistGBDTRegressor(3, warm_start=True).fit(*make_table())
+    model.set_params(n_estimators=6, preset="smooth").fit(*make_table())
+    assert [tree["grow_policy"] for tree in model.settings_["trees"]] == ["oblivious"]
+
+
+def test_a_group_number_that_the_target_steps_with_is_kept():
+    X = pd.DataFrame({"year": 1990 + np.arange(600) // 20, "x": np.sin(np.arange(600))})
+    y = 5 * (X["year"] > 2014) + X["x"]
+    assert HistGBDTRegressor(50).fit(X, y, groups=X["year"]).score(X, y) > 0.95

@@ -27,6 +27,7 @@ def make_table(seed=0, n_rows=1500):
 )
 def test_the_formula_behind_the_target_comes_first(formula, names):
     X = make_table()
+    X = X.assign(c=np.log(X["c"]), d=np.log(X["d"]))
     assert derive(X, np.sin(6 * X.eval(formula).rank(pct=True) * np.pi / 2))[0] in names
 
 

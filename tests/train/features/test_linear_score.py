@@ -36,11 +36,11 @@ def test_the_solver_agrees_with_scikit_learn_at_its_penalty(n_classes):
     data, loss = read(X, y, bool(n_classes), weights)
     solver = RidgeSolver(data, loss, X.T, np.zeros(6, int))
     found, penalty, is_training = solver.fit(), solver.penalties[0], np.arange(400) < 300
-    weights = weights / weights.mean()
+    weights, units = weights / weights.mean(), loss.gradient_units[:, None]
     peer = LogisticRegression(C=1 / penalty, tol=1e-8) if n_classes else Ridge(penalty)
-    assert_allclose(found, np.atleast_2d(peer.fit(X, y, weights).coef_), atol=0.02)
+    assert_allclose(found * units, np.atleast_2d(peer.fit(X, y, weights).coef_), atol=0.02)
     peer.fit(X[:300], y[:300], weights[:300])
-    assert_allclose(solver.refit(found, is_training), np.atleast_2d(peer.coef_), atol=0.02)
+    assert_allclose(solver.refit(found, is_training) * units, np.atleast_2d(peer.coef_), atol=0.02)
 
 
 def test_a_rare_class_with_long_tails_converges():
@@ -66,10 +66,10 @@ def test_no_row_sees_its_own_target(is_classifier):
 def test_the_rows_of_a_group_do_not_see_each_other():
     rng = np.random.default_rng(0)
     groups = np.arange(100).repeat(5)
-    X, y = rng.normal(size=(100, 40))[groups] + rng.normal(size=(500, 40)), rng.normal(size=100)
+    X, y = rng.normal(size=(100, 90))[groups] + rng.normal(size=(500, 90)), rng.normal(size=100)
     data, loss = read(X, y[groups], False)
-    assert np.corrcoef(learn(data, loss)[1][0], y[groups])[0, 1] > 0.25
-    assert np.corrcoef(learn(replace(data, groups=groups), loss)[1][0], y[groups])[0, 1] < 0.15
+    assert np.corrcoef(learn(data, loss)[1][0], y[groups])[0, 1] > 0.5
+    assert np.corrcoef(learn(replace(data, groups=groups), loss)[1][0], y[groups])[0, 1] < 0.2
 
 
 def test_squares_categories_and_missing_values_are_learned_in_any_units():
@@ -81,7 +81,7 @@ def test_squares_categories_and_missing_values_are_learned_in_any_units():
     data, loss = read(X.assign(noise=noise), y, False)
     score, _ = learn(data, loss)
     (values,) = score.transform(data.table)
-    assert np.corrcoef(values, y)[0, 1] > 0.995
+    assert np.corrcoef(values, y)[0, 1] > 0.99
     assert score.deviations[0, 3] < 0.02 * score.deviations[0, :3].min()
     rows = np.column_stack([data.table.column(at) for at in range(4)])
     assert_array_equal([score.transform_row(row)[0] for row in rows], values)

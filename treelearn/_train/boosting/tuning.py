@@ -1,8 +1,8 @@
 """Choose the members of a model, their weights, the learning rate and the number of rounds.
 
-Each candidate member gets a probe. The best *total step*, which is the learning rate times the number
-of rounds, is about the same at any rate. The probe therefore tells the final fit how many rounds
-the member needs at a lower one. Derived columns that do not pay are dropped with their members.
+Each candidate member gets a probe. The best *total step*, which is the learning rate times the
+number of rounds, is about the same at any rate. The probe therefore tells the final fit how many
+rounds the member needs at a lower one. Derived columns that do not pay go with their members.
 """
 
 import math

@@ -35,7 +35,7 @@ _MAX_PILOT_ROWS, _MAX_COMBINED_COLUMNS = 100_000, 12
 
 @dataclass
 class DerivationInput:
-    """What a function that derives columns is derivation. Each kind is derived at most once."""
+    """What a function that derives columns is given. Each kind is derived at most once."""
 
     data: TrainingData
     loss: Loss

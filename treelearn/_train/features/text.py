@@ -32,6 +32,8 @@ FitPilot = Callable[[TrainingData, DerivedFeatures], tuple[ScoredRows, Floats]]
 
 # A text keeps at most this many phrases, and fewer if they would have too many weights.
 _MAX_PHRASES, _MAX_WEIGHTS = 50_000, 2_000_000
+# A regressor's gradients are clipped to this many times their mean size.
+_MAX_GRADIENT_RATIO = 4
 # Scores are kept if their covariance with the targets is this many standard errors above 0.
 _MIN_Z_SCORE = 3
 # The best of thousands of single phrases must pass a stricter test.
@@ -100,7 +102,12 @@ def derive_words(data: TrainingData, loss: Loss, seed: int, fit_pilot: FitPilot)
 
 def _negative_gradients(rows: ScoredRows) -> Floats:
     rows.update()
-    return -rows.gradients.T.astype(np.float64, order="C")
+    gradients = -rows.gradients.T.astype(np.float64, order="C")
+    if rows.data.labels is None:
+        # A few huge amounts would hide what the words say about all the other rows.
+        bounds = _MAX_GRADIENT_RATIO * np.average(np.abs(gradients), 0, rows.data.weights)
+        gradients.clip(-bounds, bounds, out=gradients)
+    return gradients
 
 
 def _learn_words(
