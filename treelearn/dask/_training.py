@@ -18,6 +18,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._model.offset import Offset
+from treelearn._train.boosting.choices import Choices
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.growers import PLAIN_BINS, make_settings
 from treelearn._train.boosting.loop import Plan
@@ -26,7 +27,6 @@ from treelearn._train.boosting.planning import (
     PLAIN_PATIENCE,
     PLAIN_RATE,
     PLAIN_ROUNDS,
-    Choices,
     FitPlan,
     make_empty_model,
 )

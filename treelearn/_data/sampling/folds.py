@@ -102,6 +102,12 @@ def make_validation_folds(data: TrainingData, seed: int) -> list[Fold]:
     )
 
 
+def take_enough_folds(folds: list[Fold], n_held_rows: float) -> list[Fold]:
+    """Return as many of the first folds as it takes to hold out this many rows, or else all."""
+    n_held = np.cumsum([np.count_nonzero(fold.is_held) for fold in folds])
+    return folds[: n_held.searchsorted(n_held_rows) + 1]
+
+
 def make_cross_fitting_folds(data: TrainingData, seed: int, n_blocks: int = 1) -> list[Fold]:
     """Return folds that give each row a value learned from other rows' targets.
 

@@ -1,79 +1,35 @@
 """Resolve a booster's configuration into a plan, tuning the parameters that are "auto"."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
-from treelearn import _settings
 from treelearn._data.sampling.duplicates import with_copies_grouped
 from treelearn._data.training import TrainingData
-from treelearn._model.features.derived import DerivedColumns, list_derived
-from treelearn._model.features.lookups import Lookup
-from treelearn._model.forest import Forest
+from treelearn._model.features.derived import list_derived
 from treelearn._model.model import Model
 from treelearn._model.nodes import ForestBuilder
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.boosting.config import BoostingConfig, TreeParams
+from treelearn._train.boosting.choices import (
+    Choices,
+    list_kinds,
+    list_lookup_columns,
+    record_choices,
+)
+from treelearn._train.boosting.config import BoostingConfig
+from treelearn._train.boosting.derivation import start_derivation
 from treelearn._train.boosting.growers import GrowerFactory
-from treelearn._train.boosting.loop import Plan, boost
+from treelearn._train.boosting.loop import Plan
 from treelearn._train.boosting.members import Member, MemberPlan, plan_average, read_members
-from treelearn._train.boosting.presets import PILOT_TREE, choose_trees
 from treelearn._train.boosting.tuning import plan_fast_fit, tune
 from treelearn._train.features.derived_features import DerivedFeatures
 from treelearn._train.features.resuming import resume_features
-from treelearn._train.features.selection import DERIVERS, DerivationInput, choose_ordered
-from treelearn._train.losses.base import Floats, Loss, ScoredRows
+from treelearn._train.losses.base import Loss, ScoredRows
 
 # Plain boosting, in which nothing is tuned, has these settings.
 PLAIN_ROUNDS, PLAIN_RATE, PLAIN_PATIENCE = 100, 0.1, 10
 _TUNED_PATIENCE = 100
-_PILOT_ROUNDS, _PILOT_RATE, _PILOT_BINS = 20, 0.25, 63
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Choices:
-    """What the planner chose for HistGBDT. The estimator keeps it for users and warm starts."""
-
-    #: The member of the greatest weight comes first.
-    members: Sequence[Member]
-    trees: Sequence[TreeParams]
-    learning_rate: float
-    n_rounds: int
-    has_vector_leaves: bool = False
-    #: New trees use this many of the last entries of `Model.derived`.
-    n_active_derived: int = 0
-    #: Each entry names the source columns of one lookup that new trees use.
-    ordered: Sequence[list[Any]] = ()
-
-    @property
-    def preset(self) -> str | None:
-        """The preset that a warm start goes on with, which is None for plain boosting."""
-        return self.members[0].preset
-
-    def to_params(self, n_rounds: int) -> dict[str, Any]:
-        """Return the estimator's ``best_params_``, given the number of rounds that it kept."""
-        members = self.members
-        return {
-            "n_estimators": n_rounds,
-            "learning_rate": self.learning_rate,
-            "preset": [each.to_dict() for each in members] if len(members) > 1 else self.preset,
-            "derived_features": _list_kinds(members),
-            "early_stopping": False,
-        }
-
-    def to_settings(self) -> dict[str, Any]:
-        """Return the estimator's ``settings_``."""
-        return {
-            "n_estimators": self.n_rounds,
-            "learning_rate": self.learning_rate,
-            "trees": [tree.to_dict() for tree in self.trees],
-            "vector_leaves": self.has_vector_leaves,
-            "ordered": list(self.ordered),
-        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +103,7 @@ def _plan_new_model(
     factory: GrowerFactory, has_validation: bool
 ) -> tuple[GrowerFactory, Plan, Choices]:
     """Choose HistGBDT's members, learning rate and rounds, by tuning or from the parameters."""
-    config, derivation = factory.config, _start_derivation(factory)
+    config, derivation = factory.config, start_derivation(factory)
     tunes = config.is_tuned and factory.data.table.n_rows >= factory.loss.min_tuned_rows
     members = read_members(config.preset, tuple(derivation.allowed))
     if config.categorical_method == "ordered":
@@ -168,9 +124,9 @@ def _plan_new_model(
         n_rounds = PLAIN_ROUNDS if config.n_estimators == "auto" else config.n_estimators
     if config.n_estimators != "auto":
         n_rounds = min(n_rounds, config.n_estimators)
-    factory = replace(factory, features=derivation.derive(_list_kinds(members)))
+    factory = replace(factory, features=derivation.derive(list_kinds(members)))
     plans = [_plan_member(factory, each, derivation.derive(each.kinds), rate) for each in members]
-    choices = _record_choices(factory, members, rate, n_rounds, len(factory.features.definitions))
+    choices = record_choices(factory, members, rate, n_rounds, len(factory.features.definitions))
     return factory, plan_average(plans, n_rounds), choices
 
 
@@ -178,12 +134,12 @@ def _plan_warm_start(
     factory: GrowerFactory, resume: ResumeState
 ) -> tuple[GrowerFactory, Plan, Choices]:
     """Go on with the preset of the earlier fit, and with all the columns that it derived."""
-    config, derivation = factory.config, _start_derivation(factory)
+    config, derivation = factory.config, start_derivation(factory)
     features, n_retired = resume_features(derivation, resume.model.derived, resume.n_active_derived)
     first = factory.data.schema.n_columns
     unused = list(range(first, first + n_retired))
     if config.categorical_method == "ordered":
-        encoded = _list_lookup_columns(features.definitions, None)
+        encoded = list_lookup_columns(features.definitions, None)
         unused = [column for column in derivation.ordered if [column] in encoded] + unused
     is_named = config.preset != "auto" and not isinstance(config.preset, list | tuple)
     member = Member(config.preset if is_named else resume.preset, resume.kinds)
@@ -196,7 +152,7 @@ def _plan_warm_start(
     n_rounds = count_rounds(resume.model) if config.n_estimators == "auto" else config.n_estimators
     n_active = sum(start >= n_retired for start in _find_starts(features)[:-1])
     plan = plan_average([_plan_member(factory, member, features, rate)], n_rounds)
-    return factory, plan, _record_choices(factory, [member], rate, n_rounds, n_active)
+    return factory, plan, record_choices(factory, [member], rate, n_rounds, n_active)
 
 
 def _plan_member(
@@ -219,64 +175,3 @@ def _plan_member(
 def _find_starts(features: DerivedFeatures) -> list[int]:
     """Return each definition's first position among the derived columns, and then their number."""
     return list(accumulate((each.n_columns for each in features.definitions), initial=0))
-
-
-def _record_choices(
-    factory: GrowerFactory, members: Sequence[Member], rate: float, n_rounds: int, n_active: int
-) -> Choices:
-    config, data, derived = factory.config, factory.data, factory.features.definitions
-    presets = dict.fromkeys(member.preset for member in members)
-    return Choices(
-        members=members,
-        trees=[t for each in presets for t in choose_trees(each, config.tree, data, factory.loss)],
-        learning_rate=rate,
-        n_rounds=n_rounds,
-        has_vector_leaves=factory.has_vector_leaves,
-        n_active_derived=n_active,
-        ordered=_list_lookup_columns(derived[len(derived) - n_active :], data.schema.names),
-    )
-
-
-def _list_kinds(members: Sequence[Member]) -> list[str]:
-    return [kind for kind in DERIVERS if any(kind in member.kinds for member in members)]
-
-
-def _start_derivation(factory: GrowerFactory) -> DerivationInput:
-    config, data = factory.config, factory.data
-    directions = _settings.read_directions(config.monotonic_cst, data.schema)
-    is_monotonic = np.zeros(data.schema.n_columns, bool) if directions is None else directions != 0
-    # A column has been read as free text only if the parameters ask for its words.
-    allowed = [kind for kind in DERIVERS if config.derives(kind) or kind == "text"]
-    if config.categorical_method == "ordered":
-        factory = replace(factory, unused=choose_ordered("ordered", data, factory.loss.n_scores))
-    return DerivationInput(
-        data=data,
-        loss=factory.loss,
-        seed=config.seed,
-        categorical_method=config.categorical_method,
-        allowed=allowed,
-        is_monotonic=is_monotonic,
-        is_unconstrained=~is_monotonic & (config.interaction_cst is None),
-        fit_pilot=partial(_fit_pilot, factory),
-    )
-
-
-def _fit_pilot(
-    factory: GrowerFactory, data: TrainingData, features: DerivedFeatures
-) -> tuple[ScoredRows, Floats]:
-    """Fit a quick model. Return its scored rows, and each column's fraction of its gain."""
-    factory, loss = replace(factory, data=data, features=features), factory.loss
-    tree = replace(PILOT_TREE, l2_regularization=loss.hessian_unit, min_child_weight=0)
-    growers = factory.make_growers(factory.bin(tree, _PILOT_BINS), [tree], _PILOT_RATE)
-    rows = ScoredRows.from_base(data, loss, factory.thread_pool)
-    rows.update()
-    forest = Forest.concatenate(boost(Plan(growers, _PILOT_ROUNDS), rows, lambda index: index))
-    return rows, forest.gain_fractions(data.schema.n_columns + len(features.columns))
-
-
-def _list_lookup_columns(
-    derived: Sequence[DerivedColumns], names: Sequence[str] | None
-) -> list[list[Any]]:
-    """Return the columns of each lookup, by name if there are names and otherwise by position."""
-    lookups = (each for each in derived if isinstance(each, Lookup))
-    return [[names[at] if names else at for at in lookup.sources] for lookup in lookups]

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from treelearn._data.sampling.duplicates import find_originals
-from treelearn._data.sampling.folds import make_validation_folds
+from treelearn._data.sampling.folds import make_validation_folds, take_enough_folds
 from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
 from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan
@@ -48,9 +48,8 @@ class Prober:
         self.data, self.loss = for_tuning(factory.data, factory.loss)
         self.seed, self.thread_pool = factory.config.seed, factory.thread_pool
         folds = make_validation_folds(self.data, self.seed)
-        n_held = np.cumsum([np.count_nonzero(fold.is_held) for fold in folds])
-        self.folds = folds[: np.searchsorted(n_held, enough_held_rows) + 1]
-        self.n_held = int(n_held[len(self.folds) - 1])
+        self.folds = take_enough_folds(folds, enough_held_rows)
+        self.n_held = sum(np.count_nonzero(fold.is_held) for fold in self.folds)
         self.tolerance = 0.0
         if self.data.groups is None and (originals := find_originals(self.data)) is not None:
             self.tolerance = _COPY_NOISE * (1 / len(np.unique(originals)) - 1 / len(originals))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treelearn._data.sampling.folds import Fold, make_validation_folds
+from treelearn._data.sampling.folds import Fold, make_validation_folds, take_enough_folds
 from treelearn._data.training import TrainingData
 from treelearn._runtime.threads import thread_pool_for
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
@@ -32,8 +32,7 @@ _QUERY_DEVIATION = 0.1
 def choose_ranking_loss(config: BoostingConfig, data: TrainingData, cutoff: int) -> str:
     """Return "squared_error" or "lambdamart", for the NDCG of the first `cutoff` ranks."""
     assert data.groups is not None
-    folds = make_validation_folds(data, config.seed)
-    folds = folds[: math.ceil(len(folds) * _ENOUGH_HELD_ROWS / data.table.n_rows)]
+    folds = take_enough_folds(make_validation_folds(data, config.seed), _ENOUGH_HELD_ROWS)
     is_scored = np.any([fold.is_held for fold in folds], axis=0) & (data.targets[:, 0] > 0)
     margin = _QUERY_DEVIATION / math.sqrt(len(np.unique(data.groups[is_scored])) or 1)
     with thread_pool_for(config.n_jobs, data.table.n_cells) as thread_pool:

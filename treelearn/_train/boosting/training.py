@@ -20,9 +20,10 @@ from treelearn._train.boosting.callbacks import (
     ValidationHistory,
     Validator,
 )
+from treelearn._train.boosting.choices import Choices
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.loop import Callback, boost
-from treelearn._train.boosting.planning import Choices, FitPlan
+from treelearn._train.boosting.planning import FitPlan
 from treelearn._train.losses.base import Floats, Loss, ScoredRows
 
 #: A scorer takes a model and its raw scores on the validation rows. A higher result is better.
