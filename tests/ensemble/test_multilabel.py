@@ -85,3 +85,11 @@ def test_scorers_and_warm_starts():
 def test_other_classes_in_several_columns_are_refused(y):
     with pytest.raises(ValueError, match=r"only 0 and 1|continuous"):
         tl.HistGBDTClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("cls", [tl.HistGBDTClassifier, tl.GBDTRegressor])
+def test_validation_targets_must_have_their_columns_in_order(cls):
+    y = pd.DataFrame(Y, columns=["a", "b", "c"])
+    cls(2).fit(X, y, X_val=X, y_val=y)
+    with pytest.raises(ValueError, match="y_val must have its columns in the order"):
+        cls(2).fit(X, y, X_val=X, y_val=y[["b", "a", "c"]])

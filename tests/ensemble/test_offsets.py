@@ -185,3 +185,10 @@ def test_a_row_of_no_weight_may_have_no_exposure():
     is_kept = np.arange(len(Y)) > 5
     model = poisson().fit(X.assign(log_exposure=np.where(is_kept, OFFSETS, -np.inf)), Y, is_kept)
     assert_array_equal(model.predict(X), poisson().fit(X[is_kept], Y[is_kept]).predict(X))
+
+
+@each_regressor
+def test_the_total_includes_the_rows_that_early_stopping_holds_out(cls):
+    X, y = make_claims()
+    model = cls(5, loss="poisson", offset="log_exposure", early_stopping=True, random_state=0)
+    assert model.fit(X, y).predict(X).sum() == pytest.approx(y.sum())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.metrics import d2_pinball_score, mean_absolute_error
 from thread_use import must_use_threads
 
 import treelearn as tl
@@ -133,7 +133,7 @@ def test_out_of_bag_scores():
     weights = np.arange(len(y)) > 9
     forest = make_forest(30, oob_score=True).fit(X, y, weights)
     assert_array_equal(np.isnan(forest.oob_prediction_), ~weights)
-    assert forest.oob_score_ == r2_score(y[10:], forest.predict_oob()[10:])
+    assert forest.oob_score_ == d2_pinball_score(y[10:], forest.predict_oob()[10:])
     forest.set_params(oob_score=mean_absolute_error).fit(X, y)
     assert forest.oob_score_ == mean_absolute_error(y, forest.predict_oob())
     forest.set_params(oob_score=True, quantile=[0.1, 0.9]).fit(X, y)
@@ -214,3 +214,17 @@ def test_no_export_gives_a_mean_for_a_quantile():
     for export in (tl.export_sql, tl.export_onnx, lambda model: tl.shap_values(model, X)):
         with pytest.raises(TypeError, match="not a sum of trees"):
             export(forest)
+
+
+@pytest.mark.parametrize("n_copies", [1, 5], ids=["heavy", "repeated"])
+def test_heavy_and_repeated_rows_are_calibrated(n_copies):
+    (X, y), (new_rows, new_y) = make_rows(1500), make_rows(3000, seed=1)
+    weights = np.random.default_rng(0).lognormal(size=len(y)) if n_copies == 1 else None
+    forest = make_forest(60).fit(np.tile(X, (n_copies, 1)), np.tile(y, n_copies), weights)
+    assert abs(measure_coverage(new_y, forest.predict(new_rows, [0.05, 0.95])) - 0.9) < 0.025
+
+
+def test_one_quantile_scores_as_a_list_of_one():
+    X, y = make_rows()
+    forest = make_forest(quantile=0.9).fit(X, y)
+    assert forest.score(X, y) == forest.set_params(quantile=[0.9]).score(X, y)

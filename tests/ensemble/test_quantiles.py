@@ -119,6 +119,23 @@ def test_a_refit_with_the_best_parameters_is_calibrated():
     assert_allclose(fractions_below(model), [0.1, 0.9], atol=0.04)
 
 
+def test_a_warm_start_on_a_small_batch_keeps_the_intervals():
+    model = tuned(warm_start=True, effort="fast").fit(X, Y)
+    width = np.ptp(model.predict(X_NEW), axis=1).mean()
+    model.set_params(n_estimators=model.n_estimators_ + 1).fit(X_NEW[:20], Y_NEW[:20])
+    assert np.ptp(model.predict(X_NEW), axis=1).mean() == pytest.approx(width, rel=0.1)
+
+
+@each_regressor
+def test_the_fitted_quantiles_are_scored_and_cannot_change(cls):
+    model = cls(3, loss="quantile", quantile=[0.05, 0.95], warm_start=True).fit(X, Y)
+    score = model.score(X, Y)
+    assert model.set_params(n_estimators=4, quantile=[0.25, 0.75]).score(X, Y) == score
+    with pytest.raises(ValueError, match=r"quantile must stay \[0.05, 0.95\]"):
+        model.fit(X, Y)
+    assert not hasattr(model.set_params(warm_start=False, quantile=0.5).fit(X, Y), "quantiles_")
+
+
 def test_a_warm_start_stays_calibrated():
     model = tuned(warm_start=True).fit(X, Y)
     first = model.predict(X_NEW)

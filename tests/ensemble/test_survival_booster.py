@@ -71,6 +71,17 @@ def test_warm_start(make):
     )
 
 
+@pytest.mark.parametrize("rounds", ["auto", 10])
+@pytest.mark.parametrize(("n_rows", "end"), [(20, np.inf), (1000, 0.25)], ids=["few", "short"])
+def test_a_warm_start_on_less_evidence_keeps_the_curves(make, rounds, n_rows, end):
+    model = make(rounds, effort="fast", warm_start=True).fit(X, Y)
+    before, times = model.predict_survival(X_NEW, TIMES).mean(axis=0), model.unique_times_
+    batch = as_records(Y_NEW["status"] & (Y_NEW["days"] < end), Y_NEW["days"].clip(max=end))
+    model.set_params(n_estimators=model.n_estimators_ + 1).fit(X_NEW[:n_rows], batch[:n_rows])
+    assert_allclose(model.predict_survival(X_NEW, TIMES).mean(axis=0), before, atol=0.03)
+    assert_array_equal(model.unique_times_, times)
+
+
 def test_a_warm_start_keeps_its_loss():
     model = HistGBDTSurvival(2, warm_start=True).fit(X, Y).set_params(n_estimators=4, loss="aft")
     with pytest.raises(ValueError, match="loss must stay 'cox'"):
@@ -147,9 +158,9 @@ def test_curves_of_a_time_series_reach_as_far_as_its_earliest_rows():
 
 def test_callbacks_get_the_curves_of_each_round(make):
     callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring={"brier": integrated_brier_scorer})
+    monitor = callback.ScoringMonitor(scoring=integrated_brier_scorer)
     model = make(3).set_callbacks(monitor).fit(X, Y)
-    scores = {row["brier"] for row in monitor.get_logs().data}
+    scores = {row["score"] for row in monitor.get_logs().data}
     assert len(scores) == 3 and max(scores) == integrated_brier_scorer(model, X, Y)
 
 

@@ -40,3 +40,7 @@ def test_the_scorer_works_in_a_search():
     model = GBDTRegressor(2, loss="quantile", max_depth=1)
     search = GridSearchCV(model, grid, scoring=interval_coverage_scorer, cv=3).fit(X, y[:, 0])
     assert search.cv_results_["mean_test_score"] == pytest.approx([0.5, 0.9], abs=0.04)
+
+
+def test_intervals_may_have_a_third_axis_of_length_one():
+    assert interval_coverage([3, 9], [[[2], [4]], [[6], [8]]]) == 0.5

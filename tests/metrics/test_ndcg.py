@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import sklearn.metrics
 
-from treelearn.metrics import ndcg_score
+from treelearn import HistGBDTClassifier, HistGBDTRanker, HistGBDTRegressor
+from treelearn.metrics import ndcg_score, ndcg_scorer
 
 
 @pytest.mark.parametrize("k", [1, 3, 10, None])
@@ -43,3 +44,32 @@ def test_rows_of_zero_weight_and_queries_of_one_row():
 def test_bad_input_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
         ndcg_score(**{"y_true": [0, 1], "y_score": [1, 2], "groups": [1, 1]} | change)
+
+
+def make_queries():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    return X, np.digitize(X[:, 0] + rng.normal(size=400), [0, 1]), np.arange(400) // 10
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pd.MultiIndex.from_tuples])
+def test_query_ids_may_be_tuples(container):
+    X, y, groups = make_queries()
+    ids = container([(f"shop {each % 3}", each // 3) for each in groups.tolist()])
+    assert ndcg_score(y, X[:, 0], ids) == pytest.approx(ndcg_score(y, X[:, 0], groups))
+    assert HistGBDTRanker(3).fit(X, y, groups=ids).score(X, y, groups=ids) > 0.7
+
+
+def test_the_scorer_ranks_by_a_classifiers_expected_relevance():
+    X, y, groups = make_queries()
+    model = HistGBDTClassifier(5).fit(X, y)
+    with sklearn.config_context(enable_metadata_routing=True):
+        score = ndcg_scorer(model, X, y, groups=groups)
+    assert score == ndcg_score(y, model.predict_proba(X) @ [0, 1, 2], groups)
+
+
+def test_early_stopping_gives_the_scorer_its_groups():
+    X, y, groups = make_queries()
+    model = HistGBDTRegressor(5, early_stopping=True, scoring=ndcg_scorer, random_state=0)
+    scores = model.fit(X, y, y + 1, groups=groups).validation_score_
+    assert scores[0] < scores.max() <= 1

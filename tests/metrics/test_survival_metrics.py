@@ -1,9 +1,11 @@
 """The concordance and the Brier score, against plain loops and against scikit-survival."""
 
+import copy
 from functools import partial
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -92,3 +94,27 @@ def test_scorers_in_a_search_over_a_pipeline(scoring):
     search = GridSearchCV(pipeline, grid, scoring=scoring, cv=2, error_score="raise").fit(X, y)
     assert search.best_index_ == 1
     assert -0.25 < integrated_brier_scorer(search, X, y) < 0
+
+
+@pytest.mark.parametrize("routes", [False, True])
+def test_the_brier_scorer_is_given_weights_among_several_scorers(routes):
+    X, y, _ = make_censored()
+    weights, rows = np.arange(len(y)) % 3 + 1, np.arange(len(y))
+    model, scorer = HistGBDTSurvival(3, random_state=0), copy.deepcopy(integrated_brier_scorer)
+    with sklearn.config_context(enable_metadata_routing=routes):
+        if routes:
+            model.set_fit_request(sample_weight=True)
+            scorer.set_score_request(sample_weight=True)
+        search = GridSearchCV(model, {}, scoring={"b": scorer}, refit="b", cv=[(rows, rows)])
+        search.fit(X, y, sample_weight=weights)
+    assert search.best_score_ == scorer(search, X, y, weights) != scorer(search, X, y)
+
+
+def test_the_brier_scorer_does_not_silently_drop_routed_weights():
+    X, y, _ = make_censored()
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = HistGBDTSurvival(3).set_fit_request(sample_weight=True)
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            GridSearchCV(model, {}, scoring=integrated_brier_scorer).fit(
+                X, y, sample_weight=np.ones(len(y))
+            )

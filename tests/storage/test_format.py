@@ -132,7 +132,7 @@ ATTRIBUTES = {
     "DeepForest": "n_layers_ validation_score_",
     "ExtraTrees": _FOREST_ATTRIBUTES,
     "GBDT": f"{_BOOSTER_ATTRIBUTES} _unshifted_base",
-    "HistGBDT": f"{_HIST_ATTRIBUTES} _unshifted_base",
+    "HistGBDT": f"{_HIST_ATTRIBUTES} _unshifted_base quantiles_",
     "HistGBDTRanker": f"{_HIST_ATTRIBUTES} loss_",
     "HistGBDTSurvival": f"{_HIST_ATTRIBUTES} _baseline unique_times_",
     "ID3": "",
@@ -229,7 +229,7 @@ VARIANTS = {"C50": [{}, {"rules": True}], "CART": [{"ccp_alpha": "cv"}]}
 #: These models of the zoo store the keys that need a special table or loss.
 FROM_ZOO = {
     "GBDT": ["gbdt-gamma"],
-    "HistGBDT": ["hist-derived", "hist-offset", "hist-labels"],
+    "HistGBDT": ["hist-derived", "hist-offset", "hist-labels", "hist-quantiles"],
     "HistGBDTSurvival": ["aft"],
 }
 TARGETS = {

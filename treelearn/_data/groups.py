@@ -18,7 +18,17 @@ def read_groups(
     groups: Any, n_rows: int, kept_rows: NDArray[Any] | None = None
 ) -> NDArray[np.intp]:
     """Return a code from 0 for the group of each kept row. The ids may have any type."""
+    if _holds_tuples(groups):
+        parts = open_vectors(list(groups), "groups", n_rows)[0]
+        codes = [read_group_ids(part, n_rows, kept_rows)[1] for part in parts]
+        return np.unique(np.transpose(codes), axis=0, return_inverse=True)[1].ravel()
     return read_group_ids(groups, n_rows, kept_rows)[1]
+
+
+def _holds_tuples(groups: Any) -> bool:
+    is_object_vector = str(getattr(groups, "dtype", "")) == "object" and groups.ndim == 1
+    is_sequence = is_object_vector or isinstance(groups, list | tuple)
+    return is_sequence and len(groups) > 0 and all(isinstance(each, tuple) for each in groups)
 
 
 def read_group_ids(

@@ -98,6 +98,19 @@ def check_outputs(n_given: int, n_expected: int) -> None:
         raise ValueError(f"The target has {n_given} outputs, but the model has {n_expected}.")
 
 
+def check_same_output_order(y: Any, y_val: Any) -> None:
+    """Refuse validation targets whose columns have the names of those of y in another order."""
+    frames = [containers.as_frame(each) for each in (y, y_val)]
+    if any(frame is None for frame in frames):
+        return
+    expected, given = (list(containers.frame_labels(frame)) for frame in frames)
+    if given != expected and set(given) == set(expected):
+        raise ValueError(
+            f"y_val must have its columns in the order of those of y, which is {show(expected)}, "
+            f"but it has {show(given)}."
+        )
+
+
 def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
     """Return a vector as float64. Refuse text, times, infinities and missing values."""
     try:
@@ -117,14 +130,19 @@ def read_finite_numbers(vector: Any, name: str) -> NDArray[np.float64]:
 def check_finite(values: NDArray[Any], name: str) -> None:
     if not np.isfinite(values).all():
         check_none_missing(np.isnan(values), name)
-        raise ValueError(f"Input {name} contains infinity {_how_often(np.isinf(values))}.")
+        raise ValueError(f"{_as_subject(name)} contains infinity {_how_often(np.isinf(values))}.")
 
 
 def check_none_missing(is_missing: NDArray[np.bool_], name: str) -> None:
     if is_missing.any():
         raise ValueError(
-            f"Input {name} contains NaN or another missing value {_how_often(is_missing)}."
+            f"{_as_subject(name)} contains NaN or another missing value {_how_often(is_missing)}."
         )
+
+
+def _as_subject(name: str) -> str:
+    """Start a sentence with an argument's name, or with a phrase such as "the time in y"."""
+    return f"T{name[1:]}" if name.startswith("the ") else f"Input {name}"
 
 
 def _how_often(is_bad: NDArray[np.bool_]) -> str:

@@ -35,9 +35,12 @@ def extrapolate_coverage(halves: list[Floats], weights: Floats, n_trees: int) ->
 
     A new row is predicted by all the trees, and a training row only by those that left it out.
     Fewer trees cover less, by an amount that goes with 1 over their number. That amount is measured
-    by halving the trees, and is then taken back.
+    by halving the trees, and is then taken back. A heavy row is left out by so few trees that its
+    rank is mostly noise, so each row also counts in proportion to the number of those trees.
     """
     rank_sums = halves[0] + halves[1]
+    if rank_sums[0].any():
+        weights = weights * rank_sums[0] / np.average(rank_sums[0], weights=weights)
     coverage = measure_coverage(rank_sums, weights)
     halved = np.mean([measure_coverage(half, weights) for half in halves], axis=0)
     drawn_fraction = 1 - np.average(rank_sums[0], weights=weights) / n_trees

@@ -39,7 +39,12 @@ from treelearn._data.sampling.folds import hold_out, read_cv
 from treelearn._data.sampling.splitting import UserSplits
 from treelearn._data.scale_check import check_same_scale
 from treelearn._data.schema import Schema
-from treelearn._data.targets import check_outputs, check_y_given, open_vectors
+from treelearn._data.targets import (
+    check_outputs,
+    check_same_output_order,
+    check_y_given,
+    open_vectors,
+)
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.links import LOG, SortingLink
 from treelearn._model.model import Model
@@ -186,14 +191,16 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             if not (resume or config.is_exact) and config.derives("calendar"):
                 data = with_rounded_times(data)
             data = read_cv(data, UserSplits(self.cv, given.X, given.y, given.groups), config.seed)
-            data, validation = self._split_validation(config, data, held, offset)
+            if held and self._allows_multi_output:
+                check_same_output_order(given.y, held.y)
+            training, validation = self._split_validation(config, data, held, offset)
             boost = partial(self._boost, config, resume, offset, (held or given).X)
             fold_scores = None
             if stops_on_folds(
-                config, data, has_validation=bool(held), has_scorer=self.scoring != "loss"
+                config, training, has_validation=bool(held), has_scorer=self.scoring != "loss"
             ):
-                fold_scores = score_folds(data, config.seed, lambda *sides: boost(*sides)[0])
-            result, plan, loss = boost(data, validation, fold_scores, reporter, is_final=True)
+                fold_scores = score_folds(training, config.seed, lambda *sides: boost(*sides)[0])
+            result, plan, loss = boost(training, validation, fold_scores, reporter, is_final=True)
             if resume and plan.plan.n_rounds == plan.plan.first_round and not fold_scores:
                 self._check_warm_start_learns(result.training_scores[0], loss)
             self._finish(result, data, loss, plan)
@@ -253,10 +260,11 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         if not needs_calibration(config, plan):
             return model
         self._unshifted_base = model.base
+        earlier = self._model.base if plan.plan.first_round else model.base
         if count_rounds(model) == plan.plan.first_round > 0:
             # A warm start that kept no new round leaves the model as it was calibrated.
-            return replace(model, base=self._model.base)
-        return calibrate(config, plan, rows, model)
+            return replace(model, base=earlier)
+        return calibrate(config, plan, rows, model, earlier)
 
     def _resume(self) -> ResumeState:
         """Check that a warm start is possible, and return what it continues from."""
@@ -430,6 +438,7 @@ def _extend(scores: Floats, n_earlier: int, more: list[float], starts_at_zero: b
 class BoostingRegressor(AdditiveRegressor, Booster):
     _allows_multi_output = True
     quantile: Any
+    quantiles_: Floats
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -455,7 +464,7 @@ class BoostingRegressor(AdditiveRegressor, Booster):
         """
         if not isinstance(self._fitted_model().link, SortingLink):
             return super().score(X, y, sample_weight)
-        pairs = zip(self.predict(X).T, map(float, self.quantile), strict=True)
+        pairs = zip(self.predict(X).T, self._fitted_quantiles(), strict=True)
         scores = [d2_pinball_score(y, at, sample_weight=sample_weight, alpha=q) for at, q in pairs]
         return float(np.mean(scores))
 
@@ -472,6 +481,25 @@ class BoostingRegressor(AdditiveRegressor, Booster):
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         return map(self._as_targets, self._staged_raw(X))
+
+    def _fitted_quantiles(self) -> list[float]:
+        return list(map(float, vars(self).get("quantiles_", self.quantile)))
+
+    def _resume(self) -> ResumeState:
+        if "quantiles_" in vars(self) and not np.array_equal(
+            np.asarray(self.quantile, float), self.quantiles_
+        ):
+            raise ValueError(
+                f"With warm_start=True, quantile must stay {self._fitted_quantiles()}, as it was "
+                "at the first fit."
+            )
+        return super()._resume()
+
+    def _store_result(self, *arguments: Any) -> None:
+        super()._store_result(*arguments)
+        self.__dict__.pop("quantiles_", None)
+        if isinstance(self._model.link, SortingLink):
+            self.quantiles_ = np.array(self.quantile, np.float64)
 
 
 class BoostingClassifier(AdditiveClassifier, Booster):

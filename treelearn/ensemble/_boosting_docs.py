@@ -25,6 +25,10 @@ _CLASS_WEIGHT = """
         classes weigh the same. It does not change the sizes of leaves. With several labels, it
         applies to each label by itself, and may be a list with a dict for each."""
 
+_QUANTILES = """
+    quantiles_ : ndarray
+        The quantiles that the model predicts. This is set only with a list in ``quantile``."""
+
 _CLASSES = """
     classes_ : ndarray
         The sorted labels, or the positions of the columns of a multi-label ``y``."""
@@ -85,7 +89,7 @@ def describe_booster(
         If not 0, show a progress bar with the running loss.{_CLASS_WEIGHT * is_classifier}
 
     Attributes
-    ----------{_CLASSES * is_classifier}
+    ----------{_CLASSES if is_classifier else _QUANTILES}
     n_estimators_ : int
         The number of rounds that the model has.{own_attributes}
     train_score_ : ndarray

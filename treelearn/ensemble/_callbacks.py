@@ -45,11 +45,11 @@ class FitReporter:
         if self.context is None:
             yield from steps
             return
-        done, is_asked = list[Step](), False
+        done, wants_estimator = list[Step](), False
 
         def list_attributes() -> dict[str, Any]:
-            nonlocal is_asked
-            is_asked, snapshot = True, object.__new__(type(self.estimator))
+            nonlocal wants_estimator
+            wants_estimator, snapshot = True, object.__new__(type(self.estimator))
             vars(snapshot).update(vars(self.estimator))
             store(snapshot, summarize(done))
             return vars(snapshot)
@@ -67,7 +67,7 @@ class FitReporter:
             )
             if must_stop or step is None or is_finished():
                 return _cancel(steps)
-            if not is_asked:
+            if not wants_estimator:
                 # A hook asks for the same arguments every time, so nothing needs these steps.
                 done.clear()
         # The end of the steps closes their progress bar and their jobs.

@@ -1,18 +1,19 @@
 """Quantile regression forests."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import d2_pinball_score, r2_score
+from sklearn.metrics import d2_pinball_score
 
 from treelearn._data.errors import InputError, show
 from treelearn._data.parameters import Boolean, Constraint, Real
 from treelearn._data.training import TrainingData
 from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
-from treelearn._train.bagging.bagging import Floats
-from treelearn._train.bagging.leaf_contents import GrownTrees
+from treelearn._train.bagging.bagging import BaggingContext, Floats
+from treelearn._train.bagging.leaf_contents import GrownTrees, count_copies
 from treelearn._train.bagging.out_of_bag import OutOfBag
 from treelearn._train.losses.registry import Quantiles
 from treelearn.ensemble._bagging import ForestRegressor
@@ -165,7 +166,7 @@ class QuantileForestRegressor(ForestRegressor):
         return found.reshape(-1, *quantiles.shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R2, or with a list in ``quantile`` the mean of their ``d2_pinball_score``.
+        """Return the ``d2_pinball_score`` of ``quantile``, or the mean of those of a list.
 
         Parameters
         ----------
@@ -184,9 +185,8 @@ class QuantileForestRegressor(ForestRegressor):
         return self._score_quantiles(y, self.predict(X), sample_weight)
 
     def _score_quantiles(self, y: Any, predicted: Floats, weights: Any) -> float:
-        if predicted.ndim == 1:
-            return float(r2_score(y, predicted, sample_weight=weights))
-        pairs = zip(predicted.T, map(float, self.quantile), strict=True)
+        columns = predicted.reshape(len(predicted), -1).T
+        pairs = zip(columns, self._read_quantiles(None).ravel().tolist(), strict=True)
         scores = [d2_pinball_score(y, at, sample_weight=weights, alpha=q) for at, q in pairs]
         return float(np.mean(scores))
 
@@ -199,6 +199,15 @@ class QuantileForestRegressor(ForestRegressor):
                 f"Got {show(quantiles)} instead."
             )
         return np.asarray(quantiles, np.float64)
+
+    def _make_context(self, data: TrainingData) -> BaggingContext:
+        """Draw mere copies as one weighted row, or hardly any tree would leave them all out."""
+        context = super()._make_context(data)
+        if not self.bootstrap:
+            return context
+        distinct = context.bags.sampler.sort_distinct(data.targets[:, 0])
+        n_observations = count_copies(data, context, distinct).sum()
+        return replace(context, bags=context.bags.limited_to(n_observations))
 
     def _add_trees(self, earlier: Any, grown: GrownTrees) -> Model:
         return QuantileModel.of(super()._add_trees(earlier, grown), grown.list_rows(), earlier)

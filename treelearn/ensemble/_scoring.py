@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from treelearn._data.parameters import Constraint
 from treelearn._data.training import TrainingData
@@ -34,6 +35,8 @@ def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
     scorer = get_scorer(booster.scoring)
     y = rows.decode_targets()
     weights = {} if rows.sizes is None else {"sample_weight": rows.sizes}
+    wants_groups = get_routing_for_object(scorer).consumes("score", ["groups"])
+    groups = {"groups": rows.groups} if wants_groups and rows.groups is not None else {}
     snapshot = object.__new__(type(booster))
     vars(snapshot).update(vars(booster))
 
@@ -41,16 +44,16 @@ def make_scorer(booster: Any, X: Any, rows: TrainingData) -> Scorer:
         snapshot._model, snapshot._cached_scores = model, (X, scores)
         snapshot.n_estimators_ = count_rounds(model)
         try:
-            # A scorer takes weights under metadata routing only if it has asked for them.
-            with config_context(enable_metadata_routing=False):
-                return float(scorer(snapshot, X, y, **weights))
+            # Only metadata routing lets a scorer take groups, but it may refuse weights.
+            with config_context(enable_metadata_routing=bool(groups)):
+                return float(scorer(snapshot, X, y, **weights, **groups))
         except TypeError as error:
             if not weights or "sample_weight" not in str(error):
                 raise
         except ValueError as error:
             raise ValueError(
-                f"scoring={booster.scoring!r} cannot score the validation rows, as 'loss' always "
-                f"can. {error}"
+                f"scoring={booster.scoring!r} cannot score the validation rows. {error} "
+                "The default, scoring='loss', can score any rows."
             ) from error
         warnings.warn("The scorer takes no sample_weight, so it is given none.", stacklevel=2)
         weights.clear()

@@ -12,7 +12,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.baselines import Baseline, baseline_from_state, baseline_to_state
 from treelearn._model.model import Model
 from treelearn._model.validation import is_array, require
-from treelearn._train.boosting.calibration import predict_out_of_fold
+from treelearn._train.boosting.calibration import list_tree_weights, predict_out_of_fold
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.planning import FitPlan, ResumeState
 from treelearn._train.boosting.training import BoostingResult
@@ -25,6 +25,8 @@ from treelearn.ensemble._survival_base import SurvivalEstimator
 
 # With fewer events than this, folds have too few to learn from or to be measured on.
 _MIN_CALIBRATED_EVENTS = 10
+# A warm start fits new curves only if it has this fraction of the earlier rows and follow-up time.
+_MIN_REFIT_FRACTION = 0.9
 
 
 class HistGBDTSurvival(SurvivalEstimator, Booster):
@@ -180,8 +182,9 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
         return SURVIVAL_LOSSES[self.loss](data.y)
 
     def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
-        # The baseline of an earlier fit does not suit the risks of this one.
-        earlier = self.__dict__.pop("_baseline", {}).get("kind")
+        if not resume:
+            self.__dict__.pop("_baseline", None)
+        earlier = vars(self).get("_baseline", {}).get("kind")
         if resume and earlier != self.loss:
             raise ValueError(
                 f"With warm_start=True, loss must stay {earlier!r}, as it was at the first fit. "
@@ -189,12 +192,27 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
             )
         return super()._make_config(resume)
 
+    def _split_validation(
+        self, config: BoostingConfig, data: TrainingData, *arguments: Any
+    ) -> tuple[TrainingData, TrainingData | None]:
+        """First discard the curves of an earlier fit, unless these rows could not replace them."""
+        assert isinstance(data, SurvivalData)
+        if "_baseline" not in vars(self) or (
+            data.total_size >= _MIN_REFIT_FRACTION * list_tree_weights(self._model).max()
+            and data.outcomes.times.max() >= _MIN_REFIT_FRACTION * self.unique_times_[-1]
+        ):
+            self.__dict__.pop("_baseline", None)
+            self.unique_times_ = np.unique(data.outcomes.times)
+        return super()._split_validation(config, data, *arguments)
+
     def _calibrate(
         self, config: BoostingConfig, plan: FitPlan, rows: ScoredRows, model: Model
     ) -> Model:
-        """Fit the baseline to out-of-fold risks, unless this is plain boosting."""
-        is_tuned = config.is_tuned or (plan.choices and plan.choices.preset)
-        if is_tuned and (baseline := _fit_baseline_out_of_fold(config, plan, rows, model)):
+        """Fit the baseline to out-of-fold risks, unless it was kept or this is plain boosting."""
+        calibrates = "_baseline" not in vars(self) and (
+            config.is_tuned or (plan.choices and plan.choices.preset)
+        )
+        if calibrates and (baseline := _fit_baseline_out_of_fold(config, plan, rows, model)):
             self._baseline = baseline_to_state(baseline)
         return model
 
@@ -203,7 +221,6 @@ class HistGBDTSurvival(SurvivalEstimator, Booster):
     ) -> None:
         assert isinstance(data, SurvivalData) and isinstance(loss, SurvivalLoss)
         super()._finish(result, data, loss, plan)
-        self.unique_times_ = np.unique(data.outcomes.times)
         if "_baseline" not in vars(self):
             risks = self._model.predict_raw(data.table, self.n_jobs)[:, 0]
             self._baseline = baseline_to_state(loss.fit_baseline(data.y, risks, fits_slope=False))
@@ -218,8 +235,8 @@ def _fit_baseline_out_of_fold(
     events = data.outcomes.events
     if events.sum() < _MIN_CALIBRATED_EVENTS:
         return None
-    rarity = np.inf if data.is_time_series else 1 / events.mean()
-    held, scores = predict_out_of_fold(config, plan, rows, model, rarity)
+    rows_per_event = np.inf if data.is_time_series else 1 / events.mean()
+    held, scores = predict_out_of_fold(config, plan, rows, model, rows_per_event)
     if events[held].sum() < _MIN_CALIBRATED_EVENTS:
         return None
     if not data.is_time_series:

@@ -21,7 +21,7 @@ def interval_coverage(y_true: Any, y_intervals: Any, *, sample_weight: Any = Non
         The true targets.
     y_intervals : array-like of shape (n_samples, n_quantiles)
         Two or more predicted quantiles of each row, in any order. The interval runs from the lowest
-        to the highest. An end may be infinite.
+        to the highest. An end may be infinite. MAPIE's third axis, of length 1, is ignored.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 
@@ -42,6 +42,7 @@ def interval_coverage(y_true: Any, y_intervals: Any, *, sample_weight: Any = Non
             f"y_true must be one column of numbers, but its shape is {(n_rows, len(vectors))}."
         )
     targets, bounds = read_finite_numbers(vectors[0], "y_true"), np.asarray(y_intervals, float)
+    bounds = bounds[:, :, 0] if bounds.shape[2:] == (1,) else bounds
     if bounds.ndim != 2 or bounds.shape[0] != n_rows or bounds.shape[1] < 2:
         raise ValueError(
             f"y_intervals needs two or more columns for each of the {n_rows} rows of y_true, but "

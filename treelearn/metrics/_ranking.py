@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.metrics import make_scorer
+from sklearn.base import is_classifier
 
 from treelearn._data.groups import read_groups
 from treelearn._data.parameters import Integer, OneOf, check_argument
@@ -19,6 +19,7 @@ from treelearn._train.losses.queries import (
     check_relevances,
 )
 from treelearn._train.losses.query_derivatives import QueryKernel, evaluate_queries
+from treelearn.metrics._scorer import ResponseScorer
 
 
 def ndcg_score(
@@ -84,6 +85,16 @@ def _read_vector(values: Any, name: str, n_rows: int | None = None) -> Floats:
     return read_finite_numbers(vectors[0], name)
 
 
+def _predict_scores(estimator: Any, X: Any) -> Any:
+    """Return what ranks the rows. A classifier's labels would tie most of them."""
+    if not is_classifier(estimator):
+        return estimator.predict(X)
+    if hasattr(estimator, "predict_proba"):
+        return estimator.predict_proba(X) @ np.asarray(estimator.classes_, np.float64)
+    return estimator.decision_function(X) if len(estimator.classes_) == 2 else estimator.predict(X)
+
+
 with config_context(enable_metadata_routing=True):
     #: The scorer of :func:`ndcg_score` at 10 ranks. It asks metadata routing for ``groups``.
-    ndcg_scorer = make_scorer(ndcg_score).set_score_request(groups=True)
+    #: A classifier ranks the rows by their expected relevance.
+    ndcg_scorer = ResponseScorer(ndcg_score, _predict_scores).set_score_request(groups=True)

@@ -1,5 +1,7 @@
 """Measure how well a model orders censored times, and how good its survival probabilities are."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.utils import check_array
 from treelearn._data.survival import Floats, Outcomes, RiskTable, read_outcomes, read_times
 from treelearn._data.targets import open_vectors, read_finite_numbers
 from treelearn._data.weights import Weights
+from treelearn.metrics._scorer import ResponseScorer
 from treelearn.metrics.concordant_pairs import weigh_pairs
 
 # Risks that differ by no more than this are tied, as they are in scikit-survival.
@@ -119,19 +122,19 @@ def integrated_brier_score(
     times = read_times(times)
     survival = _read_probabilities(survival, (len(weights), len(times)))
     censoring = (outcomes, weights) if y_train is None else read_outcomes(y_train)
-    followed, followed_to_own_time = np.split(
+    uncensored_probability, uncensored_at_own_time = np.split(
         _estimate_follow_up(*censoring, np.r_[times, outcomes.times]), [len(times)]
     )
-    if not followed.all():
+    if not uncensored_probability.all():
         raise ValueError(
             f"times must be earlier than {censoring[0].times.max():g}, when the last rows were "
             f"censored, but it has {times.max():g}."
         )
     weights = weights / weights.sum()
-    event_weights = _divide(weights * outcomes.events, followed_to_own_time)
+    event_weights = _divide(weights * outcomes.events, uncensored_at_own_time)
     errors = np.empty(len(times))
     for index, (time, chances) in enumerate(zip(times, survival.T, strict=True)):
-        if_survived = weights * (1 - chances) ** 2 / followed[index]
+        if_survived = weights * (1 - chances) ** 2 / uncensored_probability[index]
         errors[index] = np.where(
             outcomes.times > time, if_survived, event_weights * chances**2
         ).sum()
@@ -139,48 +142,23 @@ def integrated_brier_score(
     return float(trapezoid(errors[order], times[order]) / span if span else errors.mean())
 
 
-def integrated_brier_scorer(
-    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None
+def _score_curves(
+    y_true: Any, y_pred: Callable[[Any], Any], *, sample_weight: Any = None, times: Any = None
 ) -> float:
-    """Score an estimator by its negated :func:`integrated_brier_score`, so that higher is better.
-
-    Pass this function itself as ``scoring``. To choose the times, wrap it in ``functools.partial``.
-
-    Parameters
-    ----------
-    estimator : estimator
-        A fitted estimator with ``predict_survival``, or a pipeline that ends in one.
-    X : table of shape (n_samples, n_features)
-        The rows to score.
-    y : structured array or table of shape (n_samples, 2)
-        Their events and times, from which the chance of censoring is estimated too.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Their weights.
-    times : array-like of shape (n_times,), default=None
-        By default, these are 50 evenly spaced times from the 10th to the 90th percentile of the
-        times in `y`, leaving out the rows at its last time.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn.model_selection import cross_val_score
-    >>> from treelearn import HistGBDTSurvival
-    >>> from treelearn.metrics import integrated_brier_scorer
-    >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(300, 2))
-    >>> y = [(time < 2, min(time, 2)) for time in rng.exponential(np.exp(X[:, 0]))]
-    >>> scores = cross_val_score(HistGBDTSurvival(20), X, y, scoring=integrated_brier_scorer)
-    >>> bool(scores.mean() > -0.2)
-    True
-    """
+    """Return the `integrated_brier_score` of a function that predicts survival at given times."""
     if times is None:
-        times = _choose_times(*read_outcomes(y, sample_weight))
-    survival = _predict_survival(estimator, X, times)
-    return -integrated_brier_score(y, survival, times, sample_weight=sample_weight)
+        times = _choose_times(*read_outcomes(y_true, sample_weight))
+    return integrated_brier_score(y_true, y_pred(times), times, sample_weight=sample_weight)
+
+
+def _predict_curves(estimator: Any, X: Any) -> Callable[[Any], Any]:
+    return partial(_predict_survival, estimator, X)
+
+
+#: This scores an estimator by the negated `integrated_brier_score` of its ``predict_survival``, in
+#: ``scoring=``. It takes 50 evenly spaced times from the 10th to the 90th percentile of those in
+#: ``y``. For others, use ``functools.partial(integrated_brier_scorer, times=...)``.
+integrated_brier_scorer = ResponseScorer(_score_curves, _predict_curves, sign=-1)
 
 
 def _predict_survival(estimator: Any, X: Any, times: Any) -> Any:

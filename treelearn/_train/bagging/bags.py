@@ -64,6 +64,13 @@ class Bags:
         )
         return replace(self, sizes=sizes, rates=rates)
 
+    def limited_to(self, n_draws: float) -> Self:
+        """Return bags that make about this many draws at most, each of which counts for more."""
+        ones = np.ones(len(self.sampler.order))
+        sizes, rates = (ones if each is None else each for each in (self.sizes, self.rates))
+        factor = max(n_draws, _TINY_TABLE_DRAWS) / rates.sum()
+        return self if factor > 1 - 1e-9 else replace(self, sizes=sizes, rates=rates * factor)
+
     def count_draws(self, max_samples: float | None) -> int:
         """Return the number of draws of a bootstrap sample, for a forest's ``max_samples``."""
         if isinstance(max_samples, int | np.integer):

@@ -39,7 +39,7 @@ class GrownTrees:
         """Return the rows in each leaf, whether its tree drew them or not."""
         data, sampler = self.data, self.context.bags.sampler
         order = sampler.sort_distinct(data.targets[:, 0])
-        copies = self._count_copies(order)
+        copies = count_copies(data, self.context, order)
         number = np.empty(data.table.n_rows, np.int32)
         number[order] = np.arange(len(order))
         row_of_input = np.full(data.n_input_rows, -1, np.int32)
@@ -61,19 +61,6 @@ class GrownTrees:
         n_entries, *steps = self._run_on_groups(_estimate_curves, order, ranks, outcomes.events)
         return LeafCurves(n_entries, times, *steps)
 
-    def _count_copies(self, order: NDArray[np.intp]) -> Floats:
-        """Return the number of copies of each distinct row that a tree leaves out one by one.
-
-        Where the same cells occur with several targets, equal rows are separate observations.
-        Elsewhere they may be mere copies, which would predict each other, so they are left
-        out together.
-        """
-        counts = self.context.bags.sampler.merge(self.data.counts)[order]
-        if self.context.sampling != "bootstrap" or counts.max() == 1:
-            return np.ones(len(order))
-        group_of = group_equal_cells(self.data.table)[order]
-        return np.where(np.bincount(group_of)[group_of] > 1, counts, 1.0)
-
     def _run_on_groups(
         self, job: Callable[..., Any], order: NDArray[np.intp], *by_row: Any
     ) -> list[NDArray[Any]]:
@@ -86,6 +73,20 @@ class GrownTrees:
         shared = self.context, self.data.table.take(order), order, *by_row
         results = run_jobs(job, shared, jobs, size * len(order), self.n_jobs)
         return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
+
+
+def count_copies(data: TrainingData, context: BaggingContext, order: NDArray[np.intp]) -> Floats:
+    """Return the number of copies that a tree leaves out one by one, for each distinct row.
+
+    Where the same cells occur with several targets, equal rows are separate observations.
+    Elsewhere they may be mere copies, which would predict each other, so they are left
+    out together.
+    """
+    counts = context.bags.sampler.merge(data.counts)[order]
+    if context.sampling != "bootstrap" or counts.max() == 1:
+        return np.ones(len(order))
+    group_of = group_equal_cells(data.table)[order]
+    return np.where(np.bincount(group_of)[group_of] > 1, counts, 1.0)
 
 
 def encode_outcomes(outcomes: Outcomes) -> Floats:

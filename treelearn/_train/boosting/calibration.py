@@ -37,26 +37,42 @@ def needs_calibration(config: BoostingConfig, fit_plan: FitPlan) -> bool:
     return config.loss_params.loss == "quantile" and bool(choices and choices.preset is not None)
 
 
-def calibrate(config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model) -> Model:
-    """Return the model with a shifted `base`, given the plan and the rows that trained it."""
+def calibrate(
+    config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model, earlier: Floats
+) -> Model:
+    """Return the model with a shifted `base`, given the plan and the rows that trained it.
+
+    The folds of a warm start see only its own rows, which may be few. Their shifts therefore
+    replace those of the `earlier` base only by the fraction of all the training that is new.
+    """
     data, (held, scores) = rows.data, predict_out_of_fold(config, fit_plan, rows, model)
     sizes = clip_sizes(data).sizes_or_ones()
     shifts = find_shifts(scores, data.targets[held], sizes[held], rows.loss)
-    return replace(model, base=model.base + shifts)
+    old_fraction = list_tree_weights(fit_plan.model).sum() / list_tree_weights(model).sum()
+    return replace(model, base=old_fraction * earlier + (1 - old_fraction) * (model.base + shifts))
+
+
+def list_tree_weights(model: Model) -> Floats:
+    """Return the total weight of the rows that each tree was grown on."""
+    return model.forest.weight[model.forest.roots()[:-1]]
 
 
 def predict_out_of_fold(
-    config: BoostingConfig, fit_plan: FitPlan, rows: ScoredRows, model: Model, rarity: float = 1
+    config: BoostingConfig,
+    fit_plan: FitPlan,
+    rows: ScoredRows,
+    model: Model,
+    rows_per_event: float = 1,
 ) -> tuple[Rows, Floats]:
     """Run the model's rounds again in some folds. Return the held-out rows and their raw scores.
 
-    If only one row in `rarity` is informative, as events are, that many times more are held out.
+    Where only events are informative, `rows_per_event` times as many rows are held out.
     """
     plan = replace(fit_plan.plan, first_round=0, n_rounds=count_rounds(model))
     enough = _ENOUGH_FAST_HELD_ROWS if config.effort == "fast" else _ENOUGH_HELD_ROWS
     folds = make_validation_folds(rows.data, config.seed)
     n_held = np.cumsum([each.is_held.sum() for each in folds])
-    folds = folds[: np.searchsorted(n_held, rarity * enough) + 1]
+    folds = folds[: np.searchsorted(n_held, rows_per_event * enough) + 1]
     bar = tqdm(folds, "Calibrating", unit="fold", leave=False, disable=not config.progress_label)
     scores = np.concatenate(
         [_predict_fold(plan, rows, each, fold_seed(config.seed, at)) for at, each in enumerate(bar)]

@@ -18,6 +18,8 @@ class RankingLoss(Loss):
     kernel: QueryKernel
     max_step = MAX_LOG_STEP
     has_queries = True
+    #: Whether the value of the loss is minus the NDCG. If not, a subclass computes the value.
+    measures_ndcg = True
 
     def __init__(self, y: Targets, cutoff: int) -> None:
         """The NDCG counts the first `cutoff` ranks."""
@@ -46,8 +48,9 @@ class RankingLoss(Loss):
             rows.loss_state = _arrange_queries(y, rows)
         queries, query_weights, total_weight = rows.loss_state
         derivatives = rows.gradients[0], rows.hessians[0]
+        n_ranks = self.cutoff if self.measures_ndcg else 0
         ndcg = evaluate_queries(
-            self.kernel, queries, rows.scores[0], self.cutoff, rows.thread_pool, *derivatives
+            self.kernel, queries, rows.scores[0], n_ranks, rows.thread_pool, *derivatives
         )
         return -total_weight * average_ndcg(ndcg, query_weights)
 
@@ -87,7 +90,7 @@ class QuerySquaredError(RankingLoss):
 
     def differentiate(self, y: Targets, rows: ScoredRows) -> float:
         minus_ndcg = super().differentiate(y, rows)
-        if self.cutoff:
+        if self.measures_ndcg:
             return minus_ndcg
         # The loss is quadratic in the errors, so it is half their product with the gradients.
         losses = (rows.scores[0] - rows.targets[0]) * rows.gradients[0]
@@ -96,7 +99,7 @@ class QuerySquaredError(RankingLoss):
     def for_tuning(self, y: Targets) -> tuple[Loss, Targets]:
         """Compare settings by the loss itself, which is far less noisy than the NDCG."""
         loss = copy.copy(self)
-        loss.cutoff = 0
+        loss.measures_ndcg = False
         return loss, y
 
 
@@ -113,7 +116,9 @@ def _arrange_queries(y: Targets, rows: ScoredRows) -> tuple[Queries, Floats, flo
     assert groups is not None
     if rows.is_training is not None and y.weights is not None:
         # If a fold divides a query, each part is a query, so no held-out row affects a gradient.
-        groups = 3 * groups + np.where(rows.is_training, 0, 1 + (y.weights > 0))
+        training, unused, held_out = parts = range(3)
+        part = np.select([rows.is_training, y.weights > 0], [training, held_out], unused)
+        groups = len(parts) * groups + part
     queries = Queries.of(groups, y.values[:, 0], rows.data.weights)
     total_weight = len(groups) if y.weights is None else float(y.weights.sum())
     return queries, queries.average(y.weights), total_weight
