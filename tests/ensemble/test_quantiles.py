@@ -136,6 +136,12 @@ def test_the_fitted_quantiles_are_scored_and_cannot_change(cls):
     assert not hasattr(model.set_params(warm_start=False, quantile=0.5).fit(X, Y), "quantiles_")
 
 
+def test_a_warm_start_that_overfits_a_small_batch_still_covers():
+    model = tuned(warm_start=True, effort="fast").fit(X, Y)
+    model.set_params(n_estimators=model.n_estimators_ + 30).fit(X_NEW[:40], Y_NEW[:40])
+    assert interval_coverage(Y_NEW, model.predict(X_NEW)) > 0.7
+
+
 def test_a_warm_start_stays_calibrated():
     model = tuned(warm_start=True).fit(X, Y)
     first = model.predict(X_NEW)

@@ -9,6 +9,7 @@ al., 2019), with cross-validation in place of a calibration set.
 import copy
 from collections import deque
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -42,14 +43,21 @@ def calibrate(
 ) -> Model:
     """Return the model with a shifted `base`, given the plan and the rows that trained it.
 
-    The folds of a warm start see only its own rows, which may be few. Their shifts therefore
-    replace those of the `earlier` base only by the fraction of all the training that is new.
+    The folds of a warm start see only its own rows, which may be few. Their shifts therefore count
+    only by the fraction of all the training that is new. The rest goes to the `earlier` base,
+    corrected by what the new rounds do to held-out rows.
     """
     data, (held, scores) = rows.data, predict_out_of_fold(config, fit_plan, rows, model)
     sizes = clip_sizes(data).sizes_or_ones()
-    shifts = find_shifts(scores, data.targets[held], sizes[held], rows.loss)
-    old_fraction = list_tree_weights(fit_plan.model).sum() / list_tree_weights(model).sum()
-    return replace(model, base=old_fraction * earlier + (1 - old_fraction) * (model.base + shifts))
+    find = partial(find_shifts, targets=data.targets[held], sizes=sizes[held], loss=rows.loss)
+    base = model.base + find(scores)
+    if fit_plan.plan.first_round:
+        before = fit_plan.model.with_derived_inputs().predict_raw(data.table, config.n_jobs)
+        after = predict_out_of_fold(config, fit_plan, rows, model, start=before)[1]
+        continued = earlier + find(after) - find(before[held])
+        old_fraction = list_tree_weights(fit_plan.model).sum() / list_tree_weights(model).sum()
+        base += old_fraction * (continued - base)
+    return replace(model, base=base)
 
 
 def list_tree_weights(model: Model) -> Floats:
@@ -63,19 +71,25 @@ def predict_out_of_fold(
     rows: ScoredRows,
     model: Model,
     rows_per_event: float = 1,
+    start: Floats | None = None,
 ) -> tuple[Rows, Floats]:
     """Run the model's rounds again in some folds. Return the held-out rows and their raw scores.
 
     Where only events are informative, `rows_per_event` times as many rows are held out.
+    Given the raw scores at the `start` of a warm start, only its new rounds are run.
     """
-    plan = replace(fit_plan.plan, first_round=0, n_rounds=count_rounds(model))
+    first_round = 0 if start is None else fit_plan.plan.first_round
+    plan = replace(fit_plan.plan, first_round=first_round, n_rounds=count_rounds(model))
     enough = _ENOUGH_FAST_HELD_ROWS if config.effort == "fast" else _ENOUGH_HELD_ROWS
     folds = make_validation_folds(rows.data, config.seed)
     n_held = np.cumsum([each.is_held.sum() for each in folds])
     folds = folds[: np.searchsorted(n_held, rows_per_event * enough) + 1]
     bar = tqdm(folds, "Calibrating", unit="fold", leave=False, disable=not config.progress_label)
     scores = np.concatenate(
-        [_predict_fold(plan, rows, each, fold_seed(config.seed, at)) for at, each in enumerate(bar)]
+        [
+            _predict_fold(plan, rows, each, fold_seed(config.seed, at), start)
+            for at, each in enumerate(bar)
+        ]
     )
     return np.concatenate([np.flatnonzero(fold.is_held) for fold in folds]), scores
 
@@ -94,11 +108,15 @@ def find_shifts(scores: Floats, targets: Floats, sizes: Floats, loss: Loss) -> F
     return shifts
 
 
-def _predict_fold(plan: Plan, rows: ScoredRows, fold: Fold, seed: int) -> Floats:
+def _predict_fold(
+    plan: Plan, rows: ScoredRows, fold: Fold, seed: int, start: Floats | None
+) -> Floats:
     """Boost on the training rows of a fold, and return the raw scores of its held-out rows."""
     data, loss = rows.data, copy.copy(rows.loss)
     # A start from all the rows would tell the fold about its held-out ones, or about the future.
     loss.base = loss.initial_scores(data.take(np.flatnonzero(fold.is_training)).y)
     fold_rows = start_fold(data, loss, fold, rows.thread_pool)
+    if start is not None:
+        fold_rows.scores[:] = start.T
     deque(boost_fold(plan, fold_rows, seed), maxlen=0)
     return fold_rows.scores.T[fold.is_held]
