@@ -103,7 +103,7 @@ def check_same_output_order(y: Any, y_val: Any) -> None:
     frames = [containers.as_frame(each) for each in (y, y_val)]
     if any(frame is None for frame in frames):
         return
-    expected, given = (list(containers.frame_labels(frame)) for frame in frames)
+    expected, given = (list(containers.frame_labels(frame) or ()) for frame in frames)
     if given != expected and set(given) == set(expected):
         raise ValueError(
             f"y_val must have its columns in the order of those of y, which is {show(expected)}, "

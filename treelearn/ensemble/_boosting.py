@@ -1,35 +1,24 @@
-"""The base classes of GBDT and HistGBDT. The algorithm is in `treelearn._train.boosting`."""
+"""The base class of GBDT and HistGBDT. The algorithm is in `treelearn._train.boosting`."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
-from numpy.typing import NDArray
-from sklearn.metrics import d2_pinball_score
-from sklearn.utils import Tags
 
 from treelearn import _settings
-from treelearn._data.column_labels import column_locator
-from treelearn._data.directions import list_directions
 from treelearn._data.errors import naming_validation_data
-from treelearn._data.free_text import check_same_text
 from treelearn._data.heavy_rows import limit_heavy_rows
 from treelearn._data.identifiers import check_distinct_labels
-from treelearn._data.labels import Labels
 from treelearn._data.offsets import extract_offsets
 from treelearn._data.parameters import (
     CALLABLE,
-    CLASS_WEIGHT,
     RANDOM_STATE,
     SPLITTER,
     Boolean,
     Constraint,
     Fraction,
-    Instance,
     Integer,
     OneOf,
     Real,
@@ -42,11 +31,9 @@ from treelearn._data.schema import Schema
 from treelearn._data.targets import (
     check_outputs,
     check_same_output_order,
-    check_y_given,
-    open_vectors,
 )
-from treelearn._data.training import TrainingData, read_training_data
-from treelearn._model.links import LOG, SortingLink
+from treelearn._data.training import TrainingData
+from treelearn._model.links import LOG
 from treelearn._model.model import Model
 from treelearn._model.offset import Offset
 from treelearn._runtime.threads import thread_pool_for
@@ -58,35 +45,16 @@ from treelearn._train.boosting.training import BoostingResult, LocalValidator, m
 from treelearn._train.features.calendar_parts import with_rounded_times
 from treelearn._train.losses.base import Loss, ScoredRows, absorb_offsets
 from treelearn._train.losses.registry import (
-    CLASSIFICATION_LOSSES,
-    REGRESSION_LOSSES,
-    LossName,
-    Quantiles,
     make_loss,
 )
 from treelearn.ensemble._additive import (
-    AdditiveClassifier,
     AdditiveEnsemble,
-    AdditiveRegressor,
     Floats,
-    flatten_single,
 )
 from treelearn.ensemble._callbacks import CallbackMixin
+from treelearn.ensemble._offsets import OffsetMixin
 from treelearn.ensemble._scoring import ScorerName, make_scorer
-
-OFFSET = OneOf(None) | Instance((str, tuple), "the name of a column") | Integer(0)
-CLASSIFIER_CONSTRAINTS = {
-    "offset": OFFSET,
-    "loss": LossName(CLASSIFICATION_LOSSES) | CALLABLE,
-    "class_weight": CLASS_WEIGHT,
-}
-REGRESSOR_CONSTRAINTS = {
-    "offset": OFFSET,
-    "loss": LossName(REGRESSION_LOSSES) | CALLABLE,
-    "quantile": Quantiles(),
-    "huber_delta": OneOf("auto") | Real(0, open_low=True),
-    "tweedie_power": Real(1, 2),
-}
+from treelearn.ensemble._warm_start import WarmStartMixin, check_same_task, extend_scores
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +67,7 @@ class FitInput:
     groups: Any = None
 
 
-class Booster(CallbackMixin, AdditiveEnsemble):
+class Booster(CallbackMixin, OffsetMixin, WarmStartMixin, AdditiveEnsemble):
     """Reads the arguments of ``fit``, has the boosting planned and run, and keeps the results."""
 
     _constraints: ClassVar[Mapping[str, Constraint]] = {
@@ -129,9 +97,6 @@ class Booster(CallbackMixin, AdditiveEnsemble):
     _allows_multi_output: ClassVar[bool] = False
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     cv: Any
-    n_estimators: Any
-    n_estimators_: int
-    train_score_: Floats
     validation_score_: Floats
     scoring: Any
 
@@ -231,7 +196,7 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         """Plan and run one fit. It stops on `validation`, or at the best of `fold_scores`."""
         loss = self._make_loss(data, config)
         if resume:
-            _check_same_task(resume.model, loss)
+            check_same_task(resume.model, loss)
         with thread_pool_for(self.n_jobs, data.table.n_cells) as thread_pool:
             absorbed = absorb_offsets(data, loss)
             plan, rows = plan_boosting(
@@ -266,32 +231,6 @@ class Booster(CallbackMixin, AdditiveEnsemble):
             return replace(model, base=earlier)
         return calibrate(config, plan, rows, model, earlier)
 
-    def _resume(self) -> ResumeState:
-        """Check that a warm start is possible, and return what it continues from."""
-        n_wanted = self.n_estimators_ if self.n_estimators == "auto" else self.n_estimators
-        self._check_resumable(n_wanted, self.n_estimators_)
-        check_same_text(getattr(self, "text_features", "auto"), self._model.schema)
-        # This takes back the shift that `match_totals` or `calibrate` made after the last fit.
-        base = np.asarray(vars(self).get("_unshifted_base", self._model.base), np.float64)
-        model = replace(self._model, base=base.reshape(self._model.base.shape))
-        if not hasattr(self, "settings_"):
-            return ResumeState(model)
-        rate, has_vector_leaves = self.settings_["learning_rate"], self.settings_["vector_leaves"]
-        # A model of format 1 has no `best_params_`, and could derive only these kinds.
-        params = getattr(self, "best_params_", {"derived_features": ["statistics", "combinations"]})
-        kinds, n_active = tuple(params["derived_features"]), self._n_active_derived
-        return ResumeState(model, self._preset, rate, has_vector_leaves, n_active, kinds)
-
-    def _check_warm_start_learns(self, score: float, loss: Loss) -> None:
-        """Refuse a warm start that adds no round, unless its rows score as the earlier ones did."""
-        earlier = self.train_score_[self.n_estimators_]
-        if loss.starts_at_zero or not math.isclose(score, earlier, rel_tol=1e-6):
-            raise ValueError(
-                f"With warm_start=True and n_estimators={self.n_estimators!r}, this fit would add "
-                f"no round to the {self.n_estimators_} that the model has, and so would learn "
-                "nothing from these rows. Give a larger n_estimators, or set warm_start=False."
-            )
-
     def _make_config(self, resume: ResumeState | None = None) -> BoostingConfig:
         if not resume:
             self._seed = self._draw_seed()
@@ -307,11 +246,11 @@ class Booster(CallbackMixin, AdditiveEnsemble):
     ) -> None:
         """Set the fitted attributes. The model had `n_earlier` rounds before this fit."""
         self._model, self.n_estimators_ = result.model, count_rounds(result.model)
-        self.train_score_ = _extend(
+        self.train_score_ = extend_scores(
             self.train_score_, n_earlier, result.training_scores, starts_at_zero
         )
         starts_at_zero &= self.scoring == "loss"
-        self.validation_score_ = _extend(
+        self.validation_score_ = extend_scores(
             self.validation_score_, n_earlier, result.validation_scores, starts_at_zero
         )
         if choices := result.choices:
@@ -340,33 +279,6 @@ class Booster(CallbackMixin, AdditiveEnsemble):
         if choice is None or not isinstance(choice, str):
             return choice
         return choice if self._read_parameters().derives("text") else None
-
-    def _read_offset(
-        self, data: TrainingData, resume: ResumeState | None
-    ) -> tuple[TrainingData, Offset | None]:
-        """Take the column that ``offset`` names out of the table, and return it for the model."""
-        column = self._locate_offset(data.schema)
-        earlier = resume.model.offset if resume else None
-        if resume and column != (earlier and earlier.column):
-            raise ValueError("With warm_start=True, offset must stay as it was at the first fit.")
-        if column is None:
-            return data, None
-        data = extract_offsets(data, column)
-        assert data.offsets is not None
-        mean = np.average(data.offsets[:, 0], weights=data.sizes)
-        return data, earlier or Offset(column, float(mean))
-
-    def _locate_offset(self, schema: Schema) -> int | None:
-        if (name := getattr(self, "offset", None)) is None:
-            return None
-        column = column_locator("offset", schema.labels, schema.n_columns)(name)
-        directions = self._monotonic_constraints()
-        if directions is not None and list_directions(directions, schema)[column] < 0:
-            raise ValueError(
-                f"monotonic_cst gives -1 to column {schema.column_label(column)}, but that is the "
-                "offset, with which the prediction always rises."
-            )
-        return column
 
     def _make_loss(self, data: TrainingData, config: BoostingConfig) -> Loss:
         return make_loss(data.y, config.loss_params)
@@ -410,159 +322,3 @@ def _match_training_totals(model: Model, data: TrainingData, n_jobs: int | None)
     predictions = model.link.apply(scores if data.offsets is None else scores + data.offsets)
     means = (np.average(each, axis=0, weights=data.weights) for each in (data.targets, predictions))
     return match_totals(model, *means)
-
-
-def _check_same_task(model: Model, loss: Loss) -> None:
-    check_outputs(loss.n_scores, len(model.base))
-    if loss.link is not model.link and isinstance(loss.link, SortingLink):
-        raise ValueError("With warm_start=True, quantile must stay as it was at the first fit.")
-    if loss.link is not model.link:
-        raise ValueError(
-            "With warm_start=True, loss cannot change to one whose scores are on another scale. "
-            f"The model has the link {model.link.name!r}, and this loss has {loss.link.name!r}."
-        )
-
-
-def _extend(scores: Floats, n_earlier: int, more: list[float], starts_at_zero: bool) -> Floats:
-    """Append new rounds' scores, with NaN for the rounds of an earlier fit that had none.
-
-    Scores that start at zero continue from the last earlier one.
-    """
-    if not more:
-        return np.empty(0)
-    if not len(scores):
-        return np.r_[np.full(n_earlier, np.nan), more]
-    return np.r_[scores[:n_earlier], np.add(more, scores[n_earlier] if starts_at_zero else 0)]
-
-
-class BoostingRegressor(AdditiveRegressor, Booster):
-    _allows_multi_output = True
-    quantile: Any
-    quantiles_: Floats
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R2, or with a list in ``quantile`` the mean of their ``d2_pinball_score``.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The true target.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The rows' weights.
-
-        Returns
-        -------
-        float
-            It is 1 for perfect predictions, and 0 for the best constant ones.
-        """
-        if not isinstance(self._fitted_model().link, SortingLink):
-            return super().score(X, y, sample_weight)
-        pairs = zip(self.predict(X).T, self._fitted_quantiles(), strict=True)
-        scores = [d2_pinball_score(y, at, sample_weight=sample_weight, alpha=q) for at, q in pairs]
-        return float(np.mean(scores))
-
-    def staged_predict(self, X: Any) -> Iterator[Floats]:
-        """Predict the target after each round.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-        """
-        return map(self._as_targets, self._staged_raw(X))
-
-    def _fitted_quantiles(self) -> list[float]:
-        return list(map(float, vars(self).get("quantiles_", self.quantile)))
-
-    def _resume(self) -> ResumeState:
-        if "quantiles_" in vars(self) and not np.array_equal(
-            np.asarray(self.quantile, float), self.quantiles_
-        ):
-            raise ValueError(
-                f"With warm_start=True, quantile must stay {self._fitted_quantiles()}, as it was "
-                "at the first fit."
-            )
-        return super()._resume()
-
-    def _store_result(self, *arguments: Any) -> None:
-        super()._store_result(*arguments)
-        self.__dict__.pop("quantiles_", None)
-        if isinstance(self._model.link, SortingLink):
-            self.quantiles_ = np.array(self.quantile, np.float64)
-
-
-class BoostingClassifier(AdditiveClassifier, Booster):
-    _allows_multi_output = True
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
-        return tags
-
-    def _read_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
-        """Read a y of several columns as labels, to which the loss gives their class weights."""
-        check_y_given(y)
-        y = y.toarray() if scipy.sparse.issparse(y) else y
-        if len(outputs := open_vectors(y, "y")[0]) == 1:
-            return super()._read_rows(X, y, sample_weight, **options)
-        options["labels"] = options.get("labels") or Labels.learn_indicators(outputs)
-        options["categorical_features"] = self.categorical_features
-        return read_training_data(X, y, sample_weight, is_classifier=True, **options)
-
-    def _set_labels(self, labels: Labels) -> None:
-        super()._set_labels(labels)
-        if len(labels.classes) > 1:
-            self.classes_ = np.arange(len(labels.classes))
-
-    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
-        """Give the result of :meth:`decision_function` after each round.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-        """
-        return map(flatten_single, self._staged_raw(X))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
-        """Give the result of :meth:`predict_proba` after each round.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Yields
-        ------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return map(self._fitted_model().link.apply, self._staged_raw(X))
-
-    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
-        """Give the result of :meth:`predict` after each round.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            The columns that were given to ``fit``.
-
-        Yields
-        ------
-        ndarray of shape (n_samples,) or (n_samples, n_labels)
-        """
-        return map(self._as_labels, self._staged_raw(X))

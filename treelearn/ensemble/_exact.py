@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from treelearn._data.parameters import Constraint, OneOf
-from treelearn.ensemble._boosting import (
+from treelearn.ensemble._boosting import Booster
+from treelearn.ensemble._boosting_docs import describe_booster
+from treelearn.ensemble._boosting_tasks import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
-    Booster,
     BoostingClassifier,
     BoostingRegressor,
 )
-from treelearn.ensemble._boosting_docs import describe_booster
 
 _CONSTRAINTS = {
     **Booster._constraints,

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 from treelearn._data.parameters import ARRAY_LIKE, Constraint, Integer, OneOf
 from treelearn._train.boosting.members import KindList, MemberList
 from treelearn._train.boosting.presets import PRESETS
-from treelearn.ensemble._boosting import (
+from treelearn.ensemble._boosting import Booster
+from treelearn.ensemble._boosting_docs import describe_booster
+from treelearn.ensemble._boosting_tasks import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
-    Booster,
     BoostingClassifier,
     BoostingRegressor,
 )
-from treelearn.ensemble._boosting_docs import describe_booster
 
 _MAY_BE_AUTO = (
     "n_estimators",

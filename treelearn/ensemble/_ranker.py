@@ -16,8 +16,9 @@ from treelearn._train.losses.base import Loss
 from treelearn._train.losses.queries import check_queries_given
 from treelearn._train.losses.ranking import RANKING_LOSSES
 from treelearn.ensemble._additive import Floats, flatten_single
-from treelearn.ensemble._boosting import OFFSET, Booster, FitInput, has_validation_data
+from treelearn.ensemble._boosting import Booster, FitInput, has_validation_data
 from treelearn.ensemble._hist import _CONSTRAINTS
+from treelearn.ensemble._offsets import OFFSET
 from treelearn.metrics._ranking import ndcg_score
 
 # A lone query is divided into at most this many queries, of at least this many rows each.
