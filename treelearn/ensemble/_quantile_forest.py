@@ -206,8 +206,8 @@ class QuantileForestRegressor(ForestRegressor):
         if not self.bootstrap:
             return context
         distinct = context.bags.sampler.sort_distinct(data.targets[:, 0])
-        n_observations = count_copies(data, context, distinct).sum()
-        return replace(context, bags=context.bags.limited_to(n_observations))
+        left_out_together = distinct[count_copies(data, context, distinct) == 1]
+        return replace(context, bags=context.bags.with_copies_as_one(left_out_together))
 
     def _add_trees(self, earlier: Any, grown: GrownTrees) -> Model:
         return QuantileModel.of(super()._add_trees(earlier, grown), grown.list_rows(), earlier)

@@ -64,12 +64,16 @@ class Bags:
         )
         return replace(self, sizes=sizes, rates=rates)
 
-    def limited_to(self, n_draws: float) -> Self:
-        """Return bags that make about this many draws at most, each of which counts for more."""
+    def with_copies_as_one(self, rows: NDArray[np.intp]) -> Self:
+        """Return bags that draw each of these distinct rows and its copies as often as one row."""
         ones = np.ones(len(self.sampler.order))
         sizes, rates = (ones if each is None else each for each in (self.sizes, self.rates))
-        factor = max(n_draws, _TINY_TABLE_DRAWS) / rates.sum()
-        return self if factor > 1 - 1e-9 else replace(self, sizes=sizes, rates=rates * factor)
+        n_equal = ones.copy()
+        n_equal[rows] = self.sampler.merge(None)[rows]
+        if rates.sum() <= _TINY_TABLE_DRAWS or n_equal.max() == 1:
+            return self
+        rates = rates / n_equal[self.sampler.first_equal]
+        return replace(self, sizes=sizes, rates=rates * max(_TINY_TABLE_DRAWS / rates.sum(), 1))
 
     def count_draws(self, max_samples: float | None) -> int:
         """Return the number of draws of a bootstrap sample, for a forest's ``max_samples``."""

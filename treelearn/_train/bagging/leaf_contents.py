@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from treelearn._data.ranks.ranks import starts_of
-from treelearn._data.sampling.duplicates import group_equal_cells
+from treelearn._data.sampling.duplicates import group_equal_rows
+from treelearn._data.sampling.fingerprints import fingerprint_ranks
 from treelearn._data.survival import Outcomes, SurvivalData
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
@@ -85,7 +86,11 @@ def count_copies(data: TrainingData, context: BaggingContext, order: NDArray[np.
     counts = context.bags.sampler.merge(data.counts)[order]
     if context.sampling != "bootstrap" or counts.max() == 1:
         return np.ones(len(order))
-    group_of = group_equal_cells(data.table)[order]
+    # A column that the trees ignore, such as an id, does not tell rows apart.
+    assert context.settings.columns is not None
+    group_of = group_equal_rows(fingerprint_ranks(context.ranks, context.settings.columns))[2][
+        order
+    ]
     return np.where(np.bincount(group_of)[group_of] > 1, counts, 1.0)
 
 
