@@ -76,7 +76,7 @@ def registered():
         links.register_link(CubeRootError.link)
         derived.register_derived_columns(Difference)
         patch.setitem(REGRESSION_LOSSES, "cube_root", lambda y, _: CubeRootError(y))
-        patch.setattr(selection, "DERIVERS", selection.DERIVERS | {"difference": derive_difference})
+        patch.setitem(selection.DERIVERS, "difference", derive_difference)
         yield
 
 

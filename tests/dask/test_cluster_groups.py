@@ -48,7 +48,7 @@ def test_groups_outside_the_sample_are_held_out_alike_in_every_partition():
     "setting",
     [
         {"cv": 3},
-        {"preset": "deep"},
+        {"preset": "forest"},
         {"effort": "best"},
         {"text_features": ["id"]},
         {"derived_features": ["calendar"]},

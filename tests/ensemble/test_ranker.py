@@ -65,7 +65,8 @@ def test_it_has_the_parameters_of_the_regressor():
 def test_tuned_model_ranks_new_queries(loss):
     model = HistGBDTRanker(loss=loss, random_state=0).fit(X, y, groups=groups)
     assert model.score(X_new, y_new, groups=groups_new) > 0.94
-    assert model.train_score_[-1] == pytest.approx(model.score(X, y, groups=groups))
+    # The training rows had out-of-fold linear scores, which differ a little from those of predict.
+    assert model.train_score_[-1] == pytest.approx(model.score(X, y, groups=groups), abs=1e-3)
     assert_allclose(list(model.staged_predict(X_new))[-1], model.predict(X_new), atol=1e-9)
 
 

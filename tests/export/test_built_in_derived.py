@@ -75,6 +75,7 @@ def fitted():
         np.array([*([-2.1, 1.9, at % 2 / 7, 0.93] for at in range(N_NUMBERS)), [np.nan] * 4]),
         [rng.normal(size=(2, 3 + (at == N_NUMBERS))) for at in range(N_NUMBERS + 1)],
         *rng.random((2, 2, N_NUMBERS + 1)),
+        ("output 0", "output 1"),
     )
     more = [Arithmetic((1, 2), operator) for operator in "+*/"]
     more += [Arithmetic((3, 4), "+", -0.37), Arithmetic((at("shipped"), at("ordered")), "+", -1.0)]

@@ -84,7 +84,8 @@ def test_constraints_hold(rounds):
 def test_a_vector_leaf_is_a_newton_step_in_each_class():
     rng, X, signal = make_table()
     y, weights = np.digitize(signal, [-1, 0, 1]), rng.integers(1, 4, len(signal))
-    model = HistGBDTClassifier(learning_rate=0.3, l2_regularization=2).fit(X, y, weights)
+    model = HistGBDTClassifier(5, preset="usual", learning_rate=0.3, l2_regularization=2)
+    model.set_params(derived_features=None).fit(X, y, weights)
     assert model.settings_["vector_leaves"]
     stages, leaves = list(model.staged_decision_function(X)), model.apply(X)
     assert leaves.shape == (len(y), model.n_estimators_)

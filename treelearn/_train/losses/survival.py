@@ -17,7 +17,7 @@ class SurvivalLoss(Loss):
     """A loss whose risks start at 0, whatever the unit of time. A baseline holds all the rest."""
 
     #: Censored times are so noisy that even a very small table gains from tuning.
-    min_tuned_rows = 50
+    min_tuned_rows = 60
 
     def initial_scores(self, y: Targets) -> Floats:
         return np.zeros(1)
