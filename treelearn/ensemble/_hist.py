@@ -91,7 +91,7 @@ _PARAMETERS = """\
         An oblivious tree draws once for each depth. The untuned value is all of them.
     max_bins : int or "auto", default="auto"
         The maximum number of bins, of about equal weight, in a numeric column. Training is slower
-        with more than 255. The untuned value is 255, and a preset takes fewer on a small table.
+        with more than 255. ``"auto"`` is 255, or fewer for a tuned classifier of a small table.
     categorical_method : {"auto", "partition", "ordered"}, default="auto"
         ``"partition"`` splits a column's categories in two by their mean gradient. ``"ordered"``
         replaces columns, and combinations of them, by mean targets and counts. ``"auto"`` chooses

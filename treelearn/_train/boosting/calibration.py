@@ -15,7 +15,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from treelearn._data.heavy_rows import clip_sizes
-from treelearn._data.sampling.folds import Fold, make_validation_folds
+from treelearn._data.sampling.folds import Fold, make_validation_folds, take_enough_folds
 from treelearn._data.sampling.splitting import Rows
 from treelearn._model.model import Model
 from treelearn._train.boosting.config import BoostingConfig
@@ -82,8 +82,7 @@ def predict_out_of_fold(
     plan = replace(fit_plan.plan, first_round=first_round, n_rounds=count_rounds(model))
     enough = _ENOUGH_FAST_HELD_ROWS if config.effort == "fast" else _ENOUGH_HELD_ROWS
     folds = make_validation_folds(rows.data, config.seed)
-    n_held = np.cumsum([each.is_held.sum() for each in folds])
-    folds = folds[: np.searchsorted(n_held, rows_per_event * enough) + 1]
+    folds = take_enough_folds(folds, rows_per_event * enough)
     bar = tqdm(folds, "Calibrating", unit="fold", leave=False, disable=not config.progress_label)
     scores = np.concatenate(
         [

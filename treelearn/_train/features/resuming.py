@@ -15,6 +15,9 @@ from treelearn._train.features.linear_score import learn_linear_score
 from treelearn._train.features.ordered_statistics import learn_statistics
 from treelearn._train.features.selection import DERIVERS, DerivationInput
 
+# A linear score that is learned again on another processor may differ by this much.
+_TOLERANCE = 1e-4
+
 
 def resume_features(
     derivation: DerivationInput, earlier: Sequence[DerivedColumns], n_active: int
@@ -28,7 +31,7 @@ def resume_features(
     active = earlier[n_inactive:]
     fresh = sum(_learn_again(derivation, active), NO_FEATURES)
     is_same = len(fresh.definitions) == len(active) and all(
-        np.array_equal(new.transform(table), old.transform(table), equal_nan=True)
+        np.allclose(new.transform(table), old.transform(table), 0, _TOLERANCE, equal_nan=True)
         for new, old in zip(fresh.definitions, active, strict=True)
     )
     if is_same:
