@@ -33,8 +33,8 @@ class Effort:
 
 MAX_TUNED_ROUNDS = 1000
 EFFORTS = {
-    "fast": Effort(0.35, 90, 600, 0.12, 300),
-    "balanced": Effort(0.25, 320, 2500, 0.025, MAX_TUNED_ROUNDS),
+    "fast": Effort(0.35, 80, 400, 0.12, 250),
+    "balanced": Effort(0.25, 320, 2000, 0.025, MAX_TUNED_ROUNDS),
     "best": Effort(0.15, 800, 16_000, 0.0075, 2500),
 }
 _FAST_PRESET = "mixed"
