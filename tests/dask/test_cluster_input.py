@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import wait
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
@@ -243,12 +244,18 @@ def test_labels_that_are_nearly_all_distinct_warn():
         DaskHistGBDTClassifier(1).fit(lazy(X), X.x)
 
 
+def persist_and_wait(collection):
+    wait(persisted := collection.persist())
+    return persisted
+
+
 @pytest.mark.parametrize("method", ["p2p", "tasks", "disk"])
 def test_separate_runs_of_a_shuffle_are_refused(rng, method):
     left = pd.DataFrame({"key": np.arange(90), "x": rng.random(90)})
     right = pd.DataFrame({"key": np.arange(90), "y": left.x})
     frame = lazy(left).merge(lazy(right), on="key", shuffle_method=method, broadcast=False)
-    X, y, whole = frame[["x"]].persist(), frame.y.persist(), frame.persist()
+    # On Python 3.11, Dask can deadlock if this thread and the scheduler's optimise graphs at once.
+    X, y, whole = map(persist_and_wait, (frame[["x"]], frame.y, frame))
     arrays = frame[["x"]].to_dask_array(), frame.y.to_dask_array()
     for pair in ((X, y), (X, np.zeros(90)), arrays):
         with pytest.raises(ValueError, match="same sort, shuffle or merge"):
