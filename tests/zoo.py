@@ -81,7 +81,7 @@ KINDS = ["statistics", "combinations", "calendar", "text", "arithmetic", "linear
 _MEMBER = {"weight": 1, "n_estimators": 1, "learning_rate_factor": 1}
 #: With these parameters, HistGBDT averages two members on the result of `widen_table`.
 AVERAGE = {
-    "n_estimators": 9,
+    "n_estimators": 21,
     "learning_rate": 0.5,
     "max_depth": 5,
     "preset": [
