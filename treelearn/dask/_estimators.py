@@ -16,7 +16,6 @@ from treelearn._base import public_class
 from treelearn._data.directions import find_constrained
 from treelearn._data.errors import InputError
 from treelearn._data.names import check_input_names
-from treelearn._train.boosting.growers import PLAIN_BINS
 from treelearn._train.boosting.training import Follower
 from treelearn.dask._cluster import Cluster, use_cluster
 from treelearn.dask._dataset import Dataset
@@ -33,7 +32,6 @@ class _DaskBooster(Booster):
     """Replaces the methods of HistGBDT that read a table by ones that take Dask collections."""
 
     loss: Any
-    max_bins: Any
     effort: str
     preset: Any
     derived_features: Any
@@ -99,7 +97,7 @@ class _DaskBooster(Booster):
         validation = (
             pair_partitions(*held, cluster.compute) if has_validation_data(*held[:3]) else []
         )
-        max_bins = PLAIN_BINS if self.max_bins == "auto" else self.max_bins
+        max_bins = self._read_parameters().bin_limit
         summary = summarise(training, max_bins)
         training, summary = limit_weights(training, summary, max_bins, self.loss)
         constrained = find_constrained(self._monotonic_constraints(), summary.header)

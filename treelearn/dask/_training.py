@@ -20,7 +20,7 @@ from treelearn._model.model import Model
 from treelearn._model.offset import Offset
 from treelearn._train.boosting.choices import Choices
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
-from treelearn._train.boosting.growers import PLAIN_BINS, make_settings
+from treelearn._train.boosting.growers import make_settings
 from treelearn._train.boosting.loop import Plan
 from treelearn._train.boosting.members import Member
 from treelearn._train.boosting.planning import (
@@ -167,8 +167,7 @@ class Training:
         has_fractions = self.layout.reader.unit is not None
         total = min(data.total_size, max_size * summary.n_rows)
         stops = config.early_stopping and (config.early_stopping != "auto" or preset)
-        max_bins = PLAIN_BINS if config.max_bins == "auto" else config.max_bins
-        scheme = self.layout.choose_bins(max_bins, settings[-1].min_category_size)
+        scheme = self.layout.choose_bins(config.bin_limit, settings[-1].min_category_size)
         holdout = None
         if stops and not self.validation.partitions:
             rule = GroupHoldoutRule if self.training.has_groups else HoldoutRule

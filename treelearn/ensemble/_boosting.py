@@ -51,7 +51,7 @@ from treelearn.ensemble._additive import (
     AdditiveEnsemble,
     Floats,
 )
-from treelearn.ensemble._callbacks import CallbackMixin
+from treelearn.ensemble._callbacks import CallbackMixin, FitReporter
 from treelearn.ensemble._offsets import OffsetMixin
 from treelearn.ensemble._scoring import ScorerName, make_scorer
 from treelearn.ensemble._warm_start import WarmStartMixin, check_same_task, extend_scores
@@ -165,7 +165,7 @@ class Booster(CallbackMixin, OffsetMixin, WarmStartMixin, AdditiveEnsemble):
                 config, training, has_validation=bool(held), has_scorer=self.scoring != "loss"
             ):
                 fold_scores = score_folds(training, config.seed, lambda *sides: boost(*sides)[0])
-            result, plan, loss = boost(training, validation, fold_scores, reporter, is_final=True)
+            result, plan, loss = boost(training, validation, fold_scores, reporter)
             if resume and plan.plan.n_rounds == plan.plan.first_round and not fold_scores:
                 self._check_warm_start_learns(result.training_scores[0], loss)
             self._finish(result, data, loss, plan)
@@ -189,11 +189,12 @@ class Booster(CallbackMixin, OffsetMixin, WarmStartMixin, AdditiveEnsemble):
         data: TrainingData,
         validation: TrainingData | None,
         fold_scores: list[float] | None = None,
-        reporter: Any = None,
-        *,
-        is_final: bool = False,
+        reporter: FitReporter | None = None,
     ) -> tuple[BoostingResult, FitPlan, Loss]:
-        """Plan and run one fit. It stops on `validation`, or at the best of `fold_scores`."""
+        """Plan and run one fit. It stops on `validation`, or at the best of `fold_scores`.
+
+        Only the final fit has a `reporter`, and is calibrated. The fit of a fold has none.
+        """
         loss = self._make_loss(data, config)
         if resume:
             check_same_task(resume.model, loss)
@@ -213,7 +214,7 @@ class Booster(CallbackMixin, OffsetMixin, WarmStartMixin, AdditiveEnsemble):
             finish = partial(type(self)._finish, data=data, loss=loss, plan=plan)
             follow = partial(reporter.follow, "round", finish) if reporter else None
             result = train(config, plan, rows, validator, has_scorer=bool(scorer), follow=follow)
-            if is_final:
+            if reporter:
                 result = replace(result, model=self._calibrate(config, plan, rows, result.model))
         scores = fold_scores or result.validation_scores
         return replace(result, validation_scores=scores), plan, loss

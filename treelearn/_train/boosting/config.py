@@ -7,6 +7,7 @@ from typing import Any, Self
 from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.losses.registry import LossParams
 
+_AUTO_BINS = 255
 # By default, only a tuned model derives these kinds of column.
 _TUNED_KINDS = ("calendar", "text", "arithmetic", "linear")
 # By default, a fast fit does without these.
@@ -100,6 +101,11 @@ class BoostingConfig:
     def is_tuned(self) -> bool:
         """Whether the parameters ask for tuning, which a very small table goes without."""
         return self.n_estimators == "auto" or (self.effort != "balanced" and self.preset == "auto")
+
+    @property
+    def bin_limit(self) -> int:
+        """HistGBDT's ``max_bins`` as a number. A tuned model may take fewer if it is "auto"."""
+        return _AUTO_BINS if self.max_bins == "auto" else self.max_bins
 
     def derives(self, kind: str) -> bool:
         """Return whether columns of a kind such as "calendar" or "text" may be derived."""

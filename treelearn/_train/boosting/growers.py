@@ -29,7 +29,6 @@ from treelearn._train.losses.base import Loss
 # limit. It plays the part of CatBoost's random_strength.
 _NOISE, _MAX_NOISE = 30, 1.5
 _MIN_VECTOR_CLASSES = 3
-PLAIN_BINS = 255
 # A class says too little about a row to place a fine cut, so a tuned classifier of a small table
 # has a bin for each so many rows. That makes its trees a sixth quicker to grow.
 _ROWS_PER_BIN, _MIN_PRESET_BINS = 30, 63
@@ -120,11 +119,10 @@ class GrowerFactory:
 
     def count_bins(self, preset: str | None) -> int:
         """Resolve ``max_bins`` for the trees of a preset, or for the plain tree."""
-        if self.config.max_bins != "auto":
-            return self.config.max_bins
-        if not (preset and self.data.labels):
-            return PLAIN_BINS
-        return min(max(self.data.table.n_rows // _ROWS_PER_BIN, _MIN_PRESET_BINS), PLAIN_BINS)
+        limit = self.config.bin_limit
+        if not (self.config.max_bins == "auto" and preset and self.data.labels):
+            return limit
+        return min(max(self.data.table.n_rows // _ROWS_PER_BIN, _MIN_PRESET_BINS), limit)
 
     def make_sampler(self, preset: str | None) -> RowSampler:
         """Return the sampler of the parameters, or that of a preset if they ask for none."""
