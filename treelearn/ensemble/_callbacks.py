@@ -4,7 +4,6 @@ A fit is one task named "fit", with a subtask for each *step*, which is a round 
 """
 
 import inspect
-import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -66,20 +65,14 @@ class FitReporter:
                 **self.arguments, reconstruction_attributes=list_attributes
             )
             if must_stop or step is None or is_finished():
-                return _cancel(steps)
+                if isinstance(steps, Generator):
+                    steps.close()
+                return
             if not wants_estimator:
                 # A hook asks for the same arguments every time, so nothing needs these steps.
                 done.clear()
         # The end of the steps closes their progress bar and their jobs.
         yield from steps
-
-
-def _cancel(steps: Iterator[Any]) -> None:
-    """Stop the jobs that compute steps ahead, without joblib's warning that they were wasted."""
-    if isinstance(steps, Generator):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
-            steps.close()
 
 
 class CallbackMixin(CallbackSupportMixin):

@@ -178,10 +178,18 @@ def run_jobs(
     parallel = Parallel(n_jobs, prefer="threads", return_as=return_as)
     batches = (arguments[start : start + size] for start in range(0, len(arguments), size))
     wrapped = _SharedArguments(shared, n_cells)
-    calls = (delayed(_run_batch)(job, wrapped, each) for each in batches)
-    results = chain.from_iterable(parallel(calls))
-    label, total = progress_label, len(arguments)
-    return iter(tqdm(results, desc=label, total=total, unit="tree", disable=not label))
+    is_stopped = False
+    calls = (delayed(_run_batch)(job, wrapped, each) for each in batches if not is_stopped)
+    finished_batches = parallel(calls)
+    results, label = chain.from_iterable(finished_batches), progress_label
+    try:
+        yield from tqdm(results, desc=label, total=len(arguments), unit="tree", disable=not label)
+    except GeneratorExit:
+        # The caller wants no more. joblib warns about jobs that are cancelled, so no further job
+        # is started, and those that have started are waited for.
+        is_stopped = True
+        list(finished_batches)
+        raise
 
 
 def _run_batch(
