@@ -3,12 +3,23 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import Labels, as_keys
 from treelearn._data.schema import Schema
 from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
+
+#: For the attribute by which a wrapper is recognised, the code that gives the estimator inside it.
+_INNER_ESTIMATORS = {
+    "calibrated_classifiers_": "calibrated_classifiers_[0].estimator",
+    "regressor_": "regressor_",
+    "estimator_": "estimator_",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,15 +33,15 @@ class Fitted:
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        """Wrap one of treelearn's fitted estimators, and refuse anything else with advice."""
+        """Return the view of a fitted estimator, or of the one that a search has chosen.
+
+        Anything else is refused with advice. Use the result's `estimator`, and not the argument.
+        """
+        estimator, path = unwrap(estimator)
         if isinstance(estimator, type) or not hasattr(estimator, "_fitted_model"):
-            advice = ""
-            if hasattr(estimator, "best_estimator_"):
-                advice = " Pass its best_estimator_."
-            elif hasattr(estimator, "steps"):
-                advice = " Pass its last step, pipeline[-1], which reads what the others return."
             raise InputError(
-                f"Expected a fitted treelearn estimator. Got {show(estimator)}.{advice}"
+                f"Expected a fitted treelearn estimator. Got {show(estimator)}."
+                + _advise(estimator, "model" + path)
             )
         return cls(estimator, estimator._fitted_model(), vars(estimator).get("_labels"))
 
@@ -74,3 +85,51 @@ class Fitted:
             cause = "its layers feed each other, so it is not a sum of trees"
             cause = cause if is_predictor else "it only transforms"
             raise InputError(f"{job} cannot take a {self.name}: {cause}.")
+
+
+def unwrap(estimator: Any) -> tuple[Any, str]:
+    """Return the estimator inside any wrappers that leave its predictions as they are.
+
+    These are searches, a ``FrozenEstimator`` and a ``Pipeline`` of one step. The second result is
+    the Python code that leads from the argument to the first, such as ``.best_estimator_``.
+    """
+    path = ""
+    while not isinstance(estimator, type):
+        if isinstance(estimator, FrozenEstimator):
+            estimator, path = estimator.estimator, path + ".estimator"
+        elif type(estimator) is Pipeline and len(estimator) == 1:
+            estimator, path = estimator[0], path + "[0]"
+        elif hasattr(estimator, "best_estimator_") or _is_search(estimator):
+            estimator, path = _take_best(estimator), path + ".best_estimator_"
+        else:
+            break
+    return estimator, path
+
+
+def _is_search(estimator: Any) -> bool:
+    return hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+
+
+def _take_best(search: Any) -> Any:
+    name = type(search).__name__
+    if not getattr(search, "refit", True):
+        raise InputError(
+            f"This {name} has refit=False, so it keeps no fitted model. Fit it with refit=True, or "
+            "fit an estimator with its best_params_."
+        )
+    if not hasattr(search, "best_estimator_"):
+        raise NotFittedError(f"This {name} is not fitted yet. Call its fit first.")
+    return search.best_estimator_
+
+
+def _advise(estimator: Any, path: str) -> str:
+    """Return sentences that say what to pass in place of a wrapper, whose code is `path`."""
+    if isinstance(estimator, Pipeline):
+        return (
+            f" Pass its last step, {path}[-1]. That step reads what the others return, so any "
+            f"table must be {path}[:-1].transform(X)."
+        )
+    for attribute, code in _INNER_ESTIMATORS.items():
+        if hasattr(estimator, attribute):
+            return f" Pass the estimator inside it, {path}.{code}."
+    return ""

@@ -15,6 +15,7 @@ import numpy as np
 
 from treelearn._base import ATTRIBUTE_OF_KEY, STATE_VERSION, TreeEstimator
 from treelearn._data.errors import InputError, show
+from treelearn._model.fitted import unwrap
 from treelearn._storage.checks import check_estimator, check_packing
 from treelearn._storage.values import Reader, Writer
 
@@ -50,6 +51,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/tree.treelearn").predict([[1]]).tolist()
     ['yes']
     """
+    model = unwrap(model)[0]
     if not isinstance(model, TreeEstimator):
         raise InputError(f"save takes one of treelearn's estimators. Got {show(model)} instead.")
     writer = Writer()

@@ -54,6 +54,7 @@ class RowPredictor:
 
     def __init__(self, model: Any) -> None:
         fitted = Fitted.of(model)
+        model = fitted.estimator
         if not (fitted.learners or isinstance(fitted.model, QuantileModel)):
             fitted.check_flat("RowPredictor")
         # A shallow copy of the estimator is not affected by a later fit of the original.

@@ -77,4 +77,4 @@ def onnx_inputs(model: Any, X: Any) -> dict[str, NDArray[Any]]:
     """
     fitted = Fitted.of(model)
     fitted.check_flat("onnx_inputs")
-    return Inputs(fitted.schema).feed(model._read_table(X))
+    return Inputs(fitted.schema).feed(fitted.estimator._read_table(X))
