@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from treelearn._data.column_labels import (
     ColumnLabels,
@@ -54,6 +54,9 @@ class Schema:
     parses_text: bool = True
     #: These columns hold free text. `free_text` explains how they are encoded.
     text_columns: tuple[int, ...] = ()
+    #: These columns, in ascending order, had a missing cell in some fit. Derived columns are
+    #: numbered after the table's own. None means that this is not known, as in format 1.
+    missing_columns: NDArray[np.int32] | None = None
 
     @classmethod
     def learn(cls, source: Source, categorical_features: Any) -> tuple[Self, Table]:
@@ -78,8 +81,28 @@ class Schema:
                 encodings[index] = encoding
             if encoding is not PLAIN or isinstance(source, ColumnSource):
                 encoded[index] = encoding.encode(cells)
-        schema = cls(n_columns, names, encodings, None if names else as_plain_labels(source.labels))
-        return schema, source.assemble(encoded)
+        other_labels, table = (
+            None if names else as_plain_labels(source.labels),
+            source.assemble(encoded),
+        )
+        missing = np.flatnonzero(table.find_missing_columns()).astype(np.int32)
+        return cls(n_columns, names, encodings, other_labels, missing_columns=missing), table
+
+    def with_missing(self, columns: ArrayLike) -> Self:
+        """Return the schema that knows that these columns had missing cells too."""
+        if self.missing_columns is None:
+            return self
+        missing = np.union1d(self.missing_columns, columns).astype(np.int32)
+        is_same = len(missing) == len(self.missing_columns)
+        return self if is_same else replace(self, missing_columns=missing)
+
+    def is_complete(self, index: int) -> bool:
+        """Return whether a column is known to have had no missing cell in training."""
+        return self.missing_columns is not None and index not in self._missing_set
+
+    @cached_property
+    def _missing_set(self) -> frozenset[int]:
+        return frozenset(() if self.missing_columns is None else self.missing_columns.tolist())
 
     @property
     def labels(self) -> ColumnLabels:
@@ -183,6 +206,7 @@ class Schema:
             "other_labels": None if self.other_labels is None else list(self.other_labels),
             "parses_text": self.parses_text,
             "text_columns": list(self.text_columns),
+            "missing_columns": self.missing_columns,
             "columns": [
                 {"index": index, **encoding.to_state()}
                 for index, encoding in self.encodings.items()
@@ -193,10 +217,11 @@ class Schema:
     def from_state(cls, state: dict[str, Any]) -> Self:
         names = None if state["names"] is None else tuple(state["names"])
         encodings = {column["index"]: encoding_from_state(column) for column in state["columns"]}
-        # Format 1 has none of the next three keys.
+        # Format 1 has none of the next four keys.
         labels = None if state.get("other_labels") is None else tuple(state["other_labels"])
         parses_text, text_columns = state.get("parses_text", False), state.get("text_columns", ())
-        return cls(state["n_columns"], names, encodings, labels, parses_text, tuple(text_columns))
+        n_columns, missing = state["n_columns"], state.get("missing_columns")
+        return cls(n_columns, names, encodings, labels, parses_text, tuple(text_columns), missing)
 
 
 def _type_cell(cell: Any) -> TypedColumn:

@@ -171,6 +171,7 @@ def read_training_data(
         schema, table = Schema.learn(source, categorical_features)
     else:
         table = schema.encode(source)
+        schema = schema.with_missing(np.flatnonzero(table.find_missing_columns()))
     sizes = weights = as_sizes(sizes, table, targets)
     if factors is not None:
         weights = factors if sizes is None else factors * sizes

@@ -197,7 +197,15 @@ class ConditionFormatter:
             text = f"{name} {self._format_categories(group, region, negates=negates)}"
         if text is None:
             return f"{name} is anything" if region.has_missing else f"{name} is not missing"
+        if self.is_complete(group[0]):
+            # A test of the means by day brings this ending itself.
+            return text.removesuffix(" or missing")
         return text + " or missing" * region.has_missing
+
+    def is_complete(self, column: int) -> bool:
+        """Return whether neither a column nor its sources had a missing value in training."""
+        sources = self.derived[column][0].sources if column in self.derived else ()
+        return all(map(self.schema.is_complete, (column, *sources)))
 
     def record(self, group: ColumnGroup, region: Region) -> dict[str, Any]:
         """Return a condition as a dict, with all of its categories whatever `max_levels` is."""

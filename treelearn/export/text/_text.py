@@ -102,7 +102,7 @@ def export_rules(
     >>> print(export_rules(CARTRegressor().fit([[1], [2], [3], [4], [5]], [0, 0, 9, 1, 1])))
     if x0 <= 2.5 then 0 (2 rows)
     if 2.5 < x0 <= 3.5 then 9 (1 row)
-    if x0 > 3.5 or missing then 1 (2 rows)
+    if x0 > 3.5 then 1 (2 rows)
     """
     check_argument("as_records", as_records, Boolean())
     selected = select_tree(model, tree)

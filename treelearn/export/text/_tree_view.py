@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import OrdinalEncoding
+from treelearn._data.encodings import CategoricalEncoding, OrdinalEncoding
 from treelearn._data.errors import InputError
 from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._model.branches import Branches, Region
@@ -144,15 +144,19 @@ class TreeView:
         tested = np.unique(tree.column).tolist()
         derived = map(self.formatter.derived.get, tested)
         sources = [column for each in derived if each for column in each[0].sources]
+        categorical = [
+            column
+            for column in (*tested, *sources)
+            if isinstance(schema.encodings.get(column), CategoricalEncoding | OrdinalEncoding)
+        ]
+        is_divided = (tree.missing_child == ALL_CHILDREN).any()
         applies = {
             "means": isinstance(self.model, QuantileModel),
             "risks": isinstance(self.model, SurvivalForestModel),
-            "divided": (tree.missing_child == ALL_CHILDREN).any(),
+            "divided": is_divided,
             "stay": (tree.can_end & ~tree.is_leaf).any(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
-            "categories": (tree.kind == NodeKind.CATEGORIES).any()
-            or any(schema.n_categories[column] >= 0 for column in sources)
-            or any(isinstance(schema.encodings.get(at), OrdinalEncoding) for at in tested),
+            "categories": any(is_divided or not schema.is_complete(at) for at in categorical),
         }
         zones = {
             self.formatter.name(each.sources): zone
@@ -257,7 +261,7 @@ class TreeView:
                 if child not in left_out:
                     displayed = (
                         merged
-                        if own.categories is not None
+                        if own.categories is not None or not merged.has_values
                         else replace(own, has_missing=merged.has_missing)
                     )
                     condition = self.formatter.format_condition(group, displayed)
