@@ -23,7 +23,7 @@ from treelearn._data.names import check_input_names
 from treelearn._data.ordering import finalize_encodings
 from treelearn._data.parameters import Constraint, check_parameters
 from treelearn._data.schema import Schema
-from treelearn._data.table import DenseTable, Table
+from treelearn._data.table import Table
 from treelearn._data.targets import warn_if_mostly_distinct
 from treelearn._data.training import TrainingData, read_training_data
 from treelearn._model.cascade import Cascade
@@ -240,7 +240,7 @@ class TreeEstimator(BaseEstimator):
     def _read_table(self, X: Any) -> Table:
         """Encode rows for prediction. A table that is encoded already passes through."""
         schema = self._fitted_model().schema
-        if isinstance(X, DenseTable):
+        if isinstance(X, Table):
             return X
         check_input_names(self, X, reset=False)
         return schema.read(X)
