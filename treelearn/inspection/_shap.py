@@ -92,6 +92,7 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = -1) -> ShapValues:
     """
     check_argument("n_jobs", n_jobs, N_JOBS)
     fitted = Fitted.of(model)
+    model = fitted.estimator
     trees, table = _as_explained_sum(fitted), model._read_table(X)
     if (
         trees.link.has_fraction_scores

@@ -132,6 +132,7 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
     """
     check_argument("max_columns", max_columns, OneOf(None) | Integer(1))
     fitted = Fitted.of(model)
+    model = fitted.estimator
     if (importances := getattr(model, "feature_importances_", None)) is None:
         raise InputError(f"This {fitted.name} has no importances.")
     order = np.argsort(-importances, kind="stable")

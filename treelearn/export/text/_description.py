@@ -59,6 +59,7 @@ def describe(model: Any) -> Report:
       x0  100.0%  2 categories: a, b
     """
     fitted = Fitted.of(model)
+    model = fitted.estimator
     importances = getattr(model, "feature_importances_", None)
     n_columns = model.n_features_in_
     order = np.arange(n_columns) if importances is None else np.argsort(-importances, kind="stable")
