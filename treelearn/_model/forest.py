@@ -1,7 +1,7 @@
 """`Forest`, the flat arrays in which every learner keeps its fitted trees."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.packing import pack, unpack
+from treelearn._model.sparse_values import SparseValues
+from treelearn._model.votes import pick_classes
 
 # These two stand in place of a child's position. Stored models hold their numbers, and those of
 # `NodeKind`, so none of the numbers may change.
@@ -86,7 +88,8 @@ class Forest:
         These are the training weight that reached the node, its impurity per unit of weight (NaN
         if the learner has none), and the fall in total impurity or loss that its split brought.
     value
-        Each node has a row of values, which it would predict if it were a leaf.
+        Each node has a row of values, which it would predict if it were a leaf. In a forest of many
+        classes this is a `SparseValues`, which reads like the array.
     """
 
     n_nodes: NDArray[np.int64]
@@ -216,6 +219,16 @@ class Forest:
         )
         return pruned._take(slice(None), is_kept, is_inner.repeat(self.n_keys))
 
+    def one_hot(self, n_classes: Sequence[int], tree_weights: NDArray[np.float64]) -> Self:
+        """Return the forest in which each node gives its tree's weight to its likeliest class."""
+        first_classes, parts = starts_of(np.array(n_classes))[:-1], []
+        for tree, weight in zip(self.split(1), tree_weights, strict=True):
+            value = np.zeros(tree.value.shape)
+            classes = pick_classes(tree.value[:], n_classes) + first_classes
+            np.put_along_axis(value, classes, weight, 1)
+            parts.append(SparseValues.of(value) if isinstance(self.value, SparseValues) else value)
+        return replace(self, value=_join(parts))
+
     @classmethod
     def concatenate(cls, forests: Iterable[Self], n_forests: int | None = None) -> Self:
         """Join forests into one.
@@ -224,11 +237,15 @@ class Forest:
         """
         if n_forests is None:
             parts = [forest._arrays() for forest in forests]
-            return cls(**{name: np.concatenate([one[name] for one in parts]) for name in parts[0]})
+            return cls(**{name: _join([one[name] for one in parts]) for name in parts[0]})
+        sparse_values: list[Any] = []
         buffers: dict[str, NDArray[Any]] = {}
         n_filled: dict[str, int] = defaultdict(int)
         for n_copied, forest in enumerate(forests, 1):
             for name, array in forest._arrays().items():
+                if isinstance(array, SparseValues):
+                    sparse_values.append(array)
+                    continue
                 start, stop = n_filled[name], n_filled[name] + len(array)
                 if name not in buffers or stop > len(buffers[name]):
                     # The size is a generous estimate, because untouched pages take no memory.
@@ -237,7 +254,8 @@ class Forest:
                     larger[:start] = buffers.get(name, array)[:start]
                     buffers[name] = larger
                 buffers[name][start:stop], n_filled[name] = array, stop
-        return cls(**{name: buffer[: n_filled[name]] for name, buffer in buffers.items()})
+        arrays = {name: buffer[: n_filled[name]] for name, buffer in buffers.items()}
+        return cls(**arrays, **({"value": _join(sparse_values)} if sparse_values else {}))
 
     def to_state(self) -> dict[str, Any]:
         """Return the arrays by their stored keys, packed if the forest is large.
@@ -245,9 +263,13 @@ class Forest:
         Leaves and inner nodes are packed apart, because most arrays are constant over one of them.
         """
         state = {key: getattr(self, name) for key, name in _FIELD_OF_KEY.items()}
+        kept_whole = {"kind", "n_nodes", "first_output", "key", "key_child"}
+        if isinstance(self.value, SparseValues):
+            state["value"] = self.value.to_state()
+            kept_whole.add("value")
         if len(self.kind) >= _MIN_PACKED_NODES:
             is_leaf = self.is_leaf
-            for key in state.keys() - {"kind", "n_nodes", "first_output", "key", "key_child"}:
+            for key in state.keys() - kept_whole:
                 state[key] = [pack(state[key].compress(mask, 0)) for mask in (is_leaf, ~is_leaf)]
             state["key"], state["key_child"] = pack(self.key), pack(self.key_child)
         return state
@@ -260,7 +282,8 @@ class Forest:
                 of_leaves, of_inner_nodes = map(unpack, stored)
                 stored = np.empty((len(is_leaf), *of_leaves.shape[1:]), of_leaves.dtype)
                 stored[is_leaf], stored[~is_leaf] = of_leaves, of_inner_nodes
-            arrays[_FIELD_OF_KEY[key]] = unpack(stored)
+            is_sparse = key == "value" and isinstance(stored, dict)
+            arrays[_FIELD_OF_KEY[key]] = (SparseValues.from_state if is_sparse else unpack)(stored)
         return cls(**arrays)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
@@ -269,8 +292,20 @@ class Forest:
     def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
         """Index each array by `trees`, `nodes` or `keys`, whichever it has an element for."""
         index = {"n_nodes": trees, "first_output": trees, "key": keys, "key_child": keys}
-        arrays = self._arrays()
-        return type(self)(**{name: arrays[name][index.get(name, nodes)] for name in arrays})
+        arrays = {
+            name: array.select(nodes)
+            if isinstance(array, SparseValues)
+            else array[index.get(name, nodes)]
+            for name, array in self._arrays().items()
+        }
+        return type(self)(**arrays)
 
     def _root_of_node(self) -> NDArray[np.int64]:
         return self.roots()[:-1].repeat(self.n_nodes)
+
+
+def _join(parts: list[Any]) -> Any:
+    """Concatenate arrays. The result is sparse if any of them is."""
+    if any(isinstance(part, SparseValues) for part in parts):
+        return SparseValues.concatenate([SparseValues.of(part) for part in parts])
+    return np.concatenate(parts)

@@ -25,7 +25,11 @@ from treelearn._model.predict.packed_nodes cimport (
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
+from dataclasses import replace
+
 import numpy as np
+
+from treelearn._model.sparse_values import SparseValues
 
 cdef enum:
     MIN_TILE_ROWS = 16
@@ -51,6 +55,15 @@ cdef struct ChildMixture:
     Py_ssize_t n_inner_children
 
 
+# This points into the arrays of `SparseValues`. `start` is NULL if the values are dense.
+cdef struct Entries:
+    const int64_t* start
+    const int32_t* n_entries
+    const double* total
+    const int32_t* classes
+    const double* weights
+
+
 # The tiles of one call read this record. It has either `leaves` or `sums`, and the other is NULL.
 cdef struct Job:
     ForestView* forest
@@ -64,6 +77,14 @@ cdef struct Job:
     Py_ssize_t first_tree, stop_tree  # These bound the current group of trees.
     const uint8_t* tree_mask  # Its shape is (trees, rows). If NULL, every tree predicts every row.
     const double* probabilities  # These belong to a CompactForest's impure leaves, or are NULL.
+    Entries entries
+
+
+cdef inline void add_entries(const Entries* entries, Py_ssize_t node, double* sums) noexcept nogil:
+    """Add a leaf's sparse values to a row's sums."""
+    cdef Py_ssize_t at
+    for at in range(entries.start[node], entries.start[node] + entries.n_entries[node]):
+        sums[entries.classes[at]] += entries.weights[at] / entries.total[node]
 
 
 cdef void add_fractional_row(
@@ -148,6 +169,10 @@ cdef void add_node_values(
     cdef Py_ssize_t root = job.forest.roots[tree], stride = (<TileReader>job.reader).stride
     cdef double* row_sums
     sums += job.forest.first_output[tree]
+    if job.entries.start:
+        for at in range(n):
+            add_entries(&job.entries, nodes[at], sums + rows[at] * n_outputs)
+        return
     if not (job.packed.flags & NEEDS_FALLBACK or job.probabilities):
         if n_values > 1:
             add_node_vectors(values, n_values, rows, nodes, n, sums, n_outputs)
@@ -215,12 +240,15 @@ cdef class TreePredictor:
     cdef Py_ssize_t stack_size
     cdef const int32_t[::1] columns  # This gives the table's column for each slot of a tile.
     cdef const double* probabilities
+    cdef Entries entries
 
     def __init__(self, forest, Py_ssize_t n_columns, probabilities=None):
         self.arena = Arena()
         if probabilities is not None:
             # The extra element keeps the address of an empty array from being NULL.
             self.probabilities = <const double*>self.arena.keep(np.append(probabilities, 0.0))
+        if isinstance(forest.value, SparseValues):
+            forest = self.view_entries(forest)
         self.forest = view_forest(forest, self.arena)
         cdef Py_ssize_t node, column, n_slots = 0
         cdef int32_t[::1] slot_of = np.zeros(n_columns, np.int32)
@@ -238,6 +266,23 @@ cdef class TreePredictor:
         if self.packed.flags & NEEDS_FALLBACK:
             self.stack_size = forest.n_nodes.max()
             self.prepare_mixtures(forest)
+
+    cdef view_entries(self, forest):
+        """Point `entries` at a forest's sparse values, and return the forest without values.
+
+        Fractional rows need dense values, so a forest that has any is returned as it is.
+        """
+        if forest.has_fractional_rows:
+            return forest
+        value, keep = forest.value, np.ascontiguousarray
+        self.entries = Entries(
+            <const int64_t*>self.arena.keep(keep(value.start, np.int64)),
+            <const int32_t*>self.arena.keep(keep(value.n_entries, np.int32)),
+            <const double*>self.arena.keep(keep(value.total, np.float64)),
+            <const int32_t*>self.arena.keep(keep(value.classes, np.int32)),
+            <const double*>self.arena.keep(keep(value.weights, np.float64)),
+        )
+        return replace(forest, value=np.empty((len(value), 0)))
 
     cdef prepare_mixtures(self, forest):
         """Give a `ChildMixture` to each node that may send a row to all its children."""
@@ -308,6 +353,9 @@ cdef class TreePredictor:
                 nodes[tree] = self.forest.roots[first + tree]
             descend(&self.forest, &self.packed, slots, 1, rows, nodes, n_trees)
             for tree in range(n_trees):
+                if self.entries.start:
+                    at = self.forest.first_output[first + tree]
+                    add_entries(&self.entries, nodes[tree], sums + at)
                 for at in range(n_values):
                     sums[self.forest.first_output[first + tree] + at] += self.forest.value[
                         nodes[tree] * n_values + at
@@ -338,7 +386,7 @@ cdef class TreePredictor:
         )
         cdef Job job = Job(
             &self.forest, &self.packed, <void*>reader, leaves, sums, n_outputs, stacks,
-            self.stack_size, 0, 0, tree_mask, self.probabilities
+            self.stack_size, 0, 0, tree_mask, self.probabilities, self.entries
         )
         cdef const int64_t* roots = self.forest.roots
         cdef Py_ssize_t max_nodes = GROUP_BYTES // sizeof(PackedNode)

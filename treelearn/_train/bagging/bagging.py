@@ -19,6 +19,7 @@ from treelearn._data.weights import balancing_factors
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.forest import Forest
 from treelearn._model.packing import shorten
+from treelearn._model.sparse_values import SparseValues
 from treelearn._runtime.threads import count_threads, thread_pool_for
 from treelearn._train.bagging.bags import Bags
 from treelearn._train.cart.grower import grow_compact_forest, grow_tree
@@ -105,6 +106,10 @@ class BaggingContext:
         )
         if self.ccp_alpha:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)
+            if self.settings.has_sparse_values:
+                # A new leaf has the entries of all the leaves that it replaces, which are merged.
+                value: Any = SparseValues.of(tree.value[:])
+                tree = replace(tree, value=value)
         tree = restore_units(tree, self.output_factors)
         # Gains and impurities only describe a tree, and six digits take half the room in a file.
         tree.gain[:], tree.impurity[:] = shorten(np.array([tree.gain, tree.impurity]))

@@ -9,7 +9,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from treelearn._train.cart.split_scorer cimport Bounds, Split
 from treelearn._train.cart.subtree_cache cimport SubtreeCache
@@ -22,9 +22,13 @@ from treelearn._train.rows cimport NodeRows
 from treelearn._model.nodes cimport ForestBuilder, Node
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 
+from dataclasses import replace
+
 import numpy as np
 
+from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.compact_forest import CompactForest
+from treelearn._model.sparse_values import SparseValues
 
 # A subtree with fewer rows would not read most of what `SubtreeCache` copies.
 cdef enum:
@@ -58,6 +62,10 @@ cdef class TreeGrower:
     cdef bint stores_class_ids
     cdef Growable probabilities
     cdef Py_ssize_t n_mixed
+    # These hold the entries of `SparseValues`, or are NULL. Each row has a place for each output, a
+    # leaf fills the first of its rows' places, and a node's value is the range of its rows' places.
+    cdef int32_t* entry_classes
+    cdef double* entry_weights
     cdef bint is_best_first
     cdef double max_depth, max_leaves, min_split_size, min_impurity, min_gain
     cdef double min_leaf_fraction, min_gain_fraction
@@ -87,7 +95,14 @@ cdef class TreeGrower:
         self.splitter = Splitter(self.rows, self.criterion, ranks, counts, settings, seed)
         self.partitioner = Partitioner(self.splitter, ranks.n_categories.max())
         self.stores_class_ids = is_compact and len(settings.n_classes)
-        self.builder = ForestBuilder(1 if self.stores_class_ids else self.criterion.n_values)
+        cdef Py_ssize_t n_values = self.criterion.n_values, n_places = len(rows) * targets.shape[1]
+        if self.stores_class_ids:
+            n_values = 1
+        elif settings.has_sparse_values:
+            n_values = 2
+            self.entry_classes = <int32_t*>self.arena.empty(n_places, sizeof(int32_t))
+            self.entry_weights = <double*>self.arena.empty(n_places, sizeof(double))
+        self.builder = ForestBuilder(n_values)
         self.is_best_first = settings.max_leaves is not None
         if ranks.codes_by_row is not None and not self.is_best_first:
             self.cache = SubtreeCache(self.rows, self.criterion, ranks.codes_by_row)
@@ -160,9 +175,12 @@ cdef class TreeGrower:
         cdef bint has_split = self.try_split(node, depth, start, stop, bounds)
         self.builder.node(node).weight = self.criterion.weight
         self.builder.node(node).impurity = self.criterion.impurity
-        if not self.stores_class_ids:
+        cdef bint may_stay_leaf = self.is_best_first or not has_split
+        if self.entry_classes:
+            self.write_entries(node, start, stop, may_stay_leaf)
+        elif not self.stores_class_ids:
             self.write_value(node, bounds)
-        elif self.is_best_first or not has_split:
+        elif may_stay_leaf:
             self.write_class_id(node)
         return 0
 
@@ -237,6 +255,35 @@ cdef class TreeGrower:
             if last:
                 value[0] = 1 - value[last]
 
+    cdef void write_entries(
+        self, int node, Py_ssize_t start, Py_ssize_t stop, bint may_stay_leaf
+    ) noexcept nogil:
+        """Store the range of the current node's places, and a leaf's classes and their weights."""
+        cdef Py_ssize_t i, index
+        start, stop = start * self.criterion.n_outputs, stop * self.criterion.n_outputs
+        self.builder.value(node)[0], self.builder.value(node)[1] = start, stop
+        if not may_stay_leaf:
+            return
+        memset(self.entry_weights + start, 0, (stop - start) * sizeof(double))
+        # A search of two classes leaves only one target sum.
+        for i in range(max(self.criterion.n_target_sums, 2 - self.criterion.is_pure)):
+            index = self.entry_classes[start + i] = self.criterion.present_classes[i]
+            self.entry_weights[start + i] = self.criterion.class_weights[index]
+
+    cdef with_sparse_values(self, tree):
+        """Return the tree with the filled places as its `SparseValues`."""
+        cdef Py_ssize_t n_places = self.rows.max_rows * self.criterion.n_outputs
+        classes, weights = np.empty(n_places, np.int32), np.empty(n_places)
+        memcpy(self.arena.keep(classes), self.entry_classes, classes.nbytes)
+        memcpy(self.arena.keep(weights), self.entry_weights, weights.nbytes)
+        is_filled = weights > 0
+        start, stop = starts_of(is_filled).take(tree.value.T.astype(np.intp))
+        value = SparseValues(
+            self.criterion.n_values, start, (stop - start).astype(np.int32), tree.weight,
+            classes[is_filled], weights[is_filled]
+        )
+        return replace(tree, value=value)
+
     cdef int write_class_id(self, int node) except -1 nogil:
         """Store a pure node's class, or a reference to an impure node's probabilities."""
         cdef Py_ssize_t n_values = self.criterion.n_values, size = n_values * sizeof(double)
@@ -264,7 +311,8 @@ def grow_tree(ranks, targets, weights, sizes, rows, settings, seed, counts=None)
     )
     with nogil:
         grower.grow()
-    return grower.builder.to_forest()
+    tree = grower.builder.to_forest()
+    return grower.with_sparse_values(tree) if grower.entry_classes else tree
 
 
 def grow_compact_forest(ranks, targets, weights, sizes, rows, settings, seed):

@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._model.sparse_values import MIN_SPARSE_CLASSES
+
 CriterionName = Literal["gini", "entropy", "squared_error", "poisson", "absolute_error", "log_rank"]
 
 
@@ -52,6 +54,11 @@ class CartSettings:
         sizes = self.max_depth, self.max_leaves, self.min_split_size, self.min_leaf_size
         fractions = self.min_leaf_fraction, self.min_gain_fraction
         return not (any(sizes) or any(fractions) or self.min_impurity or self.is_pruned)
+
+    @property
+    def has_sparse_values(self) -> bool:
+        """Return whether the tree's leaves list only the classes that they hold."""
+        return self.in_forest and sum(self.n_classes) >= MIN_SPARSE_CLASSES
 
     @property
     def skips_scoring(self) -> bool:
