@@ -125,6 +125,9 @@ class CategoricalEncoding:
     - A number with a fraction matches one that rounds to the same float32, if either is a float32.
     - A number or a date matches the text that spells it, if ``pairs`` is empty and most texts are
       such spellings.
+
+    If the encoding `codes_unseen`, a cell that matches nothing is not missing, but has the further
+    code `unseen_code`. An empty text that is no category is still missing.
     """
 
     kind: Kind
@@ -135,9 +138,27 @@ class CategoricalEncoding:
     matches_loosely: bool = True
     #: Whether `ordering.choose_encoding` may replace this encoding. This is not stored.
     is_undecided: bool = False
+    codes_unseen: bool = False
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.texts)
+
+    @property
+    def unseen_code(self) -> int:
+        """Return the code of a category that training did not see, which is -1 if it is missing."""
+        return len(self) if self.codes_unseen and len(self) else -1
+
+    @property
+    def n_codes(self) -> int:
+        """Return the number of codes that a cell can have if it is not missing."""
+        return max(len(self), self.unseen_code + 1)
+
+    def make_placeholder(self, word: str) -> str:
+        """Return a text such as "(unseen)" that matches no category."""
+        text = f"({word})"
+        while text in self.folded_codes:
+            text += "!"
+        return text
 
     @classmethod
     def learn(cls, cells: TypedColumn) -> Self:
@@ -180,13 +201,13 @@ class CategoricalEncoding:
         return dict(zip(self.texts, range(len(self.pairs), len(self)), strict=True))
 
     def encode(self, cells: TypedColumn) -> NDArray[np.int32]:
-        """Return the code of each row, with -1 for a missing cell or an unseen category."""
+        """Return the code of each row, with -1 for a missing cell."""
         if len(self) == 0 or cells.is_empty():
             return np.full(_n_rows(cells), -1, dtype=np.int32)
         if not (cells if isinstance(cells, Numbers) else cells.numbers).is_empty():
             _check_comparable(cells, (self._spelled_numbers or self).kind)
         if isinstance(cells, Numbers):
-            return self._match_numbers(cells)
+            return self._code_numbers(cells)
         return cells.recode_rows(*self._match_dictionary(cells))
 
     def _match_dictionary(
@@ -197,24 +218,36 @@ class CategoricalEncoding:
         text_codes = np.fromiter(codes, np.int32, len(values.texts))
         if len(unseen := np.flatnonzero(text_codes < 0)):
             text_codes[unseen] = self._match_unseen([values.texts[at] for at in unseen.tolist()])
-        return text_codes, self._match_numbers(values.numbers)
+        return text_codes, self._code_numbers(values.numbers)
 
     def _match_unseen(self, texts: list[str]) -> NDArray[np.int32]:
         """Return the codes of texts that equal no category. Refuse words if fit had no text."""
-        codes = np.full(len(texts), -1, np.int32)
+        unmatched = np.full(len(texts), self.unseen_code, np.int32)
+        unmatched[object_array(texts) == ""] = -1
         if not self.matches_loosely:
             if not self.texts:
                 raise _text_error(self.kind, texts)
-            return codes
+            return unmatched
+        codes = np.full(len(texts), -1, np.int32)
         if len(self.pairs):
             parsed = parse_texts(texts, self.kind, self.time_zone)
             if not self.texts and (strays := list_strays(texts, parsed)):
                 raise _text_error(self.kind, strays)
+            if not self.texts:
+                return self._code_numbers(parsed)
             codes = self._match_numbers(parsed)
         folded = map(self.folded_codes.get, map(fold_text, texts), codes.tolist())
-        return np.fromiter(folded, np.int32, len(texts))
+        codes = np.fromiter(folded, np.int32, len(texts))
+        return np.where(codes < 0, unmatched, codes)
+
+    def _code_numbers(self, column: Numbers) -> NDArray[np.int32]:
+        codes = self._match_numbers(column)
+        if self.codes_unseen:
+            codes[(codes < 0) & ~np.isnan(column.values)] = self.unseen_code
+        return codes
 
     def _match_numbers(self, column: Numbers) -> NDArray[np.int32]:
+        """Return the code of the category that each number matches, or else -1."""
         if column.is_empty():
             return np.full(len(column.values), -1, dtype=np.int32)
         if self._spelled_numbers is not None:
@@ -239,12 +272,14 @@ class CategoricalEncoding:
             "texts": list(self.texts),
             "declared_order": self.declared_order,
             "matches_loosely": self.matches_loosely,
+            **({"codes_unseen": True} if self.codes_unseen else {}),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         texts, order = tuple(state["texts"]), state["declared_order"]
-        return cls(*_number_fields(state), texts, order, state.get("matches_loosely", False))
+        flags = {name: state.get(name, False) for name in ("matches_loosely", "codes_unseen")}
+        return cls(*_number_fields(state), texts, order, **flags)
 
 
 @dataclass(frozen=True, eq=False)
