@@ -271,3 +271,10 @@ def test_a_frame_that_dask_has_sorted_is_not_paired_with_an_unsorted_target(rng)
             fit(lazy(X), y)
     for pair in ((dd.from_pandas(X, 3, sort=False), X.x), (lazy(X), lazy(X.x).to_dask_array())):
         assert fit(*pair).score(X, X.x) > 0.8
+
+
+def test_the_schema_knows_the_missing_values_of_every_partition(rng):
+    X = pd.DataFrame(rng.normal(size=(N, 3)), columns=list("abc"))
+    X.loc[0, "a"] = X.loc[N - 1, "c"] = np.nan
+    model = DaskHistGBDTRegressor(**SETTINGS).fit(lazy(X), lazy(X.b))
+    assert model._model.schema.missing_columns.tolist() == [0, 2]

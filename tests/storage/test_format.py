@@ -158,7 +158,7 @@ NESTED_KEYS = {
         "type schema layers known step shares_of_gain",
         "type schema scans pool_size known is_held",
     ],
-    "schema": ["n_columns names other_labels parses_text text_columns columns"],
+    "schema": ["n_columns names other_labels parses_text text_columns missing_columns columns"],
     "columns": [
         f"{_COLUMN_KEYS} is_from_text",
         f"{_COLUMN_KEYS} texts declared_order matches_loosely",

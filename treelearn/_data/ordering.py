@@ -76,7 +76,7 @@ def finalize_encodings(
         return data
     assert isinstance(data.table, DenseTable)
     encodings, columns = dict(data.schema.encodings), dict(data.table.columns)
-    copies = data.counts
+    copies, with_strays = data.counts, []
     n_classes = data.labels.n_classes if data.labels else ()
     for index, categories in undecided.items():
         codes, n_codes = columns[index], len(categories)
@@ -95,8 +95,9 @@ def finalize_encodings(
         encodings[index] = encoding
         if values is not None:
             columns[index] = np.append(values, values.dtype.type(np.nan))[codes]
-    schema, table = replace(data.schema, encodings=encodings), replace(data.table, columns=columns)
-    return replace(data, schema=schema, table=table)
+            with_strays += [index] if np.isnan(values).any() else []
+    schema = replace(data.schema, encodings=encodings).with_missing(with_strays)
+    return replace(data, schema=schema, table=replace(data.table, columns=columns))
 
 
 def _count_rows(codes: NDArray[np.int32], n_codes: int, copies: Floats | None) -> Floats:

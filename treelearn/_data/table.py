@@ -41,7 +41,8 @@ class DenseTable:
     def find_missing_columns(self) -> NDArray[np.bool_]:
         """Return a mask of the columns that have a missing cell."""
         has_missing = np.zeros(self.n_columns, bool)
-        if self.matrix is not None:
+        # Every fit asks this, and one minimum is far quicker to find than one for each column.
+        if self.matrix is not None and np.isnan(self.matrix.min(initial=0)):
             has_missing[: self.matrix.shape[1]] = np.isnan(self.matrix.min(axis=0))
         for index, cells in self.columns.items():
             has_missing[index] = (
@@ -109,6 +110,8 @@ class SparseTable:
 
     def find_missing_columns(self) -> NDArray[np.bool_]:
         """Return a mask of the columns that have a missing cell."""
+        if not np.isnan([self.fill.min(), self.matrix.data.min(initial=0)]).any():
+            return np.zeros(self.n_columns, bool)
         entries = self._by_column
         has_missing = (np.diff(entries.indptr) < self.n_rows) & np.isnan(self.fill)
         missing_entries = np.flatnonzero(np.isnan(entries.data))

@@ -118,6 +118,8 @@ def _check_schema(schema: Schema) -> None:
     if (labels := schema.other_labels) is not None:
         is_plain = labels == as_plain_labels(labels)
         require(is_plain and len(labels) == schema.n_columns, "the labels of the columns")
+    if (missing := schema.missing_columns) is not None:
+        require(is_array(missing, "i4", None), "the columns with missing values")
     for index in schema.text_columns:
         is_sound = is_integer_in(index, 0, schema.n_columns) and index in schema.encodings
         require(is_sound and schema.encodings[index].kind == "empty", "the columns of text")

@@ -116,8 +116,9 @@ class Layout:
             sizes = sizes * (class_weights > 0)
         weights = sizes if class_weights is None else sizes * class_weights
         table = DenseTable(n_rows, self.schema.n_columns)
+        schema = self.schema.with_missing(np.flatnonzero(self.list_missing_columns()))
         return TrainingData(
-            table, self.schema, summary.targets, summary.labels, sizes, weights, None, n_rows
+            table, schema, summary.targets, summary.labels, sizes, weights, None, n_rows
         )
 
     def list_missing_columns(self) -> list[bool]:

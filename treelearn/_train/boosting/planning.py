@@ -81,7 +81,9 @@ def plan_boosting(
         factory, plan, choices = _plan_new_model(factory, has_validation)
     n_values = loss.n_scores if choices and choices.has_vector_leaves else 1
     model = resume.model if resume else make_empty_model(data, loss, n_values)
-    model = replace(model, derived=factory.features.definitions)
+    derived = enumerate(factory.features.columns, data.schema.n_columns)
+    schema = data.schema.with_missing([at for at, cells in derived if np.isnan(cells.min())])
+    model = replace(model, schema=schema, derived=factory.features.definitions)
     plan = replace(plan, first_round=count_rounds(model))
     is_patient = choices and choices.preset and config.effort != "fast"
     patience = _TUNED_PATIENCE if is_patient else PLAIN_PATIENCE
