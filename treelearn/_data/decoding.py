@@ -22,6 +22,8 @@ _BILLION = 10**9
 
 def decode_category(categories: CategoricalEncoding, code: int) -> Any:
     """Return the category that a code stands for. A whole number is returned as an int."""
+    if code == len(categories):
+        return categories.make_placeholder("unseen")
     if code >= len(categories.pairs):
         return categories.texts[code - len(categories.pairs)]
     cell = _decode_pair(categories, categories.pairs[code])

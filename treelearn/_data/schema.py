@@ -111,11 +111,11 @@ class Schema:
 
     @cached_property
     def n_categories(self) -> NDArray[np.int32]:
-        """Return each column's number of categories, or -1 if it is not categorical."""
+        """Return each column's number of category codes, or -1 if it is not categorical."""
         n_categories = np.full(self.n_columns, -1, dtype=np.int32)
         for index, encoding in self.encodings.items():
             if isinstance(encoding, CategoricalEncoding):
-                n_categories[index] = len(encoding)
+                n_categories[index] = encoding.n_codes
         return n_categories
 
     def column_label(self, index: int) -> str:
