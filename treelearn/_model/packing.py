@@ -35,6 +35,8 @@ def pack(array: NDArray[Any]) -> Any:
     bits = array.view(f"u{array.itemsize}")
     if (bits == bits[0]).all():
         return {"form": "repeated", "item": array[:1].copy(), "count": len(array)}
+    if array.dtype == bool:
+        return array
     with np.errstate(invalid="ignore"):
         if array.min() >= -(2**31) and array.max() < 2**31:
             extremes = int(array.min()), int(array.max())

@@ -86,6 +86,12 @@ class BootstrapSampler:
         rows = self.order[self.first_equal[self.order] == self.order]
         return rows[keys[rows].argsort(kind="stable")]
 
+    def count_merged(self, sizes: NDArray[np.float64] | None) -> NDArray[np.int32] | None:
+        """Return how many rows of positive size `merge` puts into each, or None if all differ."""
+        if self.n_distinct == len(self.order):
+            return None
+        return self.merge(None if sizes is None else np.sign(sizes)).astype(np.int32)
+
     def merge(self, sizes: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """Return sizes in which the first of each set of equal rows has the size of them all."""
         if sizes is not None and self.n_distinct == len(self.order):
