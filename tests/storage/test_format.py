@@ -143,6 +143,10 @@ ATTRIBUTES = {
     "RandomSurvivalForest": f"{_BAG_ATTRIBUTES} unique_times_",
 }
 _TREES_KEYS = "type schema forest base link combine smoothing costs tree_weights n_classes lookups"
+_FOREST_KEYS = """
+    n_nodes first_output kind column threshold first_child n_children missing_child default_child
+    n_keys key key_child weight impurity gain value
+"""
 _CALENDAR_KEYS = "kind column parts minute_step time_zone changes offsets"
 _BEST_KEYS = "n_estimators learning_rate preset derived_features early_stopping"
 _COLUMN_KEYS = "index type kind time_zone values residuals"
@@ -163,12 +167,7 @@ NESTED_KEYS = {
         f"{_COLUMN_KEYS} is_from_text",
         f"{_COLUMN_KEYS} texts declared_order matches_loosely",
     ],
-    "forest": [
-        """
-        n_nodes first_output kind column threshold first_child n_children missing_child
-        default_child n_keys key key_child weight impurity gain value
-        """
-    ],
+    "forest": [_FOREST_KEYS, f"{_FOREST_KEYS} n_rows needs_float64"],
     "offset": ["column mean"],
     "leaves": [
         "n_entries targets weights copies row_of_input rows left_out",

@@ -40,6 +40,8 @@ _FIELD_OF_KEY = {
     "impurity": "impurity",
     "gain": "gain",
     "value": "value",
+    "n_rows": "n_rows",
+    "needs_float64": "needs_float64",
 }
 # A forest with fewer nodes than this is stored without packing.
 _MIN_PACKED_NODES = 1000
@@ -90,6 +92,10 @@ class Forest:
     value
         Each node has a row of values, which it would predict if it were a leaf. In a forest of many
         classes this is a `SparseValues`, which reads like the array.
+    n_rows, needs_float64
+        These are the number of training rows in a leaf (0 at an inner node), and whether float32
+        would merge the training values next to the node's threshold. Only the CART grower records
+        them. They are None for other trees, and for those that were stored in format 1.
     """
 
     n_nodes: NDArray[np.int64]
@@ -108,6 +114,8 @@ class Forest:
     impurity: NDArray[np.float64]
     gain: NDArray[np.float64]
     value: NDArray[np.float64]
+    n_rows: NDArray[np.int32] | None = None
+    needs_float64: NDArray[np.bool_] | None = None
 
     @property
     def n_trees(self) -> int:
@@ -180,6 +188,15 @@ class Forest:
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
         return totals[:-1]
 
+    def sum_subtrees(self, amounts: NDArray[Any]) -> NDArray[np.float64]:
+        """Return, for each node, the sum of its own amount and those of all its descendants."""
+        # As in `fold_ancestors`, each pass doubles the depth that is covered.
+        ancestor, totals = np.append(self.parents(), -1), np.append(amounts, 0.0)
+        while (ancestor >= 0).any():
+            np.add.at(totals, ancestor, totals.copy())
+            ancestor = ancestor[ancestor]
+        return totals[:-1]
+
     def gain_fractions(
         self, n_columns: int, tree_weights: NDArray[np.float64] | None = None
     ) -> NDArray[np.float64]:
@@ -217,6 +234,9 @@ class Forest:
             * (new_index[root + self.first_child] - new_index[root]).astype(np.int32),
             **{name: getattr(self, name) * is_inner for name in _ZERO_AT_LEAVES},
         )
+        if self.n_rows is not None and self.needs_float64 is not None:
+            n_rows = self.sum_subtrees(self.n_rows).astype(np.int32) * ~is_inner
+            pruned = replace(pruned, n_rows=n_rows, needs_float64=self.needs_float64 & is_inner)
         return pruned._take(slice(None), is_kept, is_inner.repeat(self.n_keys))
 
     def one_hot(self, n_classes: Sequence[int], tree_weights: NDArray[np.float64]) -> Self:
@@ -237,7 +257,8 @@ class Forest:
         """
         if n_forests is None:
             parts = [forest._arrays() for forest in forests]
-            return cls(**{name: _join([one[name] for one in parts]) for name in parts[0]})
+            names = [name for name in parts[0] if all(name in one for one in parts)]
+            return cls(**{name: _join([one[name] for one in parts]) for name in names})
         sparse_values: list[Any] = []
         buffers: dict[str, NDArray[Any]] = {}
         n_filled: dict[str, int] = defaultdict(int)
@@ -262,7 +283,10 @@ class Forest:
 
         Leaves and inner nodes are packed apart, because most arrays are constant over one of them.
         """
-        state = {key: getattr(self, name) for key, name in _FIELD_OF_KEY.items()}
+        arrays = self._arrays()
+        state: dict[str, Any] = {
+            key: arrays[name] for key, name in _FIELD_OF_KEY.items() if name in arrays
+        }
         kept_whole = {"kind", "n_nodes", "first_output", "key", "key_child"}
         if isinstance(self.value, SparseValues):
             state["value"] = self.value.to_state()
@@ -287,7 +311,8 @@ class Forest:
         return cls(**arrays)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: getattr(self, name) for name in _FIELD_OF_KEY.values()}
+        arrays = {name: getattr(self, name) for name in _FIELD_OF_KEY.values()}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     def _take(self, trees: Any, nodes: Any, keys: Any) -> Self:
         """Index each array by `trees`, `nodes` or `keys`, whichever it has an element for."""

@@ -146,6 +146,9 @@ def _check_arrays(forest: Forest) -> None:
         for name in names:
             require(is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
     require(is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
+    if forest.n_rows is not None or forest.needs_float64 is not None:
+        require(is_array(forest.n_rows, "i4", n_nodes), "the trees' n_rows")
+        require(is_array(forest.needs_float64, "?", n_nodes), "the trees' needs_float64")
     require(is_array(forest.n_nodes, "i8", None), "the sizes of the trees")
     require((forest.n_nodes > 0) & (forest.n_nodes <= n_nodes), "the sizes of the trees")
     require(forest.n_nodes.sum() == n_nodes, "the sizes of the trees")

@@ -101,8 +101,12 @@ class BaggingContext:
 
     def grow(self, seed: int) -> Forest:
         """Draw a bag, and grow and prune a tree on it."""
+        bag = self.draw(seed)
+        # Without a bootstrap, equal rows are kept or left out together.
+        n_merged = self.bags.sampler.count_merged(bag if self.sampling == "bootstrap" else None)
+        weights, sizes, rows = self._weights_and_rows(bag)
         tree = grow_tree(
-            self.ranks, self.targets, *self._weights_and_rows(self.draw(seed)), self.settings, seed
+            self.ranks, self.targets, weights, sizes, rows, self.settings, seed, n_merged=n_merged
         )
         if self.ccp_alpha:
             tree = PruningPath.of(tree).prune(self.ccp_alpha)

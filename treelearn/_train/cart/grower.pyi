@@ -17,6 +17,7 @@ def grow_tree(
     settings: CartSettings,
     seed: int,
     counts: NDArray[np.float64] | None = None,
+    n_merged: NDArray[np.int32] | None = None,
 ) -> Forest: ...
 def grow_compact_forest(
     ranks: Ranks,

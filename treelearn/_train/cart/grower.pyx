@@ -46,6 +46,11 @@ cdef struct PendingSplit:
     double size
 
 
+# These are a node's entries in the two arrays of a `Forest` that only this grower fills.
+cdef struct NodeRecord:
+    int32_t n_rows, needs_float64
+
+
 @cython.final
 cdef class TreeGrower:
     """The state of one growing tree. It plays the part of scikit-learn's `TreeBuilder`."""
@@ -66,6 +71,12 @@ cdef class TreeGrower:
     # leaf fills the first of its rows' places, and a node's value is the range of its rows' places.
     cdef int32_t* entry_classes
     cdef double* entry_weights
+    cdef Growable records  # This holds a `NodeRecord` for each node.
+    # A row stands for this many equal rows of the table, or for one if these are NULL. The second
+    # array is numbered as the rows of the cached subtree are.
+    cdef const int32_t* n_merged
+    cdef int32_t* cached_n_merged
+    cdef bint is_cached
     cdef bint is_best_first
     cdef double max_depth, max_leaves, min_split_size, min_impurity, min_gain
     cdef double min_leaf_fraction, min_gain_fraction
@@ -121,10 +132,11 @@ cdef class TreeGrower:
         free(self.pending_splits.items)
         free(self.probabilities.items)
         free(self.constant_sets.items)
+        free(self.records.items)
 
     cdef int grow(self) except -1 nogil:
         """Split the queued nodes until none is left or the tree has enough leaves."""
-        cdef Py_ssize_t item, left, n_leaves = 1, n_outside = -1
+        cdef Py_ssize_t i, item, left, n_leaves = 1, n_outside = -1
         cdef PendingSplit pending
         self.builder.start_tree(0)
         self.add_node(0, 0, 0, self.rows.max_rows, Bounds(-INFINITY, INFINITY))
@@ -135,12 +147,14 @@ cdef class TreeGrower:
             # it is not loaded. The cached subtree is finished once one of those nodes is popped.
             if self.queue.size < n_outside:
                 self.cache.unload()
-                n_outside = -1
+                n_outside, self.is_cached = -1, False
             if n_outside < 0 and self.cache is not None and (
                 MIN_CACHED_ROWS <= pending.stop - pending.start <= self.cache.capacity
             ):
+                for i in range(pending.stop - pending.start if self.n_merged else 0):
+                    self.cached_n_merged[i] = self.n_merged[self.rows.all_rows[pending.start + i]]
                 self.cache.load(pending.start, pending.stop)
-                n_outside = self.queue.size
+                n_outside, self.is_cached = self.queue.size, True
             memcpy(self.parent_constant, self.constant_set(item), self.n_words * sizeof(uint64_t))
             left = self.builder.add_children(pending.node, 2)
             self.add_node(left, pending.depth + 1, pending.start, pending.middle, pending.left)
@@ -176,6 +190,10 @@ cdef class TreeGrower:
         self.builder.node(node).weight = self.criterion.weight
         self.builder.node(node).impurity = self.criterion.impurity
         cdef bint may_stay_leaf = self.is_best_first or not has_split
+        reserve(&self.records, node + 1, sizeof(NodeRecord))
+        (<NodeRecord*>self.records.items)[node] = NodeRecord(
+            self.count_rows(start, stop) if may_stay_leaf else 0, self.partitioner.needs_float64
+        )
         if self.entry_classes:
             self.write_entries(node, start, stop, may_stay_leaf)
         elif not self.stores_class_ids:
@@ -230,6 +248,23 @@ cdef class TreeGrower:
         cdef double priority = round_off(self.unscale(split.gain)) if self.is_best_first else item
         push(&self.queue, priority, item)
         return 1
+
+    cdef int32_t count_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Return the number of the table's rows in a node."""
+        if not self.n_merged:
+            return stop - start
+        cdef const int32_t* n_merged = self.cached_n_merged if self.is_cached else self.n_merged
+        cdef Py_ssize_t i
+        cdef int32_t n_rows = 0
+        for i in range(start, stop):
+            n_rows += n_merged[self.rows.all_rows[i]]
+        return n_rows
+
+    cdef with_records(self, tree):
+        """Return the tree with its `n_rows` and `needs_float64`."""
+        records, is_leaf = np.empty((len(tree.kind), 2), np.int32), tree.kind == 0
+        memcpy(self.arena.keep(records), self.records.items, records.nbytes)
+        return replace(tree, n_rows=records[:, 0] * is_leaf, needs_float64=records[:, 1] > is_leaf)
 
     cdef inline double unscale(self, double gain) noexcept nogil:
         """Return a scaled gain in the user's units, or 0 if it is only a rounding error."""
@@ -299,19 +334,23 @@ cdef class TreeGrower:
         return 0
 
 
-def grow_tree(ranks, targets, weights, sizes, rows, settings, seed, counts=None):
+def grow_tree(ranks, targets, weights, sizes, rows, settings, seed, counts=None, n_merged=None):
     """Grow a tree on the given distinct rows, and return it as a forest of one tree.
 
     `counts` holds the whole number of observations that each row stands for, of which
-    `HeldOutSearch` leaves out one at a time. It may be None, as may `weights` and `sizes`, which
-    stands for all ones.
+    `HeldOutSearch` leaves out one at a time. `n_merged` holds the number of equal rows of the table
+    that were merged into each row. Either may be None, as may `weights` and `sizes`, which stands
+    for all ones.
     """
     cdef TreeGrower grower = TreeGrower(
         ranks, targets, weights, sizes, counts, rows, settings, seed, False
     )
+    if n_merged is not None:
+        grower.n_merged = <const int32_t*>grower.arena.keep(n_merged)
+        grower.cached_n_merged = <int32_t*>grower.arena.empty(len(rows), sizeof(int32_t))
     with nogil:
         grower.grow()
-    tree = grower.builder.to_forest()
+    tree = grower.with_records(grower.builder.to_forest())
     return grower.with_sparse_values(tree) if grower.entry_classes else tree
 
 

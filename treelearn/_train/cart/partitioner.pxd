@@ -25,6 +25,8 @@ cdef class Partitioner:
     cdef Criterion criterion
     # This holds each category's side. The missing rank has one too.
     cdef uint8_t* category_goes_right
+    # This says whether float32 would merge the values on either side of the last split.
+    cdef bint needs_float64
 
     cdef int apply(self, ForestBuilder builder, int index) except -1 nogil
     cdef void route_by_threshold(self, Node* node) noexcept nogil

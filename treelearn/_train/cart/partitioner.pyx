@@ -50,7 +50,7 @@ cdef class Partitioner:
             or self.splitter.holds_out(column)
         )
         cdef bint has_order = not has_row_sides and self.splitter.has_exact_order()
-        node.column = column
+        node.column, self.needs_float64 = column, False
         if self.rows.n_categories[column] < 0:
             self.route_by_threshold(node)
             return 0
@@ -95,15 +95,14 @@ cdef class Partitioner:
         node.kind = THRESHOLD
         node.missing_child = not split.missing_goes_left if rank_info[1] == missing else TO_LARGER
         cdef Py_ssize_t first = self.rows.value_start[split.column]
-        if random_split:
-            node.threshold = random_split.threshold
-        elif rank_info[0] == missing:
+        if rank_info[0] >= missing:
             # The split separates the missing values from all the others.
-            node.threshold = INFINITY
-        else:
-            node.threshold = midpoint(
-                self.rows.highest[first + split.last_left], self.rows.lowest[first + rank_info[0]]
-            )
+            node.threshold = random_split.threshold if random_split else INFINITY
+            return
+        cdef double below = self.rows.highest[first + split.last_left]
+        cdef double above = self.rows.lowest[first + rank_info[0]]
+        node.threshold = random_split.threshold if random_split else midpoint(below, above)
+        self.needs_float64 = <float>below == <float>above
 
     cdef void split_category_order(self, const uint32_t* order, Py_ssize_t n) noexcept nogil:
         """Send the ordered categories left as far as `last_left`, and the rest right."""
