@@ -31,7 +31,6 @@ from treelearn._model.votes import (
     Votes,
     choose_classes,
     count_votes,
-    pick_classes,
     weigh_by_costs,
     weighted_median,
 )
@@ -268,15 +267,8 @@ class Model:
     @cached_property
     def _one_hot(self) -> Self:
         """The summed model in which each node gives its tree's weight to its likeliest class."""
-        value = np.zeros_like(self.forest.value)
-        positions = (
-            pick_classes(self.forest.value, self.n_classes)
-            + starts_of(np.array(self.n_classes))[:-1]
-        )
-        np.put_along_axis(
-            value, positions, self.weigh_trees().repeat(self.forest.n_nodes)[:, None], 1
-        )
-        return replace(self, forest=replace(self.forest, value=value), combine="sum")
+        forest = self.forest.one_hot(self.n_classes, self.weigh_trees())
+        return replace(self, forest=forest, combine="sum")
 
     @cached_property
     def smoothed(self) -> "Model":

@@ -27,6 +27,7 @@ from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
+from treelearn._model.sparse_values import SparseValues
 from treelearn._model.survival_forest import SurvivalForestModel
 from treelearn._model.validation import count_categories, is_array, is_integer_in, require
 
@@ -145,7 +146,10 @@ def _check_arrays(forest: Forest) -> None:
     for dtype, names in _NODE_ARRAYS.items():
         for name in names:
             require(is_array(getattr(forest, name), dtype, n_nodes), f"the trees' {name}")
-    require(is_array(forest.value, "f8", n_nodes, None) and forest.value.shape[1], "their values")
+    if isinstance(value := forest.value, SparseValues):
+        value.check(n_nodes)
+    else:
+        require(is_array(value, "f8", n_nodes, None) and value.shape[1], "their values")
     if forest.n_rows is not None or forest.needs_float64 is not None:
         require(is_array(forest.n_rows, "i4", n_nodes), "the trees' n_rows")
         require(is_array(forest.needs_float64, "?", n_nodes), "the trees' needs_float64")
