@@ -39,7 +39,7 @@ def count_categories(schema: Schema, columns: Any) -> Any:
     number of columns, which a damaged file may overstate.
     """
     known = sorted(
-        (index, len(encoding))
+        (index, encoding.n_codes)
         for index, encoding in schema.encodings.items()
         if isinstance(encoding, CategoricalEncoding)
     )

@@ -128,6 +128,7 @@ def _check_schema(schema: Schema) -> None:
         if isinstance(encoding, OrdinalEncoding):
             encoding = encoding.categories
             require(encoding.declared_order is not None and len(encoding) > 0, "a column's order")
+            require(encoding.codes_unseen is False, "a column's type")
         is_sound = is_integer_in(index, 0, schema.n_columns) and encoding.kind in get_args(Kind)
         require(is_sound and encoding.pairs.ndim == 1, "a column's type")
         is_categorical = isinstance(encoding, CategoricalEncoding)
@@ -135,6 +136,7 @@ def _check_schema(schema: Schema) -> None:
         require(isinstance(flag, bool) and isinstance(schema.parses_text, bool), "a column's type")
         if isinstance(encoding, CategoricalEncoding):
             require([isinstance(text, str) for text in encoding.texts], "a column's categories")
+            require(isinstance(encoding.codes_unseen, bool), "a column's type")
             if (order := encoding.declared_order) is not None:
                 require(is_array(order, "i4", len(encoding)), "a column's order")
                 require(np.sort(order) == np.arange(len(encoding)), "a column's order")

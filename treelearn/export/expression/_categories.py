@@ -21,7 +21,8 @@ def list_number_codes(categories: CategoricalEncoding) -> tuple[dict[float, int]
 
     def match(values: np.ndarray) -> dict[float, int]:
         found = categories.encode(Numbers(values))
-        return dict(zip(rounded[found >= 0].tolist(), found[found >= 0].tolist(), strict=True))
+        is_known = (found >= 0) & (found < len(categories))
+        return dict(zip(rounded[is_known].tolist(), found[is_known].tolist(), strict=True))
 
     # Testing the next double shows whether every value that rounds to this float32 matches.
     return match(rounded) | codes, match(np.nextafter(rounded, np.inf))

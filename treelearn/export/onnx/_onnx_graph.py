@@ -149,7 +149,7 @@ class GraphBuilder:
         )
 
     def _read(self, index: int) -> str:
-        """Read an input as numbers, codes or positions. An unseen category becomes NaN."""
+        """Read an input as numbers, codes or positions. A missing cell becomes NaN."""
         graph, encoding = self.graph, self.schema.encodings.get(index, PLAIN)
         own = encoding.categories if isinstance(encoding, OrdinalEncoding) else encoding
         is_text, cause = index in self.inputs.text_columns, None
@@ -170,6 +170,10 @@ class GraphBuilder:
             codes = TextReader(graph, value).match_categories(own)
         else:
             codes = self._match_numbers(own, value)
+            if own.codes_unseen:
+                is_unmatched = graph.add("Less", codes, graph.integers(0))
+                is_unseen = graph.add("Xor", is_unmatched, graph.add("IsNaN", value))
+                codes = graph.add("Where", is_unseen, graph.integers(own.unseen_code), codes)
         if isinstance(encoding, OrdinalEncoding):
             # An index of -1 takes the last position, which is NaN.
             codes = graph.add("Max", codes, graph.integers(-1))
@@ -178,7 +182,7 @@ class GraphBuilder:
         return graph.add("Where", is_missing, graph.constant(np.nan), graph.as_doubles(codes))
 
     def _match_numbers(self, categories: CategoricalEncoding, value: str) -> str:
-        """Return the code of each number as an integer, which is -1 for a missing value."""
+        """Return the code of each number as an integer, which is -1 if it matches nothing."""
         graph, (codes, float32_codes) = self.graph, list_number_codes(categories)
         # Adding 0 turns -0.0 into 0.0.
         value = graph.add("Add", value, graph.constant(0))

@@ -61,14 +61,13 @@ class Inputs:
         if isinstance(encoding, OrdinalEncoding):
             codes, encoding = np.append(encoding.order, -1)[codes], encoding.categories
         if not encoding.texts:
-            return np.append(encoding.pairs.real, np.nan)[codes]
-        missing = ""
-        if missing in encoding.texts:
-            missing = "(missing)"
-            while missing in encoding.folded_codes:
-                missing += "!"
+            known = encoding.pairs.real
+            unseen = np.setdiff1d(np.arange(len(known) + 1), known)[0]
+            return np.r_[known, unseen, np.nan][codes]
+        missing = encoding.make_placeholder("missing") if "" in encoding.texts else ""
+        texts = [*encoding.texts, encoding.make_placeholder("unseen"), missing]
         # The graph refuses a column that has both numbers and text, if a tree reads it.
-        return np.array([*[missing] * len(encoding.pairs), *encoding.texts, missing], object)[codes]
+        return np.array([*[missing] * len(encoding.pairs), *texts], object)[codes]
 
 
 def _holds_text(encoding: Encoding) -> bool:

@@ -36,16 +36,17 @@ class TextReader:
     def match_categories(self, categories: CategoricalEncoding) -> str:
         """Return each row's code as an integer, which is negative for a missing value."""
         # An empty text is how a feed says "missing", so it matches no category but itself.
-        codes = {"": -1} | {text: code for code, text in enumerate(categories.texts)}
-        exact = self._look_up(self.name, codes)
+        codes = {"": -1, categories.make_placeholder("missing"): -1}
+        codes |= {text: code for code, text in enumerate(categories.texts)}
         if not categories.matches_loosely:
-            return exact
+            return self._look_up(self.name, codes, categories.unseen_code)
+        exact = self._look_up(self.name, codes, _UNSEEN)
         is_unseen = self.add("Equal", exact, self.graph.integers(_UNSEEN))
         rows = self.add("Reshape", self.add("NonZero", is_unseen), self.graph.integers([-1]))
         folded = self._fold(self.add("Gather", self.name, rows))
-        return self.add(
-            "ScatterElements", exact, rows, self._look_up(folded, categories.folded_codes)
-        )
+        unseen = categories.unseen_code
+        codes = {text: unseen if at < 0 else at for text, at in categories.folded_codes.items()}
+        return self.add("ScatterElements", exact, rows, self._look_up(folded, codes, unseen))
 
     def parse(self, encoding: NumericEncoding) -> str:
         """Return the number that each row spells, or its seconds. A stray is NaN."""
@@ -134,9 +135,9 @@ class TextReader:
             self.add("Gather", padded, self.graph.integers(at), axis=1) for at in range(n_pieces)
         ]
 
-    def _look_up(self, text: str, codes: dict[str, int]) -> str:
+    def _look_up(self, text: str, codes: dict[str, int], default: int) -> str:
         keys = np.array(list(map(_encode_text, codes)), object)
-        return self.graph.look_up(text, keys, list(codes.values()), _UNSEEN)
+        return self.graph.look_up(text, keys, list(codes.values()), default)
 
     def _matches(self, text: str, pattern: re.Pattern[str]) -> str:
         flags = "(?i)" * bool(pattern.flags & re.IGNORECASE)

@@ -46,7 +46,8 @@ class SqlColumn:
     The `stages` compute it, and `alias` is its name in the query. A categorical column is read as a
     `key`, which is then looked up in `results`, with `default` for any other key. If `is_joined` is
     true, the lookup is left to a join, and gives a code. Otherwise it gives one of the literals in
-    `categories`. Ordered categories give their positions in both cases.
+    `categories`, which are codes too if unseen categories have one. Ordered categories give their
+    positions in both cases.
     """
 
     def __init__(
@@ -102,7 +103,8 @@ class SqlColumn:
         """Add the stage that matches a cell to its category, or prepares it for the join."""
         self.is_joined = len(categories) > _MAX_INLINE_CATEGORIES
         matching = (self._read_texts if categories.texts else self._read_numbers)(categories)
-        holds_values = self.positions is None and not self.is_joined
+        codes_unseen = categories.unseen_code >= 0
+        holds_values = self.positions is None and not self.is_joined and not codes_unseen
         results: Sequence[object] = self.categories if holds_values else range(len(categories))
         if self.positions is not None:
             results = self.positions[:-1].astype(np.int64).tolist()
@@ -113,6 +115,13 @@ class SqlColumn:
             stage = {doubtful: text}
             sql_type = "TEXT" if holds_values and categories.texts else "INTEGER"
             self.default = self.cells.refuse(doubtful if self.is_joined else text, sql_type)
+        if codes_unseen:
+            self.categories = list(map(str, range(categories.n_codes)))
+            is_present = matching.value + (" <> ''" if categories.texts else " IS NOT NULL")
+            unseen = f"CASE WHEN {is_present} THEN {categories.unseen_code} END"
+            if self.is_joined:
+                stage[f"unseen_{self.alias}"], unseen = unseen, f"unseen_{self.alias}"
+            self.default = f"COALESCE({self.default}, {unseen})"
         if self.is_joined:
             self.stages.append(stage | {self.key: matching.key})
             return

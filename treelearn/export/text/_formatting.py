@@ -151,7 +151,7 @@ class ConditionFormatter:
             if column in self.derived and not self.derived[column][0].can_be_missing:
                 region = replace(region, has_missing=False)
             if isinstance(encoding := self.schema.encodings.get(column), CategoricalEncoding):
-                self.category_sets[column,] = _CategorySet(len(encoding))
+                self.category_sets[column,] = _CategorySet(encoding.n_codes)
             return (column,), region
         categories, values = self.by_category[column]
         values = values.astype(np.float64)
@@ -257,7 +257,7 @@ class ConditionFormatter:
         )
         order = getattr(self.schema.encodings.get(group[0]), "declared_order", None)
         if order is not None and len(group) == 1:
-            codes = order[np.isin(order, codes)]
+            codes = np.r_[order[np.isin(order, codes)], codes[codes == len(order)]]
         return codes.tolist()
 
     def _format_categories(self, group: ColumnGroup, region: Region, *, negates: bool) -> str:
