@@ -22,6 +22,7 @@ cdef extern from "treelearn/_model/predict/packed_nodes.h" nogil:
     ctypedef struct PackedTrees "TlPackedTrees":
         PackedNode* nodes
         uint64_t* hash_entries
+        size_t n_bytes
         uint32_t flags
         int n_first_passes
 

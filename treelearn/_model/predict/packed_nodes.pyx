@@ -12,7 +12,6 @@ A random forest of 30 full trees, fitted to 10,000 rows of 10 columns, predicts 
 times as fast as when `descend` follows one row at a time with `choose_child`.
 """
 
-from libc.math cimport INFINITY
 from libc.stdint cimport UINT32_MAX
 from libc.string cimport memcpy, memset
 
@@ -23,10 +22,13 @@ from treelearn._model.predict.child_selection cimport choose_child
 cdef enum:
     # Finished rows are dropped from a batch after every so many passes.
     PASSES_BETWEEN_DROPS = 4
-    # A node whose hash table would be larger than this falls back on a binary search.
+    # A node whose hash table would be larger than this falls back on a binary search. That slows
+    # the whole forest, so a table may exceed the limit by what earlier ones have left unused, up to
+    # MAX_SPARE_ENTRIES.
     MAX_ENTRIES_PER_CATEGORY = 32
+    MAX_SPARE_ENTRIES = 1 << 14
     # The kernel rounds the size of a batch up to a multiple of this.
-    PADDING = 8
+    PADDING = 4
 
 
 cdef bint is_binary(const ForestView* forest, Py_ssize_t node) noexcept nogil:
@@ -47,16 +49,18 @@ cdef bint needs_hash_table(const ForestView* forest, Py_ssize_t node) noexcept n
 
 
 cdef Py_ssize_t find_table_size(
-    const ForestView* forest, Py_ssize_t node, uint32_t* block_at
+    const ForestView* forest, Py_ssize_t node, Py_ssize_t n_used, uint32_t* block_at
 ) noexcept nogil:
     """Return the least power of two at which no blocks collide, or 0 if that is too large.
 
-    A block's hash is the low bits of its number. `block_at` is scratch space.
+    A block's hash is the low bits of its number. Earlier tables have `n_used` entries, and
+    `block_at` is scratch space.
     """
     cdef Py_ssize_t start = forest.key_start[node], stop = forest.key_start[node + 1]
     cdef Py_ssize_t at, size = 1
     cdef uint32_t block
-    while size <= MAX_ENTRIES_PER_CATEGORY * (stop - start):
+    cdef Py_ssize_t spare = min(MAX_ENTRIES_PER_CATEGORY * start - n_used, MAX_SPARE_ENTRIES)
+    while size <= MAX_ENTRIES_PER_CATEGORY * (stop - start) + spare:
         memset(block_at, 0xFF, size * sizeof(uint32_t))
         for at in range(start, stop):
             block = <uint32_t>forest.key[at] >> BLOCK_BITS
@@ -87,11 +91,9 @@ cdef PackedNode pack_node(
 ) noexcept nogil:
     """Pack one node. One that needs a hash table is a fallback until `pack_trees` gives it one."""
     cdef PackedNode packed = PackedNode(0, 0)
-    # No value exceeds a leaf's threshold, and its first child is itself, so rows stay there.
-    cdef double threshold = INFINITY if forest.kind[node] == LEAF else forest.threshold[node]
-    memcpy(&packed.test, &threshold, sizeof(double))
     if forest.kind[node] == LEAF:
         return packed
+    memcpy(&packed.test, forest.threshold + node, sizeof(double))
     cdef Py_ssize_t at
     packed.info = <uint64_t>(root + forest.first_child[node] - node) << 32
     packed.info |= slot_of[forest.column[node]] << N_FLAGS
@@ -119,12 +121,14 @@ cdef PackedTrees pack_trees(const ForestView* forest, const int* slot_of, Arena 
         most_keys = max(most_keys, forest.key_start[node + 1] - forest.key_start[node])
     cdef Arena scratch = Arena()
     cdef uint32_t* block_at = <uint32_t*>scratch.empty(
-        MAX_ENTRIES_PER_CATEGORY * most_keys, sizeof(uint32_t)
+        MAX_ENTRIES_PER_CATEGORY * most_keys + MAX_SPARE_ENTRIES, sizeof(uint32_t)
     )
     for tree in range(forest.n_trees):
         for node in range(forest.roots[tree], forest.roots[tree + 1]):
             nodes[node] = pack_node(forest, node, forest.roots[tree], slot_of)
-            size = find_table_size(forest, node, block_at) if needs_hash_table(forest, node) else 0
+            size = 0
+            if needs_hash_table(forest, node):
+                size = find_table_size(forest, node, n_entries, block_at)
             if size and n_entries + size <= UINT32_MAX:
                 nodes[node].test = n_entries << 32 | (size - 1) << 1 | forest.default_child[node]
                 nodes[node].info ^= NEEDS_FALLBACK | HAS_HASH_TABLE
@@ -139,7 +143,10 @@ cdef PackedTrees pack_trees(const ForestView* forest, const int* slot_of, Arena 
     cdef int depth = bit_length(forest.n_nodes // max(forest.n_trees, 1))
     if flags & NEEDS_FALLBACK:
         depth = 0
-    return PackedTrees(nodes, hash_entries, flags, max(depth - 2, <int>PASSES_BETWEEN_DROPS))
+    return PackedTrees(
+        nodes, hash_entries, forest.n_nodes * sizeof(PackedNode) + n_entries * sizeof(uint64_t),
+        flags, max(depth - 2, <int>PASSES_BETWEEN_DROPS)
+    )
 
 
 cdef void redo_fallback_nodes(

@@ -5,6 +5,10 @@ A tile is a dense copy of a few rows of the tested columns, in which each column
 and the leaves' values are added to the rows' sums. Threads take whole tiles and add the trees in
 order, so the sums do not depend on the number of threads.
 
+A packed leaf holds its value itself if it has only one. Otherwise it holds 1 plus its class if it
+is *pure*, with a value of 1 for that class and 0 for the others, or else 0. Most rows of a random
+forest therefore never read the array of values.
+
 A row is fractional when a node divides it among several children, as C4.5 does with a missing value
 and C5.0 does near a soft threshold. `descend` stops at such a node, and `add_fractional_row`
 finishes that row on its own.
@@ -13,10 +17,10 @@ finishes that row on its own.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from treelearn._data.views cimport TileReader
-from treelearn._model.nodes cimport ALL_CHILDREN, LEAF, STAY, ForestView, view_forest
+from treelearn._model.nodes cimport ALL_CHILDREN, LEAF, SOFT, STAY, ForestView, view_forest
 from treelearn._model.predict.child_selection cimport BLEND, choose_child, find_high_fraction
 from treelearn._model.predict.packed_nodes cimport (
     MAX_BATCH_SIZE, NEEDS_FALLBACK, PackedNode, PackedTrees, add_node_vectors, descend, pack_trees,
@@ -31,11 +35,15 @@ import numpy as np
 
 from treelearn._model.sparse_values import SparseValues
 
+
+cdef extern from "treelearn/_runtime/bits.h" nogil:
+    double from_bits "tl_from_bits"(uint64_t bits)
+
 cdef enum:
     MIN_TILE_ROWS = 16
     # Trees are taken in groups of about this many bytes, which stay in the cache while all the
     # rows pass through them.
-    GROUP_BYTES = 1 << 19
+    GROUP_BYTES = 1 << 18
     # With fewer rows than this, all the trees form one group.
     MIN_GROUPED_ROWS = 1024
 
@@ -78,6 +86,7 @@ cdef struct Job:
     const uint8_t* tree_mask  # Its shape is (trees, rows). If NULL, every tree predicts every row.
     const double* probabilities  # These belong to a CompactForest's impure leaves, or are NULL.
     Entries entries
+    bint has_pure_leaves
 
 
 cdef inline void add_entries(const Entries* entries, Py_ssize_t node, double* sums) noexcept nogil:
@@ -159,25 +168,45 @@ cdef inline void add_compact_leaf(const Job* job, Py_ssize_t code, double* sums)
             sums[output] += job.probabilities[(code - n_outputs) * n_outputs + output]
 
 
+cdef void add_leaf_vectors(
+    const Job* job, const int64_t* rows, const int64_t* nodes, Py_ssize_t n, double* sums
+) noexcept nogil:
+    """Add the classes of the pure leaves, with no branch, and then the values of the others."""
+    cdef int64_t mixed_rows[MAX_BATCH_SIZE]
+    cdef int64_t mixed_nodes[MAX_BATCH_SIZE]
+    cdef const PackedNode* packed = job.packed.nodes
+    cdef Py_ssize_t at, code, is_pure, n_mixed = 0, n_outputs = job.n_outputs
+    if job.has_pure_leaves:
+        for at in range(n):
+            code = packed[nodes[at]].test
+            is_pure = code != 0
+            sums[rows[at] * n_outputs + code - is_pure] += is_pure
+            mixed_rows[n_mixed], mixed_nodes[n_mixed] = rows[at], nodes[at]
+            n_mixed += 1 - is_pure
+        rows, nodes, n = mixed_rows, mixed_nodes, n_mixed
+    if not job.entries.start:
+        add_node_vectors(job.forest.value, job.forest.n_values, rows, nodes, n, sums, n_outputs)
+    for at in range(n if job.entries.start else 0):
+        add_entries(&job.entries, nodes[at], sums + rows[at] * n_outputs)
+
+
 cdef void add_node_values(
     const Job* job, Py_ssize_t tree, const double* tile, const int64_t* rows,
     const int64_t* nodes, Py_ssize_t n, double* sums, NodeFraction* stack
 ) noexcept nogil:
     """Add to each row's sums the values of the node at which `descend` left it."""
     cdef const double* values = job.forest.value
+    cdef const PackedNode* packed = job.packed.nodes
     cdef Py_ssize_t at, output, n_values = job.forest.n_values, n_outputs = job.n_outputs
     cdef Py_ssize_t root = job.forest.roots[tree], stride = (<TileReader>job.reader).stride
     cdef double* row_sums
     sums += job.forest.first_output[tree]
-    if job.entries.start:
+    if n_values == 1 and not (job.packed.flags & NEEDS_FALLBACK or job.probabilities):
         for at in range(n):
-            add_entries(&job.entries, nodes[at], sums + rows[at] * n_outputs)
+            sums[rows[at] * n_outputs] += from_bits(packed[nodes[at]].test)
         return
-    if not (job.packed.flags & NEEDS_FALLBACK or job.probabilities):
-        if n_values > 1:
-            add_node_vectors(values, n_values, rows, nodes, n, sums, n_outputs)
-        for at in range(0 if n_values > 1 else n):
-            sums[rows[at] * n_outputs] += values[nodes[at]]
+    if job.entries.start or not (job.packed.flags & NEEDS_FALLBACK or job.probabilities):
+        add_leaf_vectors(job, rows, nodes, n, sums)
         return
     for at in range(n):
         row_sums = sums + rows[at] * n_outputs
@@ -241,6 +270,7 @@ cdef class TreePredictor:
     cdef const int32_t[::1] columns  # This gives the table's column for each slot of a tile.
     cdef const double* probabilities
     cdef Entries entries
+    cdef bint has_pure_leaves
 
     def __init__(self, forest, Py_ssize_t n_columns, probabilities=None):
         self.arena = Arena()
@@ -266,13 +296,34 @@ cdef class TreePredictor:
         if self.packed.flags & NEEDS_FALLBACK:
             self.stack_size = forest.n_nodes.max()
             self.prepare_mixtures(forest)
+        for node in range(self.forest.n_nodes):
+            if self.forest.kind[node] == LEAF:
+                self.pack_leaf(node)
+
+    cdef void pack_leaf(self, Py_ssize_t node) noexcept:
+        """Store a leaf's only value, or its class if it is pure, in its packed node."""
+        cdef const Entries* entries = &self.entries
+        cdef const double* value = self.forest.value + node * self.forest.n_values
+        cdef Py_ssize_t at, code = 0, n_nonzero = 0
+        if self.forest.n_values == 1:
+            memcpy(&self.packed.nodes[node].test, value, sizeof(double))
+            return
+        if entries.start and entries.n_entries[node] == 1:
+            n_nonzero, at = 1, entries.start[node]
+            code = (1 + entries.classes[at]) * (entries.weights[at] == entries.total[node])
+        for at in range(self.forest.n_values):
+            n_nonzero += value[at] != 0
+            code += (1 + at) * (value[at] == 1)
+        self.packed.nodes[node].test = code if n_nonzero == 1 else 0
+        self.has_pure_leaves |= self.packed.nodes[node].test != 0
 
     cdef view_entries(self, forest):
         """Point `entries` at a forest's sparse values, and return the forest without values.
 
-        Fractional rows need dense values, so a forest that has any is returned as it is.
+        If rows may end above the leaves, the forest is returned as it is, and read as dense.
         """
-        if forest.has_fractional_rows:
+        children = forest.missing_child, forest.default_child, forest.key_child
+        if forest.kind.max() == SOFT or min([each.min(initial=0) for each in children]) < 0:
             return forest
         value, keep = forest.value, np.ascontiguousarray
         self.entries = Entries(
@@ -386,14 +437,15 @@ cdef class TreePredictor:
         )
         cdef Job job = Job(
             &self.forest, &self.packed, <void*>reader, leaves, sums, n_outputs, stacks,
-            self.stack_size, 0, 0, tree_mask, self.probabilities, self.entries
+            self.stack_size, 0, 0, tree_mask, self.probabilities, self.entries,
+            self.has_pure_leaves
         )
         cdef const int64_t* roots = self.forest.roots
-        cdef Py_ssize_t max_nodes = GROUP_BYTES // sizeof(PackedNode)
+        cdef Py_ssize_t max_nodes = GROUP_BYTES * self.forest.n_nodes // max(self.packed.n_bytes, 1)
         if reader.n_rows < MIN_GROUPED_ROWS:
             max_nodes = self.forest.n_nodes
         # Each group loads the tiles again, so a wide table needs more trees in a group to repay it.
-        cdef Py_ssize_t min_trees = 1 + reader.n_slots // (2 if tree_mask else 6)
+        cdef Py_ssize_t min_trees = 1 + reader.n_slots // (2 if tree_mask else 10)
         while job.stop_tree < self.forest.n_trees:
             job.first_tree = job.stop_tree
             job.stop_tree = min(job.first_tree + min_trees, self.forest.n_trees)
