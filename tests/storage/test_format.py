@@ -156,6 +156,7 @@ NESTED_KEYS = {
     "model": [
         _TREES_KEYS,
         f"{_TREES_KEYS} offset",
+        f"{_TREES_KEYS} gain_details",
         f"{_TREES_KEYS} leaves",
         "type schema rule_sets",
         "type schema lookups",

@@ -25,6 +25,7 @@ RECIPES = {
     "id3": (tl.ID3Classifier(max_depth=2), "class"),
     "c45": (tl.C45Classifier(), "class"),
     "c50": (tl.C50Classifier(n_estimators=2, soft_thresholds=True), "class"),
+    "c50-gains": (tl.C50Classifier(n_estimators=3, early_stopping=False), "class"),
     "c50-rules": (tl.C50Classifier(rules=True), "class"),
     "cart": (tl.CARTClassifier(), "class"),
     "cart-regressor": (tl.CARTRegressor(max_depth=3), "amount"),

@@ -72,6 +72,10 @@ class Model:
         These compute further columns, which the trees number after the table's own.
     offset
         A column of the table that is added to every raw score, under "sum".
+    gain_details
+        C4.5 and C5.0 have a row here for each split, from which its gain ratio is shown. The row
+        holds the weight of the rows whose value is known, and their fall in total entropy. Both are
+        NaN if the split distributes no row. The third number is what penalties took off that fall.
     """
 
     schema: Schema
@@ -85,6 +89,7 @@ class Model:
     tree_weights: NDArray[np.float64] | None = None
     derived: tuple[DerivedColumns, ...] = ()
     offset: Offset | None = None
+    gain_details: NDArray[np.float64] | None = None
 
     @property
     def trees_per_round(self) -> int:
@@ -95,7 +100,8 @@ class Model:
     def committee(cls, trees: Sequence[Any]) -> Self:
         """Return the model in which these single-tree models vote with their confidence."""
         forest = Forest.concatenate([tree.forest for tree in trees])
-        return replace(trees[0], forest=forest, combine="vote")
+        gain_details = np.concatenate([tree.gain_details for tree in trees])
+        return replace(trees[0], forest=forest, combine="vote", gain_details=gain_details)
 
     def with_derived_inputs(self) -> Self:
         """Return the model for training rows, which bring their derived columns and offsets."""
@@ -211,6 +217,7 @@ class Model:
             "n_classes": list(self.n_classes),
             "lookups": list(map(derived_to_state, self.derived)),
             **({"offset": asdict(self.offset)} if self.offset else {}),
+            **({} if self.gain_details is None else {"gain_details": self.gain_details}),
         }
 
     @classmethod
@@ -221,6 +228,7 @@ class Model:
         }
         plain["link"] = get_link(state["link"])
         plain["offset"] = Offset(**state["offset"]) if "offset" in state else None
+        plain["gain_details"] = state.get("gain_details")
         derived = tuple(map(derived_from_state, state["lookups"]))
         return cls(schema, forest, **plain, n_classes=tuple(state["n_classes"]), derived=derived)
 

@@ -235,6 +235,9 @@ def _check_trees(model: Model, n_classes: tuple[int, ...], *, has_learners: bool
         require(model.combine == "sum", "the offset")
         model.offset.check(model.schema)
     require(model.costs is None or is_array(model.costs, "f8", n_outputs, n_outputs), "the costs")
+    if model.gain_details is not None:
+        n_splits = int(np.count_nonzero(model.forest.kind))
+        require(is_array(model.gain_details, "f8", n_splits, 3), "the details of the gains")
     if model.tree_weights is not None:
         require(is_array(model.tree_weights, "f8", n_trees or None), "the weights of the trees")
 

@@ -137,4 +137,4 @@ class C45Classifier(MultiwayClassifier):
         if not self.binary_splits:
             columns = mark_doubtful(columns, data, weights, settings)
         inputs = TreeInputs(data, columns, settings, weights)
-        return inputs.as_model(UnprunedTree(inputs).finish())
+        return UnprunedTree(inputs).finish_model()

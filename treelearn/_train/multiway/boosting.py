@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
-from treelearn._train.multiway.fitting import TreeInputs, UnprunedTree
+from treelearn._train.multiway.fitting import Mask, TreeInputs, UnprunedTree
 from treelearn._train.multiway.rule_search import find_rules
 
 _MIN_MULTIPLIER = 1e-3
@@ -35,13 +35,17 @@ def fit_trials(
 ) -> Model | RuleModel:
     """Fit up to `n_trials` trees or rule sets, and return them as one model."""
 
-    def finish(trial: TreeInputs, tree: Forest) -> Model | RuleModel:
-        return find_rules(trial, tree) if as_rules else trial.as_model(tree)
+    def fit(trial: TreeInputs, growing: Mask | None) -> tuple[Model | RuleModel, Forest]:
+        if as_rules:
+            tree = UnprunedTree(trial, growing).finish()
+            return find_rules(trial, tree), tree
+        model = UnprunedTree(trial, growing).finish_model()
+        return model, model.forest
 
-    tree = UnprunedTree(inputs).finish()
-    members = [finish(inputs, tree)]
+    first, tree = fit(inputs, None)
+    members = [first]
     if n_trials == 1:
-        return members[0]
+        return first
     n_leaves = np.count_nonzero(tree.is_leaf & (tree.weight > 0))
     settings = replace(
         inputs.settings,
@@ -63,7 +67,7 @@ def fit_trials(
             settings=replace(settings, seed=settings.seed + len(members)),
             weights=inputs.weights * state.multipliers,
         )
-        members.append(finish(trial, UnprunedTree(trial, state.growing_rows()).finish()))
+        members.append(fit(trial, state.growing_rows())[0])
     # As in the original C5.0, an early stop that leaves two trials keeps only the first.
     if len(members) < min(n_trials, 3):
         return members[0]

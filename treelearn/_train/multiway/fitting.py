@@ -14,7 +14,7 @@ from treelearn._model.forest import Forest
 from treelearn._model.model import Model
 from treelearn._train.multiway.chance import find_dispersion
 from treelearn._train.multiway.columns import Columns
-from treelearn._train.multiway.flattening import write_tree
+from treelearn._train.multiway.flattening import write_gain_details, write_tree
 from treelearn._train.multiway.global_pruning import (
     count_leaf_errors,
     merge_equal_leaves,
@@ -138,6 +138,11 @@ class UnprunedTree:
         if settings.has_soft_thresholds:
             Softener(self.cursor).soften(self.rows, inputs.weights)
         return self.write()
+
+    def finish_model(self) -> Model:
+        """Return the model of the result of `finish`, with the details of its gains."""
+        model = self.inputs.as_model(self.finish())
+        return replace(model, gain_details=write_gain_details(self.tree))
 
     def _count_errors(self) -> float:
         """Return the training errors of the pruned tree.

@@ -34,6 +34,21 @@ def write_tree(RowCursor cursor, columns, settings):
     return TreeWriter(cursor, columns, settings).write()
 
 
+def write_gain_details(WorkingTree tree):
+    """Return the `Model.gain_details` of the splits, in the order of `write_tree`."""
+    cdef int32_t[::1] nodes = tree.list_nodes()
+    cdef double[:, ::1] details = np.empty((len(nodes), 3))
+    cdef Py_ssize_t at, n = 0
+    cdef const WorkingNode* split
+    for at in range(len(nodes)):
+        if not tree.is_leaf(nodes[at]):
+            split = tree.node_at(nodes[at])
+            details[n, 0], details[n, 1] = split.known_weight, split.known_decrease
+            details[n, 2] = split.penalty
+            n += 1
+    return np.array(details[:n])
+
+
 @cython.final
 cdef class TreeWriter:
     """The state of `write_tree`, where `index` is an output node and `source` a working node."""

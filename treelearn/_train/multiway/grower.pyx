@@ -132,6 +132,7 @@ cdef class Grower:
             best = choose_as_c50(self.candidates, self.n_candidates, min_gain)
         if best:
             self.apply_split(node, best)
+            self.tree.node_at(node).penalty = (best.plain_gain - best.gain) * self.table.weight
         return best != NULL
 
     cdef int collect_candidates(self) except -1 nogil:

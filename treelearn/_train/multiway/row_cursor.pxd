@@ -103,6 +103,8 @@ cdef class RowCursor:
     cdef void route_by_cut_or_subsets(self, Frame* frame, Branch* branches) noexcept nogil
     cdef void sort_by_slot(self, Span span, Py_ssize_t n_slots) noexcept nogil
     cdef void distribute_missing_rows(self, Frame* frame, Branch* branches) noexcept nogil
+    cdef void record_known_rows(self, const Frame* frame, const Branch* branches) noexcept nogil
+    cdef double count_entropy(self, Span span) noexcept nogil
     cdef void drop_fractional(self, Frame* frame, double limit) noexcept nogil
     cdef int add_new_children(self, Frame* frame, Branch* branches) except -1 nogil
     cdef void finish_branch(self, Frame* frame) noexcept nogil

@@ -19,14 +19,14 @@ not grow with depth.
 """
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, sort_keys
 from treelearn._runtime.interrupts cimport poll_interrupts
 from treelearn._runtime.memory cimport reserve
-from treelearn._train.multiway.information cimport TOLERANCE, sum_of
+from treelearn._train.multiway.information cimport TOLERANCE, sum_of, xlogx
 from treelearn._train.multiway.tree cimport CUT, EACH_CATEGORY, NO_CHILD
 
 import numpy as np
@@ -136,6 +136,8 @@ cdef class RowCursor:
         frame.n_fractional = self.slot_ends[FRACTIONAL_SLOT]
         for at in range(frame.n_branches):
             branches[at].n_rows = self.slot_ends[at + 1] - self.slot_ends[at]
+        if mode <= REFIT:
+            self.record_known_rows(frame, branches)
         if frame.n_fractional:
             self.distribute_missing_rows(frame, branches)
         if mode <= REFIT:
@@ -267,6 +269,33 @@ cdef class RowCursor:
             <double*>self.fractional_counts.items + (self.depth - 1) * self.n_classes, self.counts,
             self.n_classes * sizeof(double)
         )
+
+    cdef void record_known_rows(self, const Frame* frame, const Branch* branches) noexcept nogil:
+        """Set a node's `known_weight` and `known_decrease`, which are NaN if no value is missing.
+
+        The children's counts cannot give these later, since they include the fractional cases.
+        """
+        cdef WorkingNode* split = self.tree.node_at(frame.node)
+        cdef Py_ssize_t at, start = frame.fractional_start + frame.n_fractional
+        split.known_weight = split.known_decrease = NAN
+        if frame.n_fractional:
+            split.known_decrease = self.count_entropy(Span(start, frame.span.stop))
+            split.known_weight = self.weight
+            for at in range(frame.n_branches):
+                split.known_decrease -= self.count_entropy(Span(start, start + branches[at].n_rows))
+                start += branches[at].n_rows
+
+    cdef double count_entropy(self, Span span) noexcept nogil:
+        """Count a span without the scaling by costs, and return its weighted entropy."""
+        cdef Py_ssize_t label
+        cdef double terms = 0
+        self.count(span)
+        for label in range(self.n_classes):
+            if self.class_scales:
+                self.counts[label] /= self.class_scales[label]
+            terms += xlogx(self.counts[label])
+        self.weight = sum_of(self.counts, self.n_classes)
+        return xlogx(self.weight) - terms
 
     cdef void drop_fractional(self, Frame* frame, double limit) noexcept nogil:
         """Leave the fractional cases that weigh less than a limit out of every branch."""

@@ -28,6 +28,8 @@ cdef struct Candidate:
     # Branches are counted as in C5.0, where most splits have an extra one for "not applicable".
     int n_branches
     uint32_t below, above
+    # This is the information gain before any penalty.
+    double plain_gain
 
 
 cdef inline double gain_ratio(const Candidate* candidate) noexcept nogil:

@@ -13,7 +13,7 @@ from libc.math cimport log2, sqrt
 
 from treelearn._train.multiway.information cimport ROUNDING, TOLERANCE, at_least, xlogx
 
-cdef Candidate NOT_FOUND = Candidate(NO_CANDIDATE, -1, 0, 0, 0, 0, 0)
+cdef Candidate NOT_FOUND = Candidate(NO_CANDIDATE, -1, 0, 0, 0, 0, 0, 0)
 # An association is significant if it is this many standard deviations above that of chance.
 cdef double MIN_DEVIATIONS = 3.5
 
@@ -55,14 +55,14 @@ cdef class SplitScorer:
         The two numbers are sums over the branches for known values: `branch_entropy` of
         their weighted entropies, and `weight_terms` of xlogx of their weights.
         """
-        cdef Candidate candidate = Candidate(kind, self.column, 0, 0, 3, 0, 0)
+        cdef Candidate candidate = Candidate(kind, self.column, 0, 0, 3, 0, 0, 0)
         cdef double weight = self.table.weight
         cdef double decrease = self.missing_decrease + self.known_entropy - branch_entropy
         cdef double split_entropy = (
             xlogx(weight) - weight_terms - xlogx(self.table.missing_weight())
         )
         if decrease * self.counted_weight >= TOLERANCE * weight:
-            candidate.gain = decrease / weight
+            candidate.gain = candidate.plain_gain = decrease / weight
         if split_entropy >= TOLERANCE:
             candidate.split_information = split_entropy / weight
         return candidate

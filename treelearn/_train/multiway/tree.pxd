@@ -42,6 +42,9 @@ cdef struct WorkingNode:
     # on a column with missing values to distribute.
     double estimate
     bint has_fractional
+    # These three only serve to show a split. Penalties took the first off its weighted gain. If it
+    # distributes rows, the others are the weight of the rest, and their fall in weighted entropy.
+    double penalty, known_weight, known_decrease
 
 
 @cython.final

@@ -18,7 +18,7 @@ from treelearn._runtime.memory cimport reserve
 import numpy as np
 
 cdef WorkingNode NEW_LEAF = WorkingNode(
-    NO_SPLIT, -1, 0, 0, NO_CHILD, NO_CHILD, 0, 0, 0, NAN, NAN, NAN, 0, 0, False
+    NO_SPLIT, -1, 0, 0, NO_CHILD, NO_CHILD, 0, 0, 0, NAN, NAN, NAN, 0, 0, False, 0, NAN, NAN
 )
 
 
