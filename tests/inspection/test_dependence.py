@@ -121,5 +121,7 @@ def test_refusals_give_the_reason():
             dependence(model, zoo.new_rows(5, model), column)
     with pytest.raises(ValueError, match="estimators of their own"):
         dependence(tl.AdaBoostRegressor(Ridge(), n_estimators=2).fit(X, X[:, 0]), X, 0)
+    with pytest.raises(ValueError, match="only infinite values"):
+        dependence(tl.CARTRegressor().fit(X, X[:, 0]), X + np.inf, 0)
     with pytest.raises(ValueError, match="only transforms"):
         dependence(tl.CatEncoder().fit(X, X[:, 0]), X, 0)

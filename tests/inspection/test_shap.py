@@ -1,9 +1,5 @@
 """Compare SHAP values with their definition, and with those of the package shap."""
 
-import functools
-import itertools
-import math
-
 import numpy as np
 import pytest
 import shap
@@ -12,20 +8,11 @@ import zoo
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from shapley_oracle import explained, path_dependent
 
 import treelearn as tl
-from treelearn._model.branches import Branches
-from treelearn._model.features.derived import derive_columns, list_derived
-from treelearn._model.forest import ALL_CHILDREN, STAY
-
-
-def explained(model, X):
-    """Return the quantity that the SHAP values of this model add up to."""
-    if hasattr(model, "decision_function"):
-        return model.decision_function(X)
-    if hasattr(model, "predict_proba"):
-        return zoo.probabilities(model, X)
-    return np.log(model.predict(X)) if getattr(model, "loss", "") == "gamma" else model.predict(X)
+from treelearn._model.fitted import Fitted
+from treelearn.inspection import _explainer, _shap
 
 
 @zoo.each_model(zoo.SUMS)
@@ -38,67 +25,17 @@ def test_values_add_up_to_the_prediction(model):
     assert_array_equal(tl.shap_values(model, X[:33], n_jobs=1).values, result.values[:33])
 
 
-def passes(region, value):
-    if np.isnan(value):
-        return region.has_missing
-    if region.categories is not None:
-        return (value in region.categories) != region.is_inverse
-    return (region.above is None or value > region.above) and value <= region.at_most
-
-
-def expected_value(branches, row, is_known, node=0):
-    """Return a tree's mean prediction for a row of which only some columns are known."""
-    tree, children, column = branches.tree, list(branches.children(node)), branches.column[node]
-    if not children:
-        return tree.value[node]
-    to = ALL_CHILDREN
-    if is_known(column):
-        (to,) = [to for to, region in branches.of(node) if passes(region, row[column])]
-    if to == STAY:
-        return tree.value[node]
-    weights, soft = tree.weight[children], branches.soft_range(node)
-    if to != ALL_CHILDREN and soft and soft[0] < row[column] < soft[2]:
-        high = np.interp(row[column], soft, [0, 0.5, 1])
-        children, weights = children[:2], [1 - high, high]
-    elif to != ALL_CHILDREN:
-        children, weights = [children[to]], None
-    found = [expected_value(branches, row, is_known, each) for each in children]
-    return found[0] if weights is None else np.dot(weights, found) / sum(weights)
-
-
-def by_definition(trees, row):
-    """Return a row's SHAP values by enumerating every coalition of features."""
-    groups = [(column,) for column in range(trees.schema.n_columns)]
-    groups += [derived.sources for derived, _ in list_derived(trees.derived)]
-    values = np.zeros((trees.schema.n_columns, len(trees.base)))
-    for tree in trees.forest.split(1):
-        features, branches = {groups[each] for each in tree.column[~tree.is_leaf]}, Branches(tree)
-        branches.of = functools.cache(branches.of)
-        sizes = range(len(features) + 1)
-        coalitions = [
-            frozenset(coalition) for n in sizes for coalition in itertools.combinations(features, n)
-        ]
-        value_of = {
-            coalition: expected_value(branches, row, lambda at, t=coalition: groups[at] in t)
-            for coalition in coalitions
-        }
-        outputs = slice(tree.first_output[0], tree.first_output[0] + tree.value.shape[1])
-        for feature, coalition in itertools.product(features, coalitions):
-            if feature not in coalition:
-                n_orders = len(features) * math.comb(len(features) - 1, len(coalition))
-                gain = value_of[coalition | {feature}] - value_of[coalition]
-                values[list(feature), outputs] += gain / n_orders / len(feature)
-    return values
-
-
-@zoo.each_model(["id3-binned", "c45", "c45-branch", "cart-flags", "rgf", "hist-amounts"])
-def test_values_follow_the_definition(model):
-    X, trees = zoo.new_rows()[-4:], model._model.as_sum()
+@zoo.each_model(zoo.SUMS)
+def test_values_and_interactions_follow_the_definition(model):
+    X, trees = zoo.new_rows(10, model)[-4:], _shap._as_explained_sum(Fitted.of(model))
     X.iloc[0], X.iloc[1, :2] = None, None
-    table = derive_columns(trees.schema.read(X), trees.derived)
-    rows = np.array([table.column(index) for index in range(table.n_columns)]).T
-    expected = [by_definition(trees, row) for row in rows]
-    assert_allclose(tl.shap_values(model, X).values, expected, atol=1e-12)
+    values, result = tl.shap_values(model, X).values, tl.shap_values(model, X, interactions=True)
+    assert_allclose(result.values.sum(axis=2), values, atol=1e-12)
+    errors = result.values - path_dependent(trees, X).reshape(result.values.shape)
+    if trees.offset or trees.smoothing == "prior":
+        # These are no part of the trees, and change only the main effects.
+        errors = errors[:, ~np.eye(X.shape[1], dtype=bool)]
+    assert_allclose(errors, 0, atol=1e-12)
 
 
 def test_soft_thresholds_follow_the_definition():
@@ -107,8 +44,9 @@ def test_soft_thresholds_follow_the_definition():
     model = tl.C50Classifier(soft_thresholds=True, max_depth=3)
     model.fit(X, X.sum(axis=1) + rng.normal(size=600) > 0)._model.__dict__["smoothing"] = None
     assert (model._model.forest.n_keys == 2).any()
-    expected = [by_definition(model._model, row) for row in X[:40]]
-    assert_allclose(tl.shap_values(model, X[:40]).values, expected, atol=1e-12)
+    expected = path_dependent(model._model, X[:40])
+    assert_allclose(tl.shap_values(model, X[:40]).values, expected.sum(axis=2), atol=1e-12)
+    assert_allclose(tl.shap_values(model, X[:40], interactions=True).values, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
@@ -117,8 +55,29 @@ def test_a_deep_tree_gets_the_values_of_the_peer(form):
     X = rng.integers(0, 9, (3000, 20)).astype(np.float32)
     y, limits = np.sin(X).sum(axis=1, dtype=float), {"min_samples_leaf": 12}
     peer = shap.TreeExplainer(sklearn.tree.DecisionTreeRegressor(**limits).fit(X, y))
-    result = tl.shap_values(tl.CARTRegressor(**limits).fit(X, y), form(X[:50]))
-    assert_allclose(result.values, peer.shap_values(X[:50]), atol=1e-9)
+    model = tl.CARTRegressor(**limits).fit(X, y)
+    assert_allclose(tl.shap_values(model, form(X[:50])).values, peer.shap_values(X[:50]), atol=1e-9)
+    result = tl.shap_values(model, form(X[:35]), interactions=True)
+    assert_allclose(result.values, peer.shap_interaction_values(X[:35]), atol=1e-9)
+
+
+@zoo.each_model(["gbdt", "c50-soft"])
+def test_interactions_do_not_depend_on_blocks_or_threads(model, monkeypatch):
+    X = zoo.new_rows(50)
+    expected = tl.shap_values(model, X, interactions=True, n_jobs=1).values
+    monkeypatch.setattr(_explainer, "_VALUES_PER_BLOCK", 1)
+    assert_array_equal(tl.shap_values(model, X, interactions=True, n_jobs=2).values, expected)
+    monkeypatch.setattr(_explainer, "_MAX_VALUES_PER_BLOCK", 1500)
+    monkeypatch.setattr(_explainer, "_NODES_PER_CALL", 100)
+    assert_allclose(tl.shap_values(model, X, interactions=True).values, expected, atol=1e-13)
+
+
+def test_too_many_interactions_are_refused_with_advice():
+    model = tl.CARTRegressor().fit(csr_array(np.eye(2, 10_000)), [0, 1])
+    with pytest.raises(ValueError, match="Explain 5 rows at a time"):
+        tl.shap_values(model, csr_array((6, 10_000)), interactions=True)
+    with pytest.raises(ValueError, match="'interactions' parameter must be True or False"):
+        tl.shap_values(model, csr_array((1, 10_000)), interactions="yes")
 
 
 @zoo.each_model(sorted(set(zoo.NAMES) - set(zoo.SUMS)))
@@ -140,6 +99,12 @@ def test_the_plots_of_shap_work(model):
         plot(explanation, show=False)
     shap.plots.scatter(explanation[:, "size"], show=False)
     pyplot.close("all")
+
+
+@zoo.each_model(["hist", "gbdt"])
+def test_interactions_convert_for_shap(model):
+    result = tl.shap_values(model, zoo.new_rows(5), interactions=True)
+    assert_array_equal(result.to_explanation()[:, "shop"].values, result.values[:, 1])
 
 
 def test_one_class_keeps_the_shape_of_the_decision():

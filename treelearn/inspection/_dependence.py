@@ -157,6 +157,8 @@ def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Gr
         starts = np.r_[0, (kept[:-1] + kept[1:]) // 2 + 1][: len(kept)]
         kept_counts = np.add.reduceat(known_counts, starts)
     kept = np.r_[kept, np.arange(n_known, len(distinct))]
+    if not len(kept):
+        raise InputError(f"Column {schema.column_label(column)} has only infinite values in X.")
     return Grid(
         schema.printed_name(column),
         [decode_cell(encoding, cell) for cell in distinct[kept].tolist()],

@@ -12,4 +12,7 @@ def explain_features(
     features: NDArray[np.intp],
     n_outputs: int,
     thread_pool: ThreadPool,
+    *,
+    interactions: bool = False,
+    background: NDArray[np.float64] | None = None,
 ) -> NDArray[np.float64]: ...
