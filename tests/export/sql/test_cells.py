@@ -188,3 +188,28 @@ def test_columns_are_named_by_the_text_of_their_labels(labels):
     query = tl.export_sql(tl.CARTClassifier().fit(X, [0, 1, 2]))
     found = run_query("sqlite", query, X.set_axis(list(map(str, labels)), axis=1))
     assert found.prediction.tolist() == [0, 1, 2]
+
+
+ODD_CELLS = {
+    "numbers": ([-np.inf, 0, 1, 2, np.inf, np.nan], ["1e999", "-1e999", "1e-999", "1\0", "1\0x"]),
+    "categories": (["a", "b", None], ["a\0", "a\0b", "\0"]),
+    "dates": (
+        [*pd.date_range("2024-01-01", periods=3), pd.NaT],
+        ["2024-01-02\0", "2024-01-02\0x", "2024-01-02 10:00\0x"],
+    ),
+}
+
+
+@each_dialect
+@pytest.mark.parametrize("name", ODD_CELLS)
+def test_huge_exponents_and_nul_are_read_as_by_predict_or_refused(name, dialect):
+    known, cells = ODD_CELLS[name]
+    model = fit_each(known)
+    for cell in cells:
+        try:
+            found = predict_in_engine(model, dialect, "TEXT", [cell])
+        except REFUSALS:
+            # PostgreSQL holds neither a NUL nor a number beyond the range of a double.
+            assert dialect == "postgresql" or ("\0" in cell and name != "categories")
+        else:
+            assert found == model.predict(pd.DataFrame({"x": [cell]})).tolist()

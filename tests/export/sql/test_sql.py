@@ -9,9 +9,9 @@ import zoo
 from engines import run_query
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
-from sklearn.pipeline import make_pipeline
 
 import treelearn as tl
+from treelearn.export.sql import _sql_tables
 from treelearn.export.sql._dialects import DIALECTS
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
@@ -30,6 +30,13 @@ def check(model, X, dialect, table="t"):
 @zoo.each_model(zoo.FLAT)
 def test_every_model(model, dialect):
     check(model, zoo.new_rows(model=model), dialect)
+
+
+@zoo.each_model(["cart", "forest", "hist", "hist-vectors", "hist-derived-three"])
+def test_trees_as_tables(model, monkeypatch):
+    monkeypatch.setattr(_sql_tables, "_MIN_NODES", 0)
+    assert "list_select" in tl.export_sql(model, "t", "duckdb", probabilities=is_classifier(model))
+    check(model, zoo.new_rows(model=model), "duckdb")
 
 
 @each_dialect
@@ -66,6 +73,13 @@ def test_every_value_stays_distinct(name, categorical, dialect):
             tl.export_sql(model)
     else:
         check(model, pd.concat([X, X + 1]) if name == "large ids" else X, dialect, "step0")
+
+
+@pytest.mark.parametrize("name", ["zoned", "large ids", "neighbours", "extremes"])
+def test_tables_keep_every_value_distinct(name, monkeypatch):
+    monkeypatch.setattr(_sql_tables, "_MIN_NODES", 0)
+    X = pd.DataFrame({"x": COLUMNS[name]})
+    check(tl.CARTRegressor().fit(X, STEPS), X, "duckdb")
 
 
 @each_dialect
@@ -184,8 +198,6 @@ def test_refusals(monkeypatch):
     refuse("column 0.*NUL", [["a\0"], ["b"]])
     with pytest.raises(ValueError, match="layers feed each other"):
         tl.export_sql(zoo.fitted("deep"))
-    with pytest.raises(ValueError, match=r"pipeline\[-1\]"):
-        tl.export_sql(make_pipeline(zoo.fitted("cart")))
     for limit, message in (
         ("max_terms", "too large for SQLite"),
         ("max_columns", "columns at once"),

@@ -290,7 +290,14 @@ class SQLiteCells(Cells):
         # SQLite also takes a date that ends in a separator.
         is_native += f" AND {text} NOT GLOB '*[ T]'"
         # strftime rounds to milliseconds, so the fraction of a second is read separately.
-        return is_native, f"strftime('%s', {head} || {zone}) + CAST('0' || {tail} AS REAL)"
+        seconds = f"strftime('%s', {head} || {zone}) + CAST('0' || {tail} AS REAL)"
+        # SQLite's functions stop at a NUL, and would read a date from the text before it.
+        has_nul = f"instr({self.column}, char(0))"
+        refused = self.refuse(f"json_quote({self.as_text()})", "REAL")
+        return (
+            f"({has_nul} OR {is_native})",
+            f"CASE WHEN {has_nul} THEN {refused} ELSE {seconds} END",
+        )
 
     def read_date(self, text: str) -> str:
         date = f"substr({text}, 1, 10)"

@@ -24,6 +24,8 @@ class Dialect:
     max_columns, max_nesting, max_terms = 1664, 40, 3_000_000
     #: These are the integers that a literal can hold, or None if it can hold all.
     integers: range | None = None
+    #: Whether many trees are written as tables of constants, as `_sql_tables` describes.
+    takes_tree_tables = False
 
     def fold_name(self, name: str) -> Any:
         """Return the form of a name by which the engine tells names apart."""
@@ -67,7 +69,7 @@ class Dialect:
 
     def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
         """Return the element of a constant array at a position, which counts from 0."""
-        return f"('{{{_list(values)}}}'::float8[])[{position} + 1]"
+        return f"('{{{write_list(values)}}}'::float8[])[{position} + 1]"
 
     def values(self, rows: Sequence[str]) -> str:
         """Return a query for some rows of constants, each of which is in parentheses."""
@@ -75,7 +77,8 @@ class Dialect:
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
         """Return a query whose two columns are the keys and their results."""
-        return f"SELECT * FROM unnest('{{{_list(keys)}}}'::int8[], '{{{_list(results)}}}'::int4[])"
+        left, right = write_list(keys), write_list(results)
+        return f"SELECT * FROM unnest('{{{left}}}'::int8[], '{{{right}}}'::int4[])"
 
 
 class DuckDB(Dialect):
@@ -84,6 +87,7 @@ class DuckDB(Dialect):
     name, double, optimizer_barrier = "DuckDB", "DOUBLE", ""
     max_columns, max_terms = 10_000, 1_000_000
     integers: range | None = range(1 - 2**127, 2**127)
+    takes_tree_tables = True
 
     def fold_name(self, name: str) -> Any:
         return name.encode().lower()
@@ -108,12 +112,11 @@ class DuckDB(Dialect):
         return f"COALESCE([{', '.join(results.values())}][{position}], {default})"
 
     def pick(self, values: NDArray[np.floating], position: str, *, is_exact: bool) -> str:
-        return f"('[{_list(values)}]'::DOUBLE[])[{position} + 1]"
+        return f"('[{write_list(values)}]'::DOUBLE[])[{position} + 1]"
 
     def pairs(self, keys: NDArray[np.integer], results: NDArray[np.integer]) -> str:
-        return (
-            f"SELECT unnest('[{_list(keys)}]'::BIGINT[]), unnest('[{_list(results)}]'::INTEGER[])"
-        )
+        left, right = write_list(keys), write_list(results)
+        return f"SELECT unnest('[{left}]'::BIGINT[]), unnest('[{right}]'::INTEGER[])"
 
 
 class SQLite(Dialect):
@@ -182,7 +185,8 @@ def _quote(text: str) -> str:
     return "'" + _check_text(text).replace("'", "''") + "'"
 
 
-def _list(values: NDArray[Any]) -> str:
+def write_list(values: NDArray[Any]) -> str:
+    """Return numbers in their shortest exact spellings, with commas between them."""
     return ",".join(repr(value).removesuffix(".0") for value in values.tolist())
 
 

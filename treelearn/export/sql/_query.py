@@ -18,6 +18,7 @@ from treelearn._data.schema import Schema
 from treelearn._model.terms import Term, sort_topologically
 from treelearn.export.sql._dialects import Dialect
 from treelearn.export.sql._sql_columns import SqlColumn
+from treelearn.export.sql._sql_tables import TreeTables
 from treelearn.export.sql._sql_words import WORD_READERS
 
 _INFIXES = {
@@ -179,6 +180,8 @@ class QueryBuilder:
             return self._split_words(term.data)
         if term.op == "phrase_sums":
             return self._sum_phrases(args[0], *term.data)
+        if term.op == "trees":
+            return self._sum_trees(term.data, args)
         if term.op == "item" and args[0].items:
             return args[0].items[term.data]
         if term.op == "find":
@@ -217,6 +220,31 @@ class QueryBuilder:
             return kept[-1]
         pairs = self.dialect.values([f"({key}, {code})" for key, code in column.results.items()])
         return self._join(after_kept(column.key), pairs, column.default, column.alias)
+
+    def _sum_trees(self, tables: TreeTables, operands: list[_Expression]) -> _Expression:
+        """Return references to the sums of some trees that are written as tables."""
+
+        def keep(text: str, *read: _Expression) -> _Expression:
+            reads = frozenset[str]().union(*(each.reads for each in read))
+            step = max((each.step for each in read), default=1)
+            return self._keep(_Expression(text, 1, step, reads))
+
+        operands = [self._keep(each) if each.nesting else each for each in operands]
+        bits = keep(tables.write_bits([each.text for each in operands]), *operands)
+        # The tables are columns, since DuckDB would rebuild a constant in each call of a lambda.
+        # They get steps of their own, since a join could copy them for every row.
+        self.first_open = len(self.steps)
+        entries, values = keep(tables.write_entries()), list(map(keep, tables.write_values()))
+        groups = [
+            keep(each, entries, bits) for each in tables.write_leaves(entries.text, bits.text)
+        ]
+        sums = [
+            keep(f"list_sum(list_select({each.text}, {leaves.text}))", each, leaves)
+            for leaves in groups
+            for each in values
+        ]
+        self.first_open = len(self.steps)
+        return _Expression("", 0, 0, frozenset(), sums)
 
     def _split_words(self, index: int) -> _Expression:
         """Read one of the table's columns of free text, and return a reference to its words."""

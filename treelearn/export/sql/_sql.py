@@ -11,6 +11,7 @@ from treelearn._data.encodings import PLAIN
 from treelearn._data.errors import InputError, show
 from treelearn._data.names import class_suffixes
 from treelearn._data.parameters import Boolean, OneOf, check_argument
+from treelearn._data.schema import Schema
 from treelearn._model.branches import Branches
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest, NodeKind
@@ -23,6 +24,7 @@ from treelearn.export.expression._formula import build_formula, list_plain_label
 from treelearn.export.expression._tree_terms import Columns, in_region, is_ranked, list_columns
 from treelearn.export.sql._dialects import DIALECTS, Dialect
 from treelearn.export.sql._query import QueryBuilder, check_size
+from treelearn.export.sql._sql_tables import TreeTables
 from treelearn.export.sql._sql_trees import CaseWriter
 
 # After this many trees the running sum becomes a column, so that theirs can be dropped.
@@ -126,7 +128,7 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
     if isinstance(model, Model) and model.forest.has_fractional_rows:
         check_size(4 * len(model.forest.kind), dialect)
         _check_soft_columns(model)
-    formula, outputs = build_formula(fitted, partial(_add_trees, dialect)), {}
+    formula, outputs = build_formula(fitted, partial(_add_trees, dialect, fitted.schema)), {}
     for at, output in enumerate(formula):
         number, prediction = f"_{at}" * (len(formula) > 1), output.prediction
         if labels:
@@ -159,13 +161,17 @@ def _is_one_plain_tree(model: Any) -> bool:
     return is_one and model.combine == "sum" and not model.forest.has_fractional_rows
 
 
-def _add_trees(dialect: Dialect, forest: Forest, columns: Columns, n_outputs: int) -> list[Term]:
+def _add_trees(
+    dialect: Dialect, schema: Schema, forest: Forest, columns: Columns, n_outputs: int
+) -> list[Term]:
     """Return the sum of the trees for each output.
 
     An oblivious tree has the same test in every node of a depth, so it is written as an array that
     the results of its tests index. Nested ``CASE`` expressions make the query 2.5 times as long (20
     oblivious trees of depth 6, for SQLite).
     """
+    if dialect.takes_tree_tables and (tables := TreeTables.of(forest, schema)):
+        return list(map(total, tables.sum_terms(columns, n_outputs)))
     is_binary = (forest.n_children <= 2).all() and forest.missing_child.min() >= 0
     patterns = find_patterns(forest) if is_binary and forest.n_trees > 1 else None
     is_oblivious = patterns.is_oblivious if patterns else np.zeros(forest.n_trees, bool)
