@@ -57,6 +57,7 @@ class ID3Classifier(MultiwayClassifier):
     3
     """
 
+    _criterion = "entropy"
     # A few ordered categories get a branch each, as in the textbook.
     _max_kept_categories = 8
     _constraints: ClassVar[Mapping[str, Constraint]] = {

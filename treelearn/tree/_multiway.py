@@ -65,6 +65,8 @@ COMMON_ATTRIBUTES = """\
 class MultiwayClassifier(ProbabilityClassifier, SingleTree):
     """A classifier with multiway splits, whose subclass supplies `_learn`."""
 
+    #: The score by which a split is chosen. Text and pictures show it at each node.
+    _criterion: ClassVar[str] = "gain_ratio"
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "min_samples_leaf": _settings.MIN_SAMPLES_LEAF,
         "min_samples_split": _settings.MIN_SAMPLES_SPLIT,

@@ -1,7 +1,6 @@
 """Draw a tree and importances with matplotlib."""
 
 import textwrap
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,33 +8,22 @@ import numpy as np
 from treelearn._data.errors import InputError
 from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._extras import import_extra
-from treelearn._model.fitted import Fitted
-from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR, TEXT_COLOUR, make_colour_map, wrap
+from treelearn.export.plot._layout import Box, Polyline, lay_out_downwards, lay_out_rightwards
+from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR, TEXT_COLOUR, Line, NodeStyle
 from treelearn.export.text._formatting import format_value
-from treelearn.export.text._tree_view import DisplayNode, TreeView
+from treelearn.export.text._names import Named
+from treelearn.export.text._statistics import Details
+from treelearn.export.text._tree_view import TreeView, select_tree
 
 # All lengths are in points.
-_FONT_SIZE, _LINE_HEIGHT, _PADDING, _ROW_SPACING, _COLUMN_SPACING = 9, 12, 4, 4, 20
+_FONT_SIZE, _LINE_HEIGHT, _PADDING = 9, 12, 4
 # No side of a picture is longer than this, which is well within what matplotlib can render.
 _MAX_POINTS = 100 * 72
+# A footnote is wrapped to the width of the tree, but to no fewer characters than this.
+_MIN_NOTE_LENGTH, _NOTE_COLOUR = 60, "#5a6572"
+_FONT_WEIGHTS = {"condition": "bold", "outcome": "normal", "split": "normal"}
 # matplotlib's own font has no Chinese, Japanese or Korean.
 _FALLBACK_FONTS = ("Noto Sans CJK", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
-
-
-@dataclass(slots=True)
-class _Layout:
-    """The text, the size and the position of one node in the picture."""
-
-    #: Each line is its text and its font weight.
-    lines: list[tuple[str, str]]
-    width: float
-    #: The point (x, y) is the middle of the node's left side.
-    x: float = 0
-    y: float = 0
-
-    @property
-    def height(self) -> float:
-        return len(self.lines) * _LINE_HEIGHT + _PADDING
 
 
 def plot_tree(
@@ -45,9 +33,17 @@ def plot_tree(
     max_depth: int | None = None,
     max_leaves: int | None = 64,
     max_levels: int | None = 10,
+    feature_names: Any = None,
+    class_names: Any = None,
+    show_weights: bool = False,
+    impurity: bool = False,
+    gain: bool = False,
+    precision: int | None = None,
+    rotate: bool = True,
+    filled: bool = True,
     ax: Any = None,
 ) -> Any:
-    """Draw a tree from left to right. It needs the extra ``plot``, and not Graphviz.
+    """Draw a tree. It needs the extra ``plot``, and not Graphviz.
 
     Parameters
     ----------
@@ -60,7 +56,24 @@ def plot_tree(
     max_leaves : int or None, default=64
         The most leaves to show. The nodes with the most training weight are expanded first.
     max_levels : int or None, default=10
-        The most categories that one test lists.
+        The most categories that one test lists, and the most classes that one node counts.
+    feature_names : list of str, default=None
+        A name for each column. None means the labels of the training table, or else x0, x1, ...
+    class_names : list of str, default=None
+        A name for each class, in the order of ``classes_``. Several outputs need a list for each.
+    show_weights : bool, default=False
+        Show the training weight of each class at each node, which is its number of rows.
+    impurity : bool, default=False
+        Show each node's impurity, under the name of its measure, such as entropy or Gini.
+    gain : bool, default=False
+        Show the gain of each split. C4.5 and C5.0 also show its split information and gain ratio.
+    precision : int, default=None
+        The decimal places of thresholds, values, impurities and gains. None chooses them so that
+        different thresholds never look alike.
+    rotate : bool, default=True
+        Draw the tree from left to right, which suits large trees. False draws it top-down.
+    filled : bool, default=True
+        Colour each leaf by its class or its value.
     ax : matplotlib Axes, default=None
         The axes to draw on, which the text is scaled to fit. None makes a figure as large as the
         tree needs.
@@ -76,38 +89,43 @@ def plot_tree(
     >>> "x0 <= 0.5" in [text.get_text() for text in ax.texts]
     True
     """
-    view = TreeView.of(model, tree, max_levels)
-    root, notes = (
-        view.build_nodes(max_depth, max_leaves),
-        [each for each in (view.title, *view.notes()) if each],
-    )
+    details = Details.read(show_weights, impurity, gain, precision=precision)
+    selected = select_tree(Named.read(model, feature_names, class_names), tree)
+    view = TreeView(selected, max_levels, details)
+    root = view.build_nodes(max_depth, max_leaves)
+    node_style = NodeStyle(view, root, rotate=rotate, filled=filled)
     pyplot, style = import_extra("matplotlib.pyplot", "plot"), _text_style()
-    layouts, bottom = _lay_out(root, style)
-    width = (
-        max(
-            [
-                *(each.x + each.width for each in layouts.values()),
-                *(_measure(note, style) for note in notes),
-            ]
-        )
-        + _PADDING
-    )
-    height = bottom + _LINE_HEIGHT * len(notes) + _PADDING
+    boxes = {id(node): _make_box(node_style.lines(node), style) for node in root.walk()}
+    connectors = (lay_out_rightwards if rotate else lay_out_downwards)(root, boxes)
+    right = max(box.left + box.width for box in boxes.values())
+    bottom = max(box.top + box.height for box in boxes.values()) + _PADDING
+    note_length = max(_MIN_NOTE_LENGTH, int(right / (0.6 * _FONT_SIZE)))
+    notes = [
+        line for note in (view.title, *view.notes()) for line in textwrap.wrap(note, note_length)
+    ]
+    width = max([right, *(_measure(note, style) for note in notes)]) + 2 * _PADDING
+    height = bottom + _LINE_HEIGHT * len(notes) + 2 * _PADDING
     if ax is None:
         shrink = min(1, _MAX_POINTS / max(width, height)) / 72
         ax = pyplot.figure(figsize=(width * shrink, height * shrink)).add_axes((0, 0, 1, 1))
     available = ax.get_window_extent().size * 72 / ax.figure.dpi
     scale = min(available[0] / width, available[1] / height, 1.5)
-    ax.set(xlim=(0, available[0] / scale), ylim=(available[1] / scale, 0))
+    ends = available / scale - _PADDING
+    ax.set(xlim=(-_PADDING, ends[0]), ylim=(ends[1], -_PADDING))
     ax.set_axis_off()
     style |= {"size": _FONT_SIZE * scale, "va": "baseline", "color": TEXT_COLOUR}
-    _draw_nodes(ax, root, layouts, make_colour_map(view, root), style, scale)
+    for node in root.walk():
+        box = boxes[id(node)]
+        _draw_box(ax, box, node_style.colour(node), style, scale, is_centred=not rotate)
+    _draw_lines(ax, connectors, 0.8 * scale)
     for at, note in enumerate(notes, 1):
-        ax.text(_PADDING, bottom + at * _LINE_HEIGHT, note, **style | {"color": "#5a6572"})
+        ax.text(0, bottom + at * _LINE_HEIGHT, note, **style | {"color": _NOTE_COLOUR})
     return ax
 
 
-def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None) -> Any:
+def plot_importances(
+    model: Any, *, max_columns: int | None = 20, feature_names: Any = None, ax: Any = None
+) -> Any:
     """Draw a bar for each column's ``feature_importances_``. It needs the extra ``plot``.
 
     Parameters
@@ -116,6 +134,8 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
         Any fitted classifier or regressor.
     max_columns : int or None, default=20
         The most columns to show. The others are added up in one last bar.
+    feature_names : list of str, default=None
+        A name for each column. None means the labels of the training table, or else x0, x1, ...
     ax : matplotlib Axes, default=None
         The axes to draw on. None makes a figure.
 
@@ -131,9 +151,8 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
     ['x1', 'x0']
     """
     check_argument("max_columns", max_columns, OneOf(None) | Integer(1))
-    fitted = Fitted.of(model)
-    model = fitted.estimator
-    if (importances := getattr(model, "feature_importances_", None)) is None:
+    fitted = Named.read(model, feature_names)
+    if (importances := getattr(fitted.estimator, "feature_importances_", None)) is None:
         raise InputError(f"This {fitted.name} has no importances.")
     order = np.argsort(-importances, kind="stable")
     shown, rest = order[:max_columns].tolist(), order[max_columns or len(order) :]
@@ -151,7 +170,7 @@ def plot_importances(model: Any, *, max_columns: int | None = 20, ax: Any = None
     bars = ax.barh(range(len(names)), widths, color=[BAR_COLOUR] * len(shown) + [LINE_COLOUR])
     ax.bar_label(bars, [f"{each:.1%}" for each in widths], padding=3, size=_FONT_SIZE, usetex=False)
     ax.set_yticks(range(len(names)), names, **_text_style())
-    ax.set(xticks=[], xlabel="Share of the importance", ylim=(len(names) - 0.4, -0.6))
+    ax.set(xticks=[], xlabel="Fraction of the importance", ylim=(len(names) - 0.4, -0.6))
     ax.margins(x=0.12)
     ax.spines[["top", "right", "bottom"]].set_visible(False)
     return ax
@@ -177,68 +196,33 @@ def _measure(text: str, style: dict[str, Any], weight: str = "normal") -> float:
     return 1.05 * text_to_path.get_text_width_height_descent(text, font, False)[0]
 
 
-def _lay_out(root: DisplayNode, style: dict[str, Any]) -> tuple[dict[int, _Layout], float]:
-    """Return the layout of each node by its id, and the y of the bottom of the tree.
-
-    Each node is centred in a horizontal band that is tall enough for all of its descendants.
-    """
-    nodes, layouts, band_heights = list(root.walk()), dict[int, _Layout](), dict[int, float]()
-    for node in reversed(nodes):
-        condition, outcome = wrap(node)
-        lines = [*((line, "bold") for line in condition), *((line, "normal") for line in outcome)]
-        width = max(_measure(line, style, weight) for line, weight in lines) + 2 * _PADDING
-        layouts[id(node)] = layout = _Layout(lines, width, x=_PADDING, y=_PADDING)
-        band_heights[id(node)] = max(
-            layout.height + _ROW_SPACING, sum(band_heights[id(each)] for each in node.children)
-        )
-    for node in nodes:
-        layout = layouts[id(node)]
-        top = (
-            layout.y
-            + (band_heights[id(node)] - sum(band_heights[id(each)] for each in node.children)) / 2
-        )
-        for child in node.children:
-            layouts[id(child)].x, layouts[id(child)].y = (
-                layout.x + layout.width + _COLUMN_SPACING,
-                top,
-            )
-            top += band_heights[id(child)]
-        layout.y += band_heights[id(node)] / 2
-    return layouts, band_heights[id(root)] + _PADDING
+def _make_box(lines: list[Line], style: dict[str, Any]) -> Box:
+    """Return a box that is large enough for a node's lines, and for a rule above its split."""
+    width = max(_measure(text, style, _FONT_WEIGHTS[part]) for text, part in lines)
+    n_paddings = 2 if lines[-1][1] == "split" else 1
+    return Box(lines, width + 2 * _PADDING, len(lines) * _LINE_HEIGHT + n_paddings * _PADDING)
 
 
-def _draw_nodes(
-    ax: Any,
-    root: DisplayNode,
-    layouts: dict[int, _Layout],
-    colour_of: Any,
-    style: dict[str, Any],
-    scale: float,
+def _draw_box(
+    ax: Any, box: Box, colour: str, style: dict[str, Any], scale: float, *, is_centred: bool
 ) -> None:
-    """Draw each node as a rounded rectangle, with connectors to its children."""
-    from matplotlib.collections import LineCollection
+    """Draw a node as a rounded rectangle with its text."""
     from matplotlib.patches import FancyBboxPatch
 
-    connectors = []
-    for node in root.walk():
-        layout = layouts[id(node)]
-        top, right = layout.y - layout.height / 2, layout.x + layout.width
-        appearance = {
-            "facecolor": colour_of(node),
-            "edgecolor": LINE_COLOUR,
-            "linewidth": 0.6 * scale,
-        }
-        shape = "round,pad=0,rounding_size=3"
-        ax.add_artist(
-            FancyBboxPatch((layout.x, top), layout.width, layout.height, shape, **appearance)
-        )
-        for at, (line, weight) in enumerate(layout.lines, 1):
-            ax.text(layout.x + _PADDING, top + at * _LINE_HEIGHT - 1, line, weight=weight, **style)
-        for end in (layouts[id(child)] for child in node.children):
-            middle = right + _COLUMN_SPACING / 2
-            connectors.append(
-                [(right, layout.y), (middle, layout.y), (middle, end.y), (end.x, end.y)]
-            )
-    ax.add_collection(
-        LineCollection(connectors, colors=LINE_COLOUR, linewidths=0.8 * scale), autolim=False
-    )
+    appearance = {"facecolor": colour, "edgecolor": LINE_COLOUR, "linewidth": 0.6 * scale}
+    shape = "round,pad=0,rounding_size=3"
+    ax.add_artist(FancyBboxPatch((box.left, box.top), box.width, box.height, shape, **appearance))
+    x, alignment = (box.centre, "center") if is_centred else (box.left + _PADDING, "left")
+    y, previous = box.top, ""
+    for text, part in box.lines:
+        if part == "split" != previous:
+            y += _PADDING
+            _draw_lines(ax, [[(box.left, y), (box.left + box.width, y)]], 0.4 * scale)
+        y, previous = y + _LINE_HEIGHT, part
+        ax.text(x, y - 1, text, ha=alignment, weight=_FONT_WEIGHTS[part], **style)
+
+
+def _draw_lines(ax: Any, lines: list[Polyline], width: float) -> None:
+    from matplotlib.collections import LineCollection
+
+    ax.add_collection(LineCollection(lines, colors=LINE_COLOUR, linewidths=width), autolim=False)

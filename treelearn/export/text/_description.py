@@ -11,28 +11,52 @@ from treelearn._data.encodings import PLAIN, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import show
 from treelearn._model.cascade import Cascade
 from treelearn._model.features.derived import list_derived
-from treelearn._model.fitted import Fitted
-from treelearn._model.links import MULTI_LABEL
 from treelearn._model.model import Model
 from treelearn._model.rules import RuleModel
 from treelearn._model.scans import Scans
 from treelearn.export.text._formatting import format_count, format_value
+from treelearn.export.text._names import Named
 from treelearn.export.text._report import Report
+from treelearn.export.text.evaluation._evaluation import evaluate
 
 _MAX_COLUMNS, _MAX_EXAMPLES, _MAX_LISTED = 30, 3, 12
 _KINDS = {"instant": "datetime", "empty": "empty, ignored", "time": "time of day"}
 _REPORTED_ATTRIBUTES = ("ccp_alpha_", "max_features_", "window_sizes_", "oob_score_")
 
 
-def describe(model: Any) -> Report:
-    """Summarise a fitted model: its inputs, settings, size, learning curve and importances.
+def describe(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+) -> Report:
+    """Summarise a fitted model, and evaluate it on a table if one is given.
 
-    For HistGBDT, it also lists the derived columns, and the members that are averaged.
+    The summary has the model's inputs, settings, size, learning curve and importances. For
+    HistGBDT, it also lists the derived columns, and the members that are averaged.
 
     Parameters
     ----------
     model : estimator
         Any fitted treelearn estimator.
+    X : table of shape (n_samples, n_features), default=None
+        Rows that the model was not fitted on. They add the main effects, which are the partial
+        dependence on each of the six most important columns.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        The true targets of ``X``. They add scores, a confusion matrix or residuals, and
+        calibration.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in all that is computed from ``y``. The main effects are unweighted.
+    groups : array-like of shape (n_samples,), default=None
+        The id of each row's query. A ranker needs it with ``y``, and other models refuse it.
+    feature_names : list of str, default=None
+        A name for each column. None means the labels of the training table, or else x0, x1, ...
+    class_names : list of str, default=None
+        A name for each class, in the order of ``classes_``. Several outputs need a list for each.
 
     Returns
     -------
@@ -58,7 +82,8 @@ def describe(model: Any) -> Report:
     Inputs
       x0  100.0%  2 categories: a, b
     """
-    fitted = Fitted.of(model)
+    fitted = Named.read(model, feature_names, class_names)
+    sections = evaluate(fitted, X, y, sample_weight, groups)
     model = fitted.estimator
     importances = getattr(model, "feature_importances_", None)
     n_columns = model.n_features_in_
@@ -84,7 +109,7 @@ def describe(model: Any) -> Report:
         "Members": list(_list_members(model)),
         "Settings": list(_list_settings(model)),
     }
-    return Report(fitted.name, facts, _list_curves(model), inputs)
+    return Report(fitted.name, facts, _list_curves(model), inputs, sections)
 
 
 def _join_some(texts: list[str], n_total: int) -> str:
@@ -92,7 +117,7 @@ def _join_some(texts: list[str], n_total: int) -> str:
     return ", ".join(texts + [f"... {n_total - len(texts):,} more"] * (n_total > len(texts)))
 
 
-def _format_type(fitted: Fitted, index: int) -> str:
+def _format_type(fitted: Named, index: int) -> str:
     """Return a column's type as text, with a few of its categories if it has any."""
     if fitted.learners:
         return ""
@@ -114,13 +139,12 @@ def _format_type(fitted: Fitted, index: int) -> str:
     return f"{count}: {separator.join(examples + ['...'] * (len(categories) > len(examples)))}"
 
 
-def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
+def _list_facts(fitted: Named) -> Iterator[tuple[str, str]]:
     """Yield the label and the text of each line about the model's classes, size and inputs."""
     model = fitted.model
-    is_multi_label = getattr(model, "link", None) is MULTI_LABEL
-    if is_multi_label:
+    if fitted.is_multi_label:
         yield "labels", f"{len(fitted.classes):,}"
-    for classes in () if is_multi_label else fitted.classes:
+    for classes in () if fitted.is_multi_label else fitted.classes:
         yield "classes", _join_some(list(map(format_value, classes[:_MAX_LISTED])), len(classes))
     if hasattr(fitted.estimator, "predict_survival"):
         yield "prediction", "a risk, which is higher for an earlier event"
@@ -152,7 +176,7 @@ def _list_facts(fitted: Fitted) -> Iterator[tuple[str, str]]:
     yield from _list_derived_columns(fitted)
 
 
-def _list_derived_columns(fitted: Fitted) -> Iterator[tuple[str, str]]:
+def _list_derived_columns(fitted: Named) -> Iterator[tuple[str, str]]:
     """Yield a line for each kind of derived column. A long one names those with the most gain."""
     model = fitted.model
     columns = list_derived(getattr(model, "derived", getattr(model, "lookups", ())))

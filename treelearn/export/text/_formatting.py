@@ -62,9 +62,19 @@ def _format_threshold(value: Any, digits: int) -> str:
     return format_value(value, digits)
 
 
+def format_decimal(number: float, decimals: int) -> str:
+    """Return a number with a fixed number of decimal places, and never as minus zero."""
+    return f"{number:z.{decimals}{'f' if abs(number) < 1e15 else 'e'}}"
+
+
+def format_amount(amount: float) -> str:
+    """Return a count or a weight, such as "3.23" or "2,500"."""
+    return f"{amount:,.0f}" if amount >= 100 or amount % 1 == 0 else f"{amount:.3g}"
+
+
 def format_count(amount: float, singular: str, plural: str | None = None) -> str:
     """Return an amount with its noun, such as "1 row" or "2,500 rows"."""
-    number = f"{amount:,.0f}" if amount >= 100 or amount % 1 == 0 else f"{amount:.3g}"
+    number = format_amount(amount)
     return f"{number} {singular if number == '1' else plural or singular + 's'}"
 
 
@@ -89,7 +99,8 @@ class ConditionFormatter:
 
     A test of a lookup's statistic is shown as the categories, or the combinations, that pass it.
     `max_levels` is the most categories that one condition lists. `extra_names` names the columns
-    that a deep forest's layer gets from the layer before it.
+    that a deep forest's layer gets from the layer before it. With `decimals`, thresholds are
+    rounded to so many places.
     """
 
     def __init__(
@@ -98,7 +109,9 @@ class ConditionFormatter:
         derived: Sequence[DerivedColumns],
         max_levels: int | None,
         extra_names: Sequence[str] = (),
+        decimals: int | None = None,
     ) -> None:
+        self.decimals = decimals
         self.schema, self.max_levels, self.extra_names = schema, max_levels, extra_names
         #: This and `by_category` are keyed by a derived column's index among all columns.
         self.derived = dict(enumerate(list_derived(derived), schema.n_columns))
@@ -326,6 +339,8 @@ class ConditionFormatter:
         return f"{name} > {low_text}" if high is None else f"{low_text} < {name} <= {high_text}"
 
     def _format_bound(self, column: int, bound: Any) -> str:
+        if self.decimals is not None and isinstance(bound, float):
+            return format_decimal(bound, self.decimals)
         return _format_threshold(bound, self.digits.get(column, _DIGITS))
 
     def _format_category(self, column: int, category: Any) -> str:

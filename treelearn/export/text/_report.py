@@ -7,6 +7,7 @@ from html import escape
 import numpy as np
 
 from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR
+from treelearn.export.text._sections import Section, write_heading
 
 _BLOCKS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 24
 _CHART_WIDTH, _CHART_HEIGHT = 220, 60
@@ -24,6 +25,8 @@ class Report:
     _curves: dict[str, list[float]]
     #: Each entry is a column's name, importance and type.
     _inputs: list[tuple[str, float | None, str]]
+    #: These evaluate the model on the user's table.
+    _evaluation: list[Section]
 
     def __repr__(self) -> str:
         sections: dict[str, Sequence[Sequence[str]]] = {
@@ -37,7 +40,7 @@ class Report:
             ],
         }
         parts = [f"{heading}\n{_align(rows)}" for heading, rows in sections.items() if rows]
-        return "\n\n".join([self._title, *parts])
+        return "\n\n".join([self._title, *parts, *map(Section.to_text, self._evaluation)])
 
     def to_html(self) -> str:
         """Return an HTML fragment that has no script and takes its text colours from the page."""
@@ -62,9 +65,8 @@ class Report:
                 "".join(f'<td style="{_CELL_STYLE}">{cell}</td>' for cell in row) for row in rows
             )
             table = "".join(f"<tr>{line}</tr>" for line in lines)
-            parts += [f'<h4 style="margin:1em 0 .3em">{heading}</h4><table>{table}</table>'] * bool(
-                rows
-            )
+            parts += [f"{write_heading(heading)}<table>{table}</table>"] * bool(rows)
+        parts += map(Section.to_html, self._evaluation)
         return f'<div style="font:14px system-ui,sans-serif">{"".join(parts)}</div>'
 
     _repr_html_ = to_html

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._model.branches import Branches, Region
 from treelearn._model.cascade import Cascade
 from treelearn._model.compact_forest import CompactForest
-from treelearn._model.fitted import Fitted
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
 from treelearn._model.links import SortingLink
 from treelearn._model.model import Model
@@ -27,8 +26,11 @@ from treelearn.export.text._formatting import (
     ColumnGroup,
     ConditionFormatter,
     format_count,
+    format_decimal,
     format_value,
 )
+from treelearn.export.text._names import Named
+from treelearn.export.text._statistics import Details, NodeStatistics, has_additive_leaves
 
 #: The conditions that hold at a node, merged into one region for each group of columns.
 Path = dict[ColumnGroup, Region]
@@ -55,6 +57,11 @@ class DisplayNode:
     outcome: str
     #: The class or the value that decides the node's colour.
     colour_value: float | None = None
+    #: These are the results of `NodeStatistics.of_node`, and of `of_split` if the split is shown.
+    statistics: list[list[str]] = field(default_factory=list)
+    split_statistics: list[str] = field(default_factory=list)
+    #: This names the columns that the node tests, if it has `split_statistics`.
+    split_title: str = ""
     children: list["DisplayNode"] = field(default_factory=list)
 
     def walk(self) -> Iterator["DisplayNode"]:
@@ -69,16 +76,15 @@ class SelectedTree(NamedTuple):
     """The tree, or the C5.0 rule set, that the user asked to see."""
 
     #: The estimator that holds the tree, and the tree's position in it.
-    fitted: Fitted
+    fitted: Named
     position: int
     title: str
     #: Whether AdaBoost has reweighted the rows, so that a node's weight is not a number of rows.
     is_reweighted: bool
 
 
-def select_tree(model: Any, index: int) -> SelectedTree:
+def select_tree(fitted: Named, index: int) -> SelectedTree:
     """Return the tree or rule set at `index` of a fitted estimator, after checking the index."""
-    fitted = Fitted.of(model)
     trees, noun = fitted.model, "Tree"
     if fitted.learners:
         n_choices = len(fitted.learners)
@@ -97,7 +103,7 @@ def select_tree(model: Any, index: int) -> SelectedTree:
     title = f"{noun} {index} of {n_choices:,}" * (n_choices > 1)
     is_reweighted = isinstance(trees, Model) and trees.link.reweights_rows
     if fitted.learners:
-        inner = select_tree(fitted.learners[index], 0)
+        inner = select_tree(fitted.learner(index), 0)
         return SelectedTree(inner.fitted, 0, title, is_reweighted or inner.is_reweighted)
     return SelectedTree(fitted, index, title, is_reweighted)
 
@@ -105,7 +111,7 @@ def select_tree(model: Any, index: int) -> SelectedTree:
 class TreeView:
     """One tree, with its conditions and predictions as the user should see them."""
 
-    def __init__(self, selected: SelectedTree, max_levels: int | None) -> None:
+    def __init__(self, selected: SelectedTree, max_levels: int | None, details: Details) -> None:
         fitted, index, title, is_reweighted = selected
         check_argument("max_levels", max_levels, OneOf(None) | Integer(1))
         model, self.title, self.classes = fitted.model, title, fitted.classes
@@ -115,14 +121,16 @@ class TreeView:
         if isinstance(model, Cascade):
             model, extra_names = _extract_cascade_tree(fitted, index)
             index = 0
-        self.estimator = fitted.estimator
+        self.fitted, self.decimals = fitted, details.decimals
         self.model, self.tree = model, model.forest.tree(index)
-        #: Whether a leaf's value is added to a raw score, instead of being a prediction itself.
-        self.has_additive_leaves = hasattr(fitted.estimator, "l2_regularization")
+        self.has_additive_leaves = has_additive_leaves(fitted)
         self.branches = Branches(self.tree)
         #: If this is not None, sizes are shown as percentages of it and not as rows.
         self.total_weight = float(self.tree.weight[0]) if is_reweighted else None
-        self.formatter = ConditionFormatter(model.schema, model.derived, max_levels, extra_names)
+        self.formatter = ConditionFormatter(
+            fitted.schema, model.derived, max_levels, extra_names, details.decimals
+        )
+        self.statistics = NodeStatistics(fitted, model, index, details, self.total_weight)
         self.formatter.choose_precision(*_list_thresholds(self.tree))
         #: For each output of a classifier, this has every node's class and probabilities.
         self.node_classes = []
@@ -133,13 +141,8 @@ class TreeView:
                 (choose_classes(each, model.costs, priors)[0], each) for each in probabilities
             ]
 
-    @classmethod
-    def of(cls, model: Any, index: int, max_levels: int | None) -> Self:
-        """Return the view of the tree at `index` of a fitted estimator."""
-        return cls(select_tree(model, index), max_levels)
-
     def notes(self) -> list[str]:
-        """Return the footnotes on missing, unseen and borderline values that apply to this tree."""
+        """Return the footnotes on the statistics, and on missing, unseen and borderline values."""
         tree, schema = self.tree, self.model.schema
         tested = np.unique(tree.column).tolist()
         derived = map(self.formatter.derived.get, tested)
@@ -154,7 +157,7 @@ class TreeView:
             "means": isinstance(self.model, QuantileModel),
             "risks": isinstance(self.model, SurvivalForestModel),
             "divided": is_divided,
-            "stay": (tree.can_end & ~tree.is_leaf).any(),
+            "stay": self._has_values_without_branch(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
             "categories": any(is_divided or not schema.is_complete(at) for at in categorical),
         }
@@ -163,10 +166,22 @@ class TreeView:
             for each, _ in filter(None, map(self.formatter.derived.get, tested))
             if (zone := find_zone(each))
         }
-        return [_NOTES[name] for name, does in applies.items() if does] + [
+        notes = self.statistics.notes() + [_NOTES[name] for name, does in applies.items() if does]
+        return notes + [
             f"The days and the time of day of {name} are those in {format_value(zone)}."
             for name, zone in zones.items()
         ]
+
+    def _has_values_without_branch(self) -> bool:
+        """Return whether a row can end at an inner node.
+
+        The default child of a node that lists every category of its column takes no row.
+        """
+        tree, n_categories = self.tree, self.model.schema.n_categories
+        is_listed = (tree.kind == NodeKind.CATEGORIES) & (tree.column < len(n_categories))
+        is_listed[is_listed] = tree.n_keys[is_listed] == n_categories[tree.column[is_listed]]
+        tree = replace(tree, default_child=np.where(is_listed, 0, tree.default_child))
+        return bool((tree.can_end & ~tree.is_leaf).any())
 
     def prediction(self, node: int) -> Any:
         """Return a node's class or value, or a list of them if there are several outputs."""
@@ -190,7 +205,7 @@ class TreeView:
         text = (
             self._format_increments(found)
             if self.has_additive_leaves
-            else ", ".join(map(format_value, found))
+            else ", ".join(map(self._format_prediction, found))
         )
         size = format_size(float(self.tree.weight[node]), self.total_weight)
         return (
@@ -199,20 +214,25 @@ class TreeView:
             else f"{text} ({format_percent(confidence)} of {size})"
         )
 
+    def _format_prediction(self, value: Any) -> str:
+        is_rounded = self.decimals is not None and not self.classes
+        return format_decimal(value, self.decimals or 0) if is_rounded else format_value(value)
+
     def _format_increments(self, increments: list[float]) -> str:
         """Return the largest amounts that a leaf adds to the raw scores, as text."""
         n_outputs, first = len(self.model.base), int(self.tree.first_output[0])
-        names = [f"output {at}" for at in range(n_outputs)] if n_outputs > 1 else [""]
-        if len(self.classes) > 1:
-            names = [f"label {at}" for at in range(n_outputs)]
-        elif isinstance(self.model.link, SortingLink):
-            names = [f"quantile {each:g}" for each in self.estimator.quantile]
-        elif self.classes:
+        names = [""]
+        if isinstance(self.model.link, SortingLink):
+            names = [f"quantile {each:g}" for each in self.fitted.estimator.quantile]
+        elif len(self.classes) == 1:
             names = list(map(format_value, self.classes[0][-n_outputs:]))
+        elif n_outputs > 1:
+            names = [format_value(self.fitted.output_name(at)) for at in range(n_outputs)]
+        style = "+.4g" if self.decimals is None else f"+.{self.decimals}f"
         order = sorted(range(len(increments)), key=lambda at: -abs(increments[at]))
         largest = order[:_MAX_SHOWN_INCREMENTS]
         texts = [
-            f"{increments[at] + 0.0:+.4g}" + f" for {names[first + at]}" * bool(names[0])
+            f"{increments[at] + 0.0:{style}}" + f" for {names[first + at]}" * bool(names[0])
             for at in largest
         ]
         return ", ".join(texts + ["..."] * (len(increments) > len(largest)))
@@ -255,6 +275,9 @@ class TreeView:
                 shown.outcome += f", in {format_count(n_leaves[node], 'leaf', 'leaves')}"
                 continue
             branches = self.list_branches(node, path) if self.branches.n_children[node] else []
+            if branches and (split_statistics := self.statistics.of_split(node)):
+                shown.split_title = f"split on {self.formatter.name(branches[0][1])}"
+                shown.split_statistics = split_statistics
             heaviest = sorted((branch[0] for branch in branches), key=lambda child: -weights[child])
             left_out = set(heaviest[n_spare:] if len(branches) > n_spare + 1 else ())
             for child, group, own, merged in branches:
@@ -280,7 +303,8 @@ class TreeView:
         colour_value = (
             self.node_classes[0][0][node] if self.node_classes else self.tree.value[node, 0]
         )
-        return DisplayNode(depth, condition, self.outcome(node), float(colour_value))
+        statistics = self.statistics.of_node(node, self.formatter.max_levels)
+        return DisplayNode(depth, condition, self.outcome(node), float(colour_value), statistics)
 
 
 def _list_thresholds(tree: Forest) -> tuple[list[int], list[float]]:
@@ -295,6 +319,8 @@ def format_size(weight: float, total_weight: float | None) -> str:
     """Return a node's weight as rows, or as a percentage if there is a `total_weight`."""
     if total_weight is None:
         return format_count(weight, "row")
+    if weight == total_weight:
+        return "all the weight"
     return f"{100 * weight / total_weight:.3g}% of the weight"
 
 
@@ -303,7 +329,7 @@ def format_percent(fraction: float) -> str:
     return "100%" if fraction > 1 - 1e-9 else f"{min(fraction, 0.99):.0%}"
 
 
-def _extract_cascade_tree(fitted: Fitted, index: int) -> tuple[Model, Sequence[str]]:
+def _extract_cascade_tree(fitted: Named, index: int) -> tuple[Model, Sequence[str]]:
     """Return one tree of a deep forest as a model, and the names of its extra columns.
 
     The trees are numbered by layer and then by forest.
