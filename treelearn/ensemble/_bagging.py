@@ -46,8 +46,10 @@ from treelearn._train.bagging.bagging import (
 from treelearn._train.bagging.bags import Bags
 from treelearn._train.bagging.leaf_contents import GrownTrees
 from treelearn._train.bagging.out_of_bag import OutOfBag
+from treelearn._train.bagging.samples import list_samples, record_samples
 from treelearn._train.cart.output_units import equalize_units
 from treelearn._train.cart.settings import CartSettings
+from treelearn.ensemble._by_output import ProbabilitiesByOutput
 from treelearn.ensemble._callbacks import CallbackMixin, FitReporter
 from treelearn.ensemble._lazy_trees import LazyTrees
 from treelearn.tree._binary import BinaryTrees
@@ -93,17 +95,43 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
     #: This is a digest of all that decides a bag apart from its seed, and the index of the first
     #: tree to which it applies. After a warm start on other rows, earlier bags cannot be redrawn.
     _bag_digest: tuple[str, int]
+    #: This is what `list_samples` needs to draw the bags again. Format 1 lacks it.
+    _samples: dict[str, Any]
 
     @property
-    def estimators_(self) -> Any:
-        """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
+    def estimator(self) -> Any:
+        """An unfitted CART that has the parameters of the forest's trees."""
         cls = CARTClassifier if is_classifier(self) else CARTRegressor
         tree_parameters = {
             name: value for name, value in self.get_params().items() if name in cls._constraints
         }
         if tree_parameters.get("class_weight") == "balanced_subsample":
             tree_parameters["class_weight"] = "balanced"
-        return LazyTrees(self, cls(**tree_parameters, splitter=self._splitter))
+        return cls(**tree_parameters, splitter=self._splitter)
+
+    @property
+    def estimator_(self) -> Any:
+        """The same as `estimator`, once the forest is fitted."""
+        self._fitted_model()
+        return self.estimator
+
+    @property
+    def estimators_(self) -> Any:
+        """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
+        return LazyTrees(self, self.estimator)
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
+        """The rows that each tree drew, in ascending order. They are drawn again at each use."""
+        n_trees, record = self._fitted_model().forest.n_trees, vars(self).get("_samples")
+        if n_unknown := record["first_tree"] if record else n_trees:
+            raise AttributeError(
+                f"This forest has no estimators_samples_, because the rows of its first {n_unknown}"
+                " trees are not known. Those trees come from before a warm start on other rows, or "
+                "from a model that an earlier release stored."
+            )
+        seeds = (derive_seed(self._seed, index) for index in range(n_trees))
+        return list_samples(self._samples, seeds)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -134,9 +162,11 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             data = self._read_input(X, y, sample_weight, earlier)
             context = self._make_context(data)
             check_distinct_labels(data, self.n_estimators * _bound_nodes(data, context.settings))
-            digest = context.digest_draws()
+            digest, n_earlier = context.digest_draws(), earlier.forest.n_trees if earlier else 0
             if not earlier or digest != self._bag_digest[0]:
-                self._bag_digest = digest, earlier.forest.n_trees if earlier else 0
+                self._bag_digest = digest, n_earlier
+            record = vars(self).get("_samples") if earlier else None
+            self._samples = record_samples(data, context, record, n_earlier)
             self.n_outputs_ = data.targets.shape[1]
             self.max_features_ = context.settings.max_features
             for name in _OUT_OF_BAG_RESULTS:
@@ -206,7 +236,7 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             warnings.warn(
                 "A warm start adds no trees unless n_estimators is increased.",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return data
 
@@ -270,7 +300,7 @@ class BaseForest(CallbackMixin, TreeList, BinaryTrees):
             )
             if out_of_bag.n_unknown == len(out_of_bag.seeds):
                 raise ValueError(f"{cause} Out-of-bag results need new trees.")
-            warnings.warn(f"{cause} Out-of-bag results use the others.", UserWarning, stacklevel=3)
+            warnings.warn(f"{cause} Out-of-bag results use the others.", UserWarning, stacklevel=4)
         if self.oob_score:
             data = replace(out_of_bag.data, sizes=out_of_bag.context.bags.rates)
             values = self._predict_out_of_bag(out_of_bag)
@@ -322,7 +352,7 @@ def _check_left_out(n_left_out: int, n_rows: int) -> None:
             f"{n_rows:,} rows. They get NaN, and oob_score_ leaves them out. A heavy row "
             "is drawn by nearly every tree. For other rows, use more trees.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -341,6 +371,14 @@ class ForestClassifier(ProbabilityClassifier, BaseForest):
         """The number of classes of each output."""
         return self._count_classes()
 
+    @property
+    def oob_decision_function_(self) -> Any:
+        """Each row's probabilities from the trees that did not draw it."""
+        if (stored := vars(self).get("oob_decision_function_")) is None:
+            raise AttributeError("oob_decision_function_ exists after a fit with oob_score=True.")
+        can_stack = isinstance(stored, list) and len({each.shape for each in stored}) == 1
+        return ProbabilitiesByOutput(stored) if can_stack else stored
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -352,7 +390,7 @@ class ForestClassifier(ProbabilityClassifier, BaseForest):
         return "balanced" if class_weight == "balanced_subsample" else class_weight
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
-        self.oob_decision_function_ = self._by_output(by_input_row)
+        vars(self)["oob_decision_function_"] = self._by_output(by_input_row)
         predicted = pick_classes(values, self._labels.n_classes)
         if callable(self.oob_score):
             self.oob_score_ = self.oob_score(*map(self._labels.decode, (data.targets, predicted)))

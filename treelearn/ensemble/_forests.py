@@ -28,7 +28,9 @@ _CLASSIFIER_ATTRIBUTES = """\
         The number of classes.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes), or a list of them
         Each row's probabilities from the trees that did not draw it, or NaN if every tree did.
-        This is set only with ``oob_score``."""
+        This is set only with ``oob_score``. If several outputs have equally many classes, the list
+        also has the ``shape`` (n_samples, n_classes, n_outputs), and can be indexed by those three
+        axes, as in ``[:, 1, :]``."""
 
 _REGRESSOR_ATTRIBUTES = """\
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
@@ -106,6 +108,10 @@ def _document_parameters(*, is_classifier: bool, bootstrap: bool) -> str:
     ----------
     estimators_ : list
         The trees, as fitted CART estimators.
+    estimator_ : estimator
+        An unfitted CART that has the trees' parameters.
+    estimators_samples_ : list of ndarray
+        For each tree, the positions of the rows that it drew, once for each draw.
 {_CLASSIFIER_ATTRIBUTES if is_classifier else _REGRESSOR_ATTRIBUTES}
     oob_score_ : float
         The score of the out-of-bag predictions. This is set only with ``oob_score``.

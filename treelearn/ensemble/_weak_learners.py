@@ -13,6 +13,7 @@ from typing import Any
 import narwhals
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_array, indexable
 from sklearn.utils.validation import has_fit_parameter
@@ -62,15 +63,16 @@ class CartFitter:
     def fit(self, weights: Floats, round_index: int) -> tuple[Forest, NDArray[Any]]:
         """Return the round's tree, and its predictions for the training rows."""
         data, seed, sizes = self.data, derive_seed(self.seed, round_index), self.data.sizes
-        counts = self.counts
+        counts, n_merged = self.counts, None
         if self.sampler:
             n_drawn = self.sampler.draw(weights, round(data.total_size), seed)
             weights = sizes = self.sampler.merge(n_drawn)
             # Drawing an observation twice does not make two of it.
             counts = np.minimum(sizes, self.sampler.merge(counts))
+            n_merged = self.sampler.count_merged(n_drawn)
         rows = np.flatnonzero(weights)
         tree = grow_tree(
-            self.ranks, data.targets, weights, sizes, rows, self.settings, seed, counts
+            self.ranks, data.targets, weights, sizes, rows, self.settings, seed, counts, n_merged
         )
         leaves = Model(data.schema, tree, np.empty(0)).find_leaves(data.table, self.n_jobs)
         return tree, list_node_predictions(tree, is_classifier=not self.sampler)[leaves[:, 0]]
@@ -109,7 +111,8 @@ class EstimatorFitter:
         if data.labels and not has_fit_parameter(template, "sample_weight"):
             raise ValueError(f"{type(template).__name__} doesn't support sample_weight.")
         self.template, self.data, self.seed = template, data, seed
-        (X,) = indexable(X)
+        # `indexable` would turn a CSC matrix into CSR, which the learner may not prefer.
+        (X,) = [X] if issparse(X) and X.format == "csc" else indexable(X)
         self.X = X if data.kept_rows is None else _safe_indexing(X, data.kept_rows)
         self.labels = data.labels and spell_labels(data.labels, template)
 

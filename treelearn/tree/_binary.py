@@ -55,6 +55,9 @@ class BinaryTrees(TreeEstimator):
         tags.target_tags.multi_output = True
         return tags
 
+    def _monotonic_constraints(self) -> Any:
+        return self.monotonic_cst
+
     def _read_settings(self, data: TrainingData, splitter: str) -> CartSettings:
         """Check the parameters against the data, and convert them to the grower's settings."""
         n_classes = () if data.labels is None else data.labels.n_classes

@@ -55,6 +55,9 @@ _PARAMETERS = """\
         their categories. Names, positions or a mask add other columns to them."""
 
 _ATTRIBUTES = """\
+    tree_ : object
+        The tree in scikit-learn's :ref:`arrays <tree-arrays>`, which are read-only. It exists only
+        if every split compares a column of numbers with a threshold.
     n_outputs_ : int
         The number of columns of ``y``.
     n_features_in_ : int

@@ -7,10 +7,34 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from treelearn._base import TreeEstimator
+from treelearn._model.tree_arrays import TreeArrays, explain_inexpressible
 
 
 class SingleTree(TreeEstimator):
     """The base of the estimators whose model is one tree."""
+
+    # This caches `tree_`. It is a slot so that it is no part of ``vars``, which are stored.
+    __slots__ = ("_tree_arrays",)
+    _tree_arrays: TreeArrays
+
+    @property
+    def tree_(self) -> TreeArrays:
+        """The tree as scikit-learn's read-only arrays, if it only compares numbers with thresholds.
+
+        For any other tree this raises an AttributeError that says why. See :ref:`tree-arrays`.
+        """
+        model = self._fitted_model()
+        if not hasattr(self, "_tree_arrays") or self._tree_arrays.model is not model:
+            cause = explain_inexpressible(model)
+            if cause or model.forest.n_trees > 1:
+                raise AttributeError(
+                    f"This {type(self).__name__} has no tree_, because "
+                    f"{cause or 'it has several trees'}, which scikit-learn's arrays cannot "
+                    "express. export_rules(..., as_records=True) gives any tree as data."
+                )
+            labels = getattr(self, "_labels", None)
+            self._tree_arrays = TreeArrays(model, labels.n_classes if labels else ())
+        return self._tree_arrays
 
     def apply(self, X: Any) -> NDArray[np.int64]:
         """Find the leaf that each row reaches.
