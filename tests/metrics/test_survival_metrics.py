@@ -98,6 +98,8 @@ def test_scorers_in_a_search_over_a_pipeline(scoring):
 
 @pytest.mark.parametrize("routes", [False, True])
 def test_the_brier_scorer_is_given_weights_among_several_scorers(routes):
+    if not routes and sklearn.__version__.startswith("1.6."):
+        pytest.skip("Without routing, a search of scikit-learn 1.6 gives no scorer any weights.")
     X, y, _ = make_censored()
     weights, rows = np.arange(len(y)) % 3 + 1, np.arange(len(y))
     model, scorer = HistGBDTSurvival(3, random_state=0), copy.deepcopy(integrated_brier_scorer)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import is_classifier
 
 from treelearn._data.groups import read_groups
@@ -94,7 +93,7 @@ def _predict_scores(estimator: Any, X: Any) -> Any:
     return estimator.decision_function(X) if len(estimator.classes_) == 2 else estimator.predict(X)
 
 
-with config_context(enable_metadata_routing=True):
-    #: The scorer of :func:`ndcg_score` at 10 ranks. It asks metadata routing for ``groups``.
-    #: A classifier ranks the rows by their expected relevance.
-    ndcg_scorer = ResponseScorer(ndcg_score, _predict_scores).set_score_request(groups=True)
+#: The scorer of :func:`ndcg_score` at 10 ranks. It asks metadata routing for ``groups``.
+#: A classifier ranks the rows by their expected relevance.
+ndcg_scorer = ResponseScorer("ndcg_scorer", ndcg_score, _predict_scores)
+ndcg_scorer.set_score_request(groups=True)

@@ -1,22 +1,26 @@
 """A scorer for a metric that needs more from an estimator than ``make_scorer`` can ask for."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from sklearn.metrics import make_scorer, r2_score
-
-# Searches, metadata routing and callbacks treat only the results of `make_scorer` as full scorers.
-_Scorer: Any = type(make_scorer(r2_score))
+from sklearn.utils.metadata_routing import MetadataRequest
 
 
-class ResponseScorer(_Scorer):
-    """Scores an estimator by ``sign * metric(y, respond(estimator, X), **metadata)``."""
+@dataclass(eq=False, repr=False)
+class ResponseScorer:
+    """Scores an estimator by ``sign * metric(y, respond(estimator, X), **metadata)``.
 
-    def __init__(
-        self, metric: Callable[..., float], respond: Callable[[Any, Any], Any], sign: int = 1
-    ) -> None:
-        super().__init__(metric, sign, {})
-        self.metric, self.respond, self.sign = metric, respond, sign
+    It takes part in metadata routing, as the scorers of ``make_scorer`` do.
+    """
+
+    name: str
+    metric: Callable[..., float]
+    respond: Callable[[Any, Any], Any]
+    sign: int = 1
+    #: For each kind of metadata, True or an alias asks for it, False declines it, and None makes it
+    #: an error to route it.
+    requests: dict[str, bool | str | None] = field(default_factory=lambda: {"sample_weight": None})
 
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, **metadata: Any
@@ -24,6 +28,21 @@ class ResponseScorer(_Scorer):
         response = self.respond(estimator, X)
         return self.sign * self.metric(y, response, sample_weight=sample_weight, **metadata)
 
-    def _score(self, method_caller: Any, estimator: Any, X: Any, y: Any, **metadata: Any) -> float:
-        """scikit-learn calls this in place of the scorer when it computes several scores."""
-        return self(estimator, X, y, **metadata)
+    def __repr__(self) -> str:
+        return self.name
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Say which metadata a search should route to this scorer, and under which names."""
+        self.requests = self.requests | requests
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the requests, in the form that scikit-learn's routers read."""
+        routing = MetadataRequest(owner=self.name)
+        for parameter, alias in self.requests.items():
+            routing.score.add_request(param=parameter, alias=alias)
+        return routing
+
+    def _accept_sample_weight(self) -> bool:
+        """A search without routing asks this of every scorer in a dict, if it is given weights."""
+        return True

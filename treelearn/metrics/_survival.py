@@ -158,7 +158,9 @@ def _predict_curves(estimator: Any, X: Any) -> Callable[[Any], Any]:
 #: This scores an estimator by the negated `integrated_brier_score` of its ``predict_survival``, in
 #: ``scoring=``. It takes 50 evenly spaced times from the 10th to the 90th percentile of those in
 #: ``y``. For others, use ``functools.partial(integrated_brier_scorer, times=...)``.
-integrated_brier_scorer = ResponseScorer(_score_curves, _predict_curves, sign=-1)
+integrated_brier_scorer = ResponseScorer(
+    "integrated_brier_scorer", _score_curves, _predict_curves, sign=-1
+)
 
 
 def _predict_survival(estimator: Any, X: Any, times: Any) -> Any:
