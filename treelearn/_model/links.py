@@ -8,7 +8,7 @@ it again among those that were registered.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
@@ -21,9 +21,6 @@ from treelearn._model.terms import Term, apply, as_term, case, find_highest, gat
 from treelearn._model.votes import choose_classes, make_tie_breakers, samme_decision
 
 Floats = NDArray[np.float64]
-
-# The name of a `SortingLink` starts with this.
-_SORTED = "sorted:"
 
 
 class Link(ABC):
@@ -83,6 +80,7 @@ class Link(ABC):
 
 
 _LINKS: dict[str, Link] = {}
+_FAMILIES: dict[str, Callable[[str], Link]] = {}
 _LinkT = TypeVar("_LinkT", bound=Link)
 
 
@@ -92,10 +90,16 @@ def register_link(link: _LinkT) -> _LinkT:
     return link
 
 
+def register_link_family(family: str, find: Callable[[str], Link]) -> None:
+    """Make known the links named "family:arguments", which `find` returns for their arguments."""
+    _FAMILIES[family] = find
+
+
 def get_link(name: str) -> Link:
     """Return the registered link of this name, or raise a ValueError."""
-    if name.startswith(_SORTED):
-        return get_sorting_link(tuple(map(int, name.removeprefix(_SORTED).split(","))))
+    family, _, arguments = name.partition(":")
+    if family in _FAMILIES:
+        return _FAMILIES[family](arguments)
     if name not in _LINKS:
         raise ValueError(f"The link {name!r} is unknown. The known ones are {sorted(_LINKS)}.")
     return _LINKS[name]
@@ -259,7 +263,7 @@ class SortingLink(Link):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return _SORTED + ",".join(map(str, self.ranks))
+        return "sorted:" + ",".join(map(str, self.ranks))
 
     def apply(self, scores: Floats) -> Floats:
         return np.sort(scores, axis=1).take(self.ranks, axis=1)
@@ -291,6 +295,7 @@ MULTI_LABEL = register_link(MultiLabelLink())
 SOFTMAX = register_link(SoftmaxLink())
 ONE_VS_REST = register_link(OneVsRestLink())
 SAMME = register_link(SammeLink())
+register_link_family("sorted", lambda ranks: get_sorting_link(tuple(map(int, ranks.split(",")))))
 
 
 def normalize(amounts: Sequence[Term]) -> list[Term]:

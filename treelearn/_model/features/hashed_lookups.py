@@ -1,0 +1,181 @@
+"""CatBoost's statistics of categories (CTRs), which are looked up by a hash and not by name.
+
+A *projection* is a combination of categorical columns and of two-way tests. A row's key starts at
+0, and each part in turn makes it ``M * (key + M * v)`` modulo 2**64. Here v is a category's hash,
+or 1 if a test holds and 0 if not.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.encodings import PLAIN
+from treelearn._data.errors import InputError
+from treelearn._data.schema import Schema
+from treelearn._data.table import Table
+from treelearn._model.features.derived import Columns, DerivedColumns, register_derived_columns
+from treelearn._model.features.keys import KeyIndex
+from treelearn._model.features.lookups import Lookup
+from treelearn._model.terms import InputTerm, Term
+from treelearn._model.validation import is_array, is_integer_in, require
+
+Keys = NDArray[np.int64]
+
+_MULTIPLIER = 0x4906BA494954CB65
+# No category has this hash, so a missing cell counts as an unseen category.
+_MISSING_HASH = 2**32
+# For each test of a part, this is the kind of column that it reads.
+_KIND_OF_TEST = {"hash": "hash", "equal": "hash", "above": "number", "above_or_missing": "number"}
+
+
+class HashedPart(NamedTuple):
+    """One part of a projection: a column's hash, or a test of the column against `operand`."""
+
+    column: int
+    test: str = "hash"
+    operand: float = 0.0
+
+    def read(self, table: Table) -> Keys:
+        """Return the number that each row contributes to its key."""
+        values = table.column(self.column)
+        if self.test == "hash":
+            return np.where(np.isnan(values), _MISSING_HASH, values).astype(np.int64)
+        if self.test == "equal":
+            return (values == self.operand).astype(np.int64)
+        holds = values > self.operand if self.test == "above" else ~(values <= self.operand)
+        return holds.astype(np.int64)
+
+    def format(self, name: str) -> str:
+        if self.test == "equal":
+            return f"{name} = #{int(self.operand) % 2**32:08x}"
+        return name if self.test == "hash" else f"{name} > {self.operand:.7g}"
+
+
+class KeyReader:
+    """A reader that computes each part of a table once, however many projections have it."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._products: dict[tuple[HashedPart, int], Keys] = {}
+
+    def join(self, parts: Sequence[HashedPart]) -> Keys:
+        """Return each row's key, which is a sum of the parts times powers of the multiplier."""
+        keys = self._multiply(parts[-1], 2)
+        for power, part in enumerate(reversed(parts[:-1]), 3):
+            keys = keys + self._multiply(part, power)
+        return keys
+
+    def _multiply(self, part: HashedPart, power: int) -> Keys:
+        if (part, power) not in self._products:
+            factor = np.uint64(pow(_MULTIPLIER, power, 2**64)).view(np.int64)
+            self._products[part, power] = part.read(self.table) * factor
+        return self._products[part, power]
+
+
+def unhash_keys(keys: Keys) -> Keys:
+    """Return the hashes of the categories that have these keys in a projection of one column."""
+    return keys * np.uint64(pow(_MULTIPLIER, -2, 2**64)).view(np.int64)
+
+
+@register_derived_columns
+@dataclass(frozen=True, eq=False)
+class HashedLookup(DerivedColumns):
+    """The statistics of one projection, whose categorical columns are encoded as hashes."""
+
+    kind = "hashed_lookup"
+    heading = "category statistics"
+    can_be_missing = False
+
+    parts: tuple[HashedPart, ...]
+    keys: Keys
+    #: The shape is (n_columns, len(keys) + 1). The last entry is for an unknown key.
+    statistics: NDArray[np.float32]
+    #: Each statistic has a name, such as "Borders" or "Counter".
+    names: tuple[str, ...]
+
+    @cached_property
+    def sources(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(dict.fromkeys(part.column for part in self.parts))
+
+    @cached_property
+    def n_columns(self) -> int:  # type: ignore[override]
+        return len(self.statistics)
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        index = KeyIndex(len(self.keys))
+        index.add(np.ascontiguousarray(self.keys))
+        return index
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the hash table, which cannot be pickled."""
+        return {name: each for name, each in vars(self).items() if name != "_index"}
+
+    def find(self, reader: KeyReader) -> NDArray[np.int32]:
+        """Return the position of each row's key, or the number of keys if it is unknown."""
+        return self._index.find(reader.join(self.parts))
+
+    def transform(self, table: Table) -> Columns:
+        return next(self.transform_each([self], table))
+
+    @classmethod
+    def transform_each(cls, items: Sequence[Self], table: Table) -> Iterator[Columns]:
+        reader = KeyReader(table)
+        return (list(each.statistics.take(each.find(reader), axis=1)) for each in items)
+
+    def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
+        raise InputError(
+            "Cannot export this CatBoost model, which knows its categories only by their hashes. "
+            "Import it with its training table: import_model(model, X=X_train)."
+        )
+
+    def column_name(self, index: int, source_names: Sequence[str]) -> str:
+        name_of = dict(zip(self.sources, source_names, strict=True))
+        parts = ", ".join(part.format(name_of[part.column]) for part in self.parts)
+        return f"{self.names[index]}({parts})"
+
+    def check(self, schema: Schema) -> None:
+        for column, test, operand in self.parts:
+            kind = schema.encodings.get(column, PLAIN).kind
+            require(_KIND_OF_TEST.get(test) == kind, "a projection")
+            require(isinstance(operand, float) and operand == operand, "a projection")
+            require(test != "equal" or is_integer_in(int(operand), -(2**31), 2**31), "a projection")
+        require(is_array(self.keys, "i8", None), "a projection's keys")
+        require(self.keys[1:] > self.keys[:-1], "a projection's keys")
+        shape = len(self.names), len(self.keys) + 1
+        require(is_array(self.statistics, "f4", *shape), "a projection's statistics")
+        require([isinstance(name, str) for name in self.names], "a projection's statistics")
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "projection": list(map(list, self.parts)),
+            "keys": self.keys,
+            "statistics": self.statistics,
+            "names": list(self.names),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        parts = tuple(HashedPart(*part) for part in state["projection"])
+        return cls(parts, state["keys"], state["statistics"], tuple(state["names"]))
+
+
+@register_derived_columns
+class UnlistedLookup(Lookup):
+    """A lookup whose tests are shown as thresholds, and not as the combinations that pass them.
+
+    Text merges the conditions on one group of columns, which is sound only if they number their
+    combinations alike. CatBoost may combine the same columns at several different borders.
+    """
+
+    kind = "unlisted_lookup"
+
+    def column_name(self, index: int, source_names: Sequence[str]) -> str:
+        return f"statistic({', '.join(source_names)})"
+
+    def values_by_category(self, index: int) -> None:  # type: ignore[override]
+        return None
