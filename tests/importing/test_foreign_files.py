@@ -160,7 +160,7 @@ def make_chain(depth):
         *(line(key, leaves) for key in ("leaf_value", "leaf_count")),
         line("left_child", [~at for at in inner]),
         line("right_child", [*inner[1:], ~depth]),
-        "end of trees",
+        "end of trees\npandas_categorical:null",
     ]
     return "\n".join(lines).encode()
 

@@ -68,7 +68,8 @@ def test_many_rows_on_several_threads_give_the_same(name):
 def test_sql(name, dialect):
     model = imported(name)
     X = new_rows(model)
-    found = engines.run_query(dialect, tl.export_sql(model, table="t", dialect=dialect), X)
+    query = tl.export_sql(model, table="t", dialect=dialect, probabilities=is_classifier(model))
+    found = engines.run_query(dialect, query, X)
     is_probability = found.columns.str.startswith("prob")
     numbers = found.loc[:, is_probability] if is_classifier(model) else found
     assert_allclose(numbers.to_numpy(float), predict_numbers(model, X), 1e-9, 1e-12)
@@ -102,7 +103,23 @@ def test_every_tree_can_be_read(name):
     trees = range(model._model.forest.n_trees)
     texts = [write(model, tree=at) for at in trees for write in (tl.export_text, tl.export_rules)]
     assert "size" in "".join(texts)
-    assert "size" in tl.export_graphviz(model) + str(tl.describe(model))
+    assert tl.export_graphviz(model).startswith("digraph")
+    assert model.library_ in str(tl.describe(model))
+
+
+def test_only_xgboost_tells_an_unseen_category_from_a_missing_one():
+    assert "counts as missing" in tl.export_text(imported("lightgbm"))
+    text = tl.export_text(imported("xgboost"))
+    assert "(unseen)" in text
+    assert "counts as missing" not in text
+
+
+def test_a_test_of_xgboost_is_printed_as_it_decides():
+    xgboost = pytest.importorskip("xgboost")
+    original = xgboost.XGBRegressor(n_estimators=1, learning_rate=1, reg_lambda=0)
+    text = tl.export_text(tl.import_model(original.fit([[2], [3]], [0, 2])))
+    assert "x0 < 3: -1 (50% of the weight)" in text
+    assert "x0 >= 3 or missing: +1" in text
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm", "histogram"])

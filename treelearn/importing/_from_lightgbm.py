@@ -51,8 +51,10 @@ def read_fitted(fitted: Any, table: Source | None) -> ForeignModel:
 
 def read_text(text: str, table: Source | None, wrapper: Any = None) -> ForeignModel:
     """Read the text of a model's file."""
-    body, end, footer = text.replace("\r\n", "\n").partition("\nend of trees")
-    if not end or ("\nparameters:" in footer and "\nend of parameters" not in footer):
+    body, _, footer = text.replace("\r\n", "\n").partition("\nend of trees")
+    # Only the Python package adds the last line, which has the names of the categories.
+    _, has_lists, last_line = footer.rpartition("\npandas_categorical:")
+    if not has_lists and not footer.rstrip().endswith("\nend of parameters"):
         raise ValueError("it is truncated")
     header, *blocks = map(_read_lines, body.split("\nTree="))
     n_columns, n_outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
@@ -83,8 +85,7 @@ def read_text(text: str, table: Source | None, wrapper: Any = None) -> ForeignMo
         tree.output = index % n_outputs
         if "average_output" in header:
             tree.value /= len(trees) // n_outputs
-    _, has_lists, lists = footer.rpartition("\npandas_categorical:")
-    lists = (json.loads(lists) if has_lists else None) or []
+    lists = (json.loads(last_line) if has_lists else None) or []
     return ForeignModel(
         LIGHTGBM,
         n_columns,
