@@ -50,8 +50,12 @@ class Explainer:
         walked = replace(trees, offset=None, smoothing=None)
         if background is None:
             self.base = trees.base + _expected_value(trees.forest, len(trees.base))
-        else:
+        elif trees.offset or trees.smoothing:
             self.base = walked.predict_raw(background, n_jobs).mean(axis=0)
+        else:
+            # This gives the same, but the fitted model keeps its predictors from call to call.
+            scores = self.original.predict_raw(background, n_jobs)
+            self.base = trees.link.to_decision_scale(scores.mean(axis=0), scores)[0]
         # One class's probability gains what the other's loses. Explaining only one is 1.13 times
         # as fast (a random forest of 10 trees, with this branch switched off).
         self.skips_first_class = (
