@@ -77,6 +77,12 @@ def test_gain_ratios_with_a_missing_outlook(cls):
     assert_numbers(read_splits(cls().fit(WEATHER_WITH_MISSING, PLAYS))[0], expected)
 
 
+def test_costs_do_not_change_the_gain_that_is_shown():
+    model = tl.C50Classifier(cost_matrix=[[0, 1.1], [1, 0]]).fit(WEATHER_WITH_MISSING, PLAYS)
+    assert_numbers([read_splits(model)[0][name] for name in ("known", "gain")], [13, 0.199041])
+    assert "without the costs" in tl.export_text(model, gain=True)
+
+
 def test_a_threshold_pays_for_the_choice_among_its_cuts():
     # The five sunny days allow two cuts of humidity, and so the choice costs one bit.
     humidity = read_splits(tl.C45Classifier().fit(MEASURED_WEATHER, PLAYS))[-1]

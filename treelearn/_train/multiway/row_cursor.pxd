@@ -52,6 +52,10 @@ cdef struct Frame:
     bint is_scaled
     # The caller may use this to sum a value over the branches.
     double total
+    # If this is true, `record_known_rows` will need the entropy of each branch without its
+    # fractional cases. The weighted entropies of the branches so far add up to `branch_entropy`.
+    bint records_known_rows
+    double branch_entropy
 
 
 @cython.final
@@ -71,8 +75,9 @@ cdef class RowCursor:
     cdef uint8_t* missing_status
     cdef bint distributes_missing, drops_light_rows
 
-    # These are stacks. `fractional_counts` has the class counts of each frame's fractional cases.
-    cdef Growable frames, branches, fractional_counts
+    # These are stacks. `fractional_counts` has the class counts of each frame's fractional cases,
+    # and `known_counts` those of the other rows in the branches that it has reached so far.
+    cdef Growable frames, branches, fractional_counts, known_counts
     cdef Py_ssize_t depth
 
     # These three describe the current branch, or else the span that was counted last. The node is
@@ -103,8 +108,8 @@ cdef class RowCursor:
     cdef void route_by_cut_or_subsets(self, Frame* frame, Branch* branches) noexcept nogil
     cdef void sort_by_slot(self, Span span, Py_ssize_t n_slots) noexcept nogil
     cdef void distribute_missing_rows(self, Frame* frame, Branch* branches) noexcept nogil
-    cdef void record_known_rows(self, const Frame* frame, const Branch* branches) noexcept nogil
-    cdef double count_entropy(self, Span span) noexcept nogil
+    cdef void add_known_rows(self, Frame* frame) noexcept nogil
+    cdef void record_known_rows(self, const Frame* frame) noexcept nogil
     cdef void drop_fractional(self, Frame* frame, double limit) noexcept nogil
     cdef int add_new_children(self, Frame* frame, Branch* branches) except -1 nogil
     cdef void finish_branch(self, Frame* frame) noexcept nogil

@@ -76,6 +76,7 @@ cdef class RowCursor:
         free(self.frames.items)
         free(self.branches.items)
         free(self.fractional_counts.items)
+        free(self.known_counts.items)
 
     cdef Span load(self, rows, weights) except *:
         """Start again from the rows that a mask picks, and count them.
@@ -117,7 +118,7 @@ cdef class RowCursor:
         reserve(&self.frames, self.depth, sizeof(Frame))
         reserve(&self.fractional_counts, self.depth, self.n_classes * sizeof(double))
         cdef Frame* frame = self.top()
-        frame[0] = Frame(node, mode, span, span.start, 0, first_branch, 0, -1, False, 0)
+        frame[0] = Frame(node, mode, span, span.start, 0, first_branch, 0, -1, False, 0, False, 0)
 
         cdef const WorkingNode* split = self.tree.node_at(node)
         cdef Py_ssize_t n_new = 2
@@ -136,11 +137,17 @@ cdef class RowCursor:
         frame.n_fractional = self.slot_ends[FRACTIONAL_SLOT]
         for at in range(frame.n_branches):
             branches[at].n_rows = self.slot_ends[at + 1] - self.slot_ends[at]
-        if mode <= REFIT:
-            self.record_known_rows(frame, branches)
+        if frame.n_fractional and mode <= REFIT:
+            frame.records_known_rows = True
+            reserve(&self.known_counts, self.depth, self.n_classes * sizeof(double))
+            memset(
+                <double*>self.known_counts.items + (self.depth - 1) * self.n_classes, 0,
+                self.n_classes * sizeof(double)
+            )
         if frame.n_fractional:
             self.distribute_missing_rows(frame, branches)
         if mode <= REFIT:
+            self.tree.node_at(node).known_weight = self.tree.node_at(node).known_decrease = NAN
             self.add_new_children(frame, branches)
         return poll_interrupts(&self.unpolled, n_rows + frame.n_branches * self.n_classes)
 
@@ -270,32 +277,30 @@ cdef class RowCursor:
             self.n_classes * sizeof(double)
         )
 
-    cdef void record_known_rows(self, const Frame* frame, const Branch* branches) noexcept nogil:
-        """Set a node's `known_weight` and `known_decrease`, which are NaN if no value is missing.
+    cdef void add_known_rows(self, Frame* frame) noexcept nogil:
+        """Add the current `counts` to those of the frame's known rows, without scaling by costs."""
+        cdef double* known = <double*>self.known_counts.items + (self.depth - 1) * self.n_classes
+        cdef Py_ssize_t label
+        cdef double count, weight = 0
+        for label in range(self.n_classes):
+            count = self.counts[label] / (self.class_scales[label] if self.class_scales else 1)
+            known[label] += count
+            weight += count
+            frame.branch_entropy -= xlogx(count)
+        frame.branch_entropy += xlogx(weight)
+
+    cdef void record_known_rows(self, const Frame* frame) noexcept nogil:
+        """Set a node's `known_weight` and `known_decrease`, once all its branches are counted.
 
         The children's counts cannot give these later, since they include the fractional cases.
         """
+        cdef double* known = <double*>self.known_counts.items + (self.depth - 1) * self.n_classes
         cdef WorkingNode* split = self.tree.node_at(frame.node)
-        cdef Py_ssize_t at, start = frame.fractional_start + frame.n_fractional
-        split.known_weight = split.known_decrease = NAN
-        if frame.n_fractional:
-            split.known_decrease = self.count_entropy(Span(start, frame.span.stop))
-            split.known_weight = self.weight
-            for at in range(frame.n_branches):
-                split.known_decrease -= self.count_entropy(Span(start, start + branches[at].n_rows))
-                start += branches[at].n_rows
-
-    cdef double count_entropy(self, Span span) noexcept nogil:
-        """Count a span without the scaling by costs, and return its weighted entropy."""
         cdef Py_ssize_t label
-        cdef double terms = 0
-        self.count(span)
+        split.known_weight = sum_of(known, self.n_classes)
+        split.known_decrease = xlogx(split.known_weight) - frame.branch_entropy
         for label in range(self.n_classes):
-            if self.class_scales:
-                self.counts[label] /= self.class_scales[label]
-            terms += xlogx(self.counts[label])
-        self.weight = sum_of(self.counts, self.n_classes)
-        return xlogx(self.weight) - terms
+            split.known_decrease -= xlogx(known[label])
 
     cdef void drop_fractional(self, Frame* frame, double limit) noexcept nogil:
         """Leave the fractional cases that weigh less than a limit out of every branch."""
@@ -351,6 +356,8 @@ cdef class RowCursor:
                 self.finish_branch(frame)
             frame.at += 1
             if frame.at == frame.n_branches:
+                if frame.records_known_rows:
+                    self.record_known_rows(frame)
                 return False
             branch = self.current_branch()
             if branch.child != NO_CHILD or branch.n_rows:
@@ -360,6 +367,8 @@ cdef class RowCursor:
             <double*>self.fractional_counts.items + (self.depth - 1) * self.n_classes
         )
         self.count(Span(start, start + branch.n_rows))
+        if frame.records_known_rows:
+            self.add_known_rows(frame)
         if branch.fraction:
             for label in range(self.n_classes):
                 self.counts[label] += branch.fraction * fractional[label]
