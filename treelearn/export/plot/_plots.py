@@ -209,9 +209,11 @@ def _draw_box(
     """Draw a node as a rounded rectangle with its text."""
     from matplotlib.patches import FancyBboxPatch
 
-    appearance = {"facecolor": colour, "edgecolor": LINE_COLOUR, "linewidth": 0.6 * scale}
-    shape = "round,pad=0,rounding_size=3"
-    ax.add_artist(FancyBboxPatch((box.left, box.top), box.width, box.height, shape, **appearance))
+    patch = FancyBboxPatch(
+        (box.left, box.top), box.width, box.height, "round,pad=0,rounding_size=3"
+    )
+    patch.set(facecolor=colour, edgecolor=LINE_COLOUR, linewidth=0.6 * scale)
+    ax.add_artist(patch)
     x, alignment = (box.centre, "center") if is_centred else (box.left + _PADDING, "left")
     y, previous = box.top, ""
     for text, part in box.lines:

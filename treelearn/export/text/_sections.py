@@ -105,7 +105,7 @@ def _is_drawn(cell: Cell) -> bool:
 
 def _write_lines(listing: Listing) -> list[str]:
     """Return a table as indented lines, in which each bar or dot has a column of its own."""
-    columns = []
+    columns: list[list[str]] = []
     length = _MARK_LENGTH // min(sum(map(_is_drawn, listing.rows[0])) or 1, 2)
     for title, *cells in zip(listing.header, *listing.rows, strict=True):
         texts = [_shorten(getattr(cell, "text", cell)) for cell in (title, *cells)]

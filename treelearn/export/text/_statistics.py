@@ -166,7 +166,7 @@ class NodeStatistics:
         for output, (classes, (counts,)) in enumerate(zip(self.classes, by_output, strict=True)):
             listed, n_left_out = np.arange(len(classes)), 0
             if max_classes and len(classes) > max_classes:
-                n_present = np.count_nonzero(counts)
+                n_present = int(np.count_nonzero(counts))
                 listed = np.sort(np.argsort(-counts, kind="stable")[: min(max_classes, n_present)])
                 n_left_out = n_present - len(listed)
             texts = [f"{format_value(classes[at])}: {self._count(counts[at])}" for at in listed]

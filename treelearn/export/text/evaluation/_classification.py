@@ -52,11 +52,11 @@ def _list_scores(
     yield Score("balanced accuracy", recalls.mean(), 1 / len(present))
     of_truth = probabilities[np.arange(len(truth)), truth]
     log_loss = -weights @ np.log(of_truth.clip(min=_MIN_PROBABILITY))
-    yield Score("log loss", log_loss, -priors[present] @ np.log(priors[present]))
+    yield Score("log loss", log_loss, float(-priors[present] @ np.log(priors[present])))
     # By convention, the Brier score of two classes counts only one of them.
     factor = 0.5 if n_classes == 2 else 1
     squares = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * of_truth + 1
-    yield Score("Brier score", factor * weights @ squares, factor * (1 - priors @ priors))
+    yield Score("Brier score", factor * weights @ squares, factor * float(1 - priors @ priors))
     if len(present) < 2 or n_classes > _MAX_CLASSES:
         return
     areas = [

@@ -15,7 +15,7 @@ _HEADING = "Main effects"
 
 def tabulate_effects(fitted: Named, table: Table) -> Section:
     """Return a table for each of the most important columns, or the reason why it has none."""
-    effects, refusals = [], {}
+    effects, refusals = [], dict[str, None]()
     for column in _choose_columns(fitted):
         try:
             effects.append(

@@ -109,7 +109,7 @@ def _list_scores(
     if tweedie_power is None or min(predicted.min(), constant[0]) <= 0:
         return
     if truth.min() > 0 or (truth.min() == 0 and tweedie_power < 2):
-        family = {1: "Poisson", 2: "gamma"}.get(tweedie_power, "Tweedie")
+        family = {1.0: "Poisson", 2.0: "gamma"}.get(tweedie_power, "Tweedie")
         of_model, of_baseline = (
             mean_tweedie_deviance(truth, each, sample_weight=weights, power=tweedie_power)
             for each in (predicted, constant)
