@@ -39,6 +39,7 @@ from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
 from treelearn.ensemble._survival import HistGBDTSurvival
 from treelearn.ensemble._survival_forest import RandomSurvivalForest
 from treelearn.export._row import RowPredictor
+from treelearn.export._sklearn import to_sklearn
 from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
 from treelearn.export.plot._graphviz import export_graphviz
 from treelearn.export.plot._plots import plot_importances, plot_tree
@@ -92,6 +93,7 @@ __all__ = [
     "plot_tree",
     "save",
     "shap_values",
+    "to_sklearn",
 ]
 
 

@@ -7,7 +7,7 @@ files hold. ``doc/format.rst`` specifies that state.
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from treelearn._data.labels import Labels
 from treelearn._data.names import check_input_names
 from treelearn._data.ordering import finalize_encodings
 from treelearn._data.parameters import Constraint, check_parameters
+from treelearn._data.peer_names import check_names, with_name_check
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
 from treelearn._data.targets import warn_if_mostly_distinct
@@ -48,6 +49,7 @@ ATTRIBUTE_OF_KEY = {
     "_unshifted_base": "_unshifted_base",
     "_baseline": "_baseline",
     "_bags": "_bag_digest",
+    "_samples": "_samples",
     "_n_wanted": "_leaf_budget",
     "_others": "_learners",
     "_passes_arrays": "_passes_arrays",
@@ -87,6 +89,21 @@ class TreeEstimator(BaseEstimator):
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each input column's fraction of the gain of all splits."""
         return self._fitted_model().importances()
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as in scikit-learn. Another library's name gets an error that gives ours.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by name.
+
+        Returns
+        -------
+        self
+        """
+        check_names(type(self), "__init__", params)
+        return super().set_params(**params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -343,11 +360,14 @@ class ProbabilityClassifier(ClassifierMixin):
 def register_public_classes(module: str, exported: Iterable[Any]) -> None:
     """Record which estimator classes a public module exports, and ignore its other exports.
 
-    The module must define ``_new_estimator(name)``, which the pickles of those classes call.
+    The module must define ``_new_estimator(name)``, which the pickles of those classes call. Their
+    constructors and ``fit`` also learn to answer other libraries' parameter names with ours.
     """
     for cls in exported:
         if isinstance(cls, type) and issubclass(cls, TreeEstimator):
             _PUBLIC_MODULES[cls] = module
+            for method in ("__init__", "fit"):
+                setattr(cls, method, with_name_check(cls, method))
 
 
 def public_class(estimator: TreeEstimator) -> Any:

@@ -142,7 +142,7 @@ def test_search_passes_its_callbacks_down():
 
 
 def test_scoring_monitor_gets_the_queries_of_a_ranker():
-    monitor, groups = callback.ScoringMonitor(scoring=ndcg_scorer), np.arange(150) // 10
+    monitor, groups = callback.ScoringMonitor(scoring={"score": ndcg_scorer}), np.arange(150) // 10
     ranker = treelearn.HistGBDTRanker(4).set_callbacks(monitor).fit(X, y, groups=groups)
     scores = [row["score"] for row in monitor.get_logs().data]
     assert_allclose(sorted(scores), sorted([*ranker.train_score_[1:], ranker.train_score_[-1]]))

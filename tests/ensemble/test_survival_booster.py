@@ -158,7 +158,7 @@ def test_curves_of_a_time_series_reach_as_far_as_its_earliest_rows():
 
 def test_callbacks_get_the_curves_of_each_round(make):
     callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring=integrated_brier_scorer)
+    monitor = callback.ScoringMonitor(scoring={"score": integrated_brier_scorer})
     model = make(3).set_callbacks(monitor).fit(X, Y)
     scores = {row["score"] for row in monitor.get_logs().data}
     assert len(scores) == 3 and max(scores) == integrated_brier_scorer(model, X, Y)

@@ -115,7 +115,7 @@ PARAMETERS = {
         random_state verbose warm_start
     """,
 }
-_BAG_ATTRIBUTES = "_seed _bags n_outputs_ max_features_ oob_score_ oob_prediction_"
+_BAG_ATTRIBUTES = "_seed _bags _samples n_outputs_ max_features_ oob_score_ oob_prediction_"
 _FOREST_ATTRIBUTES = f"""
     {_BAG_ATTRIBUTES} oob_decision_function_ oob_importances_ oob_importances_std_
 """
@@ -191,6 +191,9 @@ NESTED_KEYS = {
     "scans": ["window groves"],
     "window": ["shape n_channels size stride"],
     "cv_results_": ["ccp_alpha n_leaves mean_loss standard_error"],
+    "_samples": [
+        "first_tree n_rows n_distinct n_draws kept_rows order first_equal rates class_factors"
+    ],
     "_baseline": [
         "kind slope center times hazards",
         "kind slope location scale shape initial_hazard",

@@ -62,6 +62,7 @@ RECIPES = {
     "survival-aft": (tl.HistGBDTSurvival(loss="aft", **SMALL), "outcome"),
     "survival-forest": (tl.RandomSurvivalForest(**SMALL), "outcome"),
     "quantile-forest": (tl.QuantileForestRegressor(quantile=[0.1, 0.5], **SMALL), "amount"),
+    "forest-samples": (tl.RandomForestClassifier(class_weight="balanced", **SMALL), "class"),
 }
 #: `save` refuses these models, so they are stored only as pickles.
 PICKLE_ONLY = {"adaboost-foreign"}

@@ -56,7 +56,7 @@ def _matrix_from_dict(cost_of: Mapping[Any, Any], labels: list[Any]) -> list[lis
             f"cost_matrix names {show(unknown[0])}, which is not among the classes {show(labels)}. "
             "Its costs are ignored.",
             UserWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     return [
         [cost_of.get((true, predicted), float(true != predicted)) for predicted in labels]

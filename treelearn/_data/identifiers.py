@@ -54,7 +54,7 @@ def check_distinct_labels(data: TrainingData, n_nodes: float) -> None:
         )
 
 
-def warn_about_identifiers(data: TrainingData, stacklevel: int = 3) -> None:
+def warn_about_identifiers(data: TrainingData, stacklevel: int = 4) -> None:
     """Warn about each column that a single tree would memorise."""
     for index in find_identifiers(data, _WARNING_FRACTION):
         warnings.warn(

@@ -62,7 +62,7 @@ def open_outputs(y: Any, n_rows: int, *, multi_output: bool) -> list[Any]:
             "A column-vector y was passed when a 1d array was expected. Please change the shape "
             "of y to (n_samples,), for example using ravel().",
             DataConversionWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return outputs
 
@@ -84,7 +84,7 @@ def check_same_index(X: Any, **others: Any) -> None:
                 "paired by position, not by index. If that is wrong, put them in one order, as in "
                 f"{name}.loc[X.index]. If it is right, pass {name}.to_numpy().",
                 UserWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
 
 
@@ -160,7 +160,7 @@ def warn_if_mostly_distinct(n_classes: int, n_rows: float) -> None:
             f"y has {n_classes:,} distinct labels in {n_rows:,.0f} rows, and each becomes a class. "
             "If they are amounts, such as prices, use the regressor instead.",
             UserWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

@@ -87,7 +87,7 @@ class ID3Classifier(MultiwayClassifier):
         self._store_parameters(locals())
 
     def _learn(self, data: TrainingData, weights: NDArray[np.float64]) -> Model:
-        warn_about_identifiers(data, stacklevel=4)
+        warn_about_identifiers(data, stacklevel=5)
         settings = self._make_settings(
             data,
             weights,
