@@ -37,7 +37,8 @@ def test_column_names_are_consistent(make):
 
 def test_every_public_predictor_is_registered():
     public = {getattr(treelearn, name) for name in treelearn.__all__}
-    public.remove(treelearn.RowPredictor)
+    # These cannot be fitted.
+    public -= {treelearn.RowPredictor, treelearn.ImportedClassifier, treelearn.ImportedRegressor}
     # These need queries or censored times, so tests/ensemble runs the estimator checks on them.
     public -= {treelearn.HistGBDTRanker, treelearn.HistGBDTSurvival, treelearn.RandomSurvivalForest}
     assert {cls for cls in public if hasattr(cls, "predict")} == {make.cls for make in ESTIMATORS}

@@ -46,6 +46,8 @@ from treelearn.export.plot._plots import plot_importances, plot_tree
 from treelearn.export.sql._sql import export_sql
 from treelearn.export.text._description import describe
 from treelearn.export.text._text import export_rules, export_text
+from treelearn.importing._estimators import ImportedClassifier, ImportedRegressor
+from treelearn.importing._import import import_model
 from treelearn.inspection._shap import shap_values
 from treelearn.preprocessing._encoder import CatEncoder
 from treelearn.preprocessing._scanner import MultiGrainedScanner
@@ -73,6 +75,8 @@ __all__ = [
     "HistGBDTRegressor",
     "HistGBDTSurvival",
     "ID3Classifier",
+    "ImportedClassifier",
+    "ImportedRegressor",
     "MultiGrainedScanner",
     "QuantileForestRegressor",
     "RGFClassifier",
@@ -87,6 +91,7 @@ __all__ = [
     "export_rules",
     "export_sql",
     "export_text",
+    "import_model",
     "load",
     "onnx_inputs",
     "plot_importances",

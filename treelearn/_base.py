@@ -53,6 +53,7 @@ ATTRIBUTE_OF_KEY = {
     "_n_wanted": "_leaf_budget",
     "_others": "_learners",
     "_passes_arrays": "_passes_arrays",
+    "_leaf_numbers": "_leaf_numbers",
 }
 #: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {

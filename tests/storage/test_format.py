@@ -86,6 +86,7 @@ PARAMETERS = {
         categorical_features class_weight discretization max_bins max_depth max_features
         min_samples_leaf min_samples_split random_state significance_level
     """,
+    "Imported": "n_jobs",
     "MultiGrainedScanner": """
         categorical_features cv input_shape max_bins max_depth max_features max_leaf_nodes
         max_patches min_samples_leaf min_samples_split min_weight_fraction_leaf
@@ -136,6 +137,7 @@ ATTRIBUTES = {
     "HistGBDTRanker": f"{_HIST_ATTRIBUTES} loss_",
     "HistGBDTSurvival": f"{_HIST_ATTRIBUTES} _baseline unique_times_",
     "ID3": "",
+    "Imported": "_leaf_numbers library_",
     "MultiGrainedScanner": "window_sizes_",
     "QuantileForest": _BAG_ATTRIBUTES,
     "RGF": "_n_wanted n_estimators_ n_leaves_",
@@ -167,6 +169,7 @@ NESTED_KEYS = {
     "columns": [
         f"{_COLUMN_KEYS} is_from_text",
         f"{_COLUMN_KEYS} texts declared_order matches_loosely",
+        f"{_COLUMN_KEYS} texts declared_order matches_loosely codes_unseen",
     ],
     "forest": [_FOREST_KEYS, f"{_FOREST_KEYS} n_rows needs_float64"],
     "offset": ["column mean"],
@@ -180,6 +183,9 @@ NESTED_KEYS = {
         f"{_CALENDAR_KEYS} means",
         "kind column phrases weights squares padding unit score_names tested",
         "kind sources operator factor",
+        "kind parts keys means counts",
+        "kind projection keys statistics names",
+        "kind column above at_most",
         "kind sources scalings coefficients means deviations score_names",
     ],
     "parts": ["column n_codes edges"],
@@ -251,6 +257,9 @@ def name_family(class_name):
 @functools.cache
 def fit_states(family):
     """Return the fitted state of each class and variant of a family."""
+    if family == "Imported":
+        paths = Path(__file__).parents[1].glob("stored/format2/imported/*.treelearn")
+        return [tl.load(path).__getstate__() for path in paths]
     X, signal = zoo.make_table(200)
     y = zoo.make_targets(signal)[TARGETS[family]] if family in TARGETS else signal
     states = [zoo.fitted(name).__getstate__() for name in FROM_ZOO.get(family, ())]
@@ -286,6 +295,7 @@ def test_a_family_stores_exactly_its_attributes(family):
     assert all(list(state) == ["version", "attributes", "model", "labels"] for state in states)
     assert {state["version"] for state in states} == {2}
     expected = COMMON_ATTRIBUTES | {*PARAMETERS[family].split(), *ATTRIBUTES[family].split()}
+    expected -= {"_categorical"} if family == "Imported" else set()
     assert {key for state in states for key in state["attributes"]} == expected
 
 

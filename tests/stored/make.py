@@ -5,6 +5,7 @@ Its subfolders hold the following:
 
 - ``warm/`` has the results of a warm start, for each model that allows one.
 - ``known/`` has the vectors of training rows, for each model that recognises those by fingerprint.
+- ``imported/`` has the models of other libraries that ``foreign_recipes.py`` describes.
 - ``wrapped/`` has pickles of a `RowPredictor` and of a Dask estimator.
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from foreign_learner import NearestMean
+from foreign_recipes import add_imported
 
 import treelearn as tl
 from treelearn._base import STATE_VERSION
@@ -194,6 +196,7 @@ def main():
         add(folder / "warm" / f"{name}.json", warm_start(unpickle(name), name))
     for name in WITH_KNOWN_ROWS:
         add(folder / "known" / f"{name}.json", transform_known_rows(unpickle(name)))
+    add_imported(folder / "imported", add, X, targets, make_table(np.arange(280, 300))[0])
     add(folder / "wrapped/row-predictor.pickle", pickle.dumps(tl.RowPredictor(unpickle("cart"))))
     booster = DaskHistGBDTRegressor(**SMALL, random_state=0).fit(X, targets["amount"])
     add(folder / "wrapped/dask.pickle", pickle.dumps(booster))

@@ -64,6 +64,8 @@ def decode_cell(encoding: Encoding, value: float) -> Any:
         return None
     if isinstance(encoding, CategoricalEncoding):
         return decode_category(encoding, int(value))
+    if encoding.kind == "hash":
+        return f"#{int(value) % 2**32:08x}"
     return decode_threshold(encoding, value)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.category_hashes import hash_cells
 from treelearn._data.errors import InputError, show
 from treelearn._data.limits import MAX_CATEGORIES, check_limit
 from treelearn._data.readers.ambiguous import ambiguity_error, find_ambiguous
@@ -38,7 +39,8 @@ class NumericEncoding:
 
     A cell is normally encoded as its value. If float64 would merge some of the training values,
     ``pairs`` lists them all in order (in the form of ``Numbers.pairs``), and a cell is encoded as
-    its position in that list.
+    its position in that list. Under the kind "hash", a cell is a category, and is encoded as its
+    hash.
 
     Text is read by `readers.text.parse_texts`, as a plain number or as ISO 8601, according to
     ``kind``. An empty text, "nan" and "NaT" are missing. Any other text is a stray. Strays are
@@ -64,6 +66,8 @@ class NumericEncoding:
         """Return a float for each row, with NaN for missing."""
         if self.kind == "empty" or cells.is_empty():
             return np.full(_n_rows(cells), np.nan, dtype=np.float32)
+        if self.kind == "hash":
+            return hash_cells(cells)
         _check_comparable(cells, self.kind)
         if isinstance(cells, DictionaryValues):
             if cells.texts and not parses_text:

@@ -88,6 +88,8 @@ def check_estimator(estimator: Any) -> None:
     require(found is _MODELS_WITH_LEAF_ARRAYS.get(type(estimator).__name__), "the type of model")
     if found is SurvivalForestModel:
         require(is_array(vars(estimator).get("unique_times_"), "f8", None), "the training times")
+    if type(estimator).__name__.startswith("Imported"):
+        _check_imported(vars(estimator), model)
     _check_schema(model.schema)
     if labels is not None:
         require(
@@ -109,6 +111,13 @@ def check_estimator(estimator: Any) -> None:
         _check_cascade(model)
     else:
         _check_scans(model)
+
+
+def _check_imported(attributes: dict[str, Any], model: Any) -> None:
+    require(isinstance(model, Model) and model.combine in ("sum", "mean"), "the type of model")
+    require(isinstance(attributes.get("library_"), str), "the name of the library")
+    n_nodes = len(model.forest.kind)
+    require(is_array(attributes.get("_leaf_numbers"), "i4", n_nodes), "the numbers of the leaves")
 
 
 def _check_schema(schema: Schema) -> None:

@@ -13,8 +13,10 @@ from treelearn._data.readers.object_reader import factorize, read_floats
 
 # A kind says what the numbers of a column stand for. The last five kinds are in seconds. A "date"
 # or a "datetime" counts from 1970 on the wall clock, an "instant" from 1970 in UTC, and a "time"
-# from midnight.
-Kind = Literal["empty", "number", "boolean", "date", "datetime", "instant", "duration", "time"]
+# from midnight. Only an encoding has the kind "hash", for the categories of a CatBoost model.
+Kind = Literal[
+    "empty", "hash", "number", "boolean", "date", "datetime", "instant", "duration", "time"
+]
 
 LARGEST_EXACT_INTEGER = 2**53
 LARGEST_FLOAT32_INTEGER = 2**24

@@ -20,7 +20,12 @@ from treelearn.export.text._report import Report
 from treelearn.export.text.evaluation._evaluation import evaluate
 
 _MAX_COLUMNS, _MAX_EXAMPLES, _MAX_LISTED = 30, 3, 12
-_KINDS = {"instant": "datetime", "empty": "empty, ignored", "time": "time of day"}
+_KINDS = {
+    "instant": "datetime",
+    "empty": "empty, ignored",
+    "time": "time of day",
+    "hash": "categories, known by their hashes",
+}
 _REPORTED_ATTRIBUTES = ("ccp_alpha_", "max_features_", "window_sizes_", "oob_score_")
 
 
@@ -159,7 +164,9 @@ def _list_facts(fitted: Named) -> Iterator[tuple[str, str]]:
             "size",
             f"{format_count(forest.n_trees, 'tree')}, {leaves}, depth {forest.depths().max()}",
         )
-        if model.combine in ("sum", "vote"):
+        if hasattr(fitted.estimator, "library_"):
+            yield "imported from", fitted.estimator.library_
+        elif model.combine in ("sum", "vote"):
             yield "training weight", format_count(float(forest.weight[0]), "row")
     elif isinstance(model, RuleModel):
         n_rules = sum(len(each.rules) for each in model.rule_sets)

@@ -72,6 +72,17 @@ def format_amount(amount: float) -> str:
     return f"{amount:,.0f}" if amount >= 100 or amount % 1 == 0 else f"{amount:.3g}"
 
 
+def _is_just_above(text: str, threshold: Any) -> bool:
+    """Return whether a threshold is printed as the first float32 that lies above it.
+
+    An imported test of float32, such as ``x < 3``, is stored as the last float64 that passes it.
+    """
+    if not isinstance(threshold, float) or not abs(threshold) < 1e38:
+        return False
+    last, first = np.float32(threshold), np.float32(math.nextafter(threshold, math.inf))
+    return bool(last < first == np.float32(text) and float(text) > threshold)
+
+
 def format_count(amount: float, singular: str, plural: str | None = None) -> str:
     """Return an amount with its noun, such as "1 row" or "2,500 rows"."""
     number = format_amount(amount)
@@ -334,9 +345,13 @@ class ConditionFormatter:
                 return f"{name} = {bool(values[0])}"
             return None if values else f"{name} is neither"
         low_text, high_text = (self._format_bound(column, bound) for bound in (low, high))
+        low_equal = "=" * _is_just_above(low_text, low)
+        upper = f"<{'=' * (not _is_just_above(high_text, high))} {high_text}"
         if low is None:
-            return None if high is None else f"{name} <= {high_text}"
-        return f"{name} > {low_text}" if high is None else f"{low_text} < {name} <= {high_text}"
+            return None if high is None else f"{name} {upper}"
+        if high is None:
+            return f"{name} >{low_equal} {low_text}"
+        return f"{low_text} <{low_equal} {name} {upper}"
 
     def _format_bound(self, column: int, bound: Any) -> str:
         if self.decimals is not None and isinstance(bound, float):

@@ -203,4 +203,5 @@ class NodeStatistics:
 
 def has_additive_leaves(fitted: Named) -> bool:
     """Return whether a leaf's value is added to a raw score, and is not a prediction itself."""
-    return hasattr(fitted.estimator, "l2_regularization")
+    estimator = fitted.estimator
+    return hasattr(estimator, "l2_regularization") or getattr(estimator, "_is_boosted", False)

@@ -102,6 +102,7 @@ def select_tree(fitted: Named, index: int) -> SelectedTree:
     index %= n_choices
     title = f"{noun} {index} of {n_choices:,}" * (n_choices > 1)
     is_reweighted = isinstance(trees, Model) and trees.link.reweights_rows
+    is_reweighted |= getattr(fitted.estimator, "_weights_are_hessians", False)
     if fitted.learners:
         inner = select_tree(fitted.learner(index), 0)
         return SelectedTree(inner.fitted, 0, title, is_reweighted or inner.is_reweighted)
@@ -151,6 +152,7 @@ class TreeView:
             column
             for column in (*tested, *sources)
             if isinstance(schema.encodings.get(column), CategoricalEncoding | OrdinalEncoding)
+            and not getattr(schema.encodings[column], "codes_unseen", False)
         ]
         is_divided = (tree.missing_child == ALL_CHILDREN).any()
         applies = {
