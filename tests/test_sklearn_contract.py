@@ -41,6 +41,8 @@ def test_every_public_predictor_is_registered():
     public -= {treelearn.RowPredictor, treelearn.ImportedClassifier, treelearn.ImportedRegressor}
     # These need queries or censored times, so tests/ensemble runs the estimator checks on them.
     public -= {treelearn.HistGBDTRanker, treelearn.HistGBDTSurvival, treelearn.RandomSurvivalForest}
+    # This one takes no target, and has its own tests there too.
+    public.remove(treelearn.IsolationForest)
     assert {cls for cls in public if hasattr(cls, "predict")} == {make.cls for make in ESTIMATORS}
 
 

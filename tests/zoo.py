@@ -134,6 +134,7 @@ _RECIPES = {
     "aft": (tl.HistGBDTSurvival(4, loss="aft"), "outcomes"),
     "survival-forest": (tl.RandomSurvivalForest(3, max_depth=4), "outcomes"),
     "quantile-forest": (tl.QuantileForestRegressor(4, max_depth=4), "amount"),
+    "isolation": (tl.IsolationForest(n_estimators=12, contamination=0.3), "amount"),
     "deep": (tl.DeepForestClassifier(n_estimators=4, max_layers=2), "three"),
 }
 NAMES = list(_RECIPES)

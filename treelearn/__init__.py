@@ -33,6 +33,7 @@ from treelearn.ensemble._forests import (
     RandomForestRegressor,
 )
 from treelearn.ensemble._hist import HistGBDTClassifier, HistGBDTRegressor
+from treelearn.ensemble._isolation import IsolationForest
 from treelearn.ensemble._quantile_forest import QuantileForestRegressor
 from treelearn.ensemble._ranker import HistGBDTRanker
 from treelearn.ensemble._rgf import RGFClassifier, RGFRegressor
@@ -77,6 +78,7 @@ __all__ = [
     "ID3Classifier",
     "ImportedClassifier",
     "ImportedRegressor",
+    "IsolationForest",
     "MultiGrainedScanner",
     "QuantileForestRegressor",
     "RGFClassifier",

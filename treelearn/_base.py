@@ -54,6 +54,7 @@ ATTRIBUTE_OF_KEY = {
     "_others": "_learners",
     "_passes_arrays": "_passes_arrays",
     "_leaf_numbers": "_leaf_numbers",
+    "_subsamples": "_subsamples",
 }
 #: For the "type" of a stored model, the class that reads it.
 _MODEL_TYPES: dict[str, Any] = {

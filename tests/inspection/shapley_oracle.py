@@ -15,6 +15,8 @@ from treelearn._model.forest import ALL_CHILDREN, STAY
 
 def explained(model, X):
     """Return the quantity that the SHAP values of this model add up to."""
+    if hasattr(model, "score_samples"):
+        return np.mean([tree.predict(X) for tree in model], axis=0)
     if hasattr(model, "decision_function"):
         return model.decision_function(X)
     if hasattr(model, "predict_proba"):

@@ -279,7 +279,7 @@ def mutate(text, arrays, rng):
 
 FORGED = """
     id3 c50-soft rules forest hist-vectors hist-derived hist-offset hist-quantiles hist-labels
-    ranker cox aft survival-forest quantile-forest deep
+    ranker cox aft survival-forest quantile-forest deep isolation
 """
 
 

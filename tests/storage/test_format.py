@@ -87,6 +87,10 @@ PARAMETERS = {
         min_samples_leaf min_samples_split random_state significance_level
     """,
     "Imported": "n_jobs",
+    "IsolationForest": """
+        bootstrap categorical_features contamination max_features max_samples n_estimators n_jobs
+        random_state verbose warm_start
+    """,
     "MultiGrainedScanner": """
         categorical_features cv input_shape max_bins max_depth max_features max_leaf_nodes
         max_patches min_samples_leaf min_samples_split min_weight_fraction_leaf
@@ -138,6 +142,7 @@ ATTRIBUTES = {
     "HistGBDTSurvival": f"{_HIST_ATTRIBUTES} _baseline unique_times_",
     "ID3": "",
     "Imported": "_leaf_numbers library_",
+    "IsolationForest": "_seed _subsamples max_samples_ offset_",
     "MultiGrainedScanner": "window_sizes_",
     "QuantileForest": _BAG_ATTRIBUTES,
     "RGF": "_n_wanted n_estimators_ n_leaves_",
@@ -187,6 +192,7 @@ NESTED_KEYS = {
         "kind projection keys statistics names",
         "kind column above at_most",
         "kind sources scalings coefficients means deviations score_names",
+        "kind sources n_codes points means",
     ],
     "parts": ["column n_codes edges"],
     "rule_sets": ["rules priors default"],
@@ -203,6 +209,9 @@ NESTED_KEYS = {
     "_baseline": [
         "kind slope center times hazards",
         "kind slope location scale shape initial_hazard",
+    ],
+    "_subsamples": [
+        "seed start stop n_units n_samples bootstrap n_columns n_features sizes kept_rows"
     ],
     "best_params_": [_BEST_KEYS, f"{_BEST_KEYS} loss"],
     "preset": ["preset derived_features weight n_estimators learning_rate_factor"],

@@ -63,6 +63,7 @@ RECIPES = {
     "survival-cox": (tl.HistGBDTSurvival(**SMALL), "outcome"),
     "survival-aft": (tl.HistGBDTSurvival(loss="aft", **SMALL), "outcome"),
     "survival-forest": (tl.RandomSurvivalForest(**SMALL), "outcome"),
+    "isolation": (tl.IsolationForest(n_estimators=4, max_samples=32, contamination=0.3), "amount"),
     "quantile-forest": (tl.QuantileForestRegressor(quantile=[0.1, 0.5], **SMALL), "amount"),
     "forest-samples": (tl.RandomForestClassifier(class_weight="balanced", **SMALL), "class"),
 }
@@ -140,6 +141,8 @@ def predict_new_rows(model, name=None):
     if hasattr(model, "predict_survival"):
         survival = model.predict_survival(X, [5, 10, 15])
         return {"numbers": model.predict(X).tolist(), "survival": survival.tolist()}
+    if hasattr(model, "score_samples"):
+        return {"labels": model.predict(X).tolist(), "numbers": model.score_samples(X).tolist()}
     if not hasattr(model, "predict"):
         found = np.asarray(model.transform(X))
         return {

@@ -185,6 +185,10 @@ class Model:
             shape=(table.n_rows, len(parents)),
         )
 
+    def prepare(self) -> None:
+        """Build the layout that predicts many rows now, and not when it is first needed."""
+        _ = self._bytewise or self.tree_predictor
+
     def weigh_trees(self) -> NDArray[np.float64]:
         """Return the weight of each tree."""
         return np.ones(self.forest.n_trees) if self.tree_weights is None else self.tree_weights

@@ -4,6 +4,7 @@ The kernels do not check bounds, so a damaged file must be refused here with a V
 """
 
 import math
+from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
@@ -21,6 +22,7 @@ from treelearn._model.compact_forest import CompactForest
 from treelearn._model.features.derived import DerivedColumns
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.isolation import IsolationLink
 from treelearn._model.leaf_arrays import ModelWithLeafArrays
 from treelearn._model.links import MULTI_LABEL, SortingLink
 from treelearn._model.model import Model
@@ -90,6 +92,10 @@ def check_estimator(estimator: Any) -> None:
         require(is_array(vars(estimator).get("unique_times_"), "f8", None), "the training times")
     if type(estimator).__name__.startswith("Imported"):
         _check_imported(vars(estimator), model)
+    is_isolating = isinstance(getattr(model, "link", None), IsolationLink)
+    require(is_isolating == (type(estimator).__name__ == "IsolationForest"), "the link")
+    if is_isolating:
+        require(isinstance(vars(estimator).get("offset_"), Real), "the offset")
     _check_schema(model.schema)
     if labels is not None:
         require(

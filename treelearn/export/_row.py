@@ -19,6 +19,7 @@ from treelearn._data.errors import InputError, show
 from treelearn._data.readers.columns import object_array
 from treelearn._data.table import DenseTable
 from treelearn._model.fitted import Fitted
+from treelearn._model.isolation import IsolationLink
 from treelearn._model.links import IDENTITY, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
@@ -102,6 +103,8 @@ class RowPredictor:
             found = self._estimator.predict(self._as_table(row))
             return found[0] if found.ndim > 1 or found.dtype.kind in "mM" else found.tolist()[0]
         scores = self._raw_scores(row)
+        if isinstance(self._model.link, IsolationLink):
+            return -1 if self._model.link.apply_row(scores)[0] < self._estimator.offset_ else 1
         if self._labels is None:
             if len(scores) == 1 and self._model.link is IDENTITY:
                 return scores[0]
@@ -130,6 +133,25 @@ class RowPredictor:
             found = self._estimator.predict_proba(self._as_table(row))
             return [each[0] for each in found] if isinstance(found, list) else found[0]
         return self._model.link.apply_row(self._raw_scores(row))
+
+    def score_samples(self, row: Any) -> float:
+        """Return an isolation forest's score, which is lower for a more abnormal row.
+
+        Parameters
+        ----------
+        row : dict
+            The row, in any form that :meth:`predict` takes.
+
+        Returns
+        -------
+        float
+            The score. The row is an outlier if this is below the model's ``offset_``.
+        """
+        if not hasattr(self._estimator, "score_samples"):
+            raise InputError(f"A {type(self._estimator).__name__} has no score_samples.")
+        if self._tree_predictor is None:
+            return float(self._estimator.score_samples(self._as_table(row))[0])
+        return float(self._model.link.apply_row(self._raw_scores(row))[0])
 
     def _raw_scores(self, row: Any) -> list[float]:
         assert self._tree_predictor is not None

@@ -95,7 +95,7 @@ def shap_values(
         ``result.base_values``, it gives ``decision_function`` where the model has one, or else
         ``predict_proba``, or a regressor's prediction before its link. ``feature_names`` and
         ``output_names`` label the axes, and ``to_explanation()`` converts it for the plots of the
-        package shap.
+        package shap. An isolation forest's sum is the :doc:`mean path length </isolation>`.
 
     Examples
     --------

@@ -23,6 +23,8 @@ def check(model, X, dialect, table="t"):
     if is_classifier(model):
         assert found.filter(regex="^prediction").to_numpy().tolist() == expected.tolist()
         found, expected = found.filter(regex="^probability"), zoo.exported_probabilities(model, X)
+    if hasattr(model, "score_samples"):
+        expected = np.c_[expected, model.score_samples(X)]
     assert_allclose(found, expected, rtol=1e-9, atol=1e-15)
 
 

@@ -171,7 +171,7 @@ def test_many_classes_get_a_list_of_errors():
     assert "Of the 20 outputs" in " ".join(str(report).split())
 
 
-@pytest.mark.parametrize("name", zoo.NAMES)
+@pytest.mark.parametrize("name", [name for name in zoo.NAMES if name != "isolation"])
 def test_every_model_is_evaluated(name):
     model, (table, signal) = zoo.fitted(name), zoo.make_table(60, 1)
     if "review" in model.feature_names_in_:

@@ -15,6 +15,7 @@ from treelearn._data.errors import InputError
 from treelearn._data.readers.scalars import parse_cell
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
+from treelearn._model.isolation import IsolationLink
 from treelearn._model.links import normalize
 from treelearn._model.model import Model
 from treelearn._model.rules import Condition, RuleModel, RuleSet
@@ -37,6 +38,8 @@ class Output:
     #: This is a regressor's number, or the position of a classifier's class.
     prediction: Term
     probabilities: Sequence[Term] = ()
+    #: This is an isolation forest's score. Its prediction is the integer -1 or 1.
+    score: Term | None = None
 
 
 def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
@@ -68,6 +71,9 @@ def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
     if model.offset:
         offset = model.offset.term(columns(model.offset.column))
         sums = [each + offset for each in sums]
+    if isinstance(model.link, IsolationLink):
+        decision = model.link.decision_term(sums[0], fitted.estimator.offset_)
+        return [Output(decision, score=model.link.terms(sums)[0])]
     if not fitted.labels:
         return list(map(Output, model.link.terms(sums)))
     ends = np.cumsum([0, *map(model.link.count_scores, fitted.labels.n_classes)]).tolist()

@@ -25,6 +25,7 @@ def export_onnx(model: Any) -> Any:
         Each column is an input of its own name and of shape ``(n_rows,)``. A model that was fitted
         without names has the inputs ``x0``, ``x1`` and so on if it has text, and otherwise one
         matrix, ``X``. The outputs are ``prediction`` and, for a classifier, ``probabilities``.
+        An isolation forest adds ``score``, which is its ``score_samples``.
 
     See Also
     --------

@@ -78,9 +78,8 @@ class GraphBuilder:
     def build(self) -> Any:
         """Return the finished ``onnx.ModelProto``."""
         formula = build_formula(self.fitted, _add_trees)
-        terms = sort_topologically(
-            [term for each in formula for term in (each.prediction, *each.probabilities)]
-        )
+        results = [(each.prediction, *each.probabilities, each.score) for each in formula]
+        terms = sort_topologically([term for each in results for term in each if term])
         if len(terms) > MAX_TERMS:
             raise InputError(
                 f"This model needs {len(terms):,} ONNX terms, but the limit is {MAX_TERMS:,}."
@@ -98,7 +97,12 @@ class GraphBuilder:
             if self.fitted.labels:
                 labels = _list_labels(self.fitted.classes[at])
                 value, dtype = self.graph.pick(labels, value), labels.dtype
+            elif output.score:
+                value, dtype = self.graph.as_integers(value), np.dtype(np.int64)
             outputs.append(self._output(f"prediction{number}", value, dtype))
+            if output.score:
+                score = self._broadcast(values[output.score])
+                outputs.append(self._output("score", score, np.dtype(float)))
             if probabilities := [values[each] for each in output.probabilities]:
                 matrix = self._stack(probabilities)
                 outputs.append(

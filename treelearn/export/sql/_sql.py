@@ -60,7 +60,7 @@ def export_sql(
     -------
     str
         One ``SELECT`` statement with the column ``prediction``, or ``prediction_0`` and so on for
-        several outputs.
+        several outputs. An isolation forest adds ``score``, which is its ``score_samples``.
 
     Examples
     --------
@@ -137,6 +137,8 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
             )
             prediction = case(choices, labels[at][-1])
         outputs[f"prediction{number}"] = prediction
+        if output.score:
+            outputs["score"] = output.score
         if probabilities:
             names = (f"probability{number}{end}" for end in class_suffixes(fitted.classes[at]))
             outputs |= zip(names, output.probabilities, strict=True)

@@ -26,7 +26,10 @@ _KINDS = {
     "time": "time of day",
     "hash": "categories, known by their hashes",
 }
-_REPORTED_ATTRIBUTES = ("ccp_alpha_", "max_features_", "window_sizes_", "oob_score_")
+_REPORTED_ATTRIBUTES = (
+    *("ccp_alpha_", "max_features_", "window_sizes_", "oob_score_"),
+    *("max_samples_", "offset_"),
+)
 
 
 def describe(
@@ -153,6 +156,8 @@ def _list_facts(fitted: Named) -> Iterator[tuple[str, str]]:
         yield "classes", _join_some(list(map(format_value, classes[:_MAX_LISTED])), len(classes))
     if hasattr(fitted.estimator, "predict_survival"):
         yield "prediction", "a risk, which is higher for an earlier event"
+    if hasattr(fitted.estimator, "score_samples"):
+        yield "prediction", "-1 for an outlier, whose score is below offset_, and otherwise 1"
     if members := _get_members(fitted.estimator):
         yield "form", f"a weighted average of {len(members)} members, each boosted by itself"
     if fitted.learners:

@@ -14,7 +14,9 @@ from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._model.branches import Branches, Region
 from treelearn._model.cascade import Cascade
 from treelearn._model.compact_forest import CompactForest
+from treelearn._model.features.rarity import Rarity
 from treelearn._model.forest import ALL_CHILDREN, STAY, Forest, NodeKind
+from treelearn._model.isolation import IsolationLink
 from treelearn._model.links import SortingLink
 from treelearn._model.model import Model
 from treelearn._model.quantile_forest import QuantileModel
@@ -38,6 +40,8 @@ _MAX_SHOWN_INCREMENTS = 3
 _NOTES = {
     "means": "Values are means. The forest predicts quantiles of the targets in its leaves.",
     "risks": "Values are risks, which are higher where the event is expected earlier.",
+    "lengths": "Values are path lengths, which are shorter for more abnormal rows.",
+    "rarity": "The rarity of a row is above 0 if it has a rare category or a rare missing value.",
     "divided": (
         "A missing value that has no branch follows every branch, in proportion to its rows."
     ),
@@ -158,6 +162,8 @@ class TreeView:
         applies = {
             "means": isinstance(self.model, QuantileModel),
             "risks": isinstance(self.model, SurvivalForestModel),
+            "lengths": isinstance(self.model.link, IsolationLink),
+            "rarity": any(isinstance(each, Rarity) for each in self.model.derived),
             "divided": is_divided,
             "stay": self._has_values_without_branch(),
             "soft": (tree.kind == NodeKind.SOFT).any(),
