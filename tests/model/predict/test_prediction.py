@@ -134,6 +134,20 @@ def test_predictors_agree_bit_for_bit_across_tiles_byte_columns_and_threads(monk
     assert sizes == [1, 3]
 
 
+def test_a_few_trees_of_256_leaves_fit_the_byte_layout():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 4)), rng.normal(size=600)
+    sized = [
+        RandomForestRegressor(n, max_leaf_nodes=n_leaves) for n, n_leaves in [(1, 256), (4, 9)]
+    ]
+    forest = Forest.concatenate([each.fit(X, y)._model.forest for each in sized])
+    model = Model(SCHEMA, forest, np.zeros(1))
+    assert forest.n_nodes[0] == 511
+    assert model._bytewise is not None
+    leaves = model.find_leaves(DenseTable(600, 4, X), 1) + forest.roots()[:-1]
+    assert_allclose(model.predict_raw(DenseTable(600, 4, X), 1), forest.value[leaves].sum(axis=1))
+
+
 @quickly
 @seeds
 def test_a_collapsed_tree_stops_at_the_first_marked_node(seed):

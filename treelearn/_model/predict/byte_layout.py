@@ -20,8 +20,10 @@ from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest, NodeKind
 from treelearn._model.predict.patterns import find_patterns
 
-# A node's number must fit in a byte. An oblivious tree may be larger, since it has patterns.
-_MAX_NODES = 255
+# A leaf's number must fit in a byte, which allows this many nodes.
+_MAX_NODES = 511
+# Every test is applied to every row, so the trees that are not oblivious must be small on average.
+_MAX_MEAN_NODES = 255
 # Counts run from 0 to 254, which leaves 255 for missing.
 _THRESHOLDS_PER_BYTE = 254
 _CATEGORY_TESTS_PER_BYTE = 8
@@ -30,7 +32,7 @@ _MAX_CATEGORY_BYTES = 1 << 26
 # This must match TlByteTest in bytewise.h.
 _TEST = np.dtype(
     [("byte_column", np.int32)]
-    + [(name, np.uint8) for name in ("node", "first_child", "shift", "mask", "cut")],
+    + [(name, np.uint8) for name in ("node", "right_child", "shift", "mask", "cut")],
     align=True,
 )
 
@@ -53,8 +55,8 @@ class ByteLayout:
     is_oblivious
         This marks the trees that are evaluated by pattern (see `patterns.py`).
     values, value_start
-        These give each tree's values by node, or by pattern if it is oblivious. Vectors are padded
-        to a multiple of four elements.
+        These give each tree's values by the number of the leaf, or by pattern if it is oblivious.
+        Vectors are padded to a multiple of four elements.
     """
 
     columns: NDArray[np.int32]
@@ -74,16 +76,16 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
     """Return the layout, or None if the byte-wise predictor cannot handle these trees."""
     inner = np.flatnonzero(~forest.is_leaf)
     n_values, n_nodes = forest.value.shape[1], forest.n_nodes.max()
-    if not len(inner) or n_nodes > 2 * _MAX_NODES + 1 or not _is_binary(forest, inner):
+    if not len(inner) or n_nodes > _MAX_NODES or not _is_binary(forest, inner):
         return None
     patterns = find_patterns(forest)
-    is_too_large = (forest.n_nodes[~patterns.is_oblivious] > _MAX_NODES).any()
+    is_too_large = (forest.n_nodes[~patterns.is_oblivious] - _MAX_MEAN_NODES).sum() > 0
     if is_too_large or (n_values > 1 and forest.first_output.any()):
         return None
-    roots, inner = forest.roots(), patterns.tests
-    tests = np.zeros(len(inner), _TEST)
-    tests["node"] = inner - roots[np.searchsorted(roots, inner, side="right") - 1]
-    tests["first_child"] = forest.first_child[inner]
+    roots = forest.roots()
+    numbers, right_children = _number_nodes(forest, inner)
+    inner, tests = patterns.tests, np.zeros(len(patterns.tests), _TEST)
+    tests["node"], tests["right_child"] = numbers[inner], numbers[right_children[inner]]
 
     is_numeric = forest.kind[inner] == NodeKind.THRESHOLD
     numeric_tests, category_tests = tests[is_numeric], tests[~is_numeric]
@@ -100,7 +102,10 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
     columns, slot = np.unique(np.r_[numeric_columns, category_columns], return_inverse=True)
     test_start = np.searchsorted(inner, roots).astype(np.int64)
     values = np.zeros((len(patterns.nodes), 1 if n_values == 1 else -(-n_values // 4) * 4))
-    values[:, :n_values] = forest.value[patterns.nodes]
+    ends = patterns.nodes.copy()
+    leaves = np.flatnonzero(forest.is_leaf & ~patterns.is_oblivious.repeat(forest.n_nodes))
+    ends[patterns.start[:-1].repeat(forest.n_nodes)[leaves] + numbers[leaves]] = leaves
+    values[:, :n_values] = forest.value[ends]
     return ByteLayout(
         columns,
         slot.astype(np.int32),
@@ -124,6 +129,23 @@ def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
         and (forest.missing_child >= 0).all()
         and (forest.default_child >= 0).all()
     )
+
+
+def _number_nodes(
+    forest: Forest, inner: NDArray[np.intp]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each node's number within its tree, and the index of each inner node's right child.
+
+    A left child has its parent's number, so a tree needs only as many numbers as it has leaves.
+    """
+    roots, nodes = forest.roots()[:-1].repeat(forest.n_nodes), np.arange(len(forest.kind))
+    left_children, origins = roots + forest.first_child, nodes.copy()
+    origins[left_children[inner]] = inner
+    # Each pass doubles the number of left branches that are followed upwards.
+    while ((further := origins[origins]) != origins).any():
+        origins = further
+    # Children come in pairs, so the right ones are at the even positions.
+    return (origins - roots) // 2, left_children + 1
 
 
 def _assign_byte_columns(

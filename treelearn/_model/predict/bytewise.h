@@ -13,10 +13,11 @@
 #define TL_TREES_AT_ONCE 4
 
 /* A row at `node` goes right if (its byte in `byte_column` & mask) + shift > cut. The sum wraps
- * round at 256, which is how a missing value, the byte 255, can be sent left. */
+ * round at 256, which is how a missing value, the byte 255, can be sent left. A left child has its
+ * parent's number, so a row that goes left keeps its byte. */
 typedef struct {
     int32_t byte_column;
-    uint8_t node, first_child, shift, mask, cut;
+    uint8_t node, right_child, shift, mask, cut;
 } TlByteTest;
 
 /* Find each row's leaf. Parents come before their children, so one sweep of the tests suffices. */
@@ -30,11 +31,11 @@ TL_INLINE void tl_find_leaves_body(const TlByteTest *tests, ptrdiff_t n_tests,
          * of both sides turns the unsigned comparison into a signed one. */
         const uint8_t shift = test.shift ^ 0x80;
         const int8_t cut = (int8_t)(test.cut ^ 0x80);
-        const uint8_t to_left = test.first_child - test.node;
+        const uint8_t to_right = test.right_child - test.node;
         for (int row = 0; row < TL_TILE_ROWS; row++) {
             uint8_t is_right = -((int8_t)((column[row] & test.mask) + shift) > cut);
             uint8_t is_here = -(nodes[row] == test.node);
-            nodes[row] += (uint8_t)(to_left - is_right) & is_here;
+            nodes[row] += to_right & is_right & is_here;
         }
         TL_KEEP_LOOP();
     }
