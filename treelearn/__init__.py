@@ -42,6 +42,7 @@ from treelearn.ensemble._survival_forest import RandomSurvivalForest
 from treelearn.export._row import RowPredictor
 from treelearn.export._sklearn import to_sklearn
 from treelearn.export.onnx._onnx import export_onnx, onnx_inputs
+from treelearn.export.plot._dependence import plot_dependence
 from treelearn.export.plot._graphviz import export_graphviz
 from treelearn.export.plot._plots import plot_importances, plot_tree
 from treelearn.export.sql._sql import export_sql
@@ -96,6 +97,7 @@ __all__ = [
     "import_model",
     "load",
     "onnx_inputs",
+    "plot_dependence",
     "plot_importances",
     "plot_tree",
     "save",

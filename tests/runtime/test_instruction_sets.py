@@ -36,7 +36,10 @@ for model, target in cases:
     model.set_params(**{"random_state": 0} if hasattr(model, "random_state") else {})
     model.set_params(categorical_features=[9]).fit(X, target, weights)
     print(hashlib.sha256(pickle.dumps((model, model.predict(X)))).hexdigest())
-print(hashlib.sha256(shap_values(cases[0][0], X[:100]).values.tobytes()).hexdigest())
+for model in cases[0][0], cases[3][0]:
+    for background, interactions in (None, False), (None, True), (X[:99], False), (X[:70], True):
+        result = shap_values(model, X[-40:], background=background, interactions=interactions)
+        print(hashlib.sha256(result.values.tobytes()).hexdigest())
 """
 
 
