@@ -98,7 +98,7 @@ class Maker:
     def where_known(self, **parameters):
         """Return a quick estimator, and set those of the parameters that it has."""
         estimator = self.cls(**self.family.quick)
-        if hasattr(estimator, "estimator"):
+        if "estimator" in estimator.get_params():
             tree = treelearn.CARTClassifier if is_classifier(estimator) else treelearn.CARTRegressor
             estimator.set_params(estimator=tree(max_depth=6))
         located = {locate(estimator, name): value for name, value in parameters.items()}
