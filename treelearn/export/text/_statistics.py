@@ -85,8 +85,8 @@ class NodeStatistics:
         tree = model.forest.tree(index)
         self.fitted, self.tree, self.details = fitted, tree, details
         self.total_weight = total_weight
-        # AdaBoost keeps the parameters of its trees in `estimator_`.
-        self.learner = getattr(fitted.estimator, "estimator_", fitted.estimator)
+        # AdaBoost keeps the parameters of its trees in `estimator_`. A forest has them itself.
+        self.learner = vars(fitted.estimator).get("estimator_", fitted.estimator)
         # ID3, C4.5 and C5.0 have a criterion that is no parameter.
         criterion = getattr(self.learner, "criterion", getattr(self.learner, "_criterion", ""))
         if isinstance(fitted.model, Cascade):
