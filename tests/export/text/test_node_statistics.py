@@ -27,6 +27,7 @@ from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import treelearn as tl
+from treelearn.ensemble._isolation import IsolationForest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
@@ -172,8 +173,18 @@ def test_every_tree_shows_its_statistics_or_says_why_not(model):
     text = tl.export_text(model, tree=-1, max_leaves=6, **ALL)
     root = next(line for line in text.splitlines() if line.startswith("all rows"))
     assert bool(read_numbers(root)) != ("have no impurity" in text)
-    assert "gain = " in text or "no record of its gains" in text or "|" not in text
+    assert re.search("gain = |no record of its gains|have no gain", text) or "|" not in text
     assert not re.search(r"= (nan|inf|-0\.000)", text)
+
+
+def test_an_isolation_forest_has_no_gains_and_no_scores_but_has_effects():
+    forest = IsolationForest(n_estimators=2, random_state=0).fit(MEASURED_WEATHER)
+    text = tl.export_text(forest, gain=True)
+    assert "drawn at random" in text
+    assert "gain =" not in text
+    assert "mean score over 14 rows" in str(tl.describe(forest, MEASURED_WEATHER))
+    with pytest.raises(ValueError, match="learns without a target"):
+        tl.describe(forest, MEASURED_WEATHER, PLAYS)
 
 
 def test_only_what_is_asked_for_is_shown():

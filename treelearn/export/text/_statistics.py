@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import entropy
+from sklearn.base import is_outlier_detector
 
 from treelearn._data.parameters import Boolean, Integer, OneOf, check_argument
 from treelearn._model.cascade import Cascade
@@ -30,6 +31,7 @@ _NOTES = {
     "no counts": "A boosted tree is fitted to gradients, so its nodes have no class counts.",
     "no impurity": "The nodes of this tree have no impurity.",
     "no gain": "This tree has no record of its gains.",
+    "random": "The splits of an isolation tree are drawn at random, and have no gain.",
     "total gain": "A gain is the score by which the split was chosen, summed over its rows.",
     "bootstrap": "Counts are those of the tree's own sample, in which a row may occur many times.",
     "clipped": "A monotonic constraint limits the fractions of the classes, and so their counts.",
@@ -95,7 +97,8 @@ class NodeStatistics:
         self.has_scaled_classes = model.costs is not None and len(model.costs) == 2
         self.impurity_name = _IMPURITY_NAMES.get(criterion, "impurity")
         self.has_impurity = bool(np.isfinite(tree.impurity[0]))
-        self.has_gains = self.has_impurity or bool((tree.gain > 0).any())
+        self.is_random = is_outlier_detector(fitted.estimator)
+        self.has_gains = self.has_impurity or (bool((tree.gain > 0).any()) and not self.is_random)
         self.classes = [] if has_additive_leaves(fitted) else fitted.classes
         #: For each node, this is its row of `Model.gain_details`.
         self.gain_details = np.tile([np.nan, np.nan, 0], (len(tree.kind), 1))
@@ -138,7 +141,8 @@ class NodeStatistics:
         applies = {
             "no counts": details.show_weights and self.fitted.labels and not self.classes,
             "no impurity": details.impurity and not self.has_impurity,
-            "no gain": has_splits and not self.has_gains,
+            "no gain": has_splits and not (self.has_gains or self.is_random),
+            "random": has_splits and self.is_random,
             "total gain": has_splits and self.has_gains and not self.has_impurity,
             "bootstrap": has_counts and getattr(self.learner, "bootstrap", False),
             "clipped": has_counts and is_constrained,
