@@ -390,7 +390,7 @@ class ForestClassifier(ProbabilityClassifier, BaseForest):
         return "balanced" if class_weight == "balanced_subsample" else class_weight
 
     def _score_out_of_bag(self, by_input_row: Floats, values: Floats, data: TrainingData) -> None:
-        vars(self)["oob_decision_function_"] = self._by_output(by_input_row)
+        self.__dict__["oob_decision_function_"] = self._by_output(by_input_row)
         predicted = pick_classes(values, self._labels.n_classes)
         if callable(self.oob_score):
             self.oob_score_ = self.oob_score(*map(self._labels.decode, (data.targets, predicted)))
