@@ -19,6 +19,7 @@ _INNER_ESTIMATORS = {
     "calibrated_classifiers_": "calibrated_classifiers_[0].estimator",
     "regressor_": "regressor_",
     "estimator_": "estimator_",
+    "_pipeline": "estimators_[0]",
 }
 
 
@@ -67,14 +68,22 @@ class Fitted:
         names = getattr(self.estimator, "feature_names_in_", None)
         return self.schema.printed_name(index) if names is None else names[index]
 
-    def check_flat(self, job: str) -> None:
+    def copy_estimator(self) -> Any:
+        """Return a shallow copy of the estimator, which a later fit does not change."""
+        estimator = self.estimator
+        estimator = estimator.to_local() if hasattr(estimator, "to_local") else estimator
+        copy = object.__new__(type(estimator))
+        vars(copy).update(vars(estimator))
+        return copy
+
+    def check_flat(self, job: str, *, takes_quantiles: bool = False) -> None:
         """Refuse a model that is not one layer of trees or rules. `job` names the caller."""
         if self.learners:
             raise InputError(
                 f"{job} cannot take this {self.name}, whose learners are estimators of their own "
                 f"({self.learners[0]!r}). It takes one whose learner is a plain CART."
             )
-        if isinstance(self.model, QuantileModel):
+        if isinstance(self.model, QuantileModel) and not takes_quantiles:
             raise InputError(
                 f"{job} cannot take a {self.name}: its quantiles come from the training rows in "
                 "its leaves, and are not a sum of trees. HistGBDTRegressor(loss='quantile') gives "

@@ -16,6 +16,8 @@ import numpy as np
 from treelearn._base import ATTRIBUTE_OF_KEY, STATE_VERSION, TreeEstimator
 from treelearn._data.errors import InputError, show
 from treelearn._model.fitted import unwrap
+from treelearn._model.pipelines.conversion import find_pipeline
+from treelearn._model.pipelines.frozen import FrozenPipeline, freeze
 from treelearn._storage.checks import check_estimator, check_packing
 from treelearn._storage.values import Reader, Writer
 
@@ -38,7 +40,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : estimator
         Any of treelearn's, fitted or not. One that holds a function, or an object of another
-        library, is refused. scikit-learn's own splitters are the exception.
+        library, is refused. scikit-learn's own splitters are the exception. A fitted search is
+        saved as its best estimator. A fitted ``Pipeline``, or one of the wrappers that
+        :ref:`pipelines` lists, is saved as a :class:`FrozenPipeline`.
     path : str or path
         By convention it ends in ``.treelearn``.
 
@@ -51,8 +55,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/tree.treelearn").predict([[1]]).tolist()
     ['yes']
     """
-    model = unwrap(model)[0]
-    if not isinstance(model, TreeEstimator):
+    pipeline = find_pipeline(model, "save")
+    model = freeze(pipeline) if pipeline else unwrap(model)[0]
+    if not isinstance(model, TreeEstimator | FrozenPipeline):
         raise InputError(f"save takes one of treelearn's estimators. Got {show(model)} instead.")
     writer = Writer()
     text = json.dumps(writer.write(model, "the model"), separators=(",", ":")).encode()
@@ -104,6 +109,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
+        The estimator that was saved, or a :class:`FrozenPipeline` for a pipeline or a wrapper.
 
     Examples
     --------
@@ -124,7 +130,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         reader = Reader(body[json_size:], partial(_restore, n_file_bytes=len(body)))
         model = reader.read(json.loads(bytes(body[:json_size])))
-        if not isinstance(model, TreeEstimator):
+        if not isinstance(model, TreeEstimator | FrozenPipeline):
             raise ValueError("it holds no estimator")
     except _READ_ERRORS as error:
         cause = error if isinstance(error, ValueError) else repr(error)

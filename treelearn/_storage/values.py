@@ -18,6 +18,7 @@ from treelearn._base import TreeEstimator
 from treelearn._data.errors import InputError, show
 from treelearn._data.labels import label_from_state, label_to_state
 from treelearn._data.readers.columns import object_array
+from treelearn._model.pipelines.frozen import FrozenPipeline
 from treelearn._storage import pandas_values, splitters
 
 MAX_NESTING = 64
@@ -104,6 +105,8 @@ def _encode(value: Any) -> tuple[str | None, Any]:
         return "scalar", np.asarray(value)
     if kind is np.random.RandomState and value.get_state(False)["bit_generator"] == "MT19937":
         return "random_state", value.get_state()
+    if kind is FrozenPipeline:
+        return "pipeline", value.__getstate__()
     if splitters.is_known(value):
         return "splitter", splitters.encode(value)
     if isinstance(value, np.ndarray):
@@ -128,6 +131,13 @@ def _decode_random_state(state: Any) -> np.random.RandomState:
     return generator
 
 
+def _decode_pipeline(state: Any) -> FrozenPipeline:
+    """Rebuild a pipeline, which checks its steps as it traces them."""
+    pipeline = object.__new__(FrozenPipeline)
+    pipeline.__setstate__(state)
+    return pipeline
+
+
 #: For each tag but "array" and "estimator", the function that rebuilds a value from its contents.
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     **_COLLECTIONS,
@@ -139,6 +149,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "random_state": _decode_random_state,
     "objects": lambda contents: object_array(contents[1]).reshape(contents[0]),
     "splitter": splitters.decode,
+    "pipeline": _decode_pipeline,
     "vector": np.asarray,
     "spelled": label_from_state,
 }

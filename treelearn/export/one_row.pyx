@@ -73,7 +73,8 @@ cdef class ColumnCoder:
         """Record the value of each category, given the values in the order of the codes."""
         self.takes_text = bool(categories.texts)
         self.codes = dict(zip(categories.texts, values[len(categories.pairs):]))
-        self.takes_numbers = categories.kind == "number" and not categories.pairs.imag.any()
+        self.takes_numbers = categories.kind in ("number", "boolean")
+        self.takes_numbers = self.takes_numbers and not categories.pairs.imag.any()
         for code in range(len(categories.pairs) * self.takes_numbers):
             self.codes[decode_category(categories, code)] = values[code]
 
@@ -156,20 +157,34 @@ cdef class RowCoder:
         """Return the row's own values and then the derived ones. An absent name raises KeyError."""
         result = empty(self.width)
         cdef double[::1] values = result
-        cdef Py_ssize_t at, column, start, n_own = len(self.coders)
-        cdef const CompiledLookup* lookup
+        cdef Py_ssize_t at
         cdef ColumnCoder coder
-        for at in range(n_own):
+        for at in range(len(self.coders)):
             coder = <ColumnCoder>self.coders[at]
             values[at] = coder.read(row[coder.name], self.schema, at)
+        return self.derive(result, &values[0], row, None)
+
+    def complete(self, own, dict texts not None):
+        """Return the result of `read`, given the encoded values and the free texts by column."""
+        result = empty(self.width)
+        result[:len(self.coders)] = own
+        cdef double[::1] values = result
+        return self.derive(result, &values[0], None, texts)
+
+    cdef derive(self, result, double* values, row, dict texts):
+        """Fill in the derived values of `result`, whose data `values` points to, and return it."""
+        cdef Py_ssize_t at, column, start, n_own = len(self.coders)
+        cdef const CompiledLookup* lookup
         for at in range(self.n_lookups):
             lookup = self.lookups + at
-            start = find_code(lookup, &values[0]) * lookup.n_columns
+            start = find_code(lookup, values) * lookup.n_columns
             for column in range(lookup.n_columns):
                 values[lookup.first_column + column] = lookup.values[start + column]
         for columns, derived in self.other_derived:
             if type(derived) is Words:
-                result[columns] = derived.transform_text(self.read_text(row, derived.column))
+                column = derived.column
+                text = self.read_text(row, column) if texts is None else texts[column]
+                result[columns] = derived.transform_text(text)
             else:
                 result[columns] = derived.transform_row(result[:n_own])
         return result

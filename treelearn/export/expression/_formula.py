@@ -5,7 +5,7 @@ arithmetic on arrays.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,13 +13,26 @@ import numpy as np
 
 from treelearn._data.errors import InputError
 from treelearn._data.readers.scalars import parse_cell
+from treelearn._data.schema import Schema
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
 from treelearn._model.isolation import IsolationLink
 from treelearn._model.links import normalize
 from treelearn._model.model import Model
+from treelearn._model.pipelines.conversion import find_pipeline
+from treelearn._model.pipelines.model import PipelineModel
+from treelearn._model.pipelines.wrappers import Estimate, Output
 from treelearn._model.rules import Condition, RuleModel, RuleSet
-from treelearn._model.terms import Term, apply, case, find_highest, gather, predicate, total
+from treelearn._model.terms import (
+    InputTerm,
+    Term,
+    apply,
+    case,
+    find_highest,
+    gather,
+    predicate,
+    total,
+)
 from treelearn._model.votes import HALF, MIN_CONFIDENCE, make_tie_breakers
 from treelearn.export.expression._tree_terms import Columns, list_columns, mix_leaves
 
@@ -31,21 +44,30 @@ MAX_MEDIAN_TREES = 300
 _COMPARISONS = {"<=": "at_most", ">": "above"}
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
-    """The terms of one output of a model."""
-
-    #: This is a regressor's number, or the position of a classifier's class.
-    prediction: Term
-    probabilities: Sequence[Term] = ()
-    #: This is an isolation forest's score. Its prediction is the integer -1 or 1.
-    score: Term | None = None
+def read_model(model: Any, job: str) -> Fitted | PipelineModel:
+    """Return the view of a model that can be exported, or raise an InputError that names `job`."""
+    pipeline = find_pipeline(model, job)
+    for estimator in pipeline.predictor.list_estimators() if pipeline else [model]:
+        Fitted.of(estimator).check_flat(job)
+    return pipeline or Fitted.of(model)
 
 
-def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
-    """Return the terms of each of a model's outputs."""
+def trace_model(model: Fitted | PipelineModel, estimate: Estimate) -> tuple[Schema, list[Output]]:
+    """Return the schema that the ``input`` terms refer to, and the terms of each output."""
+    if isinstance(model, PipelineModel):
+        return model.trace(estimate)
+    return model.schema, estimate(model, None)
+
+
+def build_formula(
+    fitted: Fitted, own: Sequence[InputTerm] | None, add_trees: TreeAdder
+) -> list[Output]:
+    """Return the terms of each of an estimator's outputs.
+
+    `own` has the term of each of its columns, or is None if it reads the table itself.
+    """
     model = fitted.model
-    columns = list_columns(model.schema, getattr(model, "derived", ()))
+    columns = list_columns(model.schema, getattr(model, "derived", ()), own)
     if isinstance(model, RuleModel):
         return [_predict_by_rules(model, columns)]
 
@@ -77,7 +99,7 @@ def build_formula(fitted: Fitted, add_trees: TreeAdder) -> list[Output]:
     if not fitted.labels:
         return list(map(Output, model.link.terms(sums)))
     ends = np.cumsum([0, *map(model.link.count_scores, fitted.labels.n_classes)]).tolist()
-    return [_classify(model, sums[start:stop]) for start, stop in pairwise(ends)]
+    return [_classify(fitted, sums[start:stop]) for start, stop in pairwise(ends)]
 
 
 def list_plain_labels(classes: list[Any], integers: range | None) -> list[Any]:
@@ -93,8 +115,17 @@ def list_plain_labels(classes: list[Any], integers: range | None) -> list[Any]:
     return [text if isinstance(text := parse_cell(each), str) else str(each) for each in classes]
 
 
-def _classify(model: Model, sums: list[Term]) -> Output:
-    return Output(model.link.class_term(_weigh_by_costs(sums, model.costs)), model.link.terms(sums))
+def _classify(fitted: Fitted, sums: list[Term]) -> Output:
+    link, decisions = fitted.model.link, []
+    if hasattr(fitted.estimator, "decision_function"):
+        # The decisions are an affine function of the scores, which its value at each axis gives.
+        starts, slopes = link.to_decision_scale(np.zeros(len(sums)), np.eye(len(sums)))
+        decisions = [
+            total([*(each * slope for each, slope in zip(sums, row, strict=True) if slope), start])
+            for start, row in zip(starts.tolist(), slopes.T.tolist(), strict=True)
+        ]
+    prediction = link.class_term(_weigh_by_costs(sums, fitted.model.costs))
+    return Output(prediction, link.terms(sums), decisions)
 
 
 def _weigh_by_costs(probabilities: list[Term], costs: np.ndarray | None) -> list[Term]:

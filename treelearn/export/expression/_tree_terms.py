@@ -1,9 +1,10 @@
 """Build the terms of a model's columns, and of trees that divide a row among their leaves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -37,19 +38,23 @@ _MAX_TESTED_LEAVES = 32
 _READS_CODES = ("missing", "at_most", "above", "among", "outside", "code")
 
 
-def list_columns(schema: Schema, derived: Sequence[DerivedColumns]) -> Columns:
+def list_columns(
+    schema: Schema, derived: Sequence[DerivedColumns], given: Sequence[InputTerm] | None = None
+) -> Columns:
     """Return the function from a column's index to its term.
 
+    The model's own columns are those of the table, unless their terms are `given` by a pipeline.
     Terms are built on demand, so a derived column that no tree tests is never a reason to refuse.
     """
-    own = cache(lambda index: InputTerm("input", data=index))
+    own = cache(lambda index: InputTerm("input", data=index) if given is None else given[index])
     owners = [(at, index) for at, each in enumerate(derived) for index in range(each.n_columns)]
 
     @cache
     def derive(at: int) -> list[Term]:
+        inputs = {own(column): column for column in derived[at].sources}
         outputs = derived[at].terms([own(column) for column in derived[at].sources])
-        _check_inputs(outputs, schema)
-        return _make_exact(outputs, can_be_missing=derived[at].can_be_missing)
+        _check_inputs(outputs, inputs, schema)
+        return _make_exact(outputs, own, can_be_missing=derived[at].can_be_missing)
 
     def find(column: int) -> Term:
         if column < schema.n_columns:
@@ -65,11 +70,11 @@ def is_ranked(encoding: Encoding) -> bool:
     return isinstance(encoding, NumericEncoding) and len(encoding.pairs) > 0
 
 
-def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:
+def _check_inputs(outputs: Sequence[Term], inputs: Mapping[Any, int], schema: Schema) -> None:
     """Refuse arithmetic on a column that ``predict`` holds as codes but SQL holds as values."""
     terms = sort_topologically(outputs)
     operands = [arg for term in terms if term.op not in _READS_CODES for arg in term.args]
-    for index in [term.data for term in (*outputs, *operands) if term.op == "input"]:
+    for index in [inputs[term] for term in (*outputs, *operands) if term in inputs]:
         if schema.n_categories[index] >= 0 or is_ranked(schema.encodings.get(index, PLAIN)):
             raise InputError(
                 f"Cannot export arithmetic on column {schema.column_label(index)}, which the "
@@ -77,7 +82,7 @@ def _check_inputs(outputs: Sequence[Term], schema: Schema) -> None:
             )
 
 
-def _make_exact(outputs: Sequence[Term], *, can_be_missing: bool) -> list[Term]:
+def _make_exact(outputs: Sequence[Term], own: Columns, *, can_be_missing: bool) -> list[Term]:
     """Return copies of a derived column's terms, which every engine computes just as NumPy does.
 
     A threshold may lie between two neighbouring doubles, so even the last bit must agree.
@@ -85,11 +90,14 @@ def _make_exact(outputs: Sequence[Term], *, can_be_missing: bool) -> list[Term]:
     copies: dict[Term, Term] = {}
     finite = set[Term]()
     for term in sort_topologically(outputs):
-        if term.op == "floor" or (term.op != "input" and finite.issuperset(term.args)):
+        if isinstance(term, InputTerm) or term.op == "code":
+            copies[term] = term
+            continue
+        if term.op == "floor" or finite.issuperset(term.args):
             finite.add(term)
-        copy = term
-        if term.op not in ("input", "code"):
-            copy = replace(term, args=tuple(copies[arg] for arg in term.args), is_exact=True)
+        copy = replace(term, args=tuple(copies[arg] for arg in term.args), is_exact=True)
+        if term.op == "words":
+            copy.data = own(term.data).data
         copies[term] = _propagate_missing(copy, term in finite) if can_be_missing else copy
     # A copy of a term that is also an argument of another output would be computed twice.
     for term in outputs:

@@ -5,8 +5,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from treelearn._extras import import_extra
-from treelearn._model.fitted import Fitted
-from treelearn.export.onnx._onnx_inputs import Inputs
+from treelearn._model.pipelines.evaluation import TableEvaluator
+from treelearn._model.pipelines.model import PipelineModel
+from treelearn.export.expression._formula import read_model
+from treelearn.export.onnx._onnx_inputs import Inputs, PipelineInputs
 
 
 def export_onnx(model: Any) -> Any:
@@ -17,7 +19,8 @@ def export_onnx(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        Any fitted classifier or regressor but a deep forest.
+        Any fitted classifier or regressor but a deep forest. It may be inside a search, a
+        ``Pipeline`` or one of the wrappers that :ref:`pipelines` lists.
 
     Returns
     -------
@@ -40,8 +43,7 @@ def export_onnx(model: Any) -> Any:
     >>> session.run(["prediction"], {"plan": np.array(["pro"])})[0].tolist()
     ['stays']
     """
-    fitted = Fitted.of(model)
-    fitted.check_flat("export_onnx")
+    fitted = read_model(model, "export_onnx")
     import_extra("onnx", "onnx")
     from treelearn.export.onnx._onnx_graph import GraphBuilder
 
@@ -76,6 +78,7 @@ def onnx_inputs(model: Any, X: Any) -> dict[str, NDArray[Any]]:
     >>> session.run(["prediction"], onnx_inputs(model, X))[0].tolist()
     ['stays', 'leaves', 'asks']
     """
-    fitted = Fitted.of(model)
-    fitted.check_flat("onnx_inputs")
+    fitted = read_model(model, "onnx_inputs")
+    if isinstance(fitted, PipelineModel):
+        return PipelineInputs(TableEvaluator(fitted).readings).feed_cells(X)
     return Inputs(fitted.schema).feed(fitted.estimator._read_table(X))

@@ -5,7 +5,7 @@ category codes are doubles, and NaN is missing.
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,14 @@ from treelearn._data.encodings import PLAIN, CategoricalEncoding, NumericEncodin
 from treelearn._data.errors import InputError
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
+from treelearn._model.pipelines.columns import Readings
+from treelearn._model.pipelines.evaluation import UNKNOWN_CATEGORY
+from treelearn._model.pipelines.model import PipelineModel
 from treelearn._model.terms import Term, sort_topologically, total
 from treelearn.export.expression._categories import list_number_codes
-from treelearn.export.expression._formula import build_formula, list_plain_labels
+from treelearn.export.expression._formula import build_formula, list_plain_labels, trace_model
 from treelearn.export.expression._tree_terms import Columns
-from treelearn.export.onnx._onnx_inputs import Inputs
+from treelearn.export.onnx._onnx_inputs import Inputs, PipelineInputs
 from treelearn.export.onnx._onnx_text import TextReader
 from treelearn.export.onnx._onnx_trees import group_trees, sum_trees
 from treelearn.export.onnx._onnx_words import WORD_OPERATIONS
@@ -42,7 +45,7 @@ _OPERATORS = {
     "at_least": "GreaterOrEqual",
     "equal": "Equal",
 }
-_FUNCTIONS = {"exp": "Exp", "floor": "Floor", "sqrt": "Sqrt", "missing": "IsNaN"}
+_FUNCTIONS = {"exp": "Exp", "log": "Log", "floor": "Floor", "sqrt": "Sqrt", "missing": "IsNaN"}
 _COMPARISONS = {"at_most": "LessOrEqual", "above": "Greater"}
 # An ONNX file holds at most 2 GB, and one test of a tree takes about 60 bytes.
 MAX_TESTS, MAX_TERMS = 30_000_000, 500_000
@@ -69,15 +72,17 @@ def _add_trees(forest: Forest, columns: Columns, n_outputs: int) -> list[Term]:
 class GraphBuilder:
     """A builder of one model's ONNX graph. Most of its methods return the name of a tensor."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.schema = fitted, fitted.schema
-        self.inputs = Inputs(self.schema)
+    def __init__(self, fitted: Fitted | PipelineModel) -> None:
+        self.fitted = fitted
+        schema, self.formula = trace_model(fitted, partial(build_formula, add_trees=_add_trees))
+        self.schema = schema
+        self.inputs = PipelineInputs(schema) if isinstance(schema, Readings) else Inputs(schema)
         self.graph = Operators(self.inputs.names)
         self.n_rows = self.graph.add("Shape", self.inputs.names[0], end=1)
 
     def build(self) -> Any:
         """Return the finished ``onnx.ModelProto``."""
-        formula = build_formula(self.fitted, _add_trees)
+        formula = self.formula
         results = [(each.prediction, *each.probabilities, each.score) for each in formula]
         terms = sort_topologically([term for each in results for term in each if term])
         if len(terms) > MAX_TERMS:
@@ -123,11 +128,13 @@ class GraphBuilder:
         )
 
     def _list_inputs(self) -> list[Any]:
-        shape = ["n_rows", *[self.schema.n_columns] * self.inputs.is_matrix]
+        shape = ["n_rows", *[self.inputs.table.n_columns] * self.inputs.is_matrix]
         types = {True: TensorProto.STRING, False: TensorProto.DOUBLE}
+        # A pipeline may read a column several times.
+        positions = {name: at for at, name in enumerate(self.inputs.names)}
         return [
             helper.make_tensor_value_info(name, types[at in self.inputs.text_columns], shape)  # type: ignore[arg-type]
-            for at, name in enumerate(self.inputs.names)
+            for name, at in positions.items()
         ]
 
     def _output(self, name: str, value: str, dtype: Any, *width: int) -> Any:
@@ -165,13 +172,16 @@ class GraphBuilder:
             label = self.schema.column_label(index)
             raise InputError(f"ONNX cannot take column {label}, which {cause}.")
         if self.inputs.is_matrix:
-            value = graph.add("Gather", "X", graph.integers(index), axis=1)
+            value = graph.add("Gather", "X", graph.integers(self.inputs.sources[index]), axis=1)
         else:
             value = self.inputs.names[index]
         if isinstance(own, NumericEncoding):
             return TextReader(graph, value).parse(own) if is_text else value
         if is_text:
             codes = TextReader(graph, value).match_categories(own)
+            if index in self.inputs.blank_is_missing:
+                is_blank = graph.add("Equal", codes, graph.integers(own.texts.index("")))
+                codes = graph.add("Where", is_blank, graph.integers(-1), codes)
         else:
             codes = self._match_numbers(own, value)
             if own.codes_unseen:
@@ -212,8 +222,10 @@ class GraphBuilder:
         if op in WORD_OPERATIONS:
             operand = args[0] if args else self.inputs.names[data]
             return WORD_OPERATIONS[op](self.graph, operand, data)
-        if op in ("nan_as_missing", "integer"):
+        if op in ("nan_as_missing", "integer", "column"):
             return args[0]
+        if op == "checked":
+            return self.graph.check(*args, f"column {data} has {UNKNOWN_CATEGORY}")
         if op == "input":
             return self._read(data)
         if op == "trees":
@@ -236,6 +248,15 @@ class GraphBuilder:
             return self.graph.add("Gather", value, self.graph.integers(data), axis=1)
         if op == "pick":
             return self.graph.pick(data, value)
+        if op == "rank":
+            column = self.graph.add("Unsqueeze", self._broadcast(value), self.graph.integers([1]))
+            is_past = self.graph.add("GreaterOrEqual", column, self.graph.constant(data))
+            counted = self.graph.as_doubles(is_past)
+            return self.graph.add("ReduceSum", counted, self.graph.integers([1]), keepdims=0)
+        if op == "category":
+            is_missing = self.graph.add("Equal", value, self.graph.constant(0))
+            code = self.graph.add("Sub", value, self.graph.constant(1))
+            return self.graph.add("Where", is_missing, self.graph.constant(np.nan), code)
         if op == "find":
             return self.graph.as_doubles(self.graph.look_up(value, *data))
         if op == "outside" and not data:
@@ -249,7 +270,9 @@ class GraphBuilder:
         code = self.graph.add("Where", is_missing, self.graph.constant(0), shifted)
         if op == "code":
             return code
-        is_listed = np.isin(np.arange(self.schema.n_categories[term.args[0].data]), data)
+        operand = term.args[0]
+        n_codes = self.schema.n_categories[operand.data] if operand.op == "input" else operand.data
+        is_listed = np.isin(np.arange(n_codes), data)
         return self.graph.pick(np.r_[False, is_listed ^ (op == "outside")], code)
 
 

@@ -1,5 +1,6 @@
 """The inputs of a model's ONNX graph: their names and types, and the arrays for a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import PLAIN, Encoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.errors import InputError
+from treelearn._data.readers.columns import Numbers
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
+from treelearn._model.pipelines.columns import Readings, list_texts
+from treelearn._model.pipelines.evaluation import TableInputs
 
 _NANOSECONDS = 10**9
 # These are the seconds at which the years 0 and 10000 begin.
@@ -22,11 +26,18 @@ class Inputs:
         self.schema = schema
         self.text_columns = {at for at, each in schema.encodings.items() if _holds_text(each)}
         self.text_columns.update(schema.text_columns)
+        #: This is the position in the user's table of each of the schema's columns.
+        self.sources: Sequence[int] = range(schema.n_columns)
+        self.table = schema
+        if isinstance(schema, Readings):
+            self.sources, self.table = schema.sources, schema.table
         #: Whether all columns form one input, which is a matrix.
-        self.is_matrix = schema.names is None and not self.text_columns
+        self.is_matrix = self.table.names is None and not self.text_columns
         self.names = ["X"]
         if not self.is_matrix:
             self.names = list(map(schema.column_name, range(schema.n_columns)))
+        #: In these columns the empty text stands for a missing one, although it has a code.
+        self.blank_is_missing = set[int]()
         if "" in self.names:
             raise InputError("An ONNX input cannot have an empty name. Rename that column.")
 
@@ -68,6 +79,62 @@ class Inputs:
         texts = [*encoding.texts, encoding.make_placeholder("unseen"), missing]
         # The graph refuses a column that has both numbers and text, if a tree reads it.
         return np.array([*[missing] * len(encoding.pairs), *texts], object)[codes]
+
+
+class PipelineInputs(Inputs):
+    """The inputs for a pipeline, which may read a column of the table several times, or never."""
+
+    schema: Readings
+
+    def __init__(self, schema: Readings) -> None:
+        super().__init__(schema)
+        if not schema.n_columns:
+            raise InputError("This pipeline reads no column, but an ONNX graph needs an input.")
+        self.readings_of: dict[int, list[int]] = {}
+        for at, source in enumerate(self.sources):
+            self.readings_of.setdefault(source, []).append(at)
+            if (at in self.text_columns) != (self.readings_of[source][0] in self.text_columns):
+                raise InputError(
+                    f"ONNX cannot take column {schema.column_label(at)}, which the pipeline reads "
+                    "both as text and as numbers."
+                )
+            if "" in list_texts(schema.encodings[at]) and source not in schema.sources_with_blanks:
+                self.blank_is_missing.add(at)
+
+    def feed_cells(self, X: Any) -> dict[str, NDArray[Any]]:
+        """Return the arrays for the user's table, after checking it as ``predict`` does."""
+        table = TableInputs(self.schema, X)
+        arrays = {
+            source: self._feed_cells(table, each) for source, each in self.readings_of.items()
+        }
+        if not self.is_matrix:
+            return {self.table.column_name(source): each for source, each in arrays.items()}
+        matrix = np.full((table.n_rows, self.table.n_columns), np.nan)
+        for source, each in arrays.items():
+            matrix[:, source] = each
+        return {"X": matrix}
+
+    def _feed_cells(self, table: TableInputs, readings: list[int]) -> NDArray[Any]:
+        """Return one column's cells as they are, if they have the type of its input."""
+        values, first = [table.column(at) for at in readings], readings[0]
+        cells = table.cells(first)
+        is_text = not isinstance(cells, Numbers) and bool(cells.texts)
+        if first not in self.text_columns and not is_text:
+            return (cells if isinstance(cells, Numbers) else cells.as_numbers()).values.astype(
+                float
+            )
+        if first not in self.text_columns or not is_text or not cells.numbers.is_empty():
+            return self._decode(first, values[0])
+        known = [text for at in readings for text in list_texts(self.schema.encodings[at])]
+        # No category matches this text, and it has no words.
+        unseen = "\t" * (1 + max(map(len, known), default=0))
+        texts, missing = list(cells.texts), ""
+        if self.sources[first] in self.schema.sources_with_blanks:
+            has_words = not set(readings).isdisjoint(self.schema.text_columns)
+            missing = unseen if has_words else "(missing)"
+        elif not self.blank_is_missing.isdisjoint(readings):
+            texts = [text or unseen for text in texts]
+        return np.array([*texts, missing], object)[cells.recode_rows(np.arange(len(texts)), -1)]
 
 
 def _holds_text(encoding: Encoding) -> bool:

@@ -64,14 +64,8 @@ class TextReader:
             value, is_unclear = self._parse_date(text, encoding)
             is_refused = self.add("Or", is_refused, self.add("And", is_read, is_unclear))
         value = self.add("Where", is_read, value, self.graph.constant(np.nan))
-        # ONNX has no operator that raises an error, but an index that is out of range does.
-        zero = self.add(
-            "Gather",
-            self.graph.constant([0]),
-            self.graph.as_integers(is_refused),
-            node_name=f"column {self.name} has a spelling or a time zone that could be misread",
-        )
-        return self.add("Add", value, zero)
+        reason = f"column {self.name} has a spelling or a time zone that could be misread"
+        return self.graph.check(value, is_refused, reason)
 
     def _parse_date(self, text: str, encoding: NumericEncoding) -> tuple[str, str]:
         """Return each date's seconds, and whether its time zone does not suit the column."""

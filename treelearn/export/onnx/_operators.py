@@ -39,6 +39,8 @@ class Operators:
         # This operator also has to return the number of pieces of each text.
         outputs = [name, next(self._new_names)] if operator == "StringSplit" else [name]
         domain = _DOMAINS.get(operator, "")
+        # The names of nodes must differ.
+        node_name = node_name and f"{node_name} ({name})"
         node = helper.make_node(operator, inputs, outputs, node_name, domain=domain)
         node.attribute.extend(_make_attribute(*each) for each in attributes.items())
         self.nodes.append(node)
@@ -78,6 +80,14 @@ class Operators:
             values_tensor=np.asarray(results, np.int64),
             default_tensor=np.array([default], np.int64),
         )
+
+    def check(self, value: str, is_refused: str, reason: str) -> str:
+        """Return a number as it is, and fail with a reason if any row is refused."""
+        # ONNX has no operator that raises an error, but an index that is out of range does.
+        zero = self.add(
+            "Gather", self.constant([0]), self.as_integers(is_refused), node_name=reason
+        )
+        return self.add("Add", value, zero)
 
     def repeat(self, step: Callable[[str], str], first: str, n_steps: int) -> str:
         """Apply the operators that `step` adds to a vector of integers, so many times over."""

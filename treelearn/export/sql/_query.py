@@ -15,7 +15,9 @@ from typing import Any
 
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
+from treelearn._model.pipelines.evaluation import UNKNOWN_CATEGORY
 from treelearn._model.terms import Term, sort_topologically
+from treelearn.export.sql._cells import CELLS
 from treelearn.export.sql._dialects import Dialect
 from treelearn.export.sql._sql_columns import SqlColumn
 from treelearn.export.sql._sql_tables import TreeTables
@@ -32,7 +34,13 @@ _INFIXES = {
     "at_least": " >= ",
     "equal": " = ",
 }
-_FUNCTIONS = {"floor": "floor({})", "sqrt": "sqrt({})", "integer": "CAST({} AS INTEGER)"}
+_FUNCTIONS = {
+    "floor": "floor({})",
+    "sqrt": "sqrt({})",
+    "log": "ln({})",
+    "integer": "CAST({} AS INTEGER)",
+    "category": "(NULLIF({}, 0) - 1)",
+}
 # Engines limit a function's arguments, and the height of a chain of operators.
 _MAX_OPERANDS = 20
 _MAX_NEW_COLUMNS, _MAX_JOINS = 500, 16
@@ -174,6 +182,8 @@ class QueryBuilder:
         """Return the SQL of a term, given that of its arguments."""
         if term.op == "input":
             return self._read(self.column(term.data))
+        if term.op == "column":
+            return args[0]
         if term.op == "tuple":
             return _Expression("", 0, 0, frozenset(), [self._keep(arg) for arg in args])
         if term.op == "words":
@@ -187,6 +197,10 @@ class QueryBuilder:
         if term.op == "find":
             keys, results, default = term.data
             return self._join(self._keep(args[0]), self.dialect.pairs(keys, results), default)
+        return self._translate_inline(term, args)
+
+    def _translate_inline(self, term: Term, args: list[_Expression]) -> _Expression:
+        """Return the SQL of a term that is an expression of its arguments, and needs no step."""
         texts, nesting, step, reads = [], 0, 1, frozenset[str]()
         for arg in args:
             texts.append(arg.text)
@@ -276,16 +290,29 @@ class QueryBuilder:
             return self._write_constant(term)
         if op == "exp":
             return f"exp({dialect.greatest}({texts[0]}, {dialect.number(_LEAST_EXPONENT)}))"
+        if op in ("rank", "checked", "key"):
+            return self._write_code(term, texts)
         if op == "nan_as_missing":
             return dialect.nan_as_null(texts[0])
         if op == "pick":
             return dialect.pick(term.data, texts[0], is_exact=term.is_exact)
-        if op == "key":
-            key = f"CAST({texts[0]} AS BIGINT)"
-            for digit, n_codes in zip(texts[1:], term.data[1:], strict=True):
-                key = f"({key} * {n_codes} + {digit})"
-            return key
         return self._write_test(term, texts[0])
+
+    def _write_code(self, term: Term, texts: list[str]) -> str:
+        """Return the text of a ``rank``, ``checked`` or ``key`` term, which is an integer."""
+        dialect = self.dialect
+        if term.op == "rank":
+            edges = enumerate(map(dialect.threshold, term.data.tolist()))
+            choices = "".join(f" WHEN {texts[0]} < {edge} THEN {at}" for at, edge in edges)
+            return f"CASE{choices} ELSE {len(term.data)} END"
+        if term.op == "checked":
+            reason = f"CASE WHEN {texts[1]} THEN {dialect.text(UNKNOWN_CATEGORY)} END"
+            cells = CELLS[dialect.name](dialect, "", term.data, skips_strays=False)
+            return f"COALESCE({cells.refuse(reason, 'INTEGER')}, {texts[0]})"
+        key = f"CAST({texts[0]} AS BIGINT)"
+        for digit, n_codes in zip(texts[1:], term.data[1:], strict=True):
+            key = f"({key} * {n_codes} + {digit})"
+        return key
 
     def _write_constant(self, term: Term) -> str:
         value = term.data
@@ -307,10 +334,11 @@ class QueryBuilder:
             is_own = operand.op == "input"
             write = self.column(operand.data).write_threshold if is_own else self.dialect.threshold
             return f"{text} {'>' if op == 'above' else '<='} {write(term.data)}"
-        column = self.column(operand.data)
+        # A category that a pipeline computes is held as its code.
+        column = self.column(operand.data) if operand.op == "input" else None
         if op == "code":
-            return column.write_code()
-        categories = column.write_categories(term.data)
+            return column.write_code() if column else f"COALESCE({text} + 1, 0)"
+        categories = column.write_categories(term.data) if column else list(map(str, term.data))
         if len(categories) == 1:
             return f"{text} {'=' if op == 'among' else '<>'} {categories[0]}"
         return "NOT " * (op == "outside") + self.dialect.is_in(text, categories)

@@ -17,10 +17,17 @@ from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest, NodeKind
 from treelearn._model.links import IDENTITY
 from treelearn._model.model import Model
+from treelearn._model.pipelines.model import PipelineModel
+from treelearn._model.pipelines.wrappers import Output
 from treelearn._model.predict.patterns import find_patterns
-from treelearn._model.terms import Term, apply, case, total
+from treelearn._model.terms import InputTerm, Term, apply, case, total
 from treelearn._model.votes import choose_classes
-from treelearn.export.expression._formula import build_formula, list_plain_labels
+from treelearn.export.expression._formula import (
+    build_formula,
+    list_plain_labels,
+    read_model,
+    trace_model,
+)
 from treelearn.export.expression._tree_terms import Columns, in_region, is_ranked, list_columns
 from treelearn.export.sql._dialects import DIALECTS, Dialect
 from treelearn.export.sql._query import QueryBuilder, check_size
@@ -44,7 +51,8 @@ def export_sql(
     Parameters
     ----------
     model : estimator
-        Any fitted classifier or regressor but a deep forest.
+        Any fitted classifier or regressor but a deep forest. It may be inside a search, a
+        ``Pipeline`` or one of the wrappers that :ref:`pipelines` lists.
     table : str or tuple of str, default="t"
         The name of a table or view, or its parts, as in ``("sales", "orders")``. Its columns have
         the labels that ``fit`` saw, as text. If it saw none, or only the positions that pandas
@@ -74,20 +82,19 @@ def export_sql(
     """
     check_argument("dialect", dialect, OneOf(*DIALECTS))
     check_argument("probabilities", probabilities, Boolean())
-    fitted, engine = Fitted.of(model), DIALECTS[dialect]
-    fitted.check_flat("export_sql")
+    fitted, engine = read_model(model, "export_sql"), DIALECTS[dialect]
     table, keep = _read_names("table", table), _read_names("keep", keep)
     if not table:
         raise InputError("table must have a name.")
     if probabilities and not fitted.labels:
         raise InputError(f"A {fitted.name} has no probabilities.")
-    outputs = _list_outputs(fitted, engine, probabilities=probabilities)
-    if fitted.schema.labels:
-        _check_distinct(
-            list(map(fitted.schema.printed_name, range(fitted.schema.n_columns))), engine
-        )
+    schema, outputs = _list_outputs(fitted, engine, probabilities=probabilities)
+    if schema.labels:
+        names = map(schema.printed_name, range(schema.n_columns))
+        # A pipeline may read a column several times.
+        _check_distinct(list(dict(zip(schema.labels, names, strict=True)).values()), engine)
     _check_distinct([*keep, *outputs], engine)
-    return QueryBuilder(fitted.schema, engine, table).write(outputs, keep)
+    return QueryBuilder(schema, engine, table).write(outputs, keep)
 
 
 def _read_names(parameter: str, names: Any) -> list[str]:
@@ -110,9 +117,11 @@ def _check_distinct(names: Sequence[str], dialect: Dialect) -> None:
             )
 
 
-def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> dict[str, Term]:
-    """Return the term of each column of the query's result, by name."""
-    model = fitted.model
+def _list_outputs(
+    fitted: Fitted | PipelineModel, dialect: Dialect, *, probabilities: bool
+) -> tuple[Schema, dict[str, Term]]:
+    """Return the schema of the inputs, and the term of each column of the result, by name."""
+    model: Any = fitted.model if isinstance(fitted, Fitted) else None
     labels = [
         [
             Term("label", data=label, is_cheap=True)
@@ -124,11 +133,9 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
         check_size(2 * len(model.forest.kind), dialect)
         chosen = choose_classes(model.forest.value, model.costs, model.tie_priors)[0]
         writer = CaseWriter(list_columns(model.schema, model.derived), dialect.max_nesting)
-        return {"prediction": writer.write(model.forest, lambda at: labels[0][chosen[at]])}
-    if isinstance(model, Model) and model.forest.has_fractional_rows:
-        check_size(4 * len(model.forest.kind), dialect)
-        _check_soft_columns(model)
-    formula, outputs = build_formula(fitted, partial(_add_trees, dialect, fitted.schema)), {}
+        prediction = writer.write(model.forest, lambda at: labels[0][chosen[at]])
+        return model.schema, {"prediction": prediction}
+    (schema, formula), outputs = trace_model(fitted, partial(_estimate, dialect)), {}
     for at, output in enumerate(formula):
         number, prediction = f"_{at}" * (len(formula) > 1), output.prediction
         if labels:
@@ -142,7 +149,16 @@ def _list_outputs(fitted: Fitted, dialect: Dialect, *, probabilities: bool) -> d
         if probabilities:
             names = (f"probability{number}{end}" for end in class_suffixes(fitted.classes[at]))
             outputs |= zip(names, output.probabilities, strict=True)
-    return outputs
+    return schema, outputs
+
+
+def _estimate(dialect: Dialect, fitted: Fitted, own: Sequence[InputTerm] | None) -> list[Output]:
+    """Return the terms of one estimator's outputs."""
+    model = fitted.model
+    if isinstance(model, Model) and model.forest.has_fractional_rows:
+        check_size(4 * len(model.forest.kind), dialect)
+        _check_soft_columns(model)
+    return build_formula(fitted, own, partial(_add_trees, dialect, model.schema))
 
 
 def _check_soft_columns(model: Model) -> None:

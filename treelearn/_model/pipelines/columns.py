@@ -1,0 +1,311 @@
+"""The columns that pass from one step of a pipeline to the next, and the terms that read them.
+
+scikit-learn's steps do not record the types of their columns. So a column of the user's table stays
+`Raw` until a step or an estimator needs its values, and is then read with the encoding that this
+reader has. One column may be read several times with different encodings. Each such *reading* is
+one ``input`` term.
+"""
+
+import math
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treelearn._data.column_labels import ColumnLabels
+from treelearn._data.encodings import (
+    PLAIN,
+    CategoricalEncoding,
+    Encoding,
+    NumericEncoding,
+    OrdinalEncoding,
+    TypedColumn,
+)
+from treelearn._data.errors import InputError
+from treelearn._data.readers.columns import Numbers, object_array, read_array
+from treelearn._data.readers.scalars import infer_cell_types
+from treelearn._data.schema import Schema
+from treelearn._data.table import DenseTable
+from treelearn._model.terms import MISSING, InputTerm, Term, apply, case, predicate
+
+Floats = NDArray[np.float64]
+# A `Coded` column with more values than this is read from an array, without a test for each.
+_MAX_TESTED_CODES = 4
+
+
+def exact(value: float) -> Term:
+    """Return a constant that every engine gets to the last bit."""
+    if math.isnan(value):
+        return MISSING
+    return Term("number", data=float(value), is_cheap=True, is_exact=True)
+
+
+def pick(values: Floats, position: Term) -> Term:
+    """Return the element of an array of finite numbers at a position, to the last bit."""
+    return Term("pick", (position,), values, is_exact=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """A column of the user's table, in which an imputer may have replaced some cells."""
+
+    source: int
+    #: This maps a cell of the table to the one that takes its place. None is a missing cell.
+    replacements: Mapping[Any, Any] = field(default_factory=dict)
+    #: Whether the column went through a step, which may have turned booleans into numbers.
+    is_converted: bool = False
+
+    def without_fill(self) -> Self:
+        """Return the column in which missing cells stay missing."""
+        kept = {old: new for old, new in self.replacements.items() if old is not None}
+        return replace(self, replacements=kept)
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A column of numbers that depend only on an integer code, such as an encoder's output."""
+
+    source: int
+    code: Term
+    n_codes: int
+    #: This maps a code to its number. All other codes have the `default`.
+    values: Mapping[int, float]
+    default: float
+
+    def map(self, function: Callable[[Floats], Floats]) -> Self:
+        """Return the column that results from an elementwise function of this one."""
+        *values, default = function(np.array([*self.values.values(), self.default])).tolist()
+        return replace(self, values=dict(zip(self.values, values, strict=True)), default=default)
+
+    @property
+    def term(self) -> Term:
+        if len(self.values) <= _MAX_TESTED_CODES:
+            tested, otherwise = self.values, exact(self.default)
+        else:
+            table = np.full(self.n_codes, self.default)
+            table[list(self.values)] = list(self.values.values())
+            tested = {code: table[code] for code in np.flatnonzero(~np.isfinite(table)).tolist()}
+            otherwise = pick(np.where(np.isfinite(table), table, 0), self.code)
+        choices = [(apply("equal", self.code, code), exact(each)) for code, each in tested.items()]
+        return case(choices, otherwise)
+
+
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """A column of any other numbers."""
+
+    source: int
+    term: Term
+
+
+#: The `source` of each kind is the position of the table's column that it comes from.
+Column = Raw | Coded | Computed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Readings(Schema):
+    """The schema that has a column for each reading, under the label of the column that is read."""
+
+    #: This has the labels of the user's table, and no encodings.
+    table: Schema
+    sources: tuple[int, ...]
+    #: In these columns of the table, the empty text was a category at fit.
+    sources_with_blanks: frozenset[int]
+
+    @cached_property
+    def labels(self) -> ColumnLabels:  # type: ignore[override]
+        labels = self.table.labels or range(self.table.n_columns)
+        return tuple(labels[source] for source in self.sources)
+
+    def column_name(self, index: int) -> str:
+        return self.table.column_name(self.sources[index])
+
+    def printed_name(self, index: int) -> str:
+        return self.table.printed_name(self.sources[index])
+
+
+class ColumnReader:
+    """The maker of the terms that read a pipeline's columns. It collects the readings."""
+
+    def __init__(self, table: Schema) -> None:
+        self.table = table
+        self._inputs: dict[tuple[int, bool, bytes], InputTerm] = {}
+        self._encodings: dict[int, Encoding] = {}
+        self._sources_with_blanks = set[int]()
+
+    def list_readings(self) -> Readings:
+        """Return the schema of all the readings so far."""
+        return Readings(
+            len(self._inputs),
+            None,
+            self._encodings,
+            text_columns=tuple(at for at, (_, is_text, _) in enumerate(self._inputs) if is_text),
+            table=self.table,
+            sources=tuple(source for source, _, _ in self._inputs),
+            sources_with_blanks=frozenset(self._sources_with_blanks),
+        )
+
+    def encode_by_schema(self, column: Column, schema: Schema, index: int) -> InputTerm:
+        """Return a column as one of treelearn's estimators reads the one at `index`."""
+        encoding = schema.encodings.get(index, PLAIN)
+        if not isinstance(column, Raw):
+            return self._encode(column, encoding)
+        if "" in list_texts(encoding):
+            self._sources_with_blanks.add(column.source)
+        # SimpleImputer fills NaN but not None. If the estimator got missing cells, they were None.
+        had_missing = schema.missing_columns is not None and not schema.is_complete(index)
+        if had_missing and not getattr(encoding, "is_from_text", False):
+            column = column.without_fill()
+        if index not in schema.text_columns:
+            return self._encode(column, encoding)
+        if column.replacements:
+            raise InputError(
+                f"Column {self.table.column_label(column.source)} is read as free text after a "
+                "SimpleImputer, which cannot be exported. Leave it out of the imputer, since the "
+                "estimator takes missing text, or fit with text_features=None."
+            )
+        return self._read(column, encoding, is_text=True)
+
+    def as_number(self, column: Column) -> Term:
+        """Return the number in a column."""
+        return self._encode(column, PLAIN) if isinstance(column, Raw) else column.term
+
+    def match(self, column: Column, categories: Sequence[Any]) -> tuple[Term, int, list[int]]:
+        """Match cells to categories as scikit-learn's encoders do, which is exactly.
+
+        The result is the term of a cell's code, the number of codes, and each category's code. A
+        missing cell has the code 0, and an unknown one has a code that no category has.
+        """
+        encoding = self._learn(column.source, categories)
+        codes = encoding.encode(_type_cells(categories)) + 1 if len(categories) else np.empty(0)
+        return self._encode(column, encoding).code, encoding.n_codes + 1, codes.tolist()
+
+    def find(self, column: Column, cell: Any, *, holds_text: bool) -> Term:
+        """Return the condition that a column holds a cell, which is None for a missing one."""
+        if isinstance(column, Raw) and (holds_text or isinstance(cell, str)):
+            encoding = self._learn(column.source, [] if cell is None else [cell], holds_text=True)
+            code = 0 if cell is None else int(encoding.encode(_type_cells([cell]))[0]) + 1
+            return apply("equal", self._encode(column, encoding).code, code)
+        number = self.as_number(column)
+        return predicate("missing", number) if cell is None else apply("equal", number, exact(cell))
+
+    def _learn(
+        self, source: int, cells: Sequence[Any], *, holds_text: bool = False
+    ) -> CategoricalEncoding:
+        """Return the encoding that tells these cells, all other cells and missing ones apart."""
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        if "" in texts:
+            self._sources_with_blanks.add(source)
+        holds_text = holds_text or bool(texts)
+        # The empty text would be missing if it were not a category, but scikit-learn sees a value.
+        encoding = CategoricalEncoding.learn(_type_cells([*cells, "" if holds_text else None]))
+        return replace(encoding, matches_loosely=not holds_text, codes_unseen=True)
+
+    def _read(self, column: Raw, encoding: Encoding, *, is_text: bool = False) -> InputTerm:
+        """Return the reading of a column, without its replacements. Equal readings are one term."""
+        if column.is_converted:
+            encoding = _allow_booleans(encoding)
+        key = column.source, is_text, pickle.dumps(encoding.to_state())
+        if key not in self._inputs:
+            self._encodings[len(self._inputs)] = encoding
+            self._inputs[key] = InputTerm("input", data=len(self._inputs))
+        return self._inputs[key]
+
+    def _encode(self, column: Column, encoding: Encoding) -> InputTerm:
+        """Return the value or the category that an encoding gives to each cell of a column."""
+        is_categorical = isinstance(encoding, CategoricalEncoding)
+        if isinstance(encoding, CategoricalEncoding) and not len(encoding):
+            return _as_category(apply("integer", 0), encoding)
+        if isinstance(encoding, NumericEncoding) and encoding.kind == "empty":
+            return _as_column(MISSING)
+        if isinstance(column, Raw) and not column.replacements:
+            return self._read(column, encoding)
+        if isinstance(encoding, NumericEncoding) and len(encoding.pairs):
+            raise InputError(
+                f"Column {self.table.column_label(column.source)} is changed by a step, and has "
+                "values that differ by less than a float64 can tell, so it cannot be exported."
+            )
+        if isinstance(column, Raw):
+            value = self._replace_cells(column, encoding)
+        elif isinstance(encoding, NumericEncoding):
+            value = column.term
+        elif isinstance(column, Coded):
+            value = column.map(lambda values: _encode_cells(encoding, Numbers(values))).term
+        else:
+            value = _match_numbers(column.term, encoding)
+        if is_categorical:
+            return _as_category(apply("integer", value), encoding)  # type: ignore[arg-type]
+        return _as_column(value)
+
+    def _replace_cells(self, column: Raw, encoding: Encoding) -> Term:
+        """Return the result of `_encode_cells` for a column with replacements."""
+        plain = replace(column, replacements={})
+        reading, choices = self._read(plain, encoding), []
+        holds_text = bool(list_texts(encoding)) or getattr(encoding, "is_from_text", False)
+        # Most encodings also give a missing value for a cell that they do not know.
+        tells_missing = getattr(encoding, "codes_unseen", False) or (
+            isinstance(encoding, NumericEncoding) and not holds_text
+        )
+        for old, new in column.replacements.items():
+            if old is None and tells_missing:
+                is_old = predicate("missing", reading)
+            elif old is None and not holds_text:
+                kind = getattr(encoding, "categories", encoding).kind
+                is_old = predicate("missing", self._read(plain, NumericEncoding(kind)))
+            else:
+                is_old = self.find(plain, old, holds_text=holds_text)
+            try:
+                value = _encode_cells(encoding, _type_cells([new]))
+            except InputError:
+                # The fill has another type than the column, which had no missing cell at fit.
+                value = _encode_cells(encoding, _type_cells([None]))
+            choices.append((is_old, exact(value[0])))
+        return case(choices, reading.code if isinstance(encoding, CategoricalEncoding) else reading)
+
+
+def list_texts(encoding: Encoding) -> tuple[str, ...]:
+    """Return the categories of an encoding that are texts."""
+    own = encoding.categories if isinstance(encoding, OrdinalEncoding) else encoding
+    return own.texts if isinstance(own, CategoricalEncoding) else ()
+
+
+def _type_cells(cells: Sequence[Any]) -> TypedColumn:
+    return infer_cell_types(read_array(object_array(list(cells))))
+
+
+def _encode_cells(encoding: Encoding, cells: TypedColumn) -> Floats:
+    """Return each cell's number, or its category's code plus 1, which is 0 if it is missing."""
+    encoded = encoding.encode(cells)
+    if isinstance(encoding, CategoricalEncoding):
+        return encoded + 1.0
+    return DenseTable(len(encoded), 1, None, {0: encoded}).column(0)
+
+
+def _match_numbers(number: Term, encoding: Encoding) -> Term:
+    """Return the result of `_encode_cells` for a computed number, given its categories."""
+    assert isinstance(encoding, CategoricalEncoding)
+    known = enumerate(encoding.pairs.real.tolist(), 1)
+    choices = [(apply("equal", number, exact(value)), code) for code, value in known]
+    return case([(predicate("missing", number), 0), *choices], encoding.unseen_code + 1)
+
+
+def _as_column(number: Term) -> InputTerm:
+    return InputTerm("column", (number,), is_kept=True)
+
+
+def _as_category(code: Term, encoding: CategoricalEncoding) -> InputTerm:
+    return InputTerm("category", (code,), encoding.n_codes, is_kept=True)
+
+
+def _allow_booleans(encoding: Encoding) -> Encoding:
+    """Return an equal encoding for which SQL also reads a column of booleans, if it may be one."""
+    if isinstance(encoding, OrdinalEncoding) or encoding.kind != "number":
+        return encoding
+    may_be_boolean = np.isin(encoding.pairs, (0, 1)).all() and not (
+        isinstance(encoding, NumericEncoding) and encoding.is_from_text
+    )
+    return replace(encoding, kind="boolean") if may_be_boolean else encoding
