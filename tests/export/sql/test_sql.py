@@ -37,6 +37,8 @@ def test_every_model(model, dialect):
 @zoo.each_model(["cart", "forest", "hist", "hist-vectors", "hist-derived-three"])
 def test_trees_as_tables(model, monkeypatch):
     monkeypatch.setattr(_sql_tables, "_MIN_NODES", 0)
+    # The lists of a model with several values in each leaf are parsed while the query runs.
+    monkeypatch.setattr(_sql_tables, "_MAX_PLANNED_VALUES", len(model._model.forest.kind))
     assert "list_select" in tl.export_sql(model, "t", "duckdb", probabilities=is_classifier(model))
     check(model, zoo.new_rows(model=model), "duckdb")
 

@@ -248,7 +248,7 @@ class QueryBuilder:
         # The tables are columns, since DuckDB would rebuild a constant in each call of a lambda.
         # They get steps of their own, since a join could copy them for every row.
         self.first_open = len(self.steps)
-        entries, values = keep(tables.write_entries()), list(map(keep, tables.write_values()))
+        entries, *values = self._keep_lists(tables)
         groups = [
             keep(each, entries, bits) for each in tables.write_leaves(entries.text, bits.text)
         ]
@@ -259,6 +259,23 @@ class QueryBuilder:
         ]
         self.first_open = len(self.steps)
         return _Expression("", 0, 0, frozenset(), sums)
+
+    def _keep_lists(self, tables: TreeTables) -> list[_Expression]:
+        """Add the lists of some trees to a step, and return references to them."""
+        lists, join = tables.write_lists(), None
+        texts = [f"{text}::{sql_type}" for text, sql_type in lists]
+        if tables.is_long:
+            # The planner would compute the cast of a constant, but not that of a column.
+            name = f"{self.prefix}lookup{len(self.tables)}"
+            spelled = ", ".join(f"{text} AS w{at}" for at, (text, _) in enumerate(lists))
+            cast = ", ".join(f"w{at}::{each} AS w{at}" for at, (_, each) in enumerate(lists))
+            self.tables.append(f"{name}_text AS MATERIALIZED (SELECT {spelled})")
+            self.tables.append(f"{name} AS MATERIALIZED (SELECT {cast} FROM {name}_text)")
+            texts, join = [f"{name}.w{at}" for at in range(len(lists))], f"CROSS JOIN {name}"
+        columns = {f"v{at}": text for at, text in enumerate(texts, self.n_columns)}
+        self.n_columns += len(columns)
+        self.steps.append(_Step(columns, [join] if join else []))
+        return [_Expression(name, 0, len(self.steps), frozenset([name])) for name in columns]
 
     def _split_words(self, index: int) -> _Expression:
         """Read one of the table's columns of free text, and return a reference to its words."""

@@ -28,7 +28,7 @@ _MIN_NODES = 1500
 # Every distinct test is computed for every row, and each level nests the query more deeply.
 _TEST_BITS, _MAX_DEPTH = 16, 100
 _TEST_MASK = (1 << _TEST_BITS) - 1
-_MAX_VALUES = 20_000_000
+_MAX_PLANNED_VALUES, _MAX_VALUES = 500_000, 20_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,14 +100,23 @@ class TreeTables:
         lists = map(_Tests.write_bits, self.tests, operands)
         return "flatten([[0::UTINYINT],\n  " + ",\n  ".join(lists) + "])"
 
-    def write_entries(self) -> str:
-        """Return the list of all the nodes' entries."""
-        return f"'[{write_list(self.entries)}]'::BIGINT[]"
+    @property
+    def is_long(self) -> bool:
+        """Whether the lists should be parsed while the query runs, and not while it is planned.
 
-    def write_values(self) -> list[str]:
-        """Return a list for each of the values that the leaves have, in the order of the nodes."""
+        That plans 3.5 million values in 1.0 s instead of 2.5 s, but it takes a join, after which
+        the rows must be sorted.
+        """
+        return self.forest.value.size > _MAX_PLANNED_VALUES
+
+    def write_lists(self) -> list[tuple[str, str]]:
+        """Return the text and the type of each list that has an element for each node.
+
+        The first has the entries, and each other has one of the values of the leaves.
+        """
         values = np.where(self.forest.is_leaf, self.forest.value.T, 0)
-        return [f"'[{write_list(each)}]'::DOUBLE[]" for each in values]
+        lists = [(self.entries, "BIGINT[]"), *((each, "DOUBLE[]") for each in values)]
+        return [(f"'[{write_list(each)}]'", sql_type) for each, sql_type in lists]
 
     def write_leaves(self, entries: str, bits: str) -> list[str]:
         """Return a list of a row's leaves, for each group of trees that add to the same outputs.
