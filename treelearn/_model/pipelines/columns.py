@@ -287,7 +287,8 @@ def _encode_cells(encoding: Encoding, cells: TypedColumn) -> Floats:
 
 def _match_numbers(number: Term, encoding: Encoding) -> Term:
     """Return the result of `_encode_cells` for a computed number, given its categories."""
-    assert isinstance(encoding, CategoricalEncoding)
+    if not isinstance(encoding, CategoricalEncoding):
+        raise InputError("A computed number cannot be read as an ordered category.")
     known = enumerate(encoding.pairs.real.tolist(), 1)
     choices = [(apply("equal", number, exact(value)), code) for code, value in known]
     return case([(predicate("missing", number), 0), *choices], encoding.unseen_code + 1)

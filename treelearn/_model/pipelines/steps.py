@@ -201,7 +201,8 @@ class TargetEncoding(Step):
 def _pass_through(column: Column, model: LookupModel, index: int, reader: ColumnReader) -> Column:
     """Return the result of `treelearn._data.passthrough.pass_through` for a column."""
     encoding = model.schema.encodings.get(index, PLAIN)
-    assert isinstance(encoding, NumericEncoding)
+    if not isinstance(encoding, NumericEncoding):
+        raise ValueError("there is a fault in the columns of a CatEncoder")
     if not (encoding.kind == "empty" or encoding.is_from_text):
         return column
     if len(encoding.pairs):
