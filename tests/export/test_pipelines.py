@@ -336,6 +336,19 @@ def test_derived_columns_read_the_result_of_the_steps(tmp_path):
     check_all(model, X[:40], tmp_path, X[:40].drop(columns="day"))
 
 
+def test_an_isolation_forest_keeps_its_scores():
+    model = make_pipeline(usual_steps(), tl.IsolationForest(n_estimators=10, random_state=0)).fit(
+        X_TRAIN
+    )
+    scores, row = model.score_samples(X_NEW), X_NEW.iloc[0].to_dict()
+    found = run_query("sqlite", tl.export_sql(model), X_NEW)
+    assert found.prediction.tolist() == model.predict(X_NEW).tolist()
+    assert_allclose(found.score, scores)
+    assert_allclose(run_graph(tl.export_onnx(model), tl.onnx_inputs(model, X_NEW))["score"], scores)
+    assert_allclose(tl.FrozenPipeline(model).score_samples(X_NEW), scores)
+    assert_allclose(tl.RowPredictor(model).score_samples(row), scores[0])
+
+
 def test_a_table_without_names(tmp_path):
     X, new = (each[["level", "size", "age"]].to_numpy() for each in (X_TRAIN, X_NEW))
     steps = make_column_transformer((StandardScaler(), [False, True, True]))

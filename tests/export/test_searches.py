@@ -40,10 +40,12 @@ CALLS = {
     "export_sql": lambda model, _: tl.export_sql(model),
     "export_text": lambda model, _: tl.export_text(model),
     "onnx_inputs": lambda model, _: tl.onnx_inputs(model, X),
+    "plot_dependence": lambda model, _: list_texts(tl.plot_dependence(model, X, "age")),
     "plot_importances": lambda model, _: list_texts(tl.plot_importances(model)),
     "plot_tree": lambda model, _: list_texts(tl.plot_tree(model)),
     "save": save,
     "shap_values": lambda model, _: tl.shap_values(model, X).values,
+    "to_sklearn": lambda model, _: tl.to_sklearn(model).predict_proba(X),
     "FrozenPipeline": lambda model, _: tl.FrozenPipeline(model).predict(X),
     "RowPredictor": lambda model, _: tl.RowPredictor(model).predict_proba(X.iloc[9].to_dict()),
 }
@@ -57,7 +59,9 @@ def search():
 
 def test_every_function_of_a_model_is_listed():
     public = {name: getattr(tl, name) for name in tl.__all__}
-    first = {name: next(iter(inspect.signature(each).parameters)) for name, each in public.items()}
+    first = {
+        name: next(iter(inspect.signature(each).parameters), None) for name, each in public.items()
+    }
     assert {name for name in public if first[name] == "model"} <= CALLS.keys()
 
 
