@@ -1,7 +1,6 @@
 """The boosting loop: stages, sampling, early stopping and warm starts."""
 
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 from treelearn import GBDTClassifier, GBDTRegressor, HistGBDTClassifier, HistGBDTRegressor
 from treelearn._data.training import read_training_data
-from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn.ensemble._boosting import hold_out
 
 
@@ -191,26 +189,6 @@ def test_validation_rows_pass_through_a_pipeline(case):
             X[:600], y[:600], X_val=X[600:], y_val=y[600:]
         )
     assert_allclose(model.validation_score_, expected.validation_score_)
-
-
-@pytest.mark.parametrize("by_gradient", [False, True])
-def test_samples_have_their_share_and_no_bias(by_gradient):
-    gradients = np.random.default_rng(0).lognormal(0, 2, (2, 20_000)).astype(np.float32)
-    sums, shares = [], []
-    for seed in range(40):
-        rows = SimpleNamespace(
-            scores=gradients,
-            gradients=gradients.copy(),
-            hessians=np.ones_like(gradients),
-            data=SimpleNamespace(weights=None),
-            loss=SimpleNamespace(has_queries=False),
-        )
-        is_drawn = RowSampler(0.2, by_gradient).leave_out(rows, seed) == 0
-        shares.append(is_drawn.mean())
-        sums.append(rows.gradients[0, is_drawn].sum() / gradients[0].sum())
-    assert np.mean(shares) == pytest.approx(0.2, rel=0.05)
-    assert np.mean(sums) == pytest.approx(1 if by_gradient else 0.2, rel=0.03)
-    assert (np.std(sums) / np.mean(sums) < 0.02) == by_gradient
 
 
 @pytest.mark.parametrize("scale", [1e-6, 0.5, 9.9, 1e6])

@@ -1,8 +1,8 @@
 """A pool of threads that lives for one call, so that a forked child inherits no threads.
 
 The caller publishes a function and a number of tasks in the `TaskQueue`. Every thread, the caller
-included, then claims task numbers by compare-and-swap until none is left. Between jobs a worker
-spins, then yields, and at last sleeps on a lock.
+included, then claims task numbers by compare-and-swap until none is left. A thread that has to
+wait spins for some microseconds, then offers its core to other threads, and then sleeps on a lock.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -33,11 +33,11 @@ cdef extern from "treelearn/_runtime/atomics.h" nogil:
 cdef extern from "treelearn/_runtime/simd.h":
     int tl_level
 
-# Workers spin before they sleep, because the steps of growing a tree follow each other within
+# Threads spin before they sleep, because the steps of growing a tree follow each other within
 # microseconds, far sooner than a sleeping thread wakes.
 cdef enum:
     SPINS_BEFORE_YIELD = 256
-    SPINS_BEFORE_SLEEP = 2048
+    SPINS_BEFORE_SLEEP = 768
 
 
 def simd_level():
@@ -47,13 +47,6 @@ def simd_level():
 
 cdef inline bint has_unclaimed(int64_t cursor) noexcept nogil:
     return (cursor & 0x7FFFFFFF) < (cursor >> 32)
-
-
-cdef inline void idle(int spins) noexcept nogil:
-    if spins < SPINS_BEFORE_YIELD:
-        tl_pause()
-    else:
-        tl_yield()
 
 
 cdef void claim_tasks(TaskQueue* queue, int thread) noexcept nogil:
@@ -66,29 +59,43 @@ cdef void claim_tasks(TaskQueue* queue, int thread) noexcept nogil:
         cursor = tl_load(&queue.cursor)
 
 
-cdef inline bint should_wake(TaskQueue* queue) noexcept nogil:
+cdef inline bint should_wake(Worker* worker) noexcept nogil:
+    """Return whether a worker has tasks to claim or must exit, or the caller's job is done."""
+    cdef TaskQueue* queue = worker.queue
+    if worker.thread == 0:
+        return tl_load(&queue.n_done) == tl_load(&queue.cursor) >> 32
     return has_unclaimed(tl_load(&queue.cursor)) or tl_load(&queue.closing)
 
 
-cdef void wait_for_work(Worker* worker) noexcept nogil:
-    """Return when there may be tasks to claim, or the pool is closing."""
+cdef void wait(Worker* worker) noexcept nogil:
+    """Return when `should_wake` may have become true."""
     cdef int spins
     for spins in range(SPINS_BEFORE_SLEEP):
-        if should_wake(worker.queue):
+        if should_wake(worker):
             return
-        idle(spins)
+        if spins < SPINS_BEFORE_YIELD:
+            tl_pause()
+        else:
+            tl_yield()
     tl_store(&worker.asleep, 1)
-    # Work may have arrived just before the flag was set, so look again. If the caller clears the
-    # flag first, it also releases the lock, and the worker must acquire it to stay in step.
-    if not (should_wake(worker.queue) and tl_compare_and_swap(&worker.asleep, 1, 0)):
+    # It may have become true just before the flag was set, so look again. If another thread clears
+    # the flag first, it also releases the lock, and this one must acquire it to stay in step.
+    if not (should_wake(worker) and tl_compare_and_swap(&worker.asleep, 1, 0)):
         PyThread_acquire_lock(worker.wake_lock, WAIT_LOCK)
+
+
+cdef inline void wake_if_asleep(Worker* worker) noexcept nogil:
+    if tl_load(&worker.asleep) and tl_compare_and_swap(&worker.asleep, 1, 0):
+        PyThread_release_lock(worker.wake_lock)
 
 
 cdef void run_worker(void* argument) noexcept nogil:
     cdef Worker* worker = <Worker*>argument
+    cdef Worker* caller = worker - worker.thread
     while not tl_load(&worker.queue.closing):
         claim_tasks(worker.queue, worker.thread)
-        wait_for_work(worker)
+        wake_if_asleep(caller)
+        wait(worker)
     PyThread_release_lock(worker.exit_lock)
 
 
@@ -120,9 +127,9 @@ cdef class ThreadPool:
         self.workers = <Worker*>calloc(self.size, sizeof(Worker))
         if self.workers == NULL:
             raise MemoryError
-        for index in range(self.size - 1):
+        for index in range(self.size):
             self.workers[index].queue = &self.queue
-            self.workers[index].thread = index + 1
+            self.workers[index].thread = index
             self.workers[index].wake_lock = new_held_lock()
             self.workers[index].exit_lock = new_held_lock()
 
@@ -130,7 +137,7 @@ cdef class ThreadPool:
         if self.workers == NULL:
             return
         self.stop()
-        for index in range(self.size - 1):
+        for index in range(self.size):
             if self.workers[index].wake_lock:
                 PyThread_free_lock(self.workers[index].wake_lock)
             if self.workers[index].exit_lock:
@@ -147,7 +154,6 @@ cdef class ThreadPool:
     cdef void run(self, Py_ssize_t n_tasks, Task task, void* context) noexcept nogil:
         """Run tasks 0 to n_tasks - 1 in any order, and return when all are done."""
         cdef Py_ssize_t index
-        cdef int spins = 0
         if n_tasks <= 1 or self.size == 1:
             for index in range(n_tasks):
                 task(context, index, 0)
@@ -159,9 +165,8 @@ cdef class ThreadPool:
         self.wake()
         self.start(min(n_tasks, self.size) - 1)
         claim_tasks(&self.queue, 0)
-        while tl_load(&self.queue.n_done) < n_tasks:
-            idle(spins)
-            spins += spins < SPINS_BEFORE_YIELD
+        while not should_wake(self.workers):
+            wait(self.workers)
 
     cdef int run_interruptibly(
         self, Py_ssize_t n_tasks, Task task, void* context, Py_ssize_t cells_per_task
@@ -181,7 +186,7 @@ cdef class ThreadPool:
         while self.n_started < n_wanted:
             # If the system refuses to start a thread, the other threads do its work.
             if PyThread_start_new_thread(
-                run_worker, &self.workers[self.n_started]
+                run_worker, &self.workers[self.n_started + 1]
             ) == PYTHREAD_INVALID_THREAD_ID:
                 return
             self.n_started += 1
@@ -189,18 +194,15 @@ cdef class ThreadPool:
     cdef void wake(self) noexcept nogil:
         """Wake every worker that is asleep."""
         cdef int index
-        cdef Worker* worker
-        for index in range(self.n_started):
-            worker = &self.workers[index]
-            if tl_load(&worker.asleep) and tl_compare_and_swap(&worker.asleep, 1, 0):
-                PyThread_release_lock(worker.wake_lock)
+        for index in range(1, self.n_started + 1):
+            wake_if_asleep(self.workers + index)
 
     cdef void stop(self) noexcept nogil:
         """Make the workers exit, and wait until they have. The pool can be used again."""
         cdef int index
         tl_store(&self.queue.closing, 1)
         self.wake()
-        for index in range(self.n_started):
+        for index in range(1, self.n_started + 1):
             PyThread_acquire_lock(self.workers[index].exit_lock, WAIT_LOCK)
         self.n_started = 0
         tl_store(&self.queue.closing, 0)

@@ -14,6 +14,9 @@ from treelearn.dask._shards import DIGIT_BITS, Nodes, Reply, flip_negatives
 class RemoteRows:
     """Each method has all shards take the step of the same name, and combines their replies."""
 
+    #: As in `ScoredRows`, this says that no rows are held out by cross-validation.
+    is_training = None
+
     def __init__(self, coordinator: Coordinator) -> None:
         self.coordinator, self.worker_config = coordinator, coordinator.worker_config
         size, n_training, n_validation = _integers(coordinator.run_step("count")).tolist() or (

@@ -98,10 +98,12 @@ class Shard:
             reply.floats[-1] = (*reply.floats[-1], *self._measure())
 
     def sample_rows(self, _: Scratch, reply: Reply | None, seed: int) -> None:
-        if self.trains:
-            self.is_left_out = self.worker_config.sampler.leave_out(
-                self.rows, seed << 32 | self.seed
-            )
+        sampler, rows = self.worker_config.sampler, self.rows
+        if self.trains and (sample := sampler.draw(rows, seed << 32 | self.seed)):
+            self.is_left_out = sample.is_left_out
+            if sample.probabilities is not None:
+                rows.gradients /= sample.probabilities
+                rows.hessians /= sample.probabilities
         if reply:
             reply.floats.append(self._measure())
 

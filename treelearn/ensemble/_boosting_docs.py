@@ -45,11 +45,6 @@ def describe_booster(
 {own_parameters}
     l1_regularization : float, default=0.0
         The amount by which each leaf's sum of gradients is shrunk toward zero.
-    subsample : float, default=1.0
-        The average fraction of the rows from which a round's splits are chosen.
-    sampling_method : {{"uniform", "gradient"}}, default="uniform"
-        Whether all rows have the same probability under ``subsample``, or one that follows their
-        gradient. The second loses less accuracy at a small fraction.
     max_features_per_tree : int, float, {{"sqrt", "log2"}}, default=1.0
         How many columns, or what fraction of them, each tree draws.
     monotonic_cst : array-like or dict, default=None

@@ -26,6 +26,11 @@ _PARAMETERS = """\
         The factor on each leaf's step.
     max_features : int, float, {"sqrt", "log2"}, default=1.0
         How many of its tree's columns, or what fraction of them, each node draws.
+    subsample : float, default=1.0
+        The average fraction of the rows from which a round's splits are chosen.
+    sampling_method : {"uniform", "gradient"}, default="uniform"
+        Whether all rows have the same probability under ``subsample``, or one that follows their
+        gradient. The second loses less accuracy at a small fraction.
     n_iter_no_change : int, default=10
         The number of rounds to wait for a better validation score.
     max_depth : int, default=6

@@ -25,6 +25,8 @@ _MAY_BE_AUTO = (
     "l2_regularization",
     "max_features",
     "n_iter_no_change",
+    "subsample",
+    "sampling_method",
 )
 _CONSTRAINTS = {
     **Booster._constraints,
@@ -96,6 +98,14 @@ _PARAMETERS = """\
         ``"partition"`` splits a column's categories in two by their mean gradient. ``"ordered"``
         replaces columns, and combinations of them, by mean targets and counts. ``"auto"`` chooses
         for each column.
+    subsample : float or "auto", default="auto"
+        The average fraction of the rows from which a round's splits are chosen. The untuned value
+        is all of them. With a preset, ``"auto"`` draws a sample from a table of over 100,000 rows,
+        and still computes the leaves' values from all the rows.
+    sampling_method : {"auto", "uniform", "gradient"}, default="auto"
+        Whether all rows have the same probability of being drawn, or one that follows their
+        gradient. The second loses less accuracy at a small fraction. ``"auto"`` is ``"uniform"`` if
+        ``subsample`` is a number, and otherwise ``"gradient"``.
     n_iter_no_change : int or "auto", default="auto"
         The number of rounds to wait for a better validation score. ``"auto"`` is 100 with a
         preset, and 10 without one or under ``effort="fast"``."""
@@ -147,8 +157,8 @@ class HistGBDTClassifier(BoostingClassifier):
         max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
-        subsample: float = 1.0,
-        sampling_method: str = "uniform",
+        subsample: float | str = "auto",
+        sampling_method: str = "auto",
         max_features_per_tree: float | str | None = 1.0,
         max_features: float | str | None = "auto",
         monotonic_cst: Any = None,
@@ -212,8 +222,8 @@ class HistGBDTRegressor(BoostingRegressor):
         max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
-        subsample: float = 1.0,
-        sampling_method: str = "uniform",
+        subsample: float | str = "auto",
+        sampling_method: str = "auto",
         max_features_per_tree: float | str | None = 1.0,
         max_features: float | str | None = "auto",
         monotonic_cst: Any = None,

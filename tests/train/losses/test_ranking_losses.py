@@ -139,8 +139,8 @@ def test_extreme_scores_have_finite_derivatives(name):
 def test_samples_draw_whole_queries(by_gradient):
     y, groups, scores, _ = make_queries([10] * 400)
     rows = differentiate("lambdamart", y, groups, scores)
-    n_left_out = np.bincount(groups, RowSampler(0.3, by_gradient).leave_out(rows, 0))
+    n_left_out = np.bincount(groups, RowSampler(0.3, by_gradient).draw(rows, 0).is_left_out)
     assert set(n_left_out) == {0, 10}
     assert n_left_out.mean() == pytest.approx(7, abs=0.7)
     rows = differentiate("lambdamart", y, np.zeros(len(y)), scores)
-    assert not RowSampler(0.01, by_gradient).leave_out(rows, 0).any()
+    assert not RowSampler(0.01, by_gradient).draw(rows, 0).is_left_out.any()

@@ -45,8 +45,8 @@ class TreeParams:
 class BoostingConfig:
     """Validated parameters. Most fields are the estimator's parameters of the same names.
 
-    `n_estimators`, `learning_rate`, `n_iter_no_change` and the fields of `tree` may be "auto",
-    which the planner resolves.
+    `n_estimators`, `learning_rate`, `n_iter_no_change`, the two parameters of sampling and the
+    fields of `tree` may be "auto", which the planner resolves.
     """
 
     loss_params: LossParams
@@ -61,7 +61,7 @@ class BoostingConfig:
     derived_features: Any = "auto"
     min_split_gain: float
     l1_regularization: float
-    subsample: float
+    subsample: Any
     sampling_method: str
     max_features_per_tree: Any
     monotonic_cst: Any
@@ -121,7 +121,9 @@ class BoostingConfig:
 
     @property
     def sampler(self) -> RowSampler:
-        return RowSampler(self.subsample, self.sampling_method == "gradient")
+        """The sampler of plain boosting. `presets.choose_sampler` gives that of a preset."""
+        fraction = 1 if self.subsample == "auto" else self.subsample
+        return RowSampler(fraction, self.sampling_method == "gradient")
 
 
 def _fill(cls: Any, values: Mapping[str, Any]) -> Any:

@@ -15,7 +15,6 @@ from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.callbacks import LossHistory
 from treelearn._train.boosting.loop import Plan, boost
-from treelearn._train.boosting.row_sampling import FoldSampler
 from treelearn._train.losses.base import Loss, ScoredRows
 
 
@@ -36,8 +35,6 @@ def start_fold(data: TrainingData, loss: Loss, fold: Fold, thread_pool: ThreadPo
 
 def boost_fold(plan: Plan, rows: ScoredRows, seed: int) -> Iterator[float]:
     """Yield the held-out loss of rows from `start_fold`, before the first round and after each."""
-    assert rows.is_training is not None
-    plan = replace(plan, sampler=FoldSampler(plan.sampler, (~rows.is_training).view(np.uint8)))
     history = LossHistory(rows.update())
     yield history.losses[0]
     for _ in boost(plan, rows, lambda index: seed | index + 1, [history]):

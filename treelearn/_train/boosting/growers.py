@@ -1,7 +1,7 @@
 """Turn a booster's configuration into binned tables and histogram growers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,9 +13,10 @@ from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns, list_sources
 from treelearn._model.links import LOG, SOFTMAX
 from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._runtime.threads import count_threads
 from treelearn._train.boosting.config import BoostingConfig, TreeParams
 from treelearn._train.boosting.loop import Grower
-from treelearn._train.boosting.presets import SUBSAMPLES, choose_trees
+from treelearn._train.boosting.presets import choose_sampler, choose_trees
 from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.boosting.vector_leaves import VectorGrower
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures
@@ -34,6 +35,8 @@ _MIN_VECTOR_CLASSES = 3
 _ROWS_PER_BIN, _MIN_PRESET_BINS = 30, 63
 # GBDT's default penalties are at most the hessian of this many typical rows.
 _MAX_DEFAULT_ROWS = 10
+# Within these limits, folds and members run side by side. Each then has histograms of its own.
+_MAX_SMALL_ROWS, _MAX_SMALL_COLUMNS = 10_000, 100
 
 
 def make_settings(
@@ -112,10 +115,25 @@ class GrowerFactory:
         has_vector_leaves = self.loss.link is SOFTMAX and self.loss.n_scores >= _MIN_VECTOR_CLASSES
         return replace(self, noise=noise, has_vector_leaves=has_vector_leaves)
 
-    def make_preset(self, preset: str | None, learning_rate: float, max_bins: int) -> list[Grower]:
-        """Bin the table, and return a grower for each tree of a preset."""
+    def for_side_by_side(self) -> tuple[Self, int]:
+        """Return the factory for boosting several models, and how many of them may run at once.
+
+        A small table has too little work in one tree to divide it among threads.
+        """
+        table = self.data.table
+        is_small = table.n_rows < _MAX_SMALL_ROWS and table.n_columns <= _MAX_SMALL_COLUMNS
+        if is_small and self.loss.is_thread_safe:
+            return replace(self, thread_pool=ThreadPool(1)), count_threads(self.config.n_jobs)
+        return self, 1
+
+    def make_preset(
+        self, preset: str | None, learning_rate: float, max_bins: int
+    ) -> Iterator[list[Grower]]:
+        """Bin the table, and yield any number of sets of growers, one for each tree of a preset."""
         trees = choose_trees(preset, self.config.tree, self.data, self.loss)
-        return self.make_growers(self.bin(trees[-1], max_bins), trees, learning_rate)
+        table = self.bin(trees[-1], max_bins)
+        while True:
+            yield self.make_growers(table, trees, learning_rate)
 
     def count_bins(self, preset: str | None) -> int:
         """Resolve ``max_bins`` for the trees of a preset, or for the plain tree."""
@@ -125,10 +143,7 @@ class GrowerFactory:
         return min(max(self.data.table.n_rows // _ROWS_PER_BIN, _MIN_PRESET_BINS), limit)
 
     def make_sampler(self, preset: str | None) -> RowSampler:
-        """Return the sampler of the parameters, or that of a preset if they ask for none."""
-        sampler = self.config.sampler
-        fraction = SUBSAMPLES.get(preset, 1) if sampler.fraction == 1 else sampler.fraction
-        return replace(sampler, fraction=fraction)
+        return choose_sampler(preset, self.config, self.data, self.loss)
 
     def bin(self, tree: TreeParams, max_bins: int | None) -> BinnedTable:
         """Bin the table. The leaf size in `tree` decides which categories are too rare to keep."""

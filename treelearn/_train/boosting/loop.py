@@ -7,16 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from treelearn._model.forest import Forest
-from treelearn._train.boosting.row_sampling import ALL_ROWS, Sampler
+from treelearn._train.boosting.row_sampling import ALL_ROWS, RowSampler
+from treelearn._train.hist.row_sample import RowSample
 from treelearn._train.losses.base import ScoredRows
 
 
 class Grower(Protocol):
-    def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
+    def grow(self, rows: ScoredRows, sample: RowSample | None, seed: int) -> Forest:
         """Return one round's trees, after adding their predictions to the rows' scores."""
 
 
@@ -33,7 +31,7 @@ class Plan:
     growers: Sequence[Grower]
     #: The model has this many rounds at the end, unless a callback stops it sooner.
     n_rounds: int
-    sampler: Sampler = ALL_ROWS
+    sampler: RowSampler = ALL_ROWS
     #: The model has this many rounds already, from before a warm start.
     first_round: int = 0
 
@@ -48,7 +46,7 @@ def boost(
     """
     for index in range(plan.first_round, plan.n_rounds):
         seed, grower = seed_of(index), plan.growers[index % len(plan.growers)]
-        trees = grower.grow(rows, plan.sampler.leave_out(rows, seed), seed)
+        trees = grower.grow(rows, plan.sampler.draw(rows, seed), seed)
         loss = rows.update()
         stops = [callback.after_round(index, trees, loss) for callback in callbacks]
         yield trees

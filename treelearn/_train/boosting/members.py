@@ -6,8 +6,9 @@ weight. The raw score of the model is thus the weighted mean of its members' sco
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +16,18 @@ from numpy.typing import NDArray
 
 from treelearn._data.parameters import Constraint, Integer, OneOf, Real
 from treelearn._model.forest import Forest
+from treelearn._runtime.side_by_side import SideBySide
+from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting.loop import Grower, Plan
 from treelearn._train.boosting.presets import PRESETS
-from treelearn._train.boosting.row_sampling import FoldSampler, RowSampler
+from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.features.selection import DERIVERS
-from treelearn._train.losses.base import ScoredRows
+from treelearn._train.hist.row_sample import RowSample
+from treelearn._train.losses.base import Floats, ScoredRows
 
 _MAX_MEMBER_ROUNDS = 1_000_000
+# Members that run side by side are this many rounds ahead of the model, at most.
+_BATCH_ROUNDS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +120,11 @@ class MemberPlan:
     columns: NDArray[np.int32]
 
 
-def plan_average(plans: Sequence[MemberPlan], n_rounds: int) -> Plan:
-    """Return a plan that deals out the rounds, so that all members advance evenly."""
+def plan_average(plans: Sequence[MemberPlan], n_rounds: int, n_threads: int = 1) -> Plan:
+    """Return a plan that deals out the rounds, so that all members advance evenly.
+
+    With more than one of `n_threads`, the members run side by side.
+    """
     if len(plans) == 1:
         return Plan(plans[0].growers, n_rounds, plans[0].sampler)
     turns = sorted(
@@ -123,29 +132,50 @@ def plan_average(plans: Sequence[MemberPlan], n_rounds: int) -> Plan:
         for at, plan in enumerate(plans)
         for turn in range(min(plan.member.n_rounds, n_rounds))
     )
-    return Plan(
-        [_MemberGrower(plans, at, plans[at].growers[turn]) for _, at, turn in turns], n_rounds
-    )
+    average = _Average(plans, [turn[1:] for turn in turns], n_rounds, n_threads)
+    return Plan([_MemberGrower(average, at) for _, at, _ in turns], n_rounds)
+
+
+@dataclass(frozen=True, slots=True)
+class _Average:
+    plans: Sequence[MemberPlan]
+    #: The rounds take these in turn. Each gives the positions of a member and of its grower.
+    turns: Sequence[tuple[int, int]]
+    n_rounds: int
+    n_threads: int
+
+    def start(self, rows: ScoredRows, first_seed: int) -> list[Iterator[tuple[Forest, Floats]]]:
+        """Return an iterator for each member, which boosts it from the current scores."""
+        group = SideBySide(self.n_threads, _BATCH_ROUNDS)
+        branches = enumerate(rows.branch() for _ in self.plans)
+        return [group.add(self._boost(at, own, first_seed)) for at, own in branches]
+
+    def _boost(self, at: int, own: ScoredRows, first_seed: int) -> Iterator[tuple[Forest, Floats]]:
+        """Yield the weighted trees of a member's rounds, and what they add to the scores."""
+        plan, weight = self.plans[at], self.plans[at].member.weight
+        if self.n_threads > 1:
+            own.thread_pool = ThreadPool(1)
+        turns = enumerate(islice(cycle(self.turns), self.n_rounds), first_seed)
+        for seed, grower in ((seed, turn[1]) for seed, turn in turns if turn[0] == at):
+            own.update()
+            change = -own.scores
+            trees = plan.growers[grower].grow(own, plan.sampler.draw(own, seed), seed)
+            change += own.scores
+            change *= weight
+            value, gain = trees.value * weight, trees.gain * weight
+            yield replace(trees, column=plan.columns[trees.column], value=value, gain=gain), change
 
 
 @dataclass(frozen=True, slots=True)
 class _MemberGrower:
-    """Grows a round of the member at `index`, and adds its weighted trees to the model."""
+    """Adds the next round of the member at `index` to the model."""
 
-    plans: Sequence[MemberPlan]
+    average: _Average
     index: int
-    grower: Grower
 
-    def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
-        """Take `is_left_out` to be the held-out rows of a fold. The member draws among the rest."""
-        rows.branches = rows.branches or [rows.branch() for _ in self.plans]
-        own, plan = rows.branches[self.index], self.plans[self.index]
-        sampler = plan.sampler if is_left_out is None else FoldSampler(plan.sampler, is_left_out)
-        own.update()
-        change, weight = -own.scores, plan.member.weight
-        trees = self.grower.grow(own, sampler.leave_out(own, seed), seed)
-        change += own.scores
-        change *= weight
+    def grow(self, rows: ScoredRows, sample: RowSample | None, seed: int) -> Forest:
+        """The member draws its own sample, since it has gradients of its own."""
+        rows.member_rounds = rows.member_rounds or self.average.start(rows, seed)
+        trees, change = next(rows.member_rounds[self.index])
         rows.scores += change
-        column = plan.columns[trees.column]
-        return replace(trees, column=column, value=trees.value * weight, gain=trees.gain * weight)
+        return trees

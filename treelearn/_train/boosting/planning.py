@@ -127,9 +127,10 @@ def _plan_new_model(
     if config.n_estimators != "auto":
         n_rounds = min(n_rounds, config.n_estimators)
     factory = replace(factory, features=derivation.derive(list_kinds(members)))
+    factory, n_threads = factory.for_side_by_side() if len(members) > 1 else (factory, 1)
     plans = [_plan_member(factory, each, derivation.derive(each.kinds), rate) for each in members]
     choices = record_choices(factory, members, rate, n_rounds, len(factory.features.definitions))
-    return factory, plan_average(plans, n_rounds), choices
+    return factory, plan_average(plans, n_rounds, n_threads), choices
 
 
 def _plan_warm_start(
@@ -168,9 +169,8 @@ def _plan_member(
     derived = [start_of[id(each)] + at for each, at in list_derived(features.definitions)]
     columns = np.r_[:n_own, n_own + np.array(derived), -1].astype(np.int32)
     factory = replace(factory, features=features)
-    growers = factory.make_preset(
-        member.preset, rate * member.rate_factor, factory.count_bins(member.preset)
-    )
+    n_bins = factory.count_bins(member.preset)
+    growers = next(factory.make_preset(member.preset, rate * member.rate_factor, n_bins))
     return MemberPlan(member, growers, factory.make_sampler(member.preset), columns)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from treelearn._data.heavy_rows import discount_heavy_rows
 from treelearn._data.training import TrainingData
-from treelearn._train.boosting.config import TreeParams
+from treelearn._train.boosting.config import BoostingConfig, TreeParams
+from treelearn._train.boosting.row_sampling import RowSampler
 from treelearn._train.losses.base import Loss
 
 
@@ -29,8 +30,14 @@ PRESETS = {
     "random": (_oblivious(6, 1, 0.15),),
     "forest": (_leafwise(64, 2, 1, 0.2),),
 }
-#: The rounds of these presets draw only a fraction of the rows.
-SUBSAMPLES: dict[str | None, float] = {"forest": 0.5}
+# The rounds of these presets draw only a fraction of the rows, however small the table.
+_SUBSAMPLES = {"forest": 0.5}
+# In a large table, a round draws about this many rows. It draws at least the first of these
+# fractions, and all the rows if it would draw more than the second.
+_N_DRAWN_ROWS, _MIN_FRACTION, _MAX_FRACTION = 50_000, 0.05, 0.5
+# Deep trees draw more rows by the first factor. So do all trees, by the second, if a column has
+# more than this many categories, since a split of rare categories would fit the sample's noise.
+_DEEP_FACTOR, _CATEGORIES_FACTOR, _FEW_CATEGORIES = 2, 4, 32
 PILOT_TREE = _leafwise(16, 20, 1, 1.0)
 _PLAIN_LEAVES, _PLAIN_DEPTH, _MAX_OBLIVIOUS_DEPTH = 31, 6, 16
 # A leaf of a plain tree has this many rows, unless the table would then have too few leaves.
@@ -72,6 +79,25 @@ def choose_trees(
         n_leaves = 2 ** min(int(given.max_depth), _MAX_PRESET_DEPTH)
         trees = [replace(t, max_leaf_nodes=t.max_leaf_nodes and n_leaves) for t in trees]
     return [_override(tree, given, loss.hessian_unit) for tree in trees]
+
+
+def choose_sampler(
+    preset: str | None, config: BoostingConfig, data: TrainingData, loss: Loss
+) -> RowSampler:
+    """Return the sampler of the parameters, or that of a preset if they ask for none."""
+    sampler = config.sampler
+    if preset is None or sampler.fraction < 1:
+        return sampler
+    if preset in _SUBSAMPLES:
+        return replace(sampler, fraction=_SUBSAMPLES[preset])
+    factor = _DEEP_FACTOR if preset == "deep" else 1
+    factor *= _CATEGORIES_FACTOR if data.schema.n_categories.max() > _FEW_CATEGORIES else 1
+    fraction = factor * max(_N_DRAWN_ROWS / data.table.n_rows, _MIN_FRACTION)
+    # Queries and leaf quantiles take most of a round's time, and a sample would save none of that.
+    is_worthwhile = not loss.has_queries and loss.leaf_quantile(0) is None
+    if config.subsample == "auto" and fraction < _MAX_FRACTION and is_worthwhile:
+        return RowSampler(fraction, config.sampling_method != "uniform", refits_leaves=True)
+    return sampler
 
 
 def _enlarge_leaves(tree: TreeParams, loss: Loss, max_size: float) -> TreeParams:

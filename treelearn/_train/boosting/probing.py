@@ -5,15 +5,16 @@ falling. It keeps each fold's raw scores from its best round, so that any weight
 members can be scored without boosting again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations, repeat, zip_longest
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from treelearn._data.sampling.duplicates import find_originals
 from treelearn._data.sampling.folds import make_validation_folds, take_enough_folds
+from treelearn._runtime.side_by_side import SideBySide
 from treelearn._train.boosting.cross_validation import boost_fold, fold_seed, start_fold
 from treelearn._train.boosting.growers import GrowerFactory
 from treelearn._train.boosting.loop import Plan
@@ -21,6 +22,8 @@ from treelearn._train.losses.base import Floats, ScoredRows, for_tuning
 
 # A probe stops once it has gone past its best round by this many rounds, plus this fraction.
 _PATIENCE, _PATIENCE_FRACTION = 10, 0.25
+# Folds that run side by side are this many rounds ahead of the rule that stops them, at most.
+_BATCH_ROUNDS = 12
 # A probe runs at least this many rounds before it is abandoned for trailing another.
 _MIN_COMPARED_ROUNDS = 40
 # Copies make the held-out loss noisier, and the trees quicker to overfit. A probe then takes the
@@ -38,15 +41,19 @@ class Probe:
 
     n_rounds: int
     loss: float
-    scores: list[Floats]
+    scores: Sequence[Floats]
 
 
 class Prober:
-    """Runs probes on as many folds as it takes to hold out `enough_held_rows`."""
+    """Runs probes on as many folds as it takes to hold out `enough_held_rows`.
 
-    def __init__(self, factory: GrowerFactory, enough_held_rows: int) -> None:
+    With more than one of `n_threads`, the folds of all the current probes run side by side.
+    """
+
+    def __init__(self, factory: GrowerFactory, enough_held_rows: int, n_threads: int = 1) -> None:
         self.data, self.loss = for_tuning(factory.data, factory.loss)
         self.seed, self.thread_pool = factory.config.seed, factory.thread_pool
+        self.group = SideBySide(n_threads, _BATCH_ROUNDS)
         folds = make_validation_folds(self.data, self.seed)
         self.folds = take_enough_folds(folds, enough_held_rows)
         self.n_held = sum(np.count_nonzero(fold.is_held) for fold in self.folds)
@@ -54,28 +61,49 @@ class Prober:
         if self.data.groups is None and (originals := find_originals(self.data)) is not None:
             self.tolerance = _COPY_NOISE * (1 / len(np.unique(originals)) - 1 / len(originals))
 
-    def probe(self, plan: Plan, label: str | None, to_beat: float = np.inf) -> Probe:
-        """Find the best round. Give up early if the recent progress would not reach `to_beat`."""
-        rows = self._start_folds()
-        runs = [boost_fold(plan, each, fold_seed(self.seed, at)) for at, each in enumerate(rows)]
-        losses = map(sum, zip(*runs, strict=True))
-        best_losses, n_best = [next(losses)], 0
-        scores = [each.scores.copy() for each in rows]
-        bar = tqdm(losses, label, plan.n_rounds, unit="round", leave=False, disable=not label)
-        for n_rounds, loss in enumerate(bar, 1):
-            if loss < best_losses[-1]:
-                n_best = n_rounds
-                for kept, each in zip(scores, rows, strict=True):
-                    kept[:] = each.scores
-            best_losses.append(best := min(best_losses[-1], loss))
-            progress = best_losses[n_rounds // 2] - best
-            if n_rounds >= (1 + _PATIENCE_FRACTION) * n_best + _PATIENCE or (
-                n_rounds >= _MIN_COMPARED_ROUNDS and best - progress > to_beat
-            ):
-                break
+    def probe(
+        self, plans: Iterator[Plan], label: str | None, to_beat: float = np.inf
+    ) -> Iterator[Probe | None]:
+        """Yield None after each round, and then the result.
+
+        `plans` are alike, but have growers of their own. The probe gives up early if its recent
+        progress would not reach the loss `to_beat`.
+        """
+        plan, rows = next(plans), self._start_folds()
+        plans = chain([plan], plans if self.group.n_threads > 1 else repeat(plan))
+        runs = [self.group.add(self._boost(next(plans), each, at)) for at, each in enumerate(rows)]
+        yield None
+        rounds = (zip(*results, strict=True) for results in zip(*runs, strict=True))
+        losses, scores = next(rounds)
+        best_losses, n_best = [sum(losses)], 0
+        with tqdm(
+            rounds, label, plan.n_rounds, unit="round", leave=False, disable=not label
+        ) as bar:
+            for n_rounds, (losses, latest_scores) in enumerate(bar, 1):
+                if sum(losses) < best_losses[-1]:
+                    n_best, scores = n_rounds, latest_scores
+                best_losses.append(best := min(best_losses[-1], sum(losses)))
+                progress = best_losses[n_rounds // 2] - best
+                if n_rounds >= (1 + _PATIENCE_FRACTION) * n_best + _PATIENCE or (
+                    n_rounds >= _MIN_COMPARED_ROUNDS and best - progress > to_beat
+                ):
+                    break
+                yield None
+        for run in runs:
+            run.close()
         enough = best_losses[-1] + self.tolerance * abs(best_losses[-1])
         sufficient = (n_rounds for n_rounds, loss in enumerate(best_losses) if loss <= enough)
-        return Probe(next(sufficient, n_best), best_losses[-1], scores)
+        yield Probe(next(sufficient, n_best), best_losses[-1], scores)
+
+    def finish(self, probes: Iterable[Iterator[Probe | None]]) -> list[Probe]:
+        """Run probes to their ends. On several threads, they advance together."""
+        if self.group.n_threads > 1:
+            probes = map(iter, zip(*zip_longest(*probes), strict=True))
+        return [next(filter(None, results)) for results in probes]
+
+    def _boost(self, plan: Plan, rows: ScoredRows, fold: int) -> Iterator[tuple[float, Floats]]:
+        for loss in boost_fold(plan, rows, fold_seed(self.seed, fold)):
+            yield loss, rows.scores.copy()
 
     def choose_weights(self, probes: Sequence[Probe], least_gain: float) -> list[float]:
         """Return the weights under which the mean of the probes' scores has the least loss.

@@ -6,11 +6,13 @@ rounds the member needs at a lower one. Derived columns that do not pay go with 
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treelearn._data.sampling.folds import make_cross_fitting_folds
+from treelearn._data.sampling.folds import draw_holdout, make_cross_fitting_folds
+from treelearn._data.sampling.splitting import Rows
 from treelearn._data.training import TrainingData
 from treelearn._train.boosting.config import BoostingConfig
 from treelearn._train.boosting.growers import GrowerFactory
@@ -26,6 +28,8 @@ class Effort:
     max_probe_rounds: int
     #: A large table uses only as many of its folds as it takes to hold out this many rows.
     enough_held_rows: int
+    #: The probes of a much larger table take only about this many of its rows.
+    max_probe_rows: int
     #: The final learning rate is this, unless a member would then need more than `max_rounds`.
     least_rate: float
     max_rounds: int
@@ -33,9 +37,9 @@ class Effort:
 
 MAX_TUNED_ROUNDS = 1000
 EFFORTS = {
-    "fast": Effort(0.35, 80, 400, 0.12, 250),
-    "balanced": Effort(0.25, 320, 2000, 0.025, MAX_TUNED_ROUNDS),
-    "best": Effort(0.15, 800, 16_000, 0.0075, 2500),
+    "fast": Effort(0.35, 80, 400, 100_000, 0.12, 250),
+    "balanced": Effort(0.25, 320, 2000, 150_000, 0.025, MAX_TUNED_ROUNDS),
+    "best": Effort(0.15, 800, 16_000, 500_000, 0.0075, 2500),
 }
 _FAST_PRESET = "mixed"
 #: These kinds of derived column are tried in members of their own.
@@ -43,6 +47,12 @@ _OPTIONAL_KINDS = {"combinations", "arithmetic", "linear"}
 
 # The final fit has all the rows and takes smaller steps, so it can go further than a probe.
 _FINAL_ROUNDS_FACTOR = 1.25
+# The best total step grows as about this power of the number of rows.
+_STEP_GROWTH = 0.35
+# Probes take part of a table only if that is at most this fraction, and has this many groups.
+_MAX_PROBE_FRACTION, _MIN_PROBE_GROUPS = 0.6, 1000
+# A table is worth at most this many rows for each that is not in the most common class.
+_ROWS_PER_RARE_ROW = 10
 # The folds of a time series have less history than the final fit, and may not have seen a season
 # recur. If the target drifts, a member's total step is therefore at least this.
 _LEAST_DRIFTING_STEP = 8.0
@@ -67,8 +77,8 @@ def tune(factory: GrowerFactory, derivation: DerivationInput) -> tuple[list[Memb
     if config.preset == "auto":
         search.try_candidates()
     else:
-        for member in read_members(config.preset, tuple(derivation.allowed)):
-            search.try_member(member.preset, set(member.kinds))
+        members = read_members(config.preset, tuple(derivation.allowed))
+        search.try_members([(member.preset, set(member.kinds)) for member in members])
     is_costly = n_rows >= _MIN_LARGE_ROWS and config.effort != "best"
     weights = search.prober.choose_weights(list(search.probes.values()), _LEAST_GAIN * is_costly)
     least_step = _LEAST_DRIFTING_STEP if _does_target_drift(factory.data, config.seed) else 0
@@ -107,6 +117,29 @@ def plan_fast_fit(
     return [Member(_FAST_PRESET, derivation.list_found(derivation.allowed))], rate, n_rounds
 
 
+def _choose_probe_rows(data: TrainingData, max_rows: int, seed: int) -> Rows | None:
+    """Return a part of a large table that is worth `max_rows` rows, or None to probe on all of it.
+
+    Uneven weights and a rare class each make a table worth fewer rows than it has.
+    """
+    n_rows = data.table.n_rows
+    if data.splits is not None or n_rows * _MAX_PROBE_FRACTION < max_rows:
+        return None
+    worth = float(n_rows)
+    if data.weights is not None:
+        weights = data.weights / data.weights.max()
+        worth = weights.sum() ** 2 / np.square(weights).sum()
+    # In a regression, targets that are mostly equal, as claims are mostly 0, are the common class.
+    n_common = np.unique(data.targets[:, 0], return_counts=True)[1].max()
+    worth *= min(_ROWS_PER_RARE_ROW * (1 - n_common / n_rows), 1)
+    if worth * _MAX_PROBE_FRACTION < max_rows:
+        return None
+    rows = np.flatnonzero(draw_holdout(data, max_rows / worth, seed).is_held)
+    # A few very large groups cannot be divided as finely as was asked.
+    is_usable = data.groups is None or len(np.unique(data.groups[rows])) >= _MIN_PROBE_GROUPS
+    return rows if is_usable and len(rows) > max_rows / 2 else None
+
+
 def _does_target_drift(data: TrainingData, seed: int) -> bool:
     """Return whether the mean target of a time series differs much from one period to another."""
     if not data.is_time_series:
@@ -125,8 +158,14 @@ class _Search:
     """Probes candidate members, each at most once."""
 
     def __init__(self, factory: GrowerFactory, derivation: DerivationInput, effort: Effort) -> None:
-        self.factory, self.derivation, self.config = factory, derivation, factory.config
-        self.prober = Prober(factory, effort.enough_held_rows)
+        self.derivation, self.config = derivation, factory.config
+        self.rows = _choose_probe_rows(factory.data, effort.max_probe_rows, self.config.seed)
+        self.step_factor = _FINAL_ROUNDS_FACTOR
+        if self.rows is not None:
+            self.step_factor *= (factory.data.table.n_rows / len(self.rows)) ** _STEP_GROWTH
+            factory = replace(factory, data=factory.data.take(self.rows))
+        self.factory, n_threads = factory.for_side_by_side()
+        self.prober = Prober(self.factory, effort.enough_held_rows, n_threads)
         self.probes: dict[Member, Probe] = {}
         self.rate, self.max_rounds = effort.probe_rate, effort.max_probe_rounds
         if self.config.learning_rate != "auto":
@@ -136,41 +175,62 @@ class _Search:
         """Probe the members that the effort and the size of the table call for."""
         config, everything = self.config, set(self.derivation.allowed)
         if config.effort == "fast":
-            self.try_member(_FAST_PRESET, everything)
+            self.try_members([(_FAST_PRESET, everything)])
             return
         basic, is_best = everything - _OPTIONAL_KINDS, config.effort == "best"
         is_large = self.factory.data.table.n_rows >= _MIN_LARGE_ROWS
-        usual = self.try_member("usual", basic)
-        preset = "smooth" if config.tree.grow_policy == "auto" and not is_large else "usual"
-        if is_large and usual.n_rounds * self.rate >= _MIN_DEEP_STEP:
-            is_deep_better = self.try_member("deep", basic, usual.loss).loss < usual.loss
-            preset, other = ("deep", "usual") if is_deep_better else ("usual", "deep")
-            if not is_best:
-                # Members that differ only in their trees gain little from being averaged.
-                del self.probes[self._make_member(other, basic)]
-        self.try_member(preset, everything)
+        if is_large:
+            preset, candidates = self._choose_depth(basic), []
+        else:
+            preset = "smooth" if config.tree.grow_policy == "auto" else "usual"
+            candidates = [("usual", basic)]
+        candidates.append((preset, everything))
         if (is_best or not is_large) and config.categorical_method == "auto":
-            self.try_member("usual", basic - {"statistics"})
+            candidates.append(("usual", basic - {"statistics"}))
         if is_best:
-            self.try_member(preset, everything - {"linear"})
-            self.try_member("random", everything)
-            self.try_member("forest", basic)
+            candidates += [(preset, everything - {"linear"}), ("random", everything)]
+            candidates.append(("forest", basic))
+        self.try_members(candidates)
 
-    def try_member(self, preset: str | None, kinds: set[str], to_beat: float = math.inf) -> Probe:
-        if (member := self._make_member(preset, kinds)) not in self.probes:
-            factory = replace(self.factory, features=self.derivation.derive(member.kinds))
-            n_bins = max(factory.data.table.n_rows // _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS)
-            growers = factory.make_preset(
-                preset, self.rate, min(n_bins, factory.count_bins(preset))
-            )
-            plan = Plan(growers, self.max_rounds, factory.make_sampler(preset))
-            label = self.config.progress_label and f"Trying {preset or 'plain'} trees"
-            self.probes[member] = self.prober.probe(plan, label, to_beat)
-        return self.probes[member]
+    def try_members(
+        self, candidates: Sequence[tuple[str | None, set[str]]], to_beat: float = math.inf
+    ) -> list[Probe]:
+        """Return the probe of each pair of a preset and some kinds of derived column."""
+        members = [self._make_member(preset, kinds) for preset, kinds in candidates]
+        new, label = [each for each in dict.fromkeys(members) if each not in self.probes], None
+        probes = []
+        for member in new:
+            if self.config.progress_label:
+                label = f"Trying {member.preset or 'plain'} trees"
+            probes.append(self.prober.probe(self._make_plans(member), label, to_beat))
+        self.probes.update(zip(new, self.prober.finish(probes), strict=True))
+        return [self.probes[member] for member in members]
 
     def find_total_step(self, probe: Probe) -> float:
         """Return the total step that a probed member needs in the final fit."""
-        return _FINAL_ROUNDS_FACTOR * self.rate * max(probe.n_rounds, 1)
+        return self.step_factor * self.rate * max(probe.n_rounds, 1)
+
+    def _choose_depth(self, kinds: set[str]) -> str:
+        """Probe the usual trees, and deep ones if those fit slowly. Return the better preset."""
+        [usual] = self.try_members([("usual", kinds)])
+        if usual.n_rounds * self.rate < _MIN_DEEP_STEP:
+            return "usual"
+        [deep] = self.try_members([("deep", kinds)], usual.loss)
+        preset, other = ("deep", "usual") if deep.loss < usual.loss else ("usual", "deep")
+        if self.config.effort != "best":
+            # Members that differ only in their trees gain little from being averaged.
+            del self.probes[self._make_member(other, kinds)]
+        return preset
+
+    def _make_plans(self, member: Member) -> Iterator[Plan]:
+        """Yield any number of plans for a member's probe, which share one binned table."""
+        features, preset = self.derivation.derive(member.kinds), member.preset
+        features = features if self.rows is None else features.take(self.rows)
+        factory = replace(self.factory, features=features)
+        n_bins = max(factory.data.table.n_rows // _ROWS_PER_PROBE_BIN, _MIN_PROBE_BINS)
+        n_bins = min(n_bins, factory.count_bins(preset))
+        for growers in factory.make_preset(preset, self.rate, n_bins):
+            yield Plan(growers, self.max_rounds, factory.make_sampler(preset))
 
     def _make_member(self, preset: str | None, kinds: set[str]) -> Member:
         return Member(preset, self.derivation.list_found(kinds))

@@ -8,11 +8,11 @@ outputs there are.
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treelearn._model.forest import Forest
 from treelearn._train.boosting.vectors import draw_signs, fit_vectors, project
 from treelearn._train.hist.grower import HistGrower
+from treelearn._train.hist.row_sample import RowSample
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import ScoredRows
 
@@ -25,13 +25,14 @@ class VectorGrower:
         self.gradients, self.hessians = np.empty((2, 1, n_rows), np.float32)
         self.leaf_of = np.empty(n_rows, np.uint32)
 
-    def grow(self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int) -> Forest:
+    def grow(self, rows: ScoredRows, sample: RowSample | None, seed: int) -> Forest:
         signs = draw_signs(len(rows.scores), seed)
         project(rows.gradients, signs, self.gradients)
         project(rows.hessians, np.abs(signs), self.hessians)
-        tree = self.grower.grow_structure(
-            self.gradients, self.hessians, is_left_out, seed, self.leaf_of
-        )
+        if sample and sample.probabilities is not None:
+            # `fit_vectors` knows no probabilities, so a sample would bias its sums.
+            sample = replace(sample, refits_leaves=True)
+        tree = self.grower.grow_structure(self.gradients, self.hessians, sample, seed, self.leaf_of)
         return replace(
             tree, value=fit_vectors(tree, self.leaf_of, rows, self.settings, rows.thread_pool)
         )

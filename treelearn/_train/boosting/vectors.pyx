@@ -18,8 +18,8 @@ import numpy as np
 cdef extern from "treelearn/_train/numerics.h" nogil:
     void tl_add_scaled(float* sums, const float* values, float factor, Py_ssize_t n)
 
-# A node has several partial sums of gradient and hessian, first for the rows that were drawn and
-# then for the others.
+# A node has several partial sums of gradient and hessian, first for the rows that count and
+# then for those that are ignored.
 cdef enum:
     NODE_SUMS = 4 * N_PARTIAL_SUMS
 

@@ -13,7 +13,8 @@ Steps
 5. ``search`` finds each child's best split by running ``splits`` on every column. In a sparse
    table, ``gain_bounds`` rules out most columns first. For exact splits, ``exact`` then looks
    inside the bins. For oblivious trees, ``oblivious_search`` picks one split for a whole depth.
-6. ``leaf_values`` prunes the tree, computes its values and updates the raw scores.
+6. If the tree was grown from a sample, ``routing`` sends the other rows to their leaves.
+7. ``leaf_values`` prunes the tree, computes its values and updates the raw scores.
 
 Before these steps, ``unrelated_columns`` finds the categorical
 columns whose gains an exact search discounts.

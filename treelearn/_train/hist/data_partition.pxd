@@ -42,8 +42,20 @@ cdef class DataPartition:
     cdef double threshold
     # For each bin of the column, this is 0 for left, 1 for right, or `BY_VALUE`.
     cdef uint8_t* goes_right
+    # In a numeric column, this is the last bin that may hold rows of the left side.
+    cdef Py_ssize_t last_left_bin
+    # `list_rows` lists the rows that have this mark. All rows do if `marks` is NULL.
+    cdef const uint8_t* marks
+    cdef uint8_t wanted_mark
 
     cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil
+    cdef Span list_out_of_bag(self, const uint8_t* is_left_out, Py_ssize_t start) noexcept nogil
+    cdef Py_ssize_t list_rows(
+        self, const uint8_t* marks, uint8_t wanted_mark, Py_ssize_t start
+    ) noexcept nogil
+    cdef Py_ssize_t divide(self, Span span) noexcept nogil
+    cdef void count_segment(self, Py_ssize_t index) noexcept nogil
+    cdef void list_segment(self, Py_ssize_t index) noexcept nogil
     cdef void set_split(self, const SplitInfo* split) noexcept nogil
     cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
     cdef void read_values(
@@ -51,6 +63,10 @@ cdef class DataPartition:
     ) noexcept nogil
     cdef void look_up(
         self, const uint32_t* rows, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
+        uint8_t* found
+    ) noexcept nogil
+    cdef void look_up_range(
+        self, Py_ssize_t start, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
         uint8_t* found
     ) noexcept nogil
     cdef Py_ssize_t select_rows(

@@ -1,9 +1,9 @@
 """The rows of every leaf, as spans of one array, like LightGBM's DataPartition.
 
-The array holds the in-bag rows first and the out-of-bag rows after them, so a leaf has one span of
-each kind. Splitting a leaf partitions its spans in place. The partition is stable, so the rows of a
-leaf's span are in ascending order. A split is applied through a table that gives the side for each
-bin of its column.
+The array holds the in-bag rows first, and the out-of-bag rows after them if they are needed.
+Splitting a leaf partitions its span in place. The partition is stable, so the rows of a leaf's span
+are in ascending order. A split is applied through a table that gives the side for each bin of its
+column.
 """
 
 cimport cython
@@ -27,6 +27,8 @@ cdef enum:
     BATCH_ROWS = 512
     # A column's codes are prefetched this many rows ahead.
     CODES_AHEAD = 4096
+    # Rows are scattered if their numbers are further apart than this, on average.
+    SCATTERED_STEP = 16
     # Handing fewer rows than this to another core costs more than it saves.
     MIN_SEGMENT_ROWS = 4096
     # This marks the bin that contains an exact threshold, where each row's value decides its side.
@@ -41,12 +43,17 @@ cdef inline void look_up_codes(
     const Code* codes, const uint8_t* goes_right, const uint32_t* rows, Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
     """Set `sides[i]` to the item of `goes_right` for the code of row `rows[i]`."""
-    cdef Py_ssize_t at, step, group
-    for group in range(n // 8):
+    cdef Py_ssize_t at, step, group, n_groups = n // 8
+    if n and rows[n - 1] - rows[0] > SCATTERED_STEP * n:
+        # Few rows share a cache line, so the lines of all of them are requested first.
+        for at in range(n):
+            prefetch_far(codes + rows[at])
+        n_groups = 0
+    for group in range(n_groups):
         prefetch_far(codes + rows[8 * group] + CODES_AHEAD)
         for step in range(8):
             sides[8 * group + step] = goes_right[codes[rows[8 * group + step]]]
-    for at in range(n - n % 8, n):
+    for at in range(8 * n_groups, n):
         sides[at] = goes_right[codes[rows[at]]]
 
 
@@ -97,6 +104,14 @@ cdef inline void gather_column(
         values[at] = (<const float*>cell)[0] if view.cell_type == FLOAT32 else (<double*>cell)[0]
 
 
+cdef void count_segment(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<DataPartition>context).count_segment(index)
+
+
+cdef void list_segment(void* context, Py_ssize_t index, int thread) noexcept nogil:
+    (<DataPartition>context).list_segment(index)
+
+
 cdef void split_segment(void* context, Py_ssize_t index, int thread) noexcept nogil:
     (<DataPartition>context).split_segment(index)
 
@@ -125,16 +140,65 @@ cdef class DataPartition:
             self.entries = view_sparse(table.raw.table.matrix, table.raw.table.fill, arena)
 
     cdef Py_ssize_t start_tree(self, const uint8_t* is_left_out) noexcept nogil:
-        """Reset the rows with the in-bag ones first, and return how many are in bag."""
-        cdef uint32_t row, n_rows = self.table.n_rows
-        cdef uint32_t* rows = self.rows
-        for row in range(n_rows):
-            rows[row] = row
-        if is_left_out == NULL:
-            return n_rows
-        cdef Py_ssize_t n_left_out = tl_partition(rows, is_left_out, n_rows, rows, self.rights)
-        memcpy(rows + n_rows - n_left_out, self.rights, n_left_out * sizeof(uint32_t))
-        return n_rows - n_left_out
+        """List the in-bag rows at the start of the array, and return their number."""
+        return self.list_rows(is_left_out, 0, 0)
+
+    cdef Span list_out_of_bag(self, const uint8_t* is_left_out, Py_ssize_t start) noexcept nogil:
+        """List the out-of-bag rows from the position `start`, and return their span."""
+        return Span(start, self.list_rows(is_left_out, 1, start) if is_left_out else start)
+
+    cdef Py_ssize_t list_rows(
+        self, const uint8_t* marks, uint8_t wanted_mark, Py_ssize_t start
+    ) noexcept nogil:
+        """List the rows that have a mark from the position `start`, and return where they stop."""
+        cdef Py_ssize_t index, n_segments = self.divide(Span(0, self.table.n_rows))
+        self.marks, self.wanted_mark = marks, wanted_mark
+        self.thread_pool.run(n_segments, count_segment, <void*>self)
+        for index in range(n_segments):
+            self.segments[index].left_start = start
+            start += self.segments[index].n_left
+        self.thread_pool.run(n_segments, list_segment, <void*>self)
+        return start
+
+    cdef Py_ssize_t divide(self, Span span) noexcept nogil:
+        """Divide a span into a segment for each thread that it is worth, and return their number.
+        """
+        cdef Py_ssize_t index, n = span.stop - span.start
+        cdef Py_ssize_t n_segments = max(1, min(self.thread_pool.size, n // MIN_SEGMENT_ROWS))
+        for index in range(n_segments):
+            self.segments[index].span = Span(
+                span.start + n * index // n_segments, span.start + n * (index + 1) // n_segments
+            )
+        return n_segments
+
+    cdef void count_segment(self, Py_ssize_t index) noexcept nogil:
+        """Set a segment's `n_left` to the number of its rows that have the wanted mark."""
+        cdef Span span = self.segments[index].span
+        cdef const uint8_t* marks = self.marks
+        cdef uint32_t n_marked = 0
+        cdef Py_ssize_t row
+        for row in range(span.start, span.stop if marks else span.start):
+            n_marked += marks[row]
+        self.segments[index].n_left = (
+            n_marked if self.wanted_mark else span.stop - span.start - n_marked
+        )
+
+    cdef void list_segment(self, Py_ssize_t index) noexcept nogil:
+        """Write a segment's rows that have the wanted mark to their final positions."""
+        cdef Span span = self.segments[index].span
+        cdef uint32_t* listed = self.rows + self.segments[index].left_start
+        cdef uint32_t by_mark[2][BATCH_ROWS]
+        cdef uint32_t at, n, first = span.start
+        cdef Py_ssize_t n_wanted
+        while first < span.stop:
+            n_wanted = n = min(<Py_ssize_t>BATCH_ROWS, span.stop - first)
+            for at in range(n):
+                by_mark[0][at] = first + at
+            if self.marks:
+                n_wanted = tl_partition(by_mark[0], self.marks + first, n, by_mark[0], by_mark[1])
+                n_wanted = n_wanted if self.wanted_mark else n - n_wanted
+            memcpy(listed, by_mark[self.wanted_mark], n_wanted * sizeof(uint32_t))
+            listed, first = listed + n_wanted, first + n
 
     cdef void set_split(self, const SplitInfo* split) noexcept nogil:
         """Fill `goes_right` for a split. This routes the training rows, missing values included."""
@@ -150,7 +214,7 @@ cdef class DataPartition:
             while edges[self.table.scheme.bin_start[split.column] + at] < split.threshold:
                 at += 1
             memset(self.goes_right, False, at)
-            self.goes_right[at] = BY_VALUE * self.is_exact
+            self.goes_right[at], self.last_left_bin = BY_VALUE * self.is_exact, at
         self.goes_right[missing] = split.missing_goes_right
 
     cdef double read_value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -184,6 +248,20 @@ cdef class DataPartition:
         """Write to `found` the item of `by_bin` for each row's bin in a column."""
         look_up_bins(&self.table, column, by_bin, rows, n, found)
 
+    cdef void look_up_range(
+        self, Py_ssize_t start, Py_ssize_t n, Py_ssize_t column, const uint8_t* by_bin,
+        uint8_t* found
+    ) noexcept nogil:
+        """Do the work of `look_up` for `n` consecutive rows of a dense table."""
+        cdef const uint8_t* codes = self.table.codes + self.table.code_start[column]
+        cdef Py_ssize_t at
+        if self.table.scheme.n_bins[column] < BYTE_VALUES:
+            for at in range(n):
+                found[at] = by_bin[codes[start + at]]
+        else:
+            for at in range(n):
+                found[at] = by_bin[(<const uint32_t*>codes)[start + at]]
+
     cdef Py_ssize_t select_rows(
         self, Span span, Py_ssize_t column, const uint8_t* is_wanted, uint32_t* selected
     ) noexcept nogil:
@@ -203,13 +281,8 @@ cdef class DataPartition:
 
     cdef Py_ssize_t split_span(self, Span span) noexcept nogil:
         """Partition a span by the split that was set, and return where its right rows start."""
-        cdef Py_ssize_t index, n = span.stop - span.start, position = span.start
-        cdef Py_ssize_t n_segments = max(1, min(self.thread_pool.size, n // MIN_SEGMENT_ROWS))
+        cdef Py_ssize_t index, position = span.start, n_segments = self.divide(span)
         cdef Segment* segments = self.segments
-        for index in range(n_segments):
-            segments[index].span = Span(
-                span.start + n * index // n_segments, span.start + n * (index + 1) // n_segments
-            )
         self.thread_pool.run(n_segments, split_segment, <void*>self)
         for index in range(n_segments):
             segments[index].left_start = position

@@ -13,11 +13,22 @@ cdef struct FloatSums:
     double hessian
 
 
+# These arrays have an item for each of the rows whose stats are being computed.
+cdef struct LoadedRows:
+    Py_ssize_t n
+    # This is NULL if all the rows are loaded, in their own order.
+    const uint32_t* rows
+    const float* gradients
+    const float* hessians
+    const double* weights
+    const uint32_t* sizes
+
+
 @cython.final
 cdef class RowStats:
     cdef Arena arena
     cdef ThreadPool thread_pool
-    cdef Py_ssize_t n_rows, n_chunks, n_planes
+    cdef Py_ssize_t n_rows, n_planes
     # The weights and the integer sizes are NULL if every row has a weight of 1.
     cdef const double* weights
     cdef const uint32_t* sizes
@@ -25,20 +36,33 @@ cdef class RowStats:
     cdef double size_scale
     cdef const float* gradients
     cdef const float* hessians
+    cdef const float* probabilities
+    cdef LoadedRows loaded
+    # A sample is gathered into these arrays.
+    cdef LoadedRows gathered
     cdef FloatSums* chunk_sums
     cdef Stats* chunk_totals
+    # Each thread computes the stats of a sample's chunk here, and then scatters them.
+    cdef Stats* chunk_stats
 
     # The remaining fields describe the current tree.
     cdef Scales scales
-    # This array holds each row's stats, one plane after another.
+    # This array holds each in-bag row's stats, one plane after another.
     cdef Stats* stats
     cdef Stats total
 
     cdef void load(self, const float* gradients, const float* hessians) noexcept nogil
-    cdef FloatSums measure(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef void load_sample(
+        self, const float* gradients, const float* hessians, const float* probabilities,
+        const uint32_t* rows, Py_ssize_t n
+    ) noexcept nogil
+    cdef void select_all(self, const float* gradients, const float* hessians) noexcept nogil
+    cdef FloatSums measure(self) noexcept nogil
+    cdef void measure_chunk(self, Py_ssize_t chunk) noexcept nogil
+    cdef void gather(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void quantize_chunk(self, Py_ssize_t chunk, int thread) noexcept nogil
     cdef void set_scales(self, FloatSums magnitudes) noexcept nogil
     cdef void quantize(self) noexcept nogil
-    cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef FloatSums sum_rows(self, Stats total, const uint32_t* rows, Py_ssize_t n) noexcept nogil
     cdef double find_dispersion(self) noexcept nogil
     cdef double sum_weights(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil

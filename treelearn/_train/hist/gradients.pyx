@@ -12,46 +12,27 @@ cimport cython
 from libc.math cimport ldexp
 from libc.stdlib cimport llabs
 
-from treelearn._train.hist.bin_stats cimport hessian_of, quantize_rows, minus, plus, sum_magnitudes
+from treelearn._train.hist.bin_stats cimport hessian_of, quantize_rows, plus, sum_magnitudes
 from treelearn._train.numerics cimport unit_scale
 
 import numpy as np
 
 cdef enum:
-    CHUNK_ROWS = 8192
+    CHUNK_ROWS = 4096
     MAX_SUM_BITS = 50
     MAX_SIZE_BITS = 31
 
 
+cdef inline Py_ssize_t count_chunks(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
+
+
 cdef void measure_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
-    """Sum the absolute gradients and hessians of one chunk of rows."""
-    cdef Py_ssize_t start = chunk * CHUNK_ROWS
-    cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, (<RowStats>context).n_rows - start)
-    cdef const double* weights = (<RowStats>context).weights
-    cdef FloatSums* sums = (<RowStats>context).chunk_sums + chunk
-    if weights:
-        weights += start
-    sum_magnitudes((<RowStats>context).gradients + start, weights, n, &sums.gradient)
-    sum_magnitudes((<RowStats>context).hessians + start, weights, n, &sums.hessian)
+    (<RowStats>context).measure_chunk(chunk)
 
 
 cdef void quantize_chunk(void* context, Py_ssize_t chunk, int thread) noexcept nogil:
-    """Compute the stats of one chunk of rows, and their total."""
-    cdef Py_ssize_t start = chunk * CHUNK_ROWS
-    cdef const double* weights = (<RowStats>context).weights
-    cdef const uint32_t* sizes = (<RowStats>context).sizes
-    cdef Py_ssize_t row, n_rows = (<RowStats>context).n_rows
-    cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, n_rows - start)
-    cdef Stats* stats = (<RowStats>context).stats + start
-    if weights:
-        weights, sizes = weights + start, sizes + start
-    quantize_rows(
-        (<RowStats>context).gradients + start, (<RowStats>context).hessians + start, weights, sizes,
-        n, (<RowStats>context).scales, stats, (<RowStats>context).chunk_totals + chunk
-    )
-    if (<RowStats>context).n_planes > 1:
-        for row in range(n):
-            stats[n_rows + row] = Stats(llabs(stats[row].gradient), 1)
+    (<RowStats>context).quantize_chunk(chunk, thread)
 
 
 def choose_size_scale(double total, bint has_fractions):
@@ -90,9 +71,15 @@ cdef class RowStats:
             self.sizes = <const uint32_t*>arena.keep(sizes)
             total_size = int(sizes.sum(dtype=np.int64))
         self.scales.size_bits = total_size.bit_length()
-        self.n_chunks = (n_rows + CHUNK_ROWS - 1) // CHUNK_ROWS
-        self.chunk_sums = <FloatSums*>arena.empty(self.n_chunks, sizeof(FloatSums))
-        self.chunk_totals = <Stats*>arena.empty(self.n_chunks, sizeof(Stats))
+        self.chunk_sums = <FloatSums*>arena.empty(count_chunks(n_rows), sizeof(FloatSums))
+        self.chunk_totals = <Stats*>arena.empty(count_chunks(n_rows), sizeof(Stats))
+        self.chunk_stats = <Stats*>arena.empty(thread_pool.size * CHUNK_ROWS, sizeof(Stats))
+        # These arrays take no memory until a sample is written to them.
+        self.gathered.gradients = <float*>arena.empty(n_rows, sizeof(float))
+        self.gathered.hessians = <float*>arena.empty(n_rows, sizeof(float))
+        if weights is not None:
+            self.gathered.weights = <double*>arena.empty(n_rows, sizeof(double))
+            self.gathered.sizes = <uint32_t*>arena.empty(n_rows, sizeof(uint32_t))
         if buffer is None:
             self.stats = <Stats*>arena.empty(self.n_planes * n_rows, sizeof(Stats))
         else:
@@ -100,20 +87,63 @@ cdef class RowStats:
 
     cdef void load(self, const float* gradients, const float* hessians) noexcept nogil:
         """Choose the scales for a new tree, and compute every row's stats."""
-        self.set_scales(self.measure(gradients, hessians))
+        self.select_all(gradients, hessians)
+        self.set_scales(self.measure())
         self.quantize()
 
-    cdef FloatSums measure(self, const float* gradients, const float* hessians) noexcept nogil:
-        """Remember the gradients and hessians, and return the weighted sums of their magnitudes."""
-        cdef Py_ssize_t chunk
+    cdef void load_sample(
+        self, const float* gradients, const float* hessians, const float* probabilities,
+        const uint32_t* rows, Py_ssize_t n
+    ) noexcept nogil:
+        """Do the work of `load` for some rows only. The other rows' stats are left undefined.
+
+        The derivatives are divided by the rows' `probabilities`, unless those are NULL.
+        """
+        self.gradients, self.hessians, self.probabilities = gradients, hessians, probabilities
+        self.loaded = self.gathered
+        self.loaded.rows, self.loaded.n = rows, n
+        self.set_scales(self.measure())
+        self.quantize()
+
+    cdef void select_all(self, const float* gradients, const float* hessians) noexcept nogil:
+        """Make `measure` and `quantize` read these derivatives of all the rows."""
+        self.gradients, self.hessians, self.probabilities = gradients, hessians, NULL
+        self.loaded = LoadedRows(self.n_rows, NULL, gradients, hessians, self.weights, self.sizes)
+
+    cdef FloatSums measure(self) noexcept nogil:
+        """Return the weighted sums of the magnitudes of the gradients and of the hessians."""
+        cdef Py_ssize_t chunk, n_chunks = count_chunks(self.loaded.n)
         # Starting above 0 keeps the scales finite when every derivative is zero.
         cdef FloatSums magnitudes = FloatSums(1e-100, 1e-100)
-        self.gradients, self.hessians = gradients, hessians
-        self.thread_pool.run(self.n_chunks, measure_chunk, <void*>self)
-        for chunk in range(self.n_chunks):
+        self.thread_pool.run(n_chunks, measure_chunk, <void*>self)
+        for chunk in range(n_chunks):
             magnitudes.gradient += self.chunk_sums[chunk].gradient
             magnitudes.hessian += self.chunk_sums[chunk].hessian
         return magnitudes
+
+    cdef void measure_chunk(self, Py_ssize_t chunk) noexcept nogil:
+        cdef Py_ssize_t start = chunk * CHUNK_ROWS
+        cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, self.loaded.n - start)
+        cdef const double* weights = self.loaded.weights + start if self.loaded.weights else NULL
+        if self.loaded.rows:
+            self.gather(start, start + n)
+        sum_magnitudes(self.loaded.gradients + start, weights, n, &self.chunk_sums[chunk].gradient)
+        sum_magnitudes(self.loaded.hessians + start, weights, n, &self.chunk_sums[chunk].hessian)
+
+    cdef void gather(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Copy the derivatives, weights and sizes of a range of the sample's rows."""
+        cdef const uint32_t* rows = self.loaded.rows
+        cdef float* gradients = <float*>self.gathered.gradients
+        cdef float* hessians = <float*>self.gathered.hessians
+        cdef Py_ssize_t at
+        cdef float probability
+        for at in range(start, stop):
+            probability = self.probabilities[rows[at]] if self.probabilities else 1
+            gradients[at] = self.gradients[rows[at]] / probability
+            hessians[at] = self.hessians[rows[at]] / probability
+        for at in range(start, stop if self.weights else start):
+            (<double*>self.gathered.weights)[at] = self.weights[rows[at]]
+            (<uint32_t*>self.gathered.sizes)[at] = self.sizes[rows[at]]
 
     cdef void set_scales(self, FloatSums magnitudes) noexcept nogil:
         """Choose the largest powers of two at which sums of these magnitudes cannot overflow."""
@@ -123,20 +153,32 @@ cdef class RowStats:
         )
 
     cdef void quantize(self) noexcept nogil:
-        """Compute every row's stats, and their total, at the current scales."""
-        cdef Py_ssize_t chunk
-        self.thread_pool.run(self.n_chunks, quantize_chunk, <void*>self)
+        """Compute the rows' stats, and their total, at the current scales."""
+        cdef Py_ssize_t chunk, n_chunks = count_chunks(self.loaded.n)
+        self.thread_pool.run(n_chunks, quantize_chunk, <void*>self)
         self.total = Stats(0, 0)
-        for chunk in range(self.n_chunks):
+        for chunk in range(n_chunks):
             self.total = plus(self.total, self.chunk_totals[chunk])
 
-    cdef void leave_out(self, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
-        """Set the stats of the out-of-bag rows to zero, and remove them from the total."""
-        cdef Py_ssize_t at, plane
-        for at in range(n):
-            self.total = minus(self.total, self.stats[rows[at]])
-            for plane in range(self.n_planes):
-                self.stats[plane * self.n_rows + rows[at]] = Stats(0, 0)
+    cdef void quantize_chunk(self, Py_ssize_t chunk, int thread) noexcept nogil:
+        cdef LoadedRows loaded = self.loaded
+        cdef Py_ssize_t at, row, start = chunk * CHUNK_ROWS
+        cdef Py_ssize_t n = min(<Py_ssize_t>CHUNK_ROWS, loaded.n - start)
+        cdef Stats* by_row = self.stats
+        cdef Stats* stats = by_row + start
+        if loaded.rows:
+            stats = self.chunk_stats + thread * CHUNK_ROWS
+        if loaded.weights:
+            loaded.weights, loaded.sizes = loaded.weights + start, loaded.sizes + start
+        quantize_rows(
+            loaded.gradients + start, loaded.hessians + start, loaded.weights, loaded.sizes, n,
+            self.scales, stats, self.chunk_totals + chunk
+        )
+        for at in range(n if loaded.rows else 0):
+            by_row[loaded.rows[start + at]] = stats[at]
+        for at in range(n if self.n_planes > 1 else 0):
+            row = loaded.rows[start + at] if loaded.rows else start + at
+            by_row[self.n_rows + row] = Stats(llabs(stats[at].gradient), 1)
 
     cdef FloatSums sum_rows(self, Stats total, const uint32_t* rows, Py_ssize_t n) noexcept nogil:
         """Return the gradient and hessian sums of some rows, whose stats add up to `total`.
@@ -151,9 +193,13 @@ cdef class RowStats:
             )
         cdef FloatSums sums = FloatSums(0, 0)
         cdef Py_ssize_t at
+        cdef double weight
         for at in range(n):
-            sums.gradient += self.weights[rows[at]] * self.gradients[rows[at]]
-            sums.hessian += self.weights[rows[at]] * self.hessians[rows[at]]
+            weight = self.weights[rows[at]]
+            if self.probabilities:
+                weight /= self.probabilities[rows[at]]
+            sums.gradient += weight * self.gradients[rows[at]]
+            sums.hessian += weight * self.hessians[rows[at]]
         return sums
 
     cdef double find_dispersion(self) noexcept nogil:

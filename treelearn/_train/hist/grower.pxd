@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint64_t
 
 from treelearn._train.hist.bin_stats cimport Stats
 from treelearn._train.hist.leaf cimport Leaf
@@ -22,6 +22,10 @@ cdef class HistGrower:
     cdef Py_ssize_t max_leaves, max_depth
     cdef bint is_depthwise, has_leaf_limit, limits_interactions, is_oblivious
 
+    # This is the `RowSample` of the current round, or None, and its probabilities, or NULL.
+    cdef object sample
+    cdef const float* probabilities
+
     # The fields below describe the current tree. `columns` holds the columns that it sampled.
     cdef object columns
     # An oblivious tree has split on these columns so far.
@@ -35,23 +39,21 @@ cdef class HistGrower:
     cdef double needed_gain
 
     # Only these three methods touch the rows, so `RemoteGrower` overrides them.
-    cdef int load_gradients(
-        self, Py_ssize_t output, const float* gradients, const float* hessians,
-        const uint8_t* is_left_out, Span* in_bag, Span* out_of_bag
+    cdef Py_ssize_t load_gradients(
+        self, Py_ssize_t output, const float* gradients, const float* hessians
     ) except -1 nogil
-    cdef int partition_leaf(
-        self, Py_ssize_t node, Py_ssize_t* in_bag_middle, Py_ssize_t* out_of_bag_middle
-    ) except -1 nogil
+    cdef Py_ssize_t partition_leaf(self, Py_ssize_t node) except -1 nogil
     cdef int finish(self, Py_ssize_t output, double* scores, ForestBuilder builder) except -1 nogil
 
+    cdef int set_sample(self, sample) except -1
     cdef int grow_tree(
         self, ForestBuilder builder, Py_ssize_t output, const float* gradients,
-        const float* hessians, double* scores, const uint8_t[::1] is_left_out, uint64_t seed
+        const float* hessians, double* scores, uint64_t seed
     ) except -1
-    cdef int add_root(self, Span in_bag, Span out_of_bag) except -1 nogil
+    cdef int add_root(self, Span in_bag) except -1 nogil
     cdef int add_depth(self) except -1 nogil
     cdef void set_leaf(
-        self, Py_ssize_t node, Py_ssize_t parent, Span in_bag, Span out_of_bag, Stats total
+        self, Py_ssize_t node, Py_ssize_t parent, Span in_bag, Stats total
     ) noexcept nogil
     cdef int enqueue(self, Py_ssize_t node) except -1 nogil
     cdef int split(self, Py_ssize_t node) except -1 nogil

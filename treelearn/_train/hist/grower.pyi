@@ -5,6 +5,7 @@ from treelearn._data.training import TrainingData
 from treelearn._model.forest import Forest
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist.bins import BinnedTable
+from treelearn._train.hist.row_sample import RowSample
 from treelearn._train.hist.settings import HistSettings
 from treelearn._train.losses.base import Loss, ScoredRows
 
@@ -17,14 +18,12 @@ class HistGrower:
         loss: Loss,
         thread_pool: ThreadPool,
     ) -> None: ...
-    def grow(
-        self, rows: ScoredRows, is_left_out: NDArray[np.uint8] | None, seed: int
-    ) -> Forest: ...
+    def grow(self, rows: ScoredRows, sample: RowSample | None, seed: int) -> Forest: ...
     def grow_structure(
         self,
         gradients: NDArray[np.float32],
         hessians: NDArray[np.float32],
-        is_left_out: NDArray[np.uint8] | None,
+        sample: RowSample | None,
         seed: int,
         leaf_of: NDArray[np.uint32],
     ) -> Forest: ...

@@ -7,13 +7,13 @@ with the same split in all the leaves of that depth.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free
 
 from treelearn._train.hist.bin_stats cimport GAIN_TOLERANCE, SplitParams, minus, value_of
 from treelearn._train.queue cimport pop, push
 from treelearn._runtime.interrupts cimport poll_interrupts
-from treelearn._runtime.memory cimport reserve
+from treelearn._runtime.memory cimport Arena, reserve
 from treelearn._runtime.splitmix cimport scramble
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -39,56 +39,61 @@ cdef class HistGrower:
         free(self.leaves.items)
         free(self.queue.heap.items)
 
-    def grow(self, rows, const uint8_t[::1] is_left_out, uint64_t seed):
+    def grow(self, rows, sample, uint64_t seed):
         """Grow and return one tree for each output, and add their predictions to the raw scores."""
         cdef const float[:, ::1] gradients = rows.gradients, hessians = rows.hessians
         cdef double[:, ::1] scores = rows.scores
         cdef ForestBuilder builder = ForestBuilder(1)
         cdef Py_ssize_t output
         self.values.leaf_of = NULL
+        self.set_sample(sample)
         for output in range(scores.shape[0]):
             self.grow_tree(
                 builder, output, &gradients[output, 0], &hessians[output, 0], &scores[output, 0],
-                is_left_out, seed
+                seed
             )
         return builder.to_forest()
 
     def grow_structure(
-        self, const float[:, ::1] gradients, const float[:, ::1] hessians,
-        const uint8_t[::1] is_left_out, uint64_t seed, uint32_t[::1] leaf_of
+        self, const float[:, ::1] gradients, const float[:, ::1] hessians, sample,
+        uint64_t seed, uint32_t[::1] leaf_of
     ):
         """Grow and return one tree whose values the caller will replace. No raw score changes.
 
-        `leaf_of` receives twice each row's leaf index, plus 1 if the row is out of bag.
+        `leaf_of` receives twice each row's leaf index, plus 1 if its leaf's value must ignore it.
         """
         cdef ForestBuilder builder = ForestBuilder(1)
         self.values.leaf_of = &leaf_of[0]
-        self.grow_tree(builder, 0, &gradients[0, 0], &hessians[0, 0], NULL, is_left_out, seed)
+        self.set_sample(sample)
+        self.values.router.sums_derivatives = False
+        self.grow_tree(builder, 0, &gradients[0, 0], &hessians[0, 0], NULL, seed)
         return builder.to_forest()
+
+    cdef int set_sample(self, sample) except -1:
+        self.sample, self.probabilities = sample, NULL
+        if sample is not None:
+            self.probabilities = <const float*>Arena().keep(sample.probabilities)
+        return self.values.router.set_sample(sample)
 
     cdef int grow_tree(
         self, ForestBuilder builder, Py_ssize_t output, const float* gradients,
-        const float* hessians, double* scores, const uint8_t[::1] is_left_out, uint64_t seed
+        const float* hessians, double* scores, uint64_t seed
     ) except -1:
         """Grow one tree, and append it to `builder`."""
-        cdef const uint8_t* flags = NULL
         cdef double unit = self.gradient_units[output]
-        cdef Py_ssize_t node
-        cdef Span in_bag, out_of_bag
-        if is_left_out is not None:
-            flags = &is_left_out[0]
+        cdef Py_ssize_t node, n_in_bag
         self.search.random_state = scramble(scramble(seed) + output + 1)
         self.columns, self.path = self.constraints.draw(self.search.random_state), set()
         self.search.allow(self.columns, False)
         if self.leaf_sizes:
             self.search.finder.min_leaf_size = self.leaf_sizes[output]
         with nogil:
-            self.load_gradients(output, gradients, hessians, flags, &in_bag, &out_of_bag)
+            n_in_bag = self.load_gradients(output, gradients, hessians)
             self.search.finder.start_tree(unit)
             self.needed_gain = self.min_gain / unit / unit / self.search.row_stats.gain_unit()
-            self.add_root(in_bag, out_of_bag)
+            self.add_root(Span(0, n_in_bag))
             if self.is_oblivious:
-                self.oblivious_search.set_noise(self.noise)
+                self.oblivious_search.set_noise(self.noise, n_in_bag)
             while self.queue.size:
                 self.split(pop(&self.queue).item)
             while self.is_oblivious and self.add_depth():
@@ -100,26 +105,24 @@ cdef class HistGrower:
             poll_interrupts(&self.search.unpolled, self.search.row_stats.n_rows)
         return 0
 
-    cdef int load_gradients(
-        self, Py_ssize_t output, const float* gradients, const float* hessians,
-        const uint8_t* is_left_out, Span* in_bag, Span* out_of_bag
+    cdef Py_ssize_t load_gradients(
+        self, Py_ssize_t output, const float* gradients, const float* hessians
     ) except -1 nogil:
-        """Compute the rows' stats for a new tree, and set the root's two spans of rows."""
-        cdef Py_ssize_t n_rows = self.search.row_stats.n_rows
+        """List the in-bag rows of a new tree, compute their stats, and return their number."""
+        cdef const uint8_t* is_left_out = self.values.router.is_left_out
         cdef Py_ssize_t n_in_bag = self.search.partition.start_tree(is_left_out)
-        self.search.row_stats.load(gradients, hessians)
-        self.search.row_stats.leave_out(self.search.partition.rows + n_in_bag, n_rows - n_in_bag)
-        in_bag[0], out_of_bag[0] = Span(0, n_in_bag), Span(n_in_bag, n_rows)
-        return 0
+        if is_left_out:
+            self.search.row_stats.load_sample(
+                gradients, hessians, self.probabilities, self.search.partition.rows, n_in_bag
+            )
+        else:
+            self.search.row_stats.load(gradients, hessians)
+        return n_in_bag
 
-    cdef int partition_leaf(
-        self, Py_ssize_t node, Py_ssize_t* in_bag_middle, Py_ssize_t* out_of_bag_middle
-    ) except -1 nogil:
-        """Partition a leaf's rows by its split, and report where the right child's rows start."""
+    cdef Py_ssize_t partition_leaf(self, Py_ssize_t node) except -1 nogil:
+        """Partition a leaf's rows by its split, and return where the right child's rows start."""
         self.search.prepare_partition(self.leaf(node))
-        in_bag_middle[0] = self.search.partition.split_span(self.leaf(node).in_bag)
-        out_of_bag_middle[0] = self.search.partition.split_span(self.leaf(node).out_of_bag)
-        return 0
+        return self.search.partition.split_span(self.leaf(node).in_bag)
 
     cdef int finish(self, Py_ssize_t output, double* scores, ForestBuilder builder) except -1 nogil:
         """Prune the tree, compute its values, write it to `builder` and update the raw scores."""
@@ -127,11 +130,11 @@ cdef class HistGrower:
             self.leaf(0), self.n_nodes, output, self.gradient_units[output], scores, builder
         )
 
-    cdef int add_root(self, Span in_bag, Span out_of_bag) except -1 nogil:
+    cdef int add_root(self, Span in_bag) except -1 nogil:
         """Create the root, and search it for a split."""
         self.n_nodes, self.oblivious_depth = 1, 0
         reserve(&self.leaves, 1, sizeof(Leaf))
-        self.set_leaf(0, -1, in_bag, out_of_bag, self.search.row_stats.total)
+        self.set_leaf(0, -1, in_bag, self.search.row_stats.total)
         self.leaf(0).params = self.search.finder.params_for(self.leaf(0).total, -INFINITY, INFINITY)
         if self.is_oblivious:
             self.oblivious_search.begin()
@@ -170,11 +173,11 @@ cdef class HistGrower:
         return True
 
     cdef void set_leaf(
-        self, Py_ssize_t node, Py_ssize_t parent, Span in_bag, Span out_of_bag, Stats total
+        self, Py_ssize_t node, Py_ssize_t parent, Span in_bag, Stats total
     ) noexcept nogil:
         """Initialise a new node, and decide whether the limits allow it to be split."""
         cdef Leaf* leaf = self.leaf(node)
-        leaf.in_bag, leaf.out_of_bag, leaf.total, leaf.parent = in_bag, out_of_bag, total, parent
+        leaf.in_bag, leaf.total, leaf.parent = in_bag, total, parent
         leaf.depth = self.leaf(parent).depth + 1 if node else 0
         leaf.histogram, leaf.split.gain, leaf.first_child = NULL, -1, 0
         leaf.may_split = (
@@ -214,16 +217,10 @@ cdef class HistGrower:
         reserve(&self.leaves, self.n_nodes, sizeof(Leaf))
         cdef Leaf* parent = self.leaf(node)
         parent.first_child = parent.split_group = left
-        cdef Span in_bag = parent.in_bag, out_of_bag = parent.out_of_bag
-        cdef Py_ssize_t in_bag_middle = 0, out_of_bag_middle = 0
-        self.partition_leaf(node, &in_bag_middle, &out_of_bag_middle)
+        cdef Py_ssize_t middle = self.partition_leaf(node)
+        self.set_leaf(left, node, Span(parent.in_bag.start, middle), parent.split.left)
         self.set_leaf(
-            left, node, Span(in_bag.start, in_bag_middle),
-            Span(out_of_bag.start, out_of_bag_middle), parent.split.left
-        )
-        self.set_leaf(
-            left + 1, node, Span(in_bag_middle, in_bag.stop),
-            Span(out_of_bag_middle, out_of_bag.stop), minus(parent.total, parent.split.left)
+            left + 1, node, Span(middle, parent.in_bag.stop), minus(parent.total, parent.split.left)
         )
         self.set_child_params(parent, self.leaf(left))
         if self.limits_interactions and not self.is_oblivious:

@@ -44,7 +44,7 @@ cdef class HistogramBuilder:
     cdef Stats* whole_columns
 
     cdef void add_rows(
-        self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows, bint is_root
+        self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows
     ) noexcept nogil
     cdef void drop_untouched_columns(self) noexcept nogil
     cdef void clear(self, Stats* stats) noexcept nogil

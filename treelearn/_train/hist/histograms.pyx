@@ -91,7 +91,7 @@ cdef class HistogramBuilder:
         )
 
     cdef void add_rows(
-        self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows, bint is_root
+        self, Histogram* target, const uint32_t* rows, Py_ssize_t n_rows
     ) noexcept nogil:
         """Start to build a histogram. Each of its active columns then needs `finish_column`."""
         self.target, self.rows, self.n_rows, self.n_partials = target, rows, n_rows, 1
@@ -99,7 +99,9 @@ cdef class HistogramBuilder:
             memcpy(target.stats, self.remote_sum, self.total_bins * sizeof(Stats))
             return
         cdef bint is_sparse = self.table.by_column.start != NULL
-        self.sums_by_column = is_sparse and is_root and self.total_bins > CACHED_BINS
+        self.sums_by_column = (
+            is_sparse and n_rows == self.table.n_rows and self.total_bins > CACHED_BINS
+        )
         if self.sums_by_column:
             return
         if is_sparse and n_rows * self.updates_per_row < 4 * self.table.scheme.n_columns:

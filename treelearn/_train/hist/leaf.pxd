@@ -11,8 +11,6 @@ from treelearn._train.hist.splits cimport SplitInfo
 cdef struct Leaf:
     # These rows of the `DataPartition` decide the node's split.
     Span in_bag
-    # These rows do not affect the splits, but their raw scores need the tree's prediction.
-    Span out_of_bag
     # These are the summed stats of the in-bag rows.
     Stats total
     SplitParams params

@@ -65,9 +65,7 @@ cdef class LeafSplitter:
             leaf.in_bag = self.set_rows(rows)
             leaf.total = self.search.row_stats.total
             leaf.split.gain = -1
-            # The search needs to know only whether the leaf is a root, which has all the rows.
-            leaf.depth = rows.shape[0] < self.search.row_stats.n_rows
-            if leaf.depth:
+            if rows.shape[0] < self.search.row_stats.n_rows:
                 leaf.total = Stats(0, 0)
                 for at in range(rows.shape[0]):
                     leaf.total = plus(leaf.total, self.search.row_stats.stats[rows[at]])

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, uint32_t
 
 from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.leaf cimport Leaf
+from treelearn._train.hist.routing cimport Router
 from treelearn._train.hist.search cimport LeafSearch
 from treelearn._train.quantiles cimport WeightedValue
 from treelearn._model.nodes cimport ForestBuilder
@@ -27,6 +28,7 @@ cdef struct NodeResult:
 cdef class LeafValues:
     cdef Arena arena
     cdef LeafSearch search
+    cdef Router router
     cdef double learning_rate, max_step, error_unit, min_kept_gain
     # These fields are set only if the loss gives each leaf a quantile of its residuals.
     cdef const double* quantiles  # There is one for each output.
@@ -45,6 +47,9 @@ cdef class LeafValues:
     # If this is not NULL, each row's leaf is written here and the raw scores are left alone.
     cdef uint32_t* leaf_of
     cdef const double* output_targets
+    # This gives the value of each label in `Router.leaf_of`. `value_buffer` holds its memory.
+    cdef Growable value_buffer
+    cdef double* value_of_label
     # If the rows are on other machines, the grower provides these two arrays, indexed by node.
     cdef const double* remote_weights
     cdef const double* remote_quantiles
@@ -54,6 +59,7 @@ cdef class LeafValues:
         double* scores, ForestBuilder builder
     ) except -1 nogil
     cdef void sum_and_prune(self) noexcept nogil
+    cdef void sum_leaf(self, Py_ssize_t node) noexcept nogil
     cdef double step_for(self, FloatSums sums, bint is_root) noexcept nogil
     cdef void take_quantile(self, Py_ssize_t node) noexcept nogil
     cdef void average_children(self) noexcept nogil
@@ -62,3 +68,4 @@ cdef class LeafValues:
     cdef void pass_bounds(self, Py_ssize_t node) noexcept nogil
     cdef int write(self, ForestBuilder builder) except -1 nogil
     cdef void add_values(self, Py_ssize_t block) noexcept nogil
+    cdef void finish_routed_rows(self, Py_ssize_t block) noexcept nogil

@@ -10,6 +10,8 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.stdlib cimport free
 
 from treelearn._train.hist.data_partition cimport Span
+from treelearn._train.hist.summing cimport prefetch_far
+from treelearn._train.leaf_sums cimport add_steps
 from treelearn._train.quantiles cimport find_quantile
 from treelearn._runtime.memory cimport reserve
 
@@ -25,6 +27,14 @@ cdef double SMALL_NODE_FRACTION = 1.0 / 32
 
 cdef void add_values(void* context, Py_ssize_t block, int thread) noexcept nogil:
     (<LeafValues>context).add_values(block)
+
+
+cdef void finish_routed_rows(void* context, Py_ssize_t block, int thread) noexcept nogil:
+    (<LeafValues>context).finish_routed_rows(block)
+
+
+cdef void sum_leaf(void* context, Py_ssize_t node, int thread) noexcept nogil:
+    (<LeafValues>context).sum_leaf(node)
 
 
 cdef void take_quantile(void* context, Py_ssize_t node, int thread) noexcept nogil:
@@ -49,9 +59,14 @@ cdef class LeafValues:
             by_score = np.broadcast_to(targets.T, (loss.n_scores, len(targets)))
             self.targets = <const double*>self.arena.keep(np.ascontiguousarray(by_score))
             self.residuals = <WeightedValue*>self.arena.empty(len(targets), sizeof(WeightedValue))
+        self.router = Router(
+            search.partition, search.row_stats, settings.grow_policy == "oblivious",
+            self.targets != NULL
+        )
 
     def __dealloc__(self):
         free(self.buffer.items)
+        free(self.value_buffer.items)
 
     cdef int finish(
         self, const Leaf* leaves, Py_ssize_t n_nodes, Py_ssize_t output, double gradient_unit,
@@ -65,6 +80,14 @@ cdef class LeafValues:
         self.results = <NodeResult*>reserve(&self.buffer, n_nodes, sizeof(NodeResult))
         self.leaves, self.n_nodes = leaves, n_nodes
         self.gradient_unit, self.scores = gradient_unit, scores
+        cdef bint is_routed = self.router.is_left_out != NULL or self.leaf_of != NULL
+        if is_routed:
+            self.router.route(leaves, n_nodes)
+        # Only weighted rows take long enough to sum that threads are worth it.
+        if self.search.row_stats.weights:
+            self.search.thread_pool.run(n_nodes, sum_leaf, <void*>self)
+        for node in range(0 if self.search.row_stats.weights else n_nodes):
+            self.sum_leaf(node)
         self.sum_and_prune()
         if self.targets:
             self.output_targets = self.targets + output * n_rows
@@ -76,24 +99,21 @@ cdef class LeafValues:
         self.write(builder)
         if self.remote_weights:
             return 0
-        if not self.leaf_of:
-            self.search.thread_pool.run(n_rows // BLOCK_ROWS + 1, add_values, <void*>self)
-            return 0
-        for node in range(n_nodes):
-            if self.results[node].is_kept and not self.results[node].is_inner:
-                label = 2 * self.results[node].index
-                self.search.partition.label_rows(leaves[node].in_bag, label, self.leaf_of)
-                self.search.partition.label_rows(leaves[node].out_of_bag, label + 1, self.leaf_of)
+        self.value_of_label = <double*>reserve(&self.value_buffer, 2 * n_nodes, sizeof(double))
+        for label in range(2 * n_nodes):
+            self.value_of_label[label] = self.results[label // 2].value
+        self.search.thread_pool.run(
+            n_rows // BLOCK_ROWS + 1, finish_routed_rows if is_routed else add_values, <void*>self
+        )
         return 0
 
     cdef void sum_and_prune(self) noexcept nogil:
-        """Compute each node's sums, weight and Newton step, and prune from the leaves upwards.
+        """Add up the leaves' sums and weights, take Newton steps, and prune from the leaves up.
 
         A split that gains less than `min_kept_gain` stays only if a split below it stays.
         """
-        cdef const uint32_t* rows = self.search.partition.rows
         cdef double min_gain = self.min_kept_gain / self.gradient_unit / self.gradient_unit
-        cdef Py_ssize_t node, n_in_bag
+        cdef Py_ssize_t node
         cdef const Leaf* leaf
         cdef NodeResult* result
         cdef NodeResult* left
@@ -109,21 +129,28 @@ cdef class LeafValues:
                     or leaf.split.gain * self.search.row_stats.gain_unit() >= min_gain
                 )
             else:
-                n_in_bag = leaf.in_bag.stop - leaf.in_bag.start
-                result.sums = self.search.row_stats.sum_rows(
-                    leaf.total, rows + leaf.in_bag.start, n_in_bag
-                )
-                result.weight = self.search.row_stats.sum_weights(
-                    rows + leaf.in_bag.start, n_in_bag
-                )
-                result.weight += self.search.row_stats.sum_weights(
-                    rows + leaf.out_of_bag.start, leaf.out_of_bag.stop - leaf.out_of_bag.start
-                )
-                if self.remote_weights:
-                    result.weight = self.remote_weights[node]
                 result.is_inner = False
             result.value = self.step_for(result.sums, node == 0)
         self.results.is_kept = True
+
+    cdef void sum_leaf(self, Py_ssize_t node) noexcept nogil:
+        """Set a leaf's sums, and its weight, which counts the out-of-bag rows too."""
+        cdef const Leaf* leaf = self.leaves + node
+        cdef NodeResult* result = self.results + node
+        cdef const uint32_t* rows = self.search.partition.rows + leaf.in_bag.start
+        cdef Py_ssize_t n_in_bag = leaf.in_bag.stop - leaf.in_bag.start
+        if leaf.first_child:
+            return
+        if self.router.sums_derivatives:
+            result.sums = self.router.totals[node].sums
+        else:
+            result.sums = self.search.row_stats.sum_rows(leaf.total, rows, n_in_bag)
+        if self.remote_weights:
+            result.weight = self.remote_weights[node]
+        elif self.router.is_left_out:
+            result.weight = self.router.totals[node].weight
+        else:
+            result.weight = self.search.row_stats.sum_weights(rows, n_in_bag)
 
     cdef double step_for(self, FloatSums sums, bint is_root) noexcept nogil:
         """Return a node's penalised Newton step times the learning rate, capped at `max_step`."""
@@ -139,7 +166,7 @@ cdef class LeafValues:
         """Set a leaf's value to a quantile of its rows' residuals, times the learning rate.
 
         Out-of-bag rows count too, because sampling by gradient would otherwise shift the quantile.
-        Rows that are held out do not count. They are the only rows with a hessian of 0.
+        Rows that are held out do not count.
         """
         if self.results[node].is_inner or not self.results[node].is_kept:
             return
@@ -149,11 +176,13 @@ cdef class LeafValues:
             self.results[node].value = self.learning_rate * self.remote_quantiles[node]
             return
         cdef const double* weights = self.search.row_stats.weights
-        cdef Span[2] spans = [self.leaves[node].in_bag, self.leaves[node].out_of_bag]
+        cdef const uint8_t* is_held = self.router.is_held
+        cdef Span[2] spans = [self.leaves[node].in_bag, Span(0, 0)]
         # Each leaf uses its own range of the buffer, so that leaves can run in parallel.
-        cdef WeightedValue* residuals = (
-            self.residuals + spans[0].start + spans[1].start - self.leaves.out_of_bag.start
-        )
+        cdef WeightedValue* residuals = self.residuals + spans[0].start
+        if self.router.is_left_out:
+            spans[1] = self.router.spans[node]
+            residuals += spans[1].start - self.router.spans.start
         cdef Py_ssize_t span, at, row, n = 0
         for span in range(2):
             for at in range(spans[span].start, spans[span].stop):
@@ -161,7 +190,7 @@ cdef class LeafValues:
                 residuals[n] = WeightedValue(
                     self.output_targets[row] - self.scores[row], weights[row] if weights else 1
                 )
-                n += self.search.row_stats.hessians[row] > 0
+                n += not (is_held and is_held[row])
         self.results[node].value = self.learning_rate * find_quantile(residuals, n, self.quantile)
 
     cdef void average_children(self) noexcept nogil:
@@ -222,7 +251,7 @@ cdef class LeafValues:
         """Write the nodes that survive pruning to `builder`, from the root downwards."""
         cdef double unit = self.gradient_unit / self.error_unit
         cdef double gain_unit = self.search.row_stats.gain_unit() * unit
-        cdef bint is_all_in_bag = self.leaves.out_of_bag.start == self.leaves.out_of_bag.stop
+        cdef bint is_all_in_bag = self.router.is_left_out == NULL
         cdef Py_ssize_t node
         cdef const Leaf* leaf
         cdef NodeResult* result = self.results
@@ -252,12 +281,23 @@ cdef class LeafValues:
     cdef void add_values(self, Py_ssize_t block) noexcept nogil:
         """Add every leaf's value to the raw scores of its rows within one block of rows."""
         cdef Span rows = Span(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
-        cdef Py_ssize_t node
+        cdef Py_ssize_t node, line
         cdef double value
+        # Memory delivers the block far sooner in order than in the order of the leaves.
+        for line in range(rows.start // 8, min(rows.stop, self.search.row_stats.n_rows) // 8):
+            prefetch_far(self.scores + 8 * line)
         for node in range(self.n_nodes):
             if not self.leaves[node].first_child:
                 value = self.results[node].value
                 self.search.partition.add_value(self.leaves[node].in_bag, rows, value, self.scores)
-                self.search.partition.add_value(
-                    self.leaves[node].out_of_bag, rows, value, self.scores
-                )
+
+    cdef void finish_routed_rows(self, Py_ssize_t block) noexcept nogil:
+        """Add their leaves' values to one block of rows, or else write their `leaf_of`."""
+        cdef Py_ssize_t row, start = block * BLOCK_ROWS
+        cdef Py_ssize_t stop = min(start + BLOCK_ROWS, self.search.row_stats.n_rows)
+        cdef const uint32_t* labels = self.router.leaf_of
+        if not self.leaf_of:
+            add_steps(labels + start, stop - start, self.value_of_label, self.scores + start)
+            return
+        for row in range(start, stop):
+            self.leaf_of[row] = 2 * self.results[labels[row] // 2].index + labels[row] % 2

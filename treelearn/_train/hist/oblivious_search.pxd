@@ -18,7 +18,7 @@ cdef class ObliviousSearch:
     cdef double noise
 
     cdef void begin(self) noexcept nogil
-    cdef void set_noise(self, double strength) noexcept nogil
+    cdef void set_noise(self, double strength, Py_ssize_t n_in_bag) noexcept nogil
     cdef void add_noise(self, double* gains, Py_ssize_t n, double parent_score) noexcept nogil
     cdef bint choose(self, double parent_score) noexcept nogil
     cdef void assign_split(self, Leaf* leaves, Py_ssize_t n_nodes) noexcept nogil

@@ -19,7 +19,7 @@ from treelearn._train.hist.splits cimport is_mostly_right
 from treelearn._train.numerics cimport find_largest
 from treelearn._runtime.splitmix cimport draw_bits
 
-# The spread of the gradients is estimated from this many evenly spaced rows.
+# The spread of the gradients is estimated from this many evenly spaced in-bag rows.
 cdef Py_ssize_t N_SAMPLED_ROWS = 2048
 # This is the standard deviation of the sum of four uniform 16-bit numbers, which is nearly normal.
 cdef double DRAW_DEVIATION = 37837
@@ -44,17 +44,17 @@ cdef class ObliviousSearch:
         cdef ChildSearch* children = self.search.children
         memcpy(children[1].is_sampled, children[0].is_sampled, self.search.n_columns)
 
-    cdef void set_noise(self, double strength) noexcept nogil:
+    cdef void set_noise(self, double strength, Py_ssize_t n_in_bag) noexcept nogil:
         """Scale the noise to the current gradients.
 
         At a strength of 1, it moves the square root of a score as much as their own noise does.
         """
         cdef const Stats* row_stats = self.search.row_stats.stats
-        cdef Py_ssize_t at, n_rows = self.search.row_stats.n_rows, n = min(n_rows, N_SAMPLED_ROWS)
+        cdef Py_ssize_t at, n = min(n_in_bag, N_SAMPLED_ROWS)
         cdef double squares = 0, hessian = 1
         cdef Stats stats
         for at in range(n if strength else 0):
-            stats = row_stats[at * n_rows // n]
+            stats = row_stats[self.search.partition.rows[at * n_in_bag // n]]
             squares += <double>stats.gradient * stats.gradient
             hessian += hessian_of(stats, self.search.row_stats.scales.size_bits)
         self.noise = strength * sqrt(squares / hessian)

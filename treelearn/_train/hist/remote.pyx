@@ -16,7 +16,6 @@ from treelearn._train.hist.bin_stats cimport Stats, size_of
 from treelearn._train.hist.gradients cimport FloatSums
 from treelearn._train.hist.grower cimport HistGrower
 from treelearn._train.hist.leaf cimport Leaf
-from treelearn._train.hist.data_partition cimport Span
 from treelearn._train.hist.shard cimport Request
 from treelearn._train.queue cimport QueueEntry
 from treelearn._model.nodes cimport ForestBuilder
@@ -56,12 +55,12 @@ cdef class RemoteGrower(HistGrower):
         self.search.row_stats.size_scale = rows.size_scale
         self.search.row_stats.scales.size_bits = rows.size_bits
 
-    def grow(self, rows, is_left_out, uint64_t seed):
+    def grow(self, rows, sample, uint64_t seed):
         """Sample the rows on every shard, then grow and return one tree for each output."""
         cdef ForestBuilder builder = ForestBuilder(1)
         self.rows.sample_rows(seed)
         for output in range(len(self.gradient_units)):
-            self.grow_tree(builder, output, NULL, NULL, NULL, None, seed)
+            self.grow_tree(builder, output, NULL, NULL, NULL, seed)
         return builder.to_forest()
 
     cdef int set_histogram(self, histogram) except -1:
@@ -76,9 +75,8 @@ cdef class RemoteGrower(HistGrower):
     cdef inline Py_ssize_t size(self, Stats stats) noexcept nogil:
         return size_of(stats, self.search.row_stats.scales.size_bits)
 
-    cdef int load_gradients(
-        self, Py_ssize_t output, const float* gradients, const float* hessians,
-        const uint8_t* is_left_out, Span* in_bag, Span* out_of_bag
+    cdef Py_ssize_t load_gradients(
+        self, Py_ssize_t output, const float* gradients, const float* hessians
     ) except -1 nogil:
         """Start a tree on every shard, and receive the root's histogram."""
         with gil:
@@ -89,12 +87,9 @@ cdef class RemoteGrower(HistGrower):
             total = histogram[:self.search.finder.scheme.bin_start[1]].sum(axis=0)
             self.search.row_stats.total = Stats(total[0], total.view(np.uint64)[1])
             self.set_of_node, self.node_of_set, self.partitioned = {0: 0}, [0], {}
-        in_bag[0], out_of_bag[0] = Span(0, self.size(self.search.row_stats.total)), Span(0, 0)
-        return 0
+        return self.size(self.search.row_stats.total)
 
-    cdef int partition_leaf(
-        self, Py_ssize_t node, Py_ssize_t* in_bag_middle, Py_ssize_t* out_of_bag_middle
-    ) except -1 nogil:
+    cdef Py_ssize_t partition_leaf(self, Py_ssize_t node) except -1 nogil:
         """Have the shards partition a leaf, unless an earlier request already included it."""
         cdef Leaf* leaf = self.leaf(node)
         with gil:
@@ -105,8 +100,7 @@ cdef class RemoteGrower(HistGrower):
             for side in range(2):
                 self.set_of_node[leaf.first_child + side] = first + side
                 self.node_of_set[first + side] = leaf.first_child + side
-        in_bag_middle[0], out_of_bag_middle[0] = leaf.in_bag.start + self.size(leaf.split.left), 0
-        return 0
+        return leaf.in_bag.start + self.size(leaf.split.left)
 
     cdef list guess_next(self):
         """Return the leaves that are likely to be split soon and are not yet partitioned."""

@@ -153,7 +153,7 @@ cdef class LeafSearch:
         """Sum one leaf's histogram, get any sibling's by subtraction, and search both."""
         cdef Py_ssize_t child, thread, n_rows = summed.in_bag.stop - summed.in_bag.start
         self.histograms.add_rows(
-            summed.histogram, self.partition.rows + summed.in_bag.start, n_rows, summed.depth == 0
+            summed.histogram, self.partition.rows + summed.in_bag.start, n_rows
         )
         self.children[0].leaf, self.children[1].leaf = summed, sibling
         for child in range(2):

@@ -82,7 +82,8 @@ cdef class ShardRows:
         """Return the weighted sums of the absolute gradients and of the absolute hessians."""
         cdef FloatSums magnitudes
         with nogil:
-            magnitudes = self.row_stats.measure(&gradients[0], &hessians[0])
+            self.row_stats.select_all(&gradients[0], &hessians[0])
+            magnitudes = self.row_stats.measure()
         return magnitudes.gradient, magnitudes.hessian
 
     def start_tree(self, Scratch scratch, const uint8_t[::1] is_left_out):
@@ -94,6 +95,8 @@ cdef class ShardRows:
         self.partition.rights, self.n_row_sets = scratch.rights, 1
         with nogil:
             n_in_bag = self.partition.start_tree(flags) * (self.row_stats is not None)
+            if flags:
+                self.partition.list_out_of_bag(flags, n_in_bag)
             reserve(&self.row_sets, 1, sizeof(RowSet))
             self.row_set(0)[0] = RowSet(
                 Span(0, n_in_bag), Span(n_in_bag, self.partition.table.n_rows), False
@@ -103,7 +106,7 @@ cdef class ShardRows:
         self, const float[::1] gradients, const float[::1] hessians, magnitudes, int size_bits
     ):
         """Compute the row stats, at the scales given by the `magnitudes` of all shards together."""
-        self.row_stats.gradients, self.row_stats.hessians = &gradients[0], &hessians[0]
+        self.row_stats.select_all(&gradients[0], &hessians[0])
         self.row_stats.scales.size_bits = size_bits
         self.row_stats.set_scales(FloatSums(magnitudes[0], magnitudes[1]))
         with nogil:

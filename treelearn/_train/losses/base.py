@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -41,6 +42,8 @@ class Loss(ABC):
     starts_at_zero: bool = False
     #: This is true of a loss that compares the rows of a group, so a sample takes whole groups.
     has_queries: bool = False
+    #: This is false of a loss that must not be evaluated by two threads at once.
+    is_thread_safe: bool = True
     #: A table of fewer rows than this is too small to tune on.
     min_tuned_rows: int = 100
 
@@ -171,8 +174,8 @@ class ScoredRows:
         #: In cross-validation, only the rows marked here train the model. A loss in which a row's
         #: derivatives depend on other rows must compute them from these rows alone.
         self.is_training: NDArray[np.bool_] | None = None
-        #: If a model averages several members, each has rows of its own here.
-        self.branches: list[ScoredRows] = []
+        #: If a model averages several members, these iterators boost them on rows of their own.
+        self.member_rounds: list[Iterator[Any]] = []
         #: A loss may keep what it needs here from one round to the next.
         self.loss_state: Any = None
         #: If this is false, `update` is quicker, and returns NaN.
@@ -197,7 +200,7 @@ class ScoredRows:
         rows = copy.copy(self)
         rows.scores = self.scores.copy()
         rows.gradients, rows.hessians = np.empty((2, *self.scores.shape), np.float32)
-        rows.loss_state, rows.needs_loss = None, False
+        rows.member_rounds, rows.loss_state, rows.needs_loss = [], None, False
         return rows
 
     def update(self) -> float:

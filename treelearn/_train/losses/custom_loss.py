@@ -42,6 +42,7 @@ class CustomLoss(Loss):
     """
 
     starts_at_zero = True
+    is_thread_safe = False
 
     def __init__(
         self, y: Targets, function: Callable[[NDArray[Any], Floats], Any], default: Loss

@@ -1,0 +1,51 @@
+"""Advance several independent iterators on threads, a batch of items at a time."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from itertools import islice
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+
+
+class SideBySide:
+    """A group of iterators whose items are computed ahead of their use.
+
+    When one of them has no item ready, all are advanced at once until each has `batch_size`. No
+    thread runs between two requests, so a consumer may stop at any time.
+    """
+
+    def __init__(self, n_threads: int, batch_size: int) -> None:
+        self.n_threads, self.batch_size = n_threads, batch_size
+        self._ready: dict[Iterator[Any], deque[Any]] = {}
+
+    def add(self, iterator: Iterator[Item]) -> Generator[Item, None, None]:
+        """Return the same items. Closing the result removes the iterator from the group."""
+        self._ready[iterator] = deque()
+        return self._read(iterator)
+
+    def _read(self, iterator: Iterator[Item]) -> Generator[Item, None, None]:
+        ready = self._ready[iterator]
+        try:
+            if self.n_threads == 1:
+                yield from iterator
+            while ready or (self.n_threads > 1 and self._advance_all(ready)):
+                yield ready.popleft()
+        finally:
+            del self._ready[iterator]
+
+    def _advance_all(self, wanted: deque[Any]) -> bool:
+        """Fill every batch, and return whether the wanted one now has an item."""
+        with ThreadPoolExecutor(self.n_threads) as executor:
+            # The context holds NumPy's settings for floating-point errors.
+            jobs = [
+                executor.submit(
+                    copy_context().run, ready.extend, islice(each, self.batch_size - len(ready))
+                )
+                for each, ready in self._ready.items()
+            ]
+        for job in jobs:
+            job.result()
+        return bool(wanted)
