@@ -18,9 +18,12 @@ from treelearn._data.views cimport entry_index, view_sparse
 
 import numpy as np
 
-# Keeping a column sorted pays only if it has too many ranks for a histogram in small nodes.
+# Keeping a column sorted pays only if it has too many ranks for a histogram in small nodes. In a
+# larger table, histograms serve more of the depths, so the limit rises with the number of rows.
 cdef enum:
     MIN_PRESORTED_RANKS = 64
+    ROWS_PER_PRESORTED_RANK = 32
+    ALWAYS_PRESORTED_RANKS = 1024
 
 cdef extern from "treelearn/_train/partition.h" nogil:
     Py_ssize_t tl_partition(
@@ -94,9 +97,10 @@ cdef class NodeRows:
         if self.is_sparse:
             return
         self.open(0, self.max_rows)
-        cdef Py_ssize_t column
+        cdef Py_ssize_t column, min_ranks = self.max_rows // ROWS_PER_PRESORTED_RANK
+        min_ranks = min(max(min_ranks, MIN_PRESORTED_RANKS), ALWAYS_PRESORTED_RANKS)
         for column in range(self.n_columns):
-            if self.n_categories[column] < 0 and self.n_ranks[column] >= MIN_PRESORTED_RANKS:
+            if self.n_categories[column] < 0 and self.n_ranks[column] >= min_ranks:
                 self.presort(column)
 
     def borrow_sorted(self, sorted_keys):

@@ -50,6 +50,8 @@ def random_tree(rng, n_values, first_output, is_binary):
             node.update(default_child=rng.integers(lowest, count))
         nodes += [{} for _ in range(count)]
     types = {"kind": np.uint8, "threshold": float}
+    value, is_pure = rng.normal(size=(len(nodes), n_values)), rng.random(len(nodes)) < 0.4
+    value[is_pure] = np.eye(n_values)[rng.integers(n_values, size=is_pure.sum())]
     return Forest(
         n_nodes=np.array([len(nodes)]),
         first_output=np.array([first_output], np.int32),
@@ -58,7 +60,7 @@ def random_tree(rng, n_values, first_output, is_binary):
         weight=rng.uniform(1, 2, len(nodes)),
         impurity=np.zeros(len(nodes)),
         gain=np.zeros(len(nodes)),
-        value=rng.normal(size=(len(nodes), n_values)),
+        value=value,
         **{
             name: np.array([n[name] for n in nodes], types.get(name, np.int32)) for name in nodes[0]
         },

@@ -1,9 +1,9 @@
-"""The bounded search and the small node search find the splits that a full sort finds."""
+"""Each fast path of the CART grower finds the splits that the general path finds."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from treelearn import CARTClassifier, CARTRegressor
 
@@ -47,3 +47,57 @@ def test_the_early_exit_skips_no_column_that_would_win(cls, seed):
     )
     for field in ("column", "threshold", "missing_child"):
         assert_array_equal(getattr(fast, field), getattr(general, field))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 30])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_packed_weights_give_the_tree_of_other_weights(n_classes, splitter):
+    rng = np.random.default_rng(n_classes)
+    X = np.c_[rng.integers(0, [2, 6, 9, 300], (3000, 4)), rng.normal(size=3000)]
+    y = (X[:, 1] + X[:, 2] * X[:, 0] + rng.integers(0, n_classes // 2 + 1, 3000)) % n_classes
+    weights = rng.choice([1.0, 2, 3, 32767], 3000, p=[0.6, 0.3, 0.099, 0.001])
+    tree = CARTClassifier(splitter=splitter, categorical_features=[2], random_state=0)
+    # Doubling the weights is exact, and makes the largest too large to pack.
+    packed, general = (tree.fit(X, y, each)._model.forest for each in (weights, 2 * weights))
+    assert weights.max() == 32767
+    for field in ("column", "threshold", "key", "default_child", "value"):
+        assert_array_equal(getattr(packed, field), getattr(general, field))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("max_features", [1, 3, None])
+def test_sampled_values_give_the_random_splits_of_a_full_search(n_classes, max_features):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.standard_t(2, (12_000, 9)), rng.integers(0, 5, 12_000)]
+    X[::9, 0], X[:7000, 1], X[:2, 2] = np.nan, 0, (np.inf, -np.inf)
+    y = rng.integers(0, n_classes, len(X)) if n_classes else rng.normal(size=len(X))
+    tree = (CARTClassifier if n_classes else CARTRegressor)(
+        splitter="random", max_features=max_features, categorical_features=[9], random_state=0
+    )
+    # With a bin for each value the ranks are the same, but the values are not sampled.
+    sampled, full = (
+        tree.set_params(max_bins=bins).fit(X, y)._model.forest for bins in (None, 20_000)
+    )
+    for field in ("column", "threshold", "weight"):
+        assert_array_equal(getattr(sampled, field), getattr(full, field))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("weighting", ["none", "counts", "relative"])
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
+def test_the_held_out_histogram_finds_the_splits_of_sorted_rows(criterion, weighting, seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=1501), rng.zipf(1.3, (1501, 3)) % [15, 90, 2000]]
+    X[:, 1:][rng.random((1501, 3)) < 0.05] = np.nan
+    y = np.exp((X[:, 0] + np.nan_to_num(X[:, 1:] % 2).sum(axis=1) + rng.normal(size=1501)) / 3)
+    cls, y = (CARTClassifier, y > 1.8) if criterion in ("gini", "entropy") else (CARTRegressor, y)
+    weights = {"counts": rng.integers(1, 4, 1501), "relative": rng.uniform(1, 3, 1501)}
+    tree = cls(criterion=criterion, max_leaf_nodes=12, categorical_features=[1, 2, 3])
+    # Two equal outputs have the gains of one, and take the general path.
+    fast, general = (
+        tree.fit(X, each, weights.get(weighting))._model.forest for each in (y, np.c_[y, y])
+    )
+    assert (fast.column > 0).any()
+    # Either path may mirror a split, but both split the leaves in order of held-out gain.
+    gains = (each.gain[each.first_child.argsort()][-11:] for each in (fast, general))
+    assert_allclose(*gains)

@@ -25,8 +25,8 @@ Growth stops
 Random splits are drawn
     in ``random_splits.pxd``.
 
-``small_node_search``, ``bounded_search`` and ``subtree_cache`` are fast paths. They find the same
-splits as the general path, and can be skipped at a first reading.
+``small_node_search``, ``bounded_search``, ``held_out_histogram`` and ``subtree_cache`` are fast
+paths. They find the same splits as the general path, and can be skipped at a first reading.
 
 Terms
 -----

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from treelearn._train.cart.medians cimport Medians
 from treelearn._runtime.memory cimport Arena
@@ -12,6 +12,8 @@ cdef enum CriterionKind:
 cdef enum:
     PAIR = 2  # Stats of a weight and one target sum are a pair, and have loops of their own.
     PADDING = 4  # Wider stats are padded to a multiple of this width, for vector instructions.
+    CLASS_BITS = 16  # A packed weight lies above this many bits, which hold the class.
+    CLASS_MASK = 0xFFFF
 
 cdef enum:
     # Every subset can be tried if a node has at most this many categories.
@@ -52,6 +54,11 @@ cdef class Criterion:
     cdef const double* targets
     cdef const double* weights
     cdef const double* sizes
+    cdef bint has_weights
+    # In the simple case with small, whole weights, `classes` holds each row's weight too, above
+    # its CLASS_BITS. `weights` and `sizes` are then NULL, and `node_weights` is not filled.
+    cdef bint packs_weights
+    cdef int64_t* class_counts  # Packed weights are summed here. It is zero between nodes.
     # Classes are numbered across all outputs. This holds the first number of each output.
     cdef const int64_t* first_class
     cdef bint needs_sizes  # This is true if a limit on leaves counts sizes that are not weights.
@@ -88,9 +95,11 @@ cdef class Criterion:
     # than `tolerance` are tied.
     cdef double gain_unit, tolerance
 
+    cdef pack_weights(self, Py_ssize_t n_table_rows)
     cdef void evaluate(self, const uint32_t* rows, Py_ssize_t n_rows) noexcept nogil
     cdef void sum_weights(self) noexcept nogil
     cdef void sum_class_weights(self) noexcept nogil
+    cdef void sum_packed_weights(self) noexcept nogil
     cdef void evaluate_classes(self) noexcept nogil
     cdef void evaluate_simple_regression(self) noexcept nogil
     cdef void evaluate_survival(self) noexcept nogil
@@ -103,6 +112,16 @@ cdef class Criterion:
     cdef void fill_class_stats(self) noexcept nogil
     cdef void fill_regression_stats(self) noexcept nogil
     cdef double child_value(self, const double* stats, bint is_right) noexcept nogil
+    cdef double sum_sizes(self, const uint8_t* is_included) noexcept nogil
+
+    cdef inline bint has_exact_order(self) noexcept nogil:
+        """Return whether ordering categories by their mean is sure to find the best subset.
+
+        It is for one output with a numeric target or two classes, except under absolute error.
+        """
+        if self.n_outputs > 1 or self.kind == ABSOLUTE_ERROR:
+            return False
+        return self.n_target_sums == 1 + (self.kind == ENTROPY)
 
     cdef inline void set_min_category_size(self, Py_ssize_t n_categories) noexcept nogil:
         """Set the size that a category needs in order to be ordered by its mean.
@@ -133,6 +152,8 @@ cdef class Criterion:
 
     cdef inline Py_ssize_t class_at(self, Py_ssize_t position, Py_ssize_t output) noexcept nogil:
         """Return a row's class in one output, numbered across all outputs."""
+        if self.packs_weights:
+            return self.node_classes[position] & CLASS_MASK
         return self.first_class[output] + self.classes[
             self.rows[position] * self.n_outputs + output
         ]

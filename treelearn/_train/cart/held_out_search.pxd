@@ -1,7 +1,8 @@
 cimport cython
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from treelearn._train.cart.split_scorer cimport Bounds, Split, SplitScorer
+from treelearn._train.cart.held_out_histogram cimport HeldOutHistogram
 from treelearn._train.cart.category_order cimport CategoryOrder
 from treelearn._train.cart.criterion cimport MAX_EXHAUSTIVE_CATEGORIES, Criterion
 from treelearn._train.rows cimport Keys, NodeRows
@@ -17,9 +18,15 @@ cdef class HeldOutSearch:
     cdef SplitScorer scorer  # This scores the cuts of one order at a time.
     cdef SplitScorer rival  # This holds the best split of the node's other columns.
     cdef const double* row_counts  # These are indexed by row. NULL means that all are 1.
+    cdef HeldOutHistogram histogram
+    cdef bint uses_histogram  # This is true if `histogram` serves the current node.
     cdef bint grows_fully
+    # If a node tries every column, it tries these `n_last` after the others, since the gain of the
+    # others often rules them out.
+    cdef const int32_t* last_columns
+    cdef Py_ssize_t n_last
     # This is the node's best split so far, whose gain is the held-out one. Its column is -1 if
-    # there is none, and `goes_right` holds its sides by position.
+    # there is none. `goes_right` holds its sides by rank if `uses_histogram`, or else by position.
     cdef Split best
     cdef uint8_t* goes_right
     # These describe the split that is being tried. The first two are indexed by category.
@@ -34,6 +41,8 @@ cdef class HeldOutSearch:
     cdef void finish_node(self) noexcept nogil
     cdef void count_categories(self, const Keys* keys) noexcept nogil
     cdef bint pool_categories(self, Keys* keys, double min_count) noexcept nogil
+    cdef void scan_keys(self, const Keys* keys) noexcept nogil
+    cdef double find_lost_fraction(self, const Keys* keys, double min_count) noexcept nogil
     cdef bint try_split(self, Py_ssize_t column, const Keys* keys, double min_count) noexcept nogil
     cdef void mark_sides(self, const Keys* keys) noexcept nogil
     cdef double compare_children(self) noexcept nogil

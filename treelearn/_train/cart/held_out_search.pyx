@@ -9,14 +9,22 @@ their own gain.
 
 The noise of many rare categories could hide the signal of a few frequent ones. The search is
 therefore repeated with ever more of the rare categories pooled into one.
+
+This module sorts the rows by category, which serves any target. `HeldOutHistogram` is a fast path
+for two classes or one numeric target.
 """
 
 cimport cython
 from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of
+from treelearn._train.cart.held_out_histogram cimport TIE
+from treelearn._train.cart.rank_histogram cimport RankHistogram
 from treelearn._train.cart.criterion cimport ABSOLUTE_ERROR, RowStats
+
+import numpy as np
 
 cdef enum:
     POOL = 0x7FFFFFFF  # The pooled categories take this rank, which no row has.
@@ -33,8 +41,6 @@ cdef double MAX_ADDED_LOSS = 0.01
 # Against those columns, the held-out gain beyond some variances therefore counts this many more
 # times, up to the training gain.
 cdef double HEAD_START = 2, CHANCE_VARIANCES = 10
-# A mean that is this close to the cut counts as having crossed it. Scores are near 1 at most.
-cdef double TIE = 1e-12
 
 
 cdef inline double project_row(
@@ -53,15 +59,19 @@ cdef class HeldOutSearch:
     """The best split of the current node among its columns of many categories."""
 
     def __init__(
-        self, NodeRows rows, CategoryOrder categories, SplitScorer rival, row_counts,
-        Py_ssize_t max_categories, settings
+        self, NodeRows rows, CategoryOrder categories, RankHistogram histogram, SplitScorer rival,
+        row_counts, columns, Py_ssize_t max_categories, settings
     ):
         cdef Arena arena = Arena()
         self.arena, self.rows, self.categories, self.rival = arena, rows, categories, rival
         self.criterion, self.scorer = rival.criterion, SplitScorer(rival.criterion, settings)
         self.row_counts = <const double*>arena.keep(row_counts)
         self.grows_fully = settings.grows_fully
-        self.goes_right = <uint8_t*>arena.empty(rows.max_rows, sizeof(uint8_t))
+        self.histogram = HeldOutHistogram(rows, histogram, self.scorer, row_counts, max_categories)
+        if settings.max_features >= len(columns):
+            last = np.array([column for column in columns if self.handles(column)], np.int32)
+            self.last_columns, self.n_last = <const int32_t*>arena.keep(last), len(last)
+        self.goes_right = <uint8_t*>arena.empty(max(rows.max_rows, max_categories), sizeof(uint8_t))
         self.counts = <double*>arena.empty(max_categories, sizeof(double))
         self.sides = <uint8_t*>arena.empty(max_categories, sizeof(uint8_t))
         self.difference = <double*>arena.empty(self.criterion.max_width, sizeof(double))
@@ -70,7 +80,7 @@ cdef class HeldOutSearch:
         """Forget the previous node's split. The criterion's row stats must be filled."""
         self.scorer.min_leaf_weight = self.rival.min_leaf_weight
         self.scorer.start_node(bounds)
-        self.best.column = -1
+        self.best.column, self.uses_histogram = -1, self.criterion.has_exact_order()
         self.best.gain = (
             -INFINITY if self.grows_fully else -MAX_ADDED_LOSS * self.criterion.scaled_loss
         )
@@ -79,18 +89,28 @@ cdef class HeldOutSearch:
         """Keep a column's split if it is the best so far, and return whether the column varies."""
         cdef Keys keys
         cdef double min_count = 1
-        self.rows.gather(column, False, &keys)
-        if keys.lowest == keys.highest:
-            return False
-        self.rows.sort(&keys)
-        self.count_categories(&keys)
+        if self.uses_histogram:
+            if not self.histogram.fill(column):
+                return False
+        else:
+            self.rows.gather(column, False, &keys)
+            if keys.lowest == keys.highest:
+                return False
+            self.rows.sort(&keys)
+            self.count_categories(&keys)
         cdef bint may_improve = self.try_split(column, &keys, min_count)
         while may_improve and min_count < MAX_MIN_COUNT:
             min_count *= POOLING_STEP
-            if self.pool_categories(&keys, min_count):
+            if self.uses_histogram and self.histogram.pool_categories(min_count):
+                may_improve = (
+                    self.histogram.n_groups > 1 and self.try_split(column, NULL, min_count)
+                )
+            elif not self.uses_histogram and self.pool_categories(&keys, min_count):
                 may_improve = (
                     self.categories.n_categories > 1 and self.try_split(column, &keys, min_count)
                 )
+        if self.uses_histogram:
+            self.histogram.clear()
         return True
 
     cdef void finish_node(self) noexcept nogil:
@@ -106,10 +126,19 @@ cdef class HeldOutSearch:
         cdef double gain = self.best.gain + HEAD_START * max(self.best.gain - chance_gain, 0)
         # A negative gain would mean that there is no split.
         gain = min(max(gain, 0), training_gain)
-        if self.rival.is_beaten_by(gain):
-            self.rival.best = self.best
-            self.rival.best.gain, self.rival.best.optimism = gain, training_gain - gain
+        if not self.rival.is_beaten_by(gain):
+            return
+        self.rival.best = self.best
+        self.rival.best.gain, self.rival.best.optimism = gain, training_gain - gain
+        if not self.uses_histogram:
             memcpy(self.rows.goes_right, self.goes_right, self.rows.n_rows)
+            return
+        cdef const uint32_t* ranks = self.rows.list_ranks(self.best.column)
+        cdef const uint8_t* sides = self.goes_right
+        cdef uint8_t* goes_right = self.rows.goes_right
+        cdef Py_ssize_t position
+        for position in range(self.rows.n_rows):
+            goes_right[position] = sides[ranks[position]]
 
     cdef void count_categories(self, const Keys* keys) noexcept nogil:
         """Find the categories in sorted keys, and count the observations of each."""
@@ -152,35 +181,50 @@ cdef class HeldOutSearch:
 
         Return whether more pooling could give a better split.
         """
-        cdef uint64_t* arranged = self.rows.other_buffer(keys)
-        self.categories.arrange(keys.items, arranged)
         self.scorer.best.gain = -1
         self.scorer.start_scan(column, False)
-        if self.criterion.kind == ABSOLUTE_ERROR:
-            self.scorer.add_median_keys(arranged, 0)
+        if self.uses_histogram:
+            self.histogram.scan()
         else:
-            self.scorer.add_keys(arranged, keys.n)
-            self.scorer.drop_last()
+            self.scan_keys(keys)
         self.scorer.score()
         cdef double gain = self.scorer.best.gain, tolerance = self.criterion.tolerance
         # Neither holding rows out nor pooling categories can raise the gain.
         if not self.rival.is_beaten_by(gain) or gain <= self.best.gain + tolerance:
             return False
 
-        self.mark_sides(keys)
-        cdef double squared_gain = self.compare_children(), optimism = gain
-        if squared_gain > 0:
-            optimism *= max(self.sum_added_losses(keys, min_count), 0) / squared_gain
+        cdef double optimism = gain * (
+            self.histogram.find_lost_fraction(min_count) if self.uses_histogram
+            else self.find_lost_fraction(keys, min_count)
+        )
         cdef Py_ssize_t category, i
         if gain - optimism > self.best.gain + tolerance:
             self.best = self.scorer.best
             self.best.gain, self.best.optimism = gain - optimism, optimism
-            for category in range(self.categories.n_categories):
+            if self.uses_histogram:
+                self.histogram.mark_sides(self.goes_right)
+            for category in range(0 if self.uses_histogram else self.categories.n_categories):
                 for i in range(
                     self.categories.first_key[category], self.categories.first_key[category + 1]
                 ):
                     self.goes_right[row_of(keys.items[i])] = self.sides[category]
         return optimism > NEGLIGIBLE_OPTIMISM * gain + tolerance
+
+    cdef void scan_keys(self, const Keys* keys) noexcept nogil:
+        """Order the categories, and give the scorer a candidate between each two."""
+        cdef uint64_t* arranged = self.rows.other_buffer(keys)
+        self.categories.arrange(keys.items, arranged)
+        if self.criterion.kind == ABSOLUTE_ERROR:
+            self.scorer.add_median_keys(arranged, 0)
+        else:
+            self.scorer.add_keys(arranged, keys.n)
+            self.scorer.drop_last()
+
+    cdef double find_lost_fraction(self, const Keys* keys, double min_count) noexcept nogil:
+        """Return the fraction of its gain that the scorer's split loses when rows are held out."""
+        self.mark_sides(keys)
+        cdef double gain = self.compare_children()
+        return max(self.sum_added_losses(keys, min_count), 0) / gain if gain > 0 else 1
 
     cdef void mark_sides(self, const Keys* keys) noexcept nogil:
         """Set each category's side in the scorer's split, and the cut between the two sides."""

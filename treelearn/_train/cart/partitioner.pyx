@@ -49,7 +49,7 @@ cdef class Partitioner:
             or self.splitter.random_splits != NULL
             or self.splitter.holds_out(column)
         )
-        cdef bint has_order = not has_row_sides and self.splitter.has_exact_order()
+        cdef bint has_order = not has_row_sides and self.criterion.has_exact_order()
         node.column, self.needs_float64 = column, False
         if self.rows.n_categories[column] < 0:
             self.route_by_threshold(node)
@@ -169,10 +169,7 @@ cdef class Partitioner:
         A single tree sends them to the larger child. A tree of a forest draws a child with a
         probability in proportion to its size, so that the forest averages over both.
         """
-        cdef Py_ssize_t position
-        cdef double size = 0
-        for position in range(self.rows.n_rows):
-            size += self.rows.goes_right[position] * self.criterion.size_of(position)
+        cdef double size = self.criterion.sum_sizes(self.rows.goes_right)
         if not self.splitter.in_forest:
             return is_right_larger(size, self.criterion.size)
         return draw_uniform(&self.splitter.random_state) * self.criterion.size < size

@@ -3,20 +3,37 @@
 # A numeric split has a threshold that is uniform between the node's lowest and highest values, and
 # a random side for missing values. A categorical split sends each category by one bit of a salted
 # hash, so it needs no list of categories.
+#
+# In a large table, each read of a rank's value misses the cache. A short list of every so many of
+# the column's values usually shows which rows go left, and small nodes prefetch the few values that
+# they still need. Extra trees then fit 100,000 rows of 28 normal columns 1.3 times as fast.
 
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport uint32_t, uint64_t
 
-from treelearn._data.ranks.sorting cimport make_key, midpoint, rank_of, row_of
+from treelearn._data.ranks.sorting cimport bit_length, make_key, midpoint, rank_of, row_of
 from treelearn._train.cart.criterion cimport PAIR, Criterion
 from treelearn._train.numerics cimport keep_if
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.splitmix cimport draw_below, draw_bits, draw_uniform, scramble
 
-# A node of at most this many rows compares each value with the threshold. Those reads overlap,
-# whereas each step of a binary search waits for the previous one to miss the cache.
 cdef enum:
+    # A node of at most this many rows compares each value with the threshold. Those reads overlap,
+    # whereas each step of a search waits for the previous one.
     MAX_COMPARED_ROWS = 64
+    MAX_PREFETCHED_ROWS = 6  # This takes the place of that limit if the values are sampled.
+    # A column of this many ranks has up to 2**SAMPLE_BITS sampled values.
+    MIN_SAMPLED_RANKS = 4096
+    SAMPLE_BITS = 9
+    MAX_WAITING = 8  # This many columns are prefetched at a time.
+    N_PARTS = 8  # Each step of a search divides its range into this many parts.
+
+
+# This is a column whose values are being prefetched.
+cdef struct WaitingColumn:
+    Py_ssize_t column
+    Keys keys
+    uint64_t items[MAX_COMPARED_ROWS + 1]  # A scan may read one key past the last.
 
 
 cdef struct RandomSplit:
@@ -33,8 +50,30 @@ cdef inline bint sends_right(const RandomSplit* split, uint32_t rank) noexcept n
     return (rank > split.last_left) & ~((rank == split.missing) & split.missing_goes_left)
 
 
+cdef inline int sampling_shift(NodeRows rows, Py_ssize_t column) noexcept nogil:
+    """Return the logarithm of the number of ranks between two of a column's sampled values."""
+    return bit_length(rows.n_ranks[column]) - SAMPLE_BITS
+
+
+cdef inline uint32_t find_last_below(
+    const double* values, uint32_t first, uint32_t count, double threshold
+) noexcept nogil:
+    """Return the last of `count` indices whose value is at most the threshold, or else `first`.
+
+    Each step reads several values, whose cache misses overlap.
+    """
+    cdef uint32_t part, n_below, step, last = first + count - 1
+    while first < last:
+        step, n_below = (last - first) // N_PARTS + 1, 0
+        for part in range(1, N_PARTS):
+            n_below += values[min(first + part * step, last)] <= threshold
+        first = min(first + n_below * step, last)
+        last = min(first + step - 1, last)
+    return first
+
+
 cdef inline RandomSplit draw_split(
-    NodeRows rows, Py_ssize_t column, const Keys* keys, uint64_t seed
+    NodeRows rows, Py_ssize_t column, const Keys* keys, const double* sampled_values, uint64_t seed
 ) noexcept nogil:
     """Draw a split that leaves neither child empty. The column must vary in the node."""
     cdef uint64_t state = scramble(seed + column)
@@ -64,25 +103,36 @@ cdef inline RandomSplit draw_split(
     cdef const double* highest = rows.highest + rows.value_start[column]
     cdef double fraction = draw_uniform(&state)
     split.threshold = (1 - fraction) * lowest[keys.lowest] + fraction * highest[max_rank]
-    if (
+    # Without bins, the last rank that goes left may as well be one that the node has.
+    cdef bint reads_keys = (
         keys.n <= MAX_COMPARED_ROWS and keys.omitted < 0 and lowest == highest
         and lowest[keys.lowest] <= split.threshold < lowest[max_rank] and isfinite(split.threshold)
-    ):
-        # Without bins, the last rank that goes left may as well be one that the node has.
+    )
+    if reads_keys and (keys.n <= MAX_PREFETCHED_ROWS or not sampled_values):
         for i in range(keys.n):
             rank = min(rank_of(keys.items[i]), max_rank)
             split.last_left = max(split.last_left, rank * (lowest[rank] <= split.threshold))
         return split
-    cdef uint32_t half, count = max_rank - keys.lowest
-    # An infinite value leaves no uniform threshold, so a rank is drawn instead.
+    # The last rank that goes left is in this range.
+    cdef uint32_t block, start = keys.lowest, stop = max_rank
+    cdef int shift = sampling_shift(rows, column)
     if not isfinite(split.threshold):
-        split.last_left += draw_below(&state, count)
-        count = 1
-    # This binary search finds the last rank that starts at or below the threshold.
-    while count > 1:
-        half = count // 2
-        split.last_left += half * (lowest[split.last_left + half] <= split.threshold)
-        count -= half
+        # An infinite value leaves no uniform threshold, so a rank is drawn instead.
+        start += draw_below(&state, stop - start)
+        stop = start + 1
+    elif sampled_values:
+        block = start >> shift
+        block = find_last_below(
+            sampled_values, block, ((stop - 1) >> shift) - block + 1, split.threshold
+        )
+        start, stop = max(start, block << shift), min(stop, (block + 1) << shift)
+    if reads_keys:
+        for i in range(keys.n):
+            rank = rank_of(keys.items[i])
+            split.last_left = max(split.last_left, rank * (rank < stop))
+        if split.last_left <= start:
+            return split
+    split.last_left = find_last_below(lowest, start, stop - start, split.threshold)
     # A threshold inside a bin, or an infinite one, moves to halfway between two ranks.
     if not highest[split.last_left] <= split.threshold < lowest[split.last_left + 1]:
         split.threshold = midpoint(highest[split.last_left], lowest[split.last_left + 1])

@@ -11,14 +11,19 @@ from libc.stdint cimport UINT32_MAX, uint8_t, uint16_t
 from libc.string cimport memset
 
 from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, score_key, sort_keys
-from treelearn._train.cart.criterion cimport PAIR, RowStats, add_row
+from treelearn._train.cart.criterion cimport PADDING, PAIR, RowStats, add_row
 from treelearn._train.numerics cimport add_pair
+
+cdef extern from "treelearn/_runtime/simd.h" nogil:
+    int tl_lowest_bit(uint64_t word)
 
 cdef enum:
     # A histogram of more doubles than this would miss the cache more than a sort does.
     MAX_HISTOGRAM_SIZE = 1 << 16
     # Sorting one key costs about as much as passing over this many empty slots.
     SLOTS_PER_KEY = 4
+    # From this many occupied slots on, reading them from a bit set is quicker than sorting them.
+    MIN_UNSORTED_SLOTS = 48
     # An addition must wait for the previous addition to the same slot. A histogram of at most
     # MAX_COPIED_SIZE doubles is therefore filled in several copies, which are then summed.
     N_COPIES = 4
@@ -32,8 +37,13 @@ ctypedef fused Code:
 cdef inline void add_to_slot(
     RowStats row_stats, Py_ssize_t position, Py_ssize_t width, double* stats, Py_ssize_t slot
 ) noexcept nogil:
+    """Add a row to a slot. If `n_per_row` is 0, its weight is added to its class alone."""
     if width == PAIR:
         add_pair(stats + PAIR * slot, row_stats.amounts + PAIR * position)
+    elif row_stats.n_per_row == 0:
+        stats[width * slot + row_stats.indices[PAIR * position + 1]] += (
+            row_stats.amounts[PAIR * position]
+        )
     else:
         add_row(row_stats, position, stats + width * slot)
 
@@ -54,12 +64,17 @@ cdef inline void add_rows(
 
 
 cdef void add_codes(
-    const Code* codes, Criterion criterion, double* stats, Py_ssize_t stride
+    const Code* codes, Criterion criterion, double* stats, Py_ssize_t stride, bint skips_weights
 ) noexcept nogil:
     """Call `add_rows` with constants where possible, so that each gets a specialised loop."""
     cdef RowStats row_stats = criterion.row_stats
     if criterion.width == PAIR:
         add_rows(codes, criterion, row_stats, PAIR, stats, stride)
+    elif skips_weights:
+        add_rows(
+            codes, criterion, RowStats(0, row_stats.amounts, row_stats.indices), criterion.width,
+            stats, stride
+        )
     elif row_stats.n_per_row == PAIR:
         add_rows(
             codes, criterion, RowStats(PAIR, row_stats.amounts, row_stats.indices), criterion.width,
@@ -67,6 +82,16 @@ cdef void add_codes(
         )
     else:
         add_rows(codes, criterion, row_stats, criterion.width, stats, stride)
+
+
+cdef inline double sum_stats(const double* stats, Py_ssize_t width) noexcept nogil:
+    """Return the sum of stats that are wider than a pair."""
+    cdef double[PADDING] sums = [0, 0, 0, 0]
+    cdef Py_ssize_t block, i
+    for block in range(width // PADDING):
+        for i in range(PADDING):
+            sums[i] += stats[PADDING * block + i]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
 
 
 @cython.final
@@ -82,6 +107,7 @@ cdef class RankHistogram:
         self.stats = <double*>arena.zeros(self.size + N_COPIES * MAX_COPIED_SIZE, sizeof(double))
         self.slots = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
+        self.marks = <uint64_t*>arena.zeros(max_ranks // 64 + 1, sizeof(uint64_t))
         self.remainder = <double*>arena.empty(criterion.max_width, sizeof(double))
 
     cdef bint suits(self, const Keys* keys) noexcept nogil:
@@ -146,14 +172,22 @@ cdef class RankHistogram:
         cdef Py_ssize_t i, copy, size = (span.highest + 1) * self.criterion.width
         cdef Py_ssize_t stride = size if size <= min(MAX_COPIED_SIZE, rows.n_rows // 4) else 0
         cdef double* stats = self.stats
+        # A slot's weight is the sum of its classes, and in a large node it is quicker to find so.
+        cdef bint skips_weights = (
+            self.criterion.packs_weights and self.criterion.width > PAIR and size <= 2 * rows.n_rows
+        )
         if rows.code_width[column] == 1:
-            add_codes(codes, self.criterion, stats, stride)
+            add_codes(codes, self.criterion, stats, stride, skips_weights)
         else:
-            add_codes(<const uint16_t*>codes, self.criterion, stats, stride)
+            add_codes(<const uint16_t*>codes, self.criterion, stats, stride, skips_weights)
         for i in range(stride):
             for copy in range(1, N_COPIES):
                 stats[i] += stats[copy * stride + i]
                 stats[copy * stride + i] = 0
+        for i in range(span.highest + 1 if skips_weights else 0):
+            stats[i * self.criterion.width] = sum_stats(
+                stats + i * self.criterion.width, self.criterion.width
+            )
         self.base = 0
         self.list_slots(&span)
 
@@ -163,24 +197,31 @@ cdef class RankHistogram:
         cdef Py_ssize_t span = keys.highest - keys.lowest + 1
         cdef uint64_t* slots = self.slots
         cdef double* stats = self.stats
-        if span <= 2 * SLOTS_PER_KEY * (keys.n + 1):
+        if span <= 2 * (keys.n + 8):
             for slot in range(span):
                 slots[n] = slot
                 n += stats[slot * width] > 0
             self.n_occupied = n
             return
-        # The node has only a few of many categories, so the keys are visited instead of the slots.
-        # A negated weight temporarily marks a slot that is already listed.
+        # The node has only a few of many ranks, so the keys are visited instead of the slots.
+        cdef uint64_t* marks = self.marks
+        cdef uint64_t word
         for i in range(keys.n + (keys.omitted >= 0)):
             slot = (rank_of(keys.items[i]) if i < keys.n else keys.omitted) - self.base
-            if stats[slot * width] > 0:
-                stats[slot * width] *= -1
-                slots[n] = make_key(slot, slot)
-                n += 1
-        for i in range(n):
-            stats[row_of(slots[i]) * width] *= -1
+            word, slots[n] = marks[slot >> 6], make_key(slot, slot)
+            n += (~word >> (slot & 63)) & (stats[slot * width] > 0)
+            marks[slot >> 6] = word | <uint64_t>(stats[slot * width] > 0) << (slot & 63)
         self.n_occupied = n
-        self.sort_slots(0, span - 1)
+        if n < MIN_UNSORTED_SLOTS or span > 64 * n:
+            for i in range(n):
+                marks[row_of(slots[i]) >> 6] = 0
+            self.sort_slots(0, span - 1)
+            return
+        for i in range((span + 63) // 64):
+            word, marks[i] = marks[i], 0
+            while word:
+                slots[0], slots = 64 * i + tl_lowest_bit(word), slots + 1
+                word &= word - 1
 
     cdef void sort_slots(self, uint32_t lowest, uint32_t highest) noexcept nogil:
         if sort_keys(self.slots, self.spare, self.n_occupied, lowest, highest) != self.slots:

@@ -53,6 +53,18 @@ TL_KERNEL(tl_binary_row_stats,
            double scale, int32_t second, double *restrict pairs),
           (weights, classes, n, scale, second, pairs))
 
+/* Write each row's scaled weight, followed by the same again unless its class is `first`, and
+ * then 0. A packed row has its class in the low 16 bits, and its weight above them. */
+TL_INLINE void tl_packed_row_stats_body(const int32_t *restrict packed, ptrdiff_t n, double scale,
+                                        int32_t first, double *restrict pairs) {
+    TL_FOR_EACH_ROW(n, int32_t weight = packed[i] >> 16; pairs[2 * i] = weight * scale;
+                    pairs[2 * i + 1] = ((packed[i] & 0xFFFF) == first ? 0 : weight) * scale);
+}
+TL_KERNEL(tl_packed_row_stats,
+          (const int32_t *restrict packed, ptrdiff_t n, double scale, int32_t first,
+           double *restrict pairs),
+          (packed, n, scale, first, pairs))
+
 /* These are a regression node's totals. All but `weight` and `mean` are scaled as stats are. */
 typedef struct {
     double weight, mean, target_scale, target_sum, loss;

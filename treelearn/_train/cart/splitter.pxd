@@ -5,7 +5,7 @@ from treelearn._train.cart.split_scorer cimport Bounds, SplitScorer
 from treelearn._train.cart.small_node_search cimport SmallNodeSearch
 from treelearn._train.cart.held_out_search cimport HeldOutSearch
 from treelearn._train.cart.rank_histogram cimport RankHistogram
-from treelearn._train.cart.random_splits cimport RandomSplit
+from treelearn._train.cart.random_splits cimport RandomSplit, WaitingColumn
 from treelearn._train.cart.bounded_search cimport BoundedSearch
 from treelearn._train.cart.category_order cimport CategoryOrder
 from treelearn._train.cart.criterion cimport Criterion
@@ -28,6 +28,11 @@ cdef class Splitter:
     cdef bint may_skip_columns  # This is true if a node may stop once no column can do better.
     cdef bint is_small_node  # This is true if `small_search` handles the current node.
     cdef RandomSplit* random_splits  # This holds each column's latest draw, or is NULL.
+    # These hold every so many of each column's values, or NULL. See `random_splits.pxd`.
+    cdef const double** sampled_values
+    # The random splits of these `n_waiting` columns are drawn once their values are prefetched.
+    cdef WaitingColumn* waiting
+    cdef Py_ssize_t n_waiting
     cdef bint skips_scoring  # See `CartSettings.skips_scoring`.
     cdef uint64_t random_state
     cdef Py_ssize_t n_allowed_columns
@@ -41,12 +46,16 @@ cdef class Splitter:
     cdef const int64_t* order_start
     cdef uint32_t* n_ordered
 
+    cdef prepare_random_splits(self, ranks)
     cdef int find_split(self, uint64_t* constant, Bounds bounds) except -1 nogil
+    cdef int scan_last_columns(self, uint64_t* constant) except -1 nogil
+    cdef int visit_column(self, Py_ssize_t column, uint64_t* constant) except -1 nogil
     cdef bint scan_column(self, Py_ssize_t column) noexcept nogil
     cdef bint scan_codes(self, Py_ssize_t column) noexcept nogil
+    cdef void queue_random(self, Py_ssize_t column, const Keys* keys) noexcept nogil
+    cdef void scan_waiting(self) noexcept nogil
     cdef void scan_random(self, Py_ssize_t column, Keys* keys) noexcept nogil
     cdef bint needs_all_keys(self, Py_ssize_t column) noexcept nogil
-    cdef bint has_exact_order(self) noexcept nogil
     cdef bint tries_all_subsets(self) noexcept nogil
     cdef void scan_ranks(self, Py_ssize_t column, Keys* keys, uint32_t missing) noexcept nogil
     cdef bint suits_bounded_search(self, const Keys* keys) noexcept nogil

@@ -17,10 +17,13 @@ from treelearn._data.ranks.sorting cimport rank_of, row_of
 from treelearn._train.cart.small_node_search cimport (
     MAX_EARLY_EXIT_ROWS, MAX_SCANS, MAX_SMALL_NODE_ROWS
 )
-from treelearn._train.cart.random_splits cimport draw_split, rank_by_side, sum_left_pair
+from treelearn._train.cart.random_splits cimport (
+    MAX_COMPARED_ROWS, MAX_PREFETCHED_ROWS, MAX_WAITING, MIN_SAMPLED_RANKS, draw_split,
+    rank_by_side, sampling_shift, sum_left_pair
+)
 from treelearn._train.cart.bounded_search cimport MIN_BOUNDED_ROWS
 from treelearn._train.cart.criterion cimport (
-    ABSOLUTE_ERROR, ENTROPY, MAX_EXHAUSTIVE_CATEGORIES, PADDING, PAIR, add_row
+    ABSOLUTE_ERROR, MAX_EXHAUSTIVE_CATEGORIES, PADDING, PAIR, add_row
 )
 from treelearn._train.rows cimport add_column, has_column
 from treelearn._runtime.interrupts cimport poll_interrupts
@@ -33,6 +36,7 @@ from treelearn._data.ranks.ranks import starts_of
 
 cdef extern from "treelearn/_runtime/simd.h" nogil:
     int tl_lowest_bit(uint64_t word)
+    void prefetch "TL_PREFETCH"(const void* address)
 
 cdef enum:
     NO_RANK = 0x7FFFFFFF  # No row has this rank.
@@ -66,7 +70,7 @@ cdef class Splitter:
         # Missing values take one more rank, or one more category.
         cdef Py_ssize_t max_categories = ranks.n_categories.max() + 1
         if settings.has_random_splits:
-            self.random_splits = <RandomSplit*>self.arena.empty(rows.n_columns, sizeof(RandomSplit))
+            self.prepare_random_splits(ranks)
         elif settings.directions is None:
             self.small_search = SmallNodeSearch(rows, criterion, self.scorer, max_categories)
             self.bounded_search = BoundedSearch(rows, criterion, self.scorer)
@@ -95,9 +99,27 @@ cdef class Splitter:
             and not (self.in_forest or settings.has_random_splits)
         ):
             self.held_out_search = HeldOutSearch(
-                rows, self.categories, self.scorer, counts, max_categories, settings
+                rows, self.categories, self.histogram, self.scorer, counts, columns, max_categories,
+                settings
             )
-            self.may_skip_columns = False
+
+    cdef prepare_random_splits(self, ranks):
+        """Make room for the random splits, and sample the values of the columns that have many."""
+        cdef Py_ssize_t column, n_ranks, start, step, n_columns = self.rows.n_columns
+        self.random_splits = <RandomSplit*>self.arena.empty(n_columns, sizeof(RandomSplit))
+        self.sampled_values = <const double**>self.arena.zeros(n_columns, sizeof(double*))
+        if self.rows.max_rows < MIN_SAMPLED_RANKS or self.rows.lowest != self.rows.highest:
+            return
+        for column in range(n_columns):
+            n_ranks = self.rows.n_ranks[column]
+            if self.rows.n_categories[column] < 0 and n_ranks >= MIN_SAMPLED_RANKS:
+                start, step = self.rows.value_start[column], 1 << sampling_shift(self.rows, column)
+                values = ranks.lowest[start : start + n_ranks : step].copy()
+                self.sampled_values[column] = <const double*>self.arena.keep(values)
+                if not (self.waiting or self.skips_scoring):
+                    self.waiting = <WaitingColumn*>self.arena.empty(
+                        MAX_WAITING, sizeof(WaitingColumn)
+                    )
 
     cdef int find_split(self, uint64_t* constant, Bounds bounds) except -1 nogil:
         """Search the current node, and return whether `scorer.best` holds a split.
@@ -105,8 +127,11 @@ cdef class Splitter:
         `constant` is the set of columns known to be constant in the node. They are skipped, and any
         others that turn out to be constant are added.
         """
-        cdef Py_ssize_t i, other, column, n_cells, n_columns = self.n_allowed_columns
-        cdef bint is_sparse = self.rows.is_sparse, varies, found_usable = False
+        cdef Py_ssize_t i, other, column, n_columns = self.n_allowed_columns
+        cdef bint is_sparse = self.rows.is_sparse, found_usable = False, is_settled = False
+        cdef bint has_last_columns = (
+            self.held_out_search is not None and self.held_out_search.n_last
+        )
         # Every split of two rows has the same gain, so the first column that varies wins.
         cdef bint needs_one_column = (
             self.may_skip_columns and self.rows.n_rows == 2 and not self.scorer.directions
@@ -131,13 +156,12 @@ cdef class Splitter:
             self.rows.group_entries()
             n_columns = n_columns if self.shuffled else self.rows.n_stored
         for i in range(n_columns):
-            if found_usable and (needs_one_column or i >= self.max_features):
-                break
-            if (
+            is_settled = (found_usable and needs_one_column) or (
                 i < last_check
                 and self.small_search.n_scans == MAX_SCANS
                 and self.small_search.has_reached_bound()
-            ):
+            )
+            if is_settled or (found_usable and i >= self.max_features):
                 break
             if self.shuffled:
                 # This is one step of a Fisher-Yates shuffle.
@@ -148,29 +172,46 @@ cdef class Splitter:
                 self.shuffled[other], self.shuffled[i] = self.shuffled[i], column
             else:
                 column = rank_of(self.rows.stored[i]) if is_sparse else i
-            if is_sparse:
-                varies = self.rows.n_entries[column] and self.scan_column(column)
-            else:
-                varies = not has_column(constant, column) and self.scan_column(column)
-                if not varies:
-                    add_column(constant, column)
-            # More columns are drawn after one that has no held-out gain, as after a constant one.
-            if varies and (
-                not self.holds_out(column)
-                or self.held_out_search.best.gain > self.criterion.tolerance
-            ):
-                found_usable = True
-            n_cells = self.rows.n_entries[column] + 1 if is_sparse else self.rows.n_rows
-            poll_interrupts(&self.unpolled, n_cells * self.criterion.width // 2)
+            if not self.holds_out(column):
+                found_usable |= self.visit_column(column, constant)
+            elif not has_last_columns and self.visit_column(column, constant):
+                # More columns are drawn after one that has no held-out gain, as after a constant.
+                found_usable |= self.held_out_search.best.gain > self.criterion.tolerance
         self.score_pending()
+        if has_last_columns and not is_settled:
+            self.scan_last_columns(constant)
         if self.held_out_search is not None:
             self.held_out_search.finish_node()
         return self.scorer.best.gain >= 0
+
+    cdef int scan_last_columns(self, uint64_t* constant) except -1 nogil:
+        """Scan the columns of many categories, unless the others have left no loss to remove."""
+        cdef Py_ssize_t i
+        if self.scorer.is_beaten_by(self.criterion.scaled_loss):
+            for i in range(self.held_out_search.n_last):
+                self.visit_column(self.held_out_search.last_columns[i], constant)
+        return 0
+
+    cdef inline int visit_column(self, Py_ssize_t column, uint64_t* constant) except -1 nogil:
+        """Scan a column unless it is known to be constant, and return whether it varies."""
+        cdef bint varies
+        cdef Py_ssize_t n_cells = self.rows.n_rows
+        if self.rows.is_sparse:
+            varies = self.rows.n_entries[column] and self.scan_column(column)
+            n_cells = self.rows.n_entries[column] + 1
+        else:
+            varies = not has_column(constant, column) and self.scan_column(column)
+            if not varies:
+                add_column(constant, column)
+        poll_interrupts(&self.unpolled, n_cells * self.criterion.width // 2)
+        return varies
 
     cdef void score_pending(self) noexcept nogil:
         """Score the candidates that are waiting, so that `scorer.best` is up to date."""
         if self.is_small_node:
             self.small_search.score()
+        elif self.n_waiting:
+            self.scan_waiting()
         self.scorer.score()
 
     cdef bint scan_column(self, Py_ssize_t column) noexcept nogil:
@@ -187,7 +228,9 @@ cdef class Splitter:
         self.rows.gather(column, not (self.skips_scoring or self.needs_all_keys(column)), &keys)
         if keys.lowest == keys.highest:
             return False
-        if self.random_splits:
+        if self.waiting and self.rows.n_rows <= MAX_COMPARED_ROWS:
+            self.queue_random(column, &keys)
+        elif self.random_splits:
             self.scan_random(column, &keys)
         elif self.rows.n_categories[column] >= 0:
             self.scan_categories(column, &keys)
@@ -209,9 +252,34 @@ cdef class Splitter:
             )
         return last > 0
 
+    cdef void queue_random(self, Py_ssize_t column, const Keys* keys) noexcept nogil:
+        """Prefetch the values that a column's random split needs, and keep its keys for later."""
+        if self.n_waiting == MAX_WAITING:
+            self.scan_waiting()
+        cdef WaitingColumn* waiting = self.waiting + self.n_waiting
+        waiting.column, waiting.keys = column, keys[0]
+        waiting.keys.items = <uint64_t*>memcpy(waiting.items, keys.items, keys.n * sizeof(uint64_t))
+        self.n_waiting += 1
+        if self.rows.n_categories[column] >= 0:
+            return
+        cdef const double* values = self.rows.lowest + self.rows.value_start[column]
+        cdef Py_ssize_t i
+        prefetch(values + keys.lowest)
+        prefetch(values + keys.highest)
+        for i in range(keys.n if 2 < keys.n <= MAX_PREFETCHED_ROWS else 0):
+            prefetch(values + rank_of(keys.items[i]))
+
+    cdef void scan_waiting(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_waiting):
+            self.scan_random(self.waiting[i].column, &self.waiting[i].keys)
+        self.n_waiting = 0
+
     cdef void scan_random(self, Py_ssize_t column, Keys* keys) noexcept nogil:
         """Draw one random split of a column, and make it a candidate."""
-        self.random_splits[column] = draw_split(self.rows, column, keys, self.criterion.seed)
+        self.random_splits[column] = draw_split(
+            self.rows, column, keys, self.sampled_values[column], self.criterion.seed
+        )
         if self.skips_scoring:
             self.scorer.best.column, self.scorer.best.gain = column, 0
         elif self.criterion.width == PAIR:
@@ -225,17 +293,8 @@ cdef class Splitter:
     cdef bint needs_all_keys(self, Py_ssize_t column) noexcept nogil:
         """Return whether a column's scan needs keys even for the rows of its most common rank."""
         return self.criterion.kind == ABSOLUTE_ERROR or (
-            self.rows.n_categories[column] >= 0 and not self.has_exact_order()
+            self.rows.n_categories[column] >= 0 and not self.criterion.has_exact_order()
         )
-
-    cdef bint has_exact_order(self) noexcept nogil:
-        """Return whether ordering categories by their mean is sure to find the best subset.
-
-        It is for one output with a numeric target or two classes, except under absolute error.
-        """
-        if self.criterion.n_outputs > 1 or self.criterion.kind == ABSOLUTE_ERROR:
-            return False
-        return self.criterion.n_target_sums == 1 + (self.criterion.kind == ENTROPY)
 
     cdef bint tries_all_subsets(self) noexcept nogil:
         """Return whether every subset of the categories just found is tried."""
@@ -341,7 +400,7 @@ cdef class Splitter:
 
     cdef void scan_categories(self, Py_ssize_t column, Keys* keys) noexcept nogil:
         """Scan a categorical column in an exact order, by all subsets, or in a heuristic order."""
-        if self.has_exact_order():
+        if self.criterion.has_exact_order():
             self.histogram.fill(keys)
             self.scan_category_histogram(column)
             return
