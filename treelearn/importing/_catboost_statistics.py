@@ -24,7 +24,6 @@ from treelearn._data.table import DenseTable
 from treelearn._model.features.hashed_lookups import (
     HashedLookup,
     HashedPart,
-    KeyReader,
     UnlistedLookup,
     unhash_keys,
 )
@@ -190,7 +189,7 @@ class NamedCategories:
             allowance -= codes.shape[1]
             columns = {p.column: v[c] for p, v, c in zip(parts, values, codes, strict=True)}
             table = DenseTable(codes.shape[1], max(columns) + 1, None, columns)
-            found, unknown = hashed.find(KeyReader(table)), len(hashed.keys)
+            found, unknown = hashed.find(table), len(hashed.keys)
             if not np.bincount(found, minlength=unknown + 1)[:-1].all():
                 raise UnnamedError
             keys = None

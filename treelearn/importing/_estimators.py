@@ -1,5 +1,7 @@
 """The estimators that `import_model` returns."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -17,9 +19,13 @@ from treelearn._data.readers.sources import open_source
 from treelearn._data.table import Table
 from treelearn._model.model import Model
 from treelearn._model.votes import pick_classes, split_outputs
+from treelearn._runtime.threads import count_threads
 from treelearn.ensemble._additive import flatten_single
 from treelearn.importing._columns import LIGHTGBM, XGBOOST, read_as_library
 from treelearn.importing._values import Floats
+
+# CatBoost may have thousands of derived columns, so they are computed in blocks of rows.
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 22, 4096
 
 
 class Imported(TreeEstimator):
@@ -107,7 +113,18 @@ class Imported(TreeEstimator):
 
     def _predict_raw(self, X: Any) -> Floats:
         check_argument("n_jobs", self.n_jobs, N_JOBS)
-        return self._fitted_model().predict_raw(self._read_table(X), self.n_jobs)
+        model, table = self._fitted_model(), self._read_table(X)
+        if not model.derived or table.n_rows < 2 * _MIN_BLOCK_ROWS:
+            return model.predict_raw(table, self.n_jobs)
+        n_threads, n_derived = count_threads(self.n_jobs), model.n_columns - table.n_columns
+        n_blocks = n_threads * math.ceil(table.n_rows * n_derived / _BLOCK_CELLS / n_threads)
+        blocks = np.array_split(
+            np.arange(table.n_rows), min(n_blocks, table.n_rows // _MIN_BLOCK_ROWS)
+        )
+        model.prepare()
+        with ThreadPoolExecutor(n_threads) as pool:
+            sums = pool.map(lambda rows: model.predict_raw(table.take(rows), 1), blocks)
+            return np.concatenate(list(sums))
 
 
 class ImportedRegressor(RegressorMixin, Imported):

@@ -5,9 +5,9 @@ A *projection* is a combination of categorical columns and of two-way tests. A r
 or 1 if a test holds and 0 if not.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,13 @@ from treelearn._data.encodings import PLAIN
 from treelearn._data.errors import InputError
 from treelearn._data.schema import Schema
 from treelearn._data.table import Table
-from treelearn._model.features.derived import Columns, DerivedColumns, register_derived_columns
+from treelearn._model.features.derived import (
+    Columns,
+    DerivedColumns,
+    Floats,
+    register_derived_columns,
+)
+from treelearn._model.features.key_lookup import look_up
 from treelearn._model.features.keys import KeyIndex
 from treelearn._model.features.lookups import Lookup
 from treelearn._model.terms import InputTerm, Term
@@ -39,41 +45,18 @@ class HashedPart(NamedTuple):
     test: str = "hash"
     operand: float = 0.0
 
-    def read(self, table: Table) -> Keys:
-        """Return the number that each row contributes to its key."""
-        values = table.column(self.column)
+    def compile(self, cells: Floats, factor: int) -> tuple[Floats, int, int, int, Floats | None]:
+        """Return the part as `look_up` takes it, given the cells of its column."""
         if self.test == "hash":
-            return np.where(np.isnan(values), _MISSING_HASH, values).astype(np.int64)
+            return cells, factor, _MISSING_HASH, 0, None
         if self.test == "equal":
-            return (values == self.operand).astype(np.int64)
-        holds = values > self.operand if self.test == "above" else ~(values <= self.operand)
-        return holds.astype(np.int64)
+            return (cells == self.operand).astype(np.float64), factor, 0, 0, None
+        return cells, factor, int(self.test == "above_or_missing"), 0, np.array([self.operand])
 
     def format(self, name: str) -> str:
         if self.test == "equal":
             return f"{name} = #{int(self.operand) % 2**32:08x}"
         return name if self.test == "hash" else f"{name} > {self.operand:.7g}"
-
-
-class KeyReader:
-    """A reader that computes each part of a table once, however many projections have it."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self._products: dict[tuple[HashedPart, int], Keys] = {}
-
-    def join(self, parts: Sequence[HashedPart]) -> Keys:
-        """Return each row's key, which is a sum of the parts times powers of the multiplier."""
-        keys = self._multiply(parts[-1], 2)
-        for power, part in enumerate(reversed(parts[:-1]), 3):
-            keys = keys + self._multiply(part, power)
-        return keys
-
-    def _multiply(self, part: HashedPart, power: int) -> Keys:
-        if (part, power) not in self._products:
-            factor = np.uint64(pow(_MULTIPLIER, power, 2**64)).view(np.int64)
-            self._products[part, power] = part.read(self.table) * factor
-        return self._products[part, power]
 
 
 def unhash_keys(keys: Keys) -> Keys:
@@ -107,25 +90,42 @@ class HashedLookup(DerivedColumns):
 
     @cached_property
     def _index(self) -> KeyIndex:
-        index = KeyIndex(len(self.keys))
+        # With room to spare, few keys collide.
+        index = KeyIndex(4 * len(self.keys))
         index.add(np.ascontiguousarray(self.keys))
         return index
+
+    @cached_property
+    def _factors(self) -> list[int]:
+        """For each part, the power of the multiplier with which it enters the key."""
+        return [pow(_MULTIPLIER, power, 2**64) for power in range(len(self.parts) + 1, 1, -1)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the hash table, which cannot be pickled."""
         return {name: each for name, each in vars(self).items() if name != "_index"}
 
-    def find(self, reader: KeyReader) -> NDArray[np.int32]:
+    def find(self, table: Table) -> NDArray[np.intp]:
         """Return the position of each row's key, or the number of keys if it is unknown."""
-        return self._index.find(reader.join(self.parts))
+        positions, found = np.arange(len(self.keys) + 1.0), np.empty((1, table.n_rows))
+        self._look_up(table.column, positions[None], found)
+        return found[0].astype(np.intp)
 
     def transform(self, table: Table) -> Columns:
         return next(self.transform_each([self], table))
 
     @classmethod
     def transform_each(cls, items: Sequence[Self], table: Table) -> Iterator[Columns]:
-        reader = KeyReader(table)
-        return (list(each.statistics.take(each.find(reader), axis=1)) for each in items)
+        read = cache(table.column)
+        remaining = np.empty((sum(each.n_columns for each in items), table.n_rows), np.float32)
+        for each in items:
+            columns, remaining = remaining[: each.n_columns], remaining[each.n_columns :]
+            each._look_up(read, np.ascontiguousarray(each.statistics), columns)
+            yield list(columns)
+
+    def _look_up(self, read: Callable[[int], Floats], table: Any, columns: Any) -> None:
+        pairs = zip(self.parts, self._factors, strict=True)
+        parts = [part.compile(read(part.column), factor) for part, factor in pairs]
+        look_up(parts, self._index, table, columns)
 
     def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Lay out small binary trees for the byte-wise predictor.
+"""Lay out binary trees for the byte-wise predictor.
 
 The predictor codes each tested column of the table as one or more *byte columns*, which hold one
 byte for each row. There are two kinds:
@@ -18,12 +18,15 @@ from numpy.typing import NDArray
 
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest, NodeKind
-from treelearn._model.predict.patterns import find_patterns
+from treelearn._model.predict.patterns import TESTS_PER_BYTE, find_patterns
+from treelearn._model.predict.pieces import cut_into_pieces
+from treelearn._runtime.thread_pool import simd_level
 
-# A leaf's number must fit in a byte, which allows this many nodes.
-_MAX_NODES = 511
-# Every test is applied to every row, so the trees that are not oblivious must be small on average.
-_MAX_MEAN_NODES = 255
+# Every test is applied to every row, so the trees must have few on average. The wider the vector
+# instructions are, the more tests cost no more than following each row's path.
+_MAX_MEAN_TESTS = {"avx512": 512, "avx2": 256}.get(simd_level(), 128)
+# Every piece of a tree adds a whole vector of values, so trees of long vectors are not cut.
+_MAX_CUT_VALUES = 8
 # Counts run from 0 to 254, which leaves 255 for missing.
 _THRESHOLDS_PER_BYTE = 254
 _CATEGORY_TESTS_PER_BYTE = 8
@@ -47,15 +50,20 @@ class ByteLayout:
         `columns` lists the table's tested columns, and byte column i codes ``columns[slot[i]]``.
     edges, n_edges
         These give the sorted thresholds of each threshold column, and how many it has.
+    float32_trees, float32_start
+        These give each threshold column's search tree (see `byte_codes.h`). The start is -1 for a
+        column whose thresholds float32 cannot tell apart.
     category_bytes, category_start
         These give each category column's map from categories to bytes. A map has a byte for
         missing, one for each category up to the last that a test lists, and one for all others.
+    tree
+        This gives the tree of each piece (see `pieces.py`). Most trees are one piece.
     tests, test_start
-        These give each tree's tests in order of node. An oblivious tree has only its distinct ones.
+        These give each piece's tests in order of node. An oblivious one has only its distinct ones.
     is_oblivious
-        This marks the trees that are evaluated by pattern (see `patterns.py`).
+        This marks the pieces that are evaluated by pattern (see `patterns.py`).
     values, value_start
-        These give each tree's values by the number of the leaf, or by pattern if it is oblivious.
+        These give each piece's values by the number of the leaf, or by pattern if it is oblivious.
         Vectors are padded to a multiple of four elements.
     """
 
@@ -63,8 +71,11 @@ class ByteLayout:
     slot: NDArray[np.int32]
     edges: NDArray[np.float64]
     n_edges: NDArray[np.int32]
+    float32_trees: NDArray[np.float32]
+    float32_start: NDArray[np.int64]
     category_bytes: NDArray[np.uint8]
     category_start: NDArray[np.int64]
+    tree: NDArray[np.int64]
     tests: NDArray[np.void]
     test_start: NDArray[np.int64]
     is_oblivious: NDArray[np.bool_]
@@ -75,17 +86,21 @@ class ByteLayout:
 def make_byte_layout(forest: Forest) -> ByteLayout | None:
     """Return the layout, or None if the byte-wise predictor cannot handle these trees."""
     inner = np.flatnonzero(~forest.is_leaf)
-    n_values, n_nodes = forest.value.shape[1], forest.n_nodes.max()
-    if not len(inner) or n_nodes > _MAX_NODES or not _is_binary(forest, inner):
+    n_values = forest.value.shape[1]
+    # Finding patterns takes long in large trees, which may be oblivious only if they are complete.
+    are_complete = not (forest.n_nodes & (forest.n_nodes + 1)).any()
+    is_too_large = len(inner) > _MAX_MEAN_TESTS * forest.n_trees and not are_complete
+    if not len(inner) or is_too_large or not _is_binary(forest, inner):
         return None
-    patterns = find_patterns(forest)
-    is_too_large = (forest.n_nodes[~patterns.is_oblivious] - _MAX_MEAN_NODES).sum() > 0
-    if is_too_large or (n_values > 1 and forest.first_output.any()):
+    if n_values > 1 and forest.first_output.any():
         return None
-    roots = forest.roots()
-    numbers, right_children = _number_nodes(forest, inner)
+    patterns = find_patterns(forest, 2 * TESTS_PER_BYTE)
+    if len(patterns.tests) > _MAX_MEAN_TESTS * forest.n_trees:
+        return None
+    pieces = cut_into_pieces(forest, patterns)
+    if pieces is None or (len(pieces.tree) > forest.n_trees and n_values > _MAX_CUT_VALUES):
+        return None
     inner, tests = patterns.tests, np.zeros(len(patterns.tests), _TEST)
-    tests["node"], tests["right_child"] = numbers[inner], numbers[right_children[inner]]
 
     is_numeric = forest.kind[inner] == NodeKind.THRESHOLD
     numeric_tests, category_tests = tests[is_numeric], tests[~is_numeric]
@@ -100,24 +115,25 @@ def make_byte_layout(forest: Forest) -> ByteLayout | None:
     tests[is_numeric], tests[~is_numeric] = numeric_tests, category_tests
 
     columns, slot = np.unique(np.r_[numeric_columns, category_columns], return_inverse=True)
-    test_start = np.searchsorted(inner, roots).astype(np.int64)
-    values = np.zeros((len(patterns.nodes), 1 if n_values == 1 else -(-n_values // 4) * 4))
-    ends = patterns.nodes.copy()
-    leaves = np.flatnonzero(forest.is_leaf & ~patterns.is_oblivious.repeat(forest.n_nodes))
-    ends[patterns.start[:-1].repeat(forest.n_nodes)[leaves] + numbers[leaves]] = leaves
-    values[:, :n_values] = forest.value[ends]
+    tests = tests[inner.searchsorted(pieces.tests)]
+    tests["node"], tests["right_child"] = pieces.number, pieces.right_child
+    values = np.zeros((len(pieces.nodes), 1 if n_values == 1 else -(-n_values // 4) * 4))
+    values[:, :n_values] = forest.value[pieces.nodes.clip(min=0)]
+    values[pieces.nodes < 0] = 0
     return ByteLayout(
         columns,
         slot.astype(np.int32),
         edges,
         n_edges,
+        *_build_float32_trees(edges, n_edges),
         category_bytes,
         category_start,
+        pieces.tree,
         tests,
-        test_start,
-        patterns.is_oblivious,
+        pieces.test_start,
+        patterns.is_oblivious[pieces.tree],
         values,
-        patterns.start,
+        pieces.start,
     )
 
 
@@ -129,23 +145,6 @@ def _is_binary(forest: Forest, inner: NDArray[np.intp]) -> bool:
         and (forest.missing_child >= 0).all()
         and (forest.default_child >= 0).all()
     )
-
-
-def _number_nodes(
-    forest: Forest, inner: NDArray[np.intp]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return each node's number within its tree, and the index of each inner node's right child.
-
-    A left child has its parent's number, so a tree needs only as many numbers as it has leaves.
-    """
-    roots, nodes = forest.roots()[:-1].repeat(forest.n_nodes), np.arange(len(forest.kind))
-    left_children, origins = roots + forest.first_child, nodes.copy()
-    origins[left_children[inner]] = inner
-    # Each pass doubles the number of left branches that are followed upwards.
-    while ((further := origins[origins]) != origins).any():
-        origins = further
-    # Children come in pairs, so the right ones are at the even positions.
-    return (origins - roots) // 2, left_children + 1
 
 
 def _assign_byte_columns(
@@ -176,6 +175,25 @@ def _code_thresholds(
     tests["byte_column"], tests["mask"] = byte_column[pair_of_node], 0xFF
     tests["cut"] = position[pair_of_node] + tests["shift"]
     return sources, values[pairs & 0xFFFFFFFF], np.bincount(byte_column).astype(np.int32)
+
+
+def _build_float32_trees(
+    edges: NDArray[np.float64], n_edges: NDArray[np.int32]
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Return the search trees of the threshold columns, and where each starts."""
+    with np.errstate(over="ignore"):
+        rounded = edges.astype(np.float32)
+    owner = np.arange(len(n_edges)).repeat(n_edges)
+    sizes = 1 << np.frexp(n_edges)[1].astype(np.int64)
+    start, rank = starts_of(sizes), np.arange(1, len(edges) + 1) - starts_of(n_edges)[owner]
+    # The kernel loads sixteen numbers from any depth. A rank's lowest set bit gives its depth.
+    trees = np.full(start[-1] + 16, np.inf, np.float32)
+    trees[start[owner] + (sizes[owner] + rank) // (2 * (rank & -rank))] = rounded
+    # A process may be set to round subnormal numbers to 0, which would change their order.
+    is_unsafe = (rounded != 0) & (np.abs(rounded) < np.finfo(np.float32).tiny)
+    is_unsafe[1:] |= (rounded[1:] == rounded[:-1]) & (rank[1:] > 1)
+    start[owner[is_unsafe]] = -1
+    return trees, start
 
 
 def _code_categories(

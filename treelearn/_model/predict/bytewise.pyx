@@ -5,7 +5,9 @@ applied to the whole tile at once, and moves only the rows that are at that node
 more comparisons than following each row's path, but one vector instruction makes 16 to 64 of them.
 
 With 200 boosted trees of 31 leaves on 10 columns, this predicts 20,000 rows 13 times as fast as
-`TreePredictor` does.
+`TreePredictor` does. With 100 trees on 28 columns and 50,000 rows, it is 4 times as fast on trees
+of about 370 nodes, and 10 times on oblivious trees of depth 10. At depth 6, coding the columns by
+byte_codes.h makes it 1.5 times as fast as it is with edges.h alone.
 """
 
 cimport cython
@@ -15,7 +17,6 @@ from libc.string cimport memcpy
 
 from treelearn._data.ranks.edges cimport EdgeTrees, count_edges_below, build_edge_trees
 from treelearn._data.views cimport TileReader
-from treelearn._model.nodes cimport ForestView, view_forest
 from treelearn._runtime.memory cimport Arena
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -34,17 +35,28 @@ cdef extern from "treelearn/_model/predict/bytewise.h" nogil:
         Py_ssize_t width, double* sums
     )
 
+cdef extern from "treelearn/_model/predict/byte_codes.h" nogil:
+    enum: MISSING "TL_MISSING_BYTE"
+    bint code_by_float32 "tl_code_by_float32"(
+        const float* tree, const double* edges, int n_edges, const double* values, Py_ssize_t n,
+        uint8_t* codes
+    )
+
 cdef enum:
-    MISSING = 255  # A threshold column holds this byte for a missing value.
+    TESTS_PER_BYTE = 8
 
 
 # These are the arrays of a `ByteLayout`, which documents them.
 cdef struct Layout:
-    Py_ssize_t n_byte_columns, n_threshold_columns
+    Py_ssize_t n_byte_columns, n_threshold_columns, n_pieces
     const int32_t* slot
+    const double* thresholds
     EdgeTrees edges
+    const float* float32_trees
+    const int64_t* float32_start
     const uint8_t* category_bytes
     const int64_t* category_start
+    const int32_t* output
     const TlByteTest* tests
     const int64_t* test_start
     const uint8_t* is_oblivious
@@ -55,7 +67,6 @@ cdef struct Layout:
 
 # The tiles of one call read this record.
 cdef struct Job:
-    const ForestView* forest
     const Layout* layout
     void* reader  # This is a TileReader.
     double* sums  # Its shape is (rows, outputs).
@@ -75,13 +86,19 @@ cdef void fill_byte_columns(
     cdef const int64_t* start
     cdef const uint8_t* category_bytes
     cdef uint8_t* codes
-    cdef int unlisted
+    cdef const double* next_thresholds = layout.thresholds
+    cdef int unlisted, n_edges
     for column in range(layout.n_byte_columns):
         values, codes = tile + layout.slot[column] * stride, tile_bytes + column * TILE_ROWS
         if column < layout.n_threshold_columns:
-            count_edges_below(&layout.edges, column, values, n_rows, MISSING, position)
-            for row in range(n_rows):
-                codes[row] = position[row]
+            start, n_edges = layout.float32_start + column, layout.edges.n_edges[column]
+            if start[0] < 0 or not code_by_float32(
+                layout.float32_trees + start[0], next_thresholds, n_edges, values, n_rows, codes
+            ):
+                count_edges_below(&layout.edges, column, values, n_rows, MISSING, position)
+                for row in range(n_rows):
+                    codes[row] = position[row]
+            next_thresholds += n_edges
             continue
         start = layout.category_start + column - layout.n_threshold_columns
         # The byte columns of one categorical column use the same positions. Missing is position 0.
@@ -94,38 +111,73 @@ cdef void fill_byte_columns(
             codes[row] = category_bytes[position[row]]
 
 
-cdef inline bint have_same_output(const ForestView* forest, Py_ssize_t first) noexcept nogil:
-    """Return whether TREES_AT_ONCE trees start at `first`, and all add to the same output."""
-    cdef Py_ssize_t tree
-    if first + TREES_AT_ONCE > forest.n_trees:
+cdef inline Py_ssize_t count_tests(const Layout* layout, Py_ssize_t piece) noexcept nogil:
+    return layout.test_start[piece + 1] - layout.test_start[piece]
+
+
+cdef inline bint has_two_bytes(const Layout* layout, Py_ssize_t piece) noexcept nogil:
+    """Return whether a piece is an oblivious tree whose patterns do not fit in one byte."""
+    return layout.is_oblivious[piece] and count_tests(layout, piece) > TESTS_PER_BYTE
+
+
+cdef inline bint can_add_at_once(const Layout* layout, Py_ssize_t first) noexcept nogil:
+    """Return whether TREES_AT_ONCE pieces of one byte start at `first`, and have one output."""
+    cdef Py_ssize_t piece
+    if first + TREES_AT_ONCE > layout.n_pieces:
         return False
-    for tree in range(first + 1, first + TREES_AT_ONCE):
-        if forest.first_output[tree] != forest.first_output[first]:
+    for piece in range(first, first + TREES_AT_ONCE):
+        if layout.output[piece] != layout.output[first] or has_two_bytes(layout, piece):
             return False
     return True
 
 
-cdef void add_trees(
-    const ForestView* forest, const Layout* layout, const uint8_t* tile_bytes, Py_ssize_t n_rows,
-    double* tile_sums
+cdef void add_deep_oblivious(
+    const Layout* layout, Py_ssize_t piece, const uint8_t* tile_bytes, Py_ssize_t n_rows,
+    double* totals
 ) noexcept nogil:
-    """Add every tree's values to a tile's sums, several at a time if they have the same output."""
+    """Add the values of a piece whose patterns have two bytes."""
+    cdef uint8_t low[TILE_ROWS]
+    cdef uint8_t high[TILE_ROWS]
+    cdef Py_ssize_t row, at, pattern, width = layout.width
+    cdef const TlByteTest* tests = layout.tests + layout.test_start[piece]
+    cdef const double* values = layout.values + layout.value_start[piece] * width
+    cdef Py_ssize_t n_high = count_tests(layout, piece) - TESTS_PER_BYTE
+    find_patterns(tests, TESTS_PER_BYTE, tile_bytes, low)
+    find_patterns(tests + TESTS_PER_BYTE, n_high, tile_bytes, high)
+    if width == 1:
+        for row in range(n_rows):
+            totals[row] += values[high[row] << TESTS_PER_BYTE | low[row]]
+        return
+    for row in range(n_rows):
+        pattern = high[row] << TESTS_PER_BYTE | low[row]
+        for at in range(width):
+            totals[row * width + at] += values[pattern * width + at]
+
+
+cdef void add_pieces(
+    const Layout* layout, const uint8_t* tile_bytes, Py_ssize_t n_rows, double* tile_sums
+) noexcept nogil:
+    """Add every piece's values to a tile's sums, several at a time if they have the same output."""
     cdef uint8_t leaves[TREES_AT_ONCE][TILE_ROWS]
     cdef const double* values[TREES_AT_ONCE]
     cdef const int64_t* start
-    cdef Py_ssize_t at, count, row, tree = 0
+    cdef Py_ssize_t at, count, row, piece = 0
     cdef double* totals
     cdef double total
-    while tree < forest.n_trees:
-        count = TREES_AT_ONCE if have_same_output(forest, tree) else 1
+    while piece < layout.n_pieces:
+        totals = tile_sums + layout.output[piece] * TILE_ROWS
+        if has_two_bytes(layout, piece):
+            add_deep_oblivious(layout, piece, tile_bytes, n_rows, totals)
+            piece += 1
+            continue
+        count = TREES_AT_ONCE if can_add_at_once(layout, piece) else 1
         for at in range(count):
-            start = layout.test_start + tree + at
-            if layout.is_oblivious[tree + at]:
+            start = layout.test_start + piece + at
+            if layout.is_oblivious[piece + at]:
                 find_patterns(layout.tests + start[0], start[1] - start[0], tile_bytes, leaves[at])
             else:
                 find_leaves(layout.tests + start[0], start[1] - start[0], tile_bytes, leaves[at])
-            values[at] = layout.values + layout.value_start[tree + at] * layout.width
-        totals = tile_sums + forest.first_output[tree] * TILE_ROWS
+            values[at] = layout.values + layout.value_start[piece + at] * layout.width
         if layout.width > 1:
             add_vectors(values, leaves[0], count, n_rows, layout.width, tile_sums)
         elif count == TREES_AT_ONCE:
@@ -137,7 +189,7 @@ cdef void add_trees(
         else:
             for row in range(n_rows):
                 totals[row] += values[0][leaves[0][row]]
-        tree += count
+        piece += count
 
 
 cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
@@ -157,7 +209,7 @@ cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nog
     for row in range(n_rows):
         for output in range(n_outputs):
             tile_sums[output * output_stride + row * layout.width] = sums[row * n_outputs + output]
-    add_trees(job.forest, layout, tile_bytes, n_rows, tile_sums)
+    add_pieces(layout, tile_bytes, n_rows, tile_sums)
     for row in range(n_rows):
         for output in range(n_outputs):
             sums[row * n_outputs + output] = tile_sums[output * output_stride + row * layout.width]
@@ -168,14 +220,12 @@ cdef class BytewisePredictor:
     """A forest with its byte layout. Its sums equal those of `TreePredictor` bit for bit."""
 
     cdef Arena arena
-    cdef ForestView forest
     cdef Layout layout
     cdef readonly object columns  # These are the columns of the table that the trees test.
 
     def __init__(self, forest, layout):
         cdef Arena arena = Arena()
         self.arena, self.columns = arena, layout.columns
-        self.forest = view_forest(forest, arena)
         # The arena aligns its own blocks, so in this copy a vector spans the fewest cache lines.
         cdef void* values = arena.empty(layout.values.size, sizeof(double))
         cdef const double[:, ::1] given = layout.values
@@ -183,10 +233,15 @@ cdef class BytewisePredictor:
         self.layout = Layout(
             len(layout.slot),
             len(layout.n_edges),
+            len(layout.tree),
             <const int32_t*>arena.keep(layout.slot),
+            <const double*>arena.keep(layout.edges),
             build_edge_trees(layout.edges, starts_of(layout.n_edges), layout.n_edges, arena),
+            <const float*>arena.keep(layout.float32_trees),
+            <const int64_t*>arena.keep(layout.float32_start),
             <const uint8_t*>arena.keep(layout.category_bytes),
             <const int64_t*>arena.keep(layout.category_start),
+            <const int32_t*>arena.keep(forest.first_output[layout.tree]),
             <const TlByteTest*>arena.keep(layout.tests),
             <const int64_t*>arena.keep(layout.test_start),
             <const uint8_t*>arena.keep(layout.is_oblivious),
@@ -200,7 +255,6 @@ cdef class BytewisePredictor:
         cdef int n_threads = thread_pool.size
         cdef TileReader reader = TileReader(table, self.columns, n_threads, TILE_ROWS, TILE_ROWS)
         cdef Job job = Job(
-            &self.forest,
             &self.layout,
             <void*>reader,
             &sums[0, 0],
@@ -212,5 +266,5 @@ cdef class BytewisePredictor:
         )
         thread_pool.run_interruptibly(
             reader.count_tiles(), predict_tile, &job,
-            TILE_ROWS * (reader.n_slots + self.forest.n_trees) // 8
+            TILE_ROWS * (reader.n_slots + self.layout.n_pieces) // 8
         )

@@ -5,8 +5,10 @@ it has at most eight distinct tests and repeats one of them. A row's *pattern* h
 those tests, which is set if the test sends the row right. The pattern decides the leaf, so the
 byte-wise predictor and the SQL export evaluate each distinct test only once.
 
+The predictor also takes patterns of two bytes, if a tree has about as many leaves as patterns.
+
 With 200 boosted oblivious trees of depth 6 on 10 columns, the byte-wise predictor handles 20,000
-rows 2.2 times as fast as with patterns switched off (`_MAX_TESTS` = 0).
+rows 2.2 times as fast as with patterns switched off (`max_tests` = 0).
 """
 
 from dataclasses import dataclass
@@ -17,8 +19,8 @@ from numpy.typing import NDArray
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._model.forest import Forest
 
-# A pattern must fit in one byte.
-_MAX_TESTS = 8
+#: The pattern of so many tests fits in one byte.
+TESTS_PER_BYTE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +37,7 @@ class Patterns:
     start: NDArray[np.int64]
 
 
-def find_patterns(forest: Forest) -> Patterns:
+def find_patterns(forest: Forest, max_tests: int = TESTS_PER_BYTE) -> Patterns:
     """Find the patterns of a forest whose splits are all two-way, by threshold or categories."""
     roots, inner = forest.roots(), np.flatnonzero(~forest.is_leaf)
     tree = np.arange(forest.n_trees).repeat(forest.n_nodes)[inner]
@@ -43,13 +45,15 @@ def find_patterns(forest: Forest) -> Patterns:
     bit, is_first = np.zeros(len(forest.kind), np.int64), np.zeros(len(inner), bool)
     # Each pass gives the next bit to every tree's first remaining test, and to all that equal it.
     remaining, n_tests = np.arange(len(inner)), np.zeros(forest.n_trees, np.int64)
-    for position in range(_MAX_TESTS):
+    max_tests = min(max_tests, max(TESTS_PER_BYTE, int(forest.n_nodes.max()).bit_length()))
+    for position in range(max_tests):
         is_head = np.diff(tree[remaining], prepend=-1) != 0
         heads = remaining[is_head]
         is_first[heads], bit[inner[remaining]] = True, position
         n_tests[tree[heads]] += 1
         remaining = remaining[signatures[remaining] != signatures[heads][is_head.cumsum() - 1]]
     is_oblivious = n_tests < forest.n_nodes // 2
+    is_oblivious &= (n_tests <= TESTS_PER_BYTE) | (1 << n_tests <= 2 * forest.n_nodes)
     is_oblivious[tree[remaining]] = False
 
     # Every pattern of an oblivious tree is followed from the root to its leaf.
