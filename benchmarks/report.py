@@ -15,11 +15,13 @@ _LINE = "{:<34}{:>8}{:>12}{:>12} {:<13}{:>7}{:>8}{:>12}{:>12}"
 
 
 def time_calls(
-    calls: Mapping[str, Callable[[], object]], min_runs: int | None = None
+    calls: Mapping[str, Callable[[], object]],
+    min_runs: int | None = None,
+    min_seconds: float | None = None,
 ) -> dict[str, float]:
     """Run the calls in turn, several times, and return the median seconds of each."""
     times: dict[str, list[float]] = {name: [] for name in calls}
-    deadline, n_runs = time.perf_counter() + MIN_SECONDS, 0
+    deadline, n_runs = time.perf_counter() + (min_seconds or MIN_SECONDS), 0
     while n_runs < (min_runs or MIN_RUNS) or time.perf_counter() < deadline:
         for name, call in calls.items():
             start = time.perf_counter()

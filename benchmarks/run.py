@@ -1,7 +1,8 @@
 """Measure treelearn beside its peers, and print one table.
 
-Reading the table and binning are inside each timed fit. The groups on real tables need
-TREELEARN_DATA to name a folder with bench/*.parquet.
+Reading the table and binning are inside each timed fit. --quick takes a few minutes, and needs only
+the extra "bench". In the full run, the groups on real tables need TREELEARN_DATA to name a folder
+with bench/*.parquet, and --sources says where to get those.
 """
 
 import argparse
@@ -10,13 +11,16 @@ import statistics
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
+import quick
 import report
 import sklearn.ensemble
+import sources
 import tasks
 from boosters import BOOSTERS
 from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shapes
@@ -34,6 +38,7 @@ import treelearn
 from treelearn import CARTClassifier, CARTRegressor
 
 THREAD_COUNTS = sorted({1, joblib.cpu_count()})
+QUICK_CHART = Path("build", "quick.png")
 
 
 def compare_boosters(task: Task, n_threads: int, target: float | None) -> tuple[Row, Row]:
@@ -239,17 +244,42 @@ GROUPS = {
     )
 }
 
-if __name__ == "__main__":
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
-    parser.add_argument("--runs", type=int, default=report.MIN_RUNS, help="of each timed call")
-    parser.add_argument("--threads", type=int, nargs="+", default=THREAD_COUNTS, help="of HistGBDT")
+    add = parser.add_argument
+    add("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default all")
+    add("--quick", action="store_true", help="run a short comparison in place of the groups")
+    add("--sources", action="store_true", help="only say where the tables come from")
+    add("--runs", type=int, help="the least number for each timed call: 3, or 1 with --quick")
+    add("--threads", type=int, nargs="+", help="of HistGBDT, or of every ensemble with --quick")
+    add("--chart", type=Path, help=f"where --quick saves its chart; by default {QUICK_CHART}")
+    add("--max-rows", type=int, help="shorten the tables of --quick")
     options = parser.parse_args()
-    report.MIN_RUNS, THREAD_COUNTS = options.runs, options.threads
-    chosen = options.groups or list(GROUPS)
-    if unknown := set(chosen) - GROUPS.keys():
+    if unknown := set(options.groups) - GROUPS.keys():
         parser.error(f"unknown group: {', '.join(sorted(unknown))}")
-    print(HEADER)
-    for name in chosen:
-        for row in GROUPS[name]():
-            print(row, flush=True)
+    if options.quick and (options.groups or len(options.threads or []) > 1):
+        parser.error("--quick takes no groups, and only one number of threads")
+    if not options.quick and (options.chart or options.max_rows):
+        parser.error("--chart and --max-rows need --quick")
+    return options
+
+
+if __name__ == "__main__":
+    options = parse_options()
+    if options.sources:
+        print(*sources.describe(), sep="\n")
+    elif options.quick:
+        (n_threads,) = options.threads or [1]
+        quick.run(options.chart or QUICK_CHART, n_threads, options.runs or 1, options.max_rows)
+    else:
+        report.MIN_RUNS = options.runs or report.MIN_RUNS
+        THREAD_COUNTS = options.threads or THREAD_COUNTS
+        print(HEADER)
+        for name in options.groups or GROUPS:
+            for row in GROUPS[name]():
+                print(row, flush=True)
+        if not options.groups:
+            print("", *sources.describe(["bench"]), sep="\n")
+        else:
+            print("\nRun this script with --sources to see where the tables come from.")

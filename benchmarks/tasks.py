@@ -39,6 +39,11 @@ class Task:
             return float(np.mean(model.predict(self.X_test) != self.y_test))
         return self.loss(model)
 
+    def head(self, n_rows: int | None) -> "Task":
+        """Return the task with at most this many training rows, and as many held-out rows."""
+        parts = (each[:n_rows] for each in (self.X, self.y, self.X_test, self.y_test))
+        return Task(self.name, self.is_classification, *parts)
+
     def as_codes(self) -> "Task":
         """Return the task with each category as its code, for a peer that takes only numbers."""
         X, X_test = _as_codes(self.X), _as_codes(self.X_test)
