@@ -251,6 +251,16 @@ def test_shap_values_add_up_to_the_mean_path_and_name_the_cause():
     assert (result.values.argmin(axis=1) == 1).all()
 
 
+def test_the_trees_of_plain_numbers_have_the_arrays_of_scikit_learn():
+    X = make_numbers()
+    model = make(n_estimators=5).fit(X)
+    paths = np.mean([tree.predict(X) for tree in model.estimators_], axis=0)
+    assert_allclose(-(2 ** (-paths / 10.244770920119917)), model.score_samples(X))
+    assert model[0].tree_.max_depth == 8
+    assert model[0].tree_.n_node_samples[0] == 256
+    assert make().fit(np.ones((3, 2)))[0].tree_.node_count == 1
+
+
 def test_importances_favour_a_column_with_outliers():
     X = np.random.default_rng(0).random((600, 3))
     X[::30, 1] *= 100

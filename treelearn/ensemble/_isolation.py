@@ -332,12 +332,26 @@ class IsolationForest(OutlierMixin, TreeList, TreeEstimator):
 
 
 class _LazyIsolationTrees(LazyTrees):
-    """The trees of an isolation forest, which need its derived columns."""
+    """The trees of an isolation forest.
+
+    In a table of plain numbers, a root only splits off a first missing value. It is then left out,
+    so that the tree has scikit-learn's ``tree_``. Other trees keep the forest's derived columns.
+    """
 
     def _build(self, number: int, tree: Forest) -> Any:
+        model = self._ensemble._model
+        is_plain = all(not each.means.any() and each.n_codes.max() == 1 for each in model.derived)
+        if is_plain and tree.column[0] >= model.schema.n_columns and not tree.weight[2]:
+            return super()._build(number, _remove_root(tree))
         built = super()._build(number, tree)
-        built._model = replace(built._model, derived=self._ensemble._model.derived)
+        built._model = replace(built._model, derived=model.derived)
         return built
+
+
+def _remove_root(tree: Forest) -> Forest:
+    """Return the first subtree of a tree whose root's second child is a leaf."""
+    rest = tree._take(slice(None), np.delete(np.arange(len(tree.kind)), [0, 2]), slice(None))
+    return replace(rest, n_nodes=tree.n_nodes - 2, first_child=(rest.first_child - 2).clip(min=0))
 
 
 def _find_quantile(scores: Floats, sizes: Floats | None, fraction: float) -> float:
