@@ -181,8 +181,8 @@ class ColumnReader:
         missing cell has the code 0, and an unknown one has a code that no category has.
         """
         encoding = self._learn(column.source, categories)
-        codes = encoding.encode(_type_cells(categories)) + 1 if len(categories) else np.empty(0)
-        return self._encode(column, encoding).code, encoding.n_codes + 1, codes.tolist()
+        codes = (encoding.encode(_type_cells(categories)) + 1).tolist() if categories else []
+        return self._encode(column, encoding).code, encoding.n_codes + 1, codes
 
     def find(self, column: Column, cell: Any, *, holds_text: bool) -> Term:
         """Return the condition that a column holds a cell, which is None for a missing one."""
@@ -281,7 +281,7 @@ def _encode_cells(encoding: Encoding, cells: TypedColumn) -> Floats:
     """Return each cell's number, or its category's code plus 1, which is 0 if it is missing."""
     encoded = encoding.encode(cells)
     if isinstance(encoding, CategoricalEncoding):
-        return encoded + 1.0
+        return encoded.astype(np.float64) + 1
     return DenseTable(len(encoded), 1, None, {0: encoded}).column(0)
 
 

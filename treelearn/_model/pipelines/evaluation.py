@@ -53,7 +53,7 @@ def _choose(_: None, *args: Any) -> Any:
 
 def _choose_in_arrays(_: None, *args: Any) -> Any:
     choices = zip(args[-3::-2], args[-2::-2], strict=True)
-    return reduce(lambda rest, choice: np.where(*choice, rest), choices, args[-1])
+    return reduce(lambda rest, choice: np.where(choice[0], choice[1], rest), choices, args[-1])
 
 
 def _check(label: str, value: Any, is_refused: Any) -> Any:

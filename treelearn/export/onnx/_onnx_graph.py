@@ -225,7 +225,7 @@ class GraphBuilder:
         if op in ("nan_as_missing", "integer", "column"):
             return args[0]
         if op == "checked":
-            return self.graph.check(*args, f"column {data} has {UNKNOWN_CATEGORY}")
+            return self.graph.check(args[0], args[1], f"column {data} has {UNKNOWN_CATEGORY}")
         if op == "input":
             return self._read(data)
         if op == "trees":

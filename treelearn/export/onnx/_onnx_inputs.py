@@ -118,12 +118,12 @@ class PipelineInputs(Inputs):
         """Return one column's cells as they are, if they have the type of its input."""
         values, first = [table.column(at) for at in readings], readings[0]
         cells = table.cells(first)
-        is_text = not isinstance(cells, Numbers) and bool(cells.texts)
-        if first not in self.text_columns and not is_text:
-            return (cells if isinstance(cells, Numbers) else cells.as_numbers()).values.astype(
-                float
-            )
-        if first not in self.text_columns or not is_text or not cells.numbers.is_empty():
+        if isinstance(cells, Numbers) or not cells.texts:
+            if first in self.text_columns:
+                return self._decode(first, values[0])
+            numbers = cells if isinstance(cells, Numbers) else cells.as_numbers()
+            return numbers.values.astype(np.float64)
+        if first not in self.text_columns or not cells.numbers.is_empty():
             return self._decode(first, values[0])
         known = [text for at in readings for text in list_texts(self.schema.encodings[at])]
         # No category matches this text, and it has no words.

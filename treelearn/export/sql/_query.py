@@ -263,15 +263,15 @@ class QueryBuilder:
     def _keep_lists(self, tables: TreeTables) -> list[_Expression]:
         """Add the lists of some trees to a step, and return references to them."""
         lists, join = tables.write_lists(), None
-        texts = [f"{text}::{sql_type}" for text, sql_type in lists]
+        texts = [template.format(text) for text, template in lists]
         if tables.is_long:
-            # The planner would compute the cast of a constant, but not that of a column.
+            # The planner would decode a constant, but it does not decode a column.
             name = f"{self.prefix}lookup{len(self.tables)}"
             spelled = ", ".join(f"{text} AS w{at}" for at, (text, _) in enumerate(lists))
-            cast = ", ".join(f"w{at}::{each} AS w{at}" for at, (_, each) in enumerate(lists))
+            decoded = [f"{each.format(f'w{at}')} AS d{at}" for at, (_, each) in enumerate(lists)]
             self.tables.append(f"{name}_text AS MATERIALIZED (SELECT {spelled})")
-            self.tables.append(f"{name} AS MATERIALIZED (SELECT {cast} FROM {name}_text)")
-            texts, join = [f"{name}.w{at}" for at in range(len(lists))], f"CROSS JOIN {name}"
+            self.tables.append(f"{name} AS MATERIALIZED ({_select(decoded, f'{name}_text')})")
+            texts, join = [f"{name}.d{at}" for at in range(len(lists))], f"CROSS JOIN {name}"
         columns = {f"v{at}": text for at, text in enumerate(texts, self.n_columns)}
         self.n_columns += len(columns)
         self.steps.append(_Step(columns, [join] if join else []))

@@ -10,6 +10,7 @@ whose high bits are the position of its first child. A leaf names itself, and a 
 0, so a row stays there. Positions count from 1, as DuckDB's do.
 """
 
+from base64 import b64encode
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,6 +30,10 @@ _MIN_NODES = 1500
 _TEST_BITS, _MAX_DEPTH = 16, 100
 _TEST_MASK = (1 << _TEST_BITS) - 1
 _MAX_PLANNED_VALUES, _MAX_VALUES = 500_000, 20_000_000
+_FROM_BASE64 = (
+    "list_transform(string_split({}, ','), "
+    "lambda i: CAST(CAST(from_base64(NULLIF(i, '') || '=') AS BIT) AS DOUBLE))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,21 +107,26 @@ class TreeTables:
 
     @property
     def is_long(self) -> bool:
-        """Whether the lists should be parsed while the query runs, and not while it is planned.
+        """Whether the lists should be decoded while the query runs, and not while it is planned.
 
-        That plans 3.5 million values in 1.0 s instead of 2.5 s, but it takes a join, after which
-        the rows must be sorted.
+        Together with base64, that plans 3.5 million values in 0.5 s instead of 2.5 s. It takes a
+        join, after which the rows must be sorted.
         """
         return self.forest.value.size > _MAX_PLANNED_VALUES
 
     def write_lists(self) -> list[tuple[str, str]]:
-        """Return the text and the type of each list that has an element for each node.
+        """Return the literal of each list, and a template for the SQL that decodes it.
 
-        The first has the entries, and each other has one of the values of the leaves.
+        Each list has an element for each node. The first has the entries, and each other has one
+        of the values of the leaves.
         """
-        values = np.where(self.forest.is_leaf, self.forest.value.T, 0)
-        lists = [(self.entries, "BIGINT[]"), *((each, "DOUBLE[]") for each in values)]
-        return [(f"'[{write_list(each)}]'", sql_type) for each, sql_type in lists]
+        is_leaf, lists = self.forest.is_leaf, [(f"'[{write_list(self.entries)}]'", "{}::BIGINT[]")]
+        for values in np.asarray(self.forest.value).T:
+            if self.is_long:
+                lists.append((f"'{_write_base64(values, is_leaf)}'", _FROM_BASE64))
+            else:
+                lists.append((f"'[{write_list(np.where(is_leaf, values, 0))}]'", "{}::DOUBLE[]"))
+        return lists
 
     def write_leaves(self, entries: str, bits: str) -> list[str]:
         """Return a list of a row's leaves, for each group of trees that add to the same outputs.
@@ -137,6 +147,19 @@ class TreeTables:
         return lists
 
 
+def _write_base64(values: NDArray[np.float64], is_needed: NDArray[np.bool_]) -> str:
+    """Return each needed double in 11 characters of base64, with commas between all of them.
+
+    That is half as long as their decimal digits.
+    """
+    # With a ninth byte of 0, each double becomes 12 characters, of which the last is not needed.
+    padded = np.zeros((len(values), 9), np.uint8)
+    padded[:, :8] = values.astype(">f8").view(np.uint8).reshape(-1, 8)
+    characters = np.frombuffer(b64encode(padded.tobytes()), np.uint8).reshape(-1, 12).copy()
+    characters[:, -1] = ord(",")
+    return characters[is_needed[:, None] | (np.arange(12) == 11)][:-1].tobytes().decode()
+
+
 def _list_tests(forest: Forest) -> tuple[list[_Tests], NDArray[np.int64]]:
     """Return the distinct tests, and the position of each node's bit. The first bit is 0."""
     is_categorical = forest.kind == NodeKind.CATEGORIES
@@ -155,7 +178,7 @@ def _list_tests(forest: Forest) -> tuple[list[_Tests], NDArray[np.int64]]:
     for group in np.unique(groups[is_inner]).tolist():
         nodes = np.flatnonzero((groups == group) & is_inner)
         has_codes = bool(is_categorical[nodes[0]])
-        constants = list(map(list_codes, nodes)) if has_codes else forest.threshold[nodes]
+        constants = list(map(list_codes, nodes.tolist())) if has_codes else forest.threshold[nodes]
         distinct, positions = np.unique(np.array(constants, object), return_inverse=True)
         bits[nodes], n_bits = n_bits + 1 + positions, n_bits + len(distinct)
         listed = ",".join(map(str, distinct))
