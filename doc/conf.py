@@ -3,6 +3,8 @@
 import inspect
 import re
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 import treelearn
 
 project = "treelearn"
@@ -13,9 +15,10 @@ extensions = [
     "numpydoc",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
+    "sphinx_gallery.gen_gallery",
 ]
 templates_path = ["_templates"]
-exclude_patterns = ["_build", "_templates"]
+exclude_patterns = ["_build", "_templates", "examples"]
 
 # The docstrings give the types in words.
 autodoc_typehints = "none"
@@ -27,6 +30,33 @@ smartquotes = False
 plot_include_source = True
 plot_formats = [("png", 100)]
 plot_html_show_formats = plot_html_show_source_link = False
+
+GALLERY = [
+    "id3",
+    "churn",
+    "grid_search",
+    "forecast",
+    "intervals",
+    "text",
+    "ranking",
+    "survival",
+    "anomalies",
+    "lightgbm",
+]
+sphinx_gallery_conf = {
+    "examples_dirs": "examples",
+    "gallery_dirs": "gallery",
+    "ignore_pattern": r"quickstart\.py",
+    "within_subsection_order": ExplicitOrder([f"plot_{name}.py" for name in GALLERY]),
+    "abort_on_example_error": True,
+    # A cell shows what it prints and draws, and not the value of its last line.
+    "capture_repr": (),
+    "download_all_examples": False,
+    "min_reported_time": float("inf"),
+    "remove_config_comments": True,
+    "show_signature": False,
+    "write_computation_times": False,
+}
 
 html_theme = "furo"
 html_title = f"treelearn {release}"
