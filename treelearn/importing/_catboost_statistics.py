@@ -46,8 +46,10 @@ from treelearn.importing._values import (
 
 # A real model has a few statistics for each stored count, one for each prior.
 _MAX_STATISTICS_PER_COUNT = 64
-# Naming a model's keys tries at most this many combinations, and this many more for each key.
-_MAX_TRIED, _MAX_TRIED_PER_KEY = 5_000_000, 1000
+# Without the training table, naming all keys may try this many combinations. With it, naming those
+# of each projection may.
+_MAX_TRIED = 20_000_000
+_TOO_MANY = "its combinations of categories are too many to list. Leave X out"
 
 
 class UnnamedError(Exception):
@@ -68,7 +70,10 @@ def build_hashed_lookups(parts: CatBoostParts) -> tuple[list[HashedLookup], Inte
         is_bounded = len(ctrs) * len(keys) <= _MAX_STATISTICS_PER_COUNT * n_counts
         require(is_bounded and used.isdisjoint(tables), "the tables of counts")
         used.update(tables)
-        statistics = np.array([_compute_ctr(ctr, tables[ctr.table], keys) for ctr in ctrs])
+        running = {name: each.counts.cumsum(axis=1) for name, each in tables.items()}
+        statistics = np.array(
+            [_compute_ctr(ctr, tables[ctr.table], running[ctr.table], keys) for ctr in ctrs]
+        )
         names = tuple(f"{ctr.kind} CTR" for ctr in ctrs)
         lookups.append(HashedLookup(_list_parts(projection, parts), keys, statistics, names))
     return lookups, np.argsort([index for indices in groups.values() for index in indices])
@@ -94,20 +99,24 @@ def _list_parts(projection: Projection, parts: CatBoostParts) -> tuple[HashedPar
     return tuple(found)
 
 
-def _compute_ctr(ctr: Ctr, table: CountTable, keys: Integers) -> NDArray[np.float32]:
-    """Return a CTR's value for each key and then for an unknown one, in CatBoost's float32."""
-    counts = np.zeros((len(keys) + 1, table.counts.shape[1]))
-    counts[keys.searchsorted(table.keys.view(np.int64))] = table.counts
-    totals = counts.sum(axis=1)
+def _compute_ctr(
+    ctr: Ctr, table: CountTable, running: Floats, keys: Integers
+) -> NDArray[np.float32]:
+    """Return a CTR's value for each key and then for an unknown one, in CatBoost's float32.
+
+    `running` has the cumulative sums of each row of the table's counts.
+    """
+    sums, totals = np.zeros((2, len(keys) + 1))
+    known, counts = keys.searchsorted(table.keys.view(np.int64)), table.counts
+    totals[known] = running[:, -1]
     if ctr.kind == "Borders":
-        sums = counts[:, 1:] if counts.shape[1] == 2 else counts[:, ctr.target_border + 1 :]
-        sums = sums.sum(axis=1)
+        sums[known] = running[:, -1] - running[:, ctr.target_border * (counts.shape[1] > 2)]
     elif ctr.kind == "Buckets":
-        sums = counts[:, ctr.target_border]
+        sums[known] = counts[:, ctr.target_border]
     elif ctr.kind in ("Counter", "FeatureFreq"):
-        sums, totals = totals, np.full_like(totals, table.denominator)
+        sums[known], totals[:] = counts[:, 0], table.denominator
     elif ctr.kind in ("BinarizedTargetMeanValue", "FloatTargetMeanValue"):
-        sums, totals = counts.T
+        sums[known], totals[known] = counts.T
     else:
         raise UnsupportedModelError(f"it has category statistics of the unknown type {ctr.kind!r}")
     prior_sum, prior_count, shift, scale = to_float32(
@@ -180,12 +189,12 @@ class NamedCategories:
 
     def restate(self, lookups: Sequence[HashedLookup]) -> list[Lookup]:
         """Return the lookups by name that give the same statistics."""
-        n_keys = sum(len(each.keys) for each in lookups)
-        allowance = _MAX_TRIED + (_MAX_TRIED_PER_KEY * n_keys if self.rows else 0)
+        # The user's own table is trusted, but a file must not be able to take any amount of time.
+        allowance = math.inf if self.rows else _MAX_TRIED
         n_alike, named = Counter(each.sources for each in lookups), []
         for hashed in lookups:
             parts, values = zip(*(self._code(hashed, at) for at in hashed.sources), strict=True)
-            codes = self._list_candidates(hashed, parts, allowance)
+            codes = self._list_candidates(hashed, parts, min(allowance, _MAX_TRIED))
             allowance -= codes.shape[1]
             columns = {p.column: v[c] for p, v, c in zip(parts, values, codes, strict=True)}
             table = DenseTable(codes.shape[1], max(columns) + 1, None, columns)
@@ -196,6 +205,8 @@ class NamedCategories:
             if len(parts) > 1:
                 keys = np.ravel_multi_index(tuple(codes), [part.n_codes for part in parts])
                 keys, found = keys[found < unknown].astype(np.int64), found[found < unknown]
+            if (allowance := allowance - len(found) * hashed.n_columns) < 0:
+                raise UnnamedError
             statistics = hashed.statistics.take(np.append(found, unknown), axis=1)
             cls = Lookup if n_alike[hashed.sources] == 1 else UnlistedLookup
             named.append(cls(Categories(parts, keys), statistics, None))
@@ -212,21 +223,23 @@ class NamedCategories:
                 self.find_codes(column, part.operand)
         return Part(column, len(self.hashes[column]) + 1), np.r_[np.nan, self.hashes[column]]
 
-    def _list_candidates(self, hashed: HashedLookup, parts: Sequence[Part], limit: int) -> Integers:
+    def _list_candidates(
+        self, hashed: HashedLookup, parts: Sequence[Part], limit: float
+    ) -> Integers:
         """Return combinations of codes, one in each column, among which are all that have a key.
 
         The categories are combined as in the training rows, if those are known. Each is paired with
         every outcome of the tests, since rows that training lacked may have the same key.
         """
         if count_combinations(parts) > MAX_COMBINATIONS:
-            raise UnnamedError
+            raise UnnamedError(_TOO_MANY)
         by_row = [at for at, part in enumerate(parts) if HashedPart(part.column) in hashed.parts]
         by_row = by_row if self.rows and len(by_row) > 1 else []
         seen = self._list_seen([parts[at] for at in by_row]) if by_row else np.empty((0, 1), int)
         others = [at for at in range(len(parts)) if at not in by_row]
         shape = [seen.shape[1], *(parts[at].n_codes for at in others)]
         if math.prod(shape) > limit:
-            raise UnnamedError
+            raise UnnamedError(_TOO_MANY)
         grid = np.indices(shape).reshape(len(shape), -1)
         codes = np.empty((len(parts), grid.shape[1]), np.int64)
         codes[by_row], codes[others] = seen[:, grid[0]], grid[1:]

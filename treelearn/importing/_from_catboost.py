@@ -52,6 +52,10 @@ _REGRESSORS: dict[str, Link] = {
     "Tweedie": LOG,
     "RMSEWithUncertainty": MEAN_AND_VARIANCE,
 }
+_LACKING = (
+    "it knows categories, or combinations of them, that X lacks. Pass the whole training table as "
+    "X, or leave X out"
+)
 _LABEL_TYPES = {"Boolean": bool, "Float": np.float64, "Integer": np.int64, "String": object}
 
 
@@ -180,12 +184,9 @@ def _read_tests(
         named = _find_names(parts, schema, table, lookups + flags)
         derived, positions = named.restate(lookups), np.flatnonzero(column >= first_flag)
         codes = [named.find_codes(each.parts[0].column, each.parts[0].operand) for each in flags]
-    except UnnamedError:
+    except UnnamedError as error:
         if table is not None:
-            raise UnsupportedModelError(
-                "it knows categories, or combinations of them, that X lacks. Pass the whole "
-                "training table as X, or leave X out"
-            ) from None
+            raise UnsupportedModelError(str(error) or _LACKING) from None
         return encodings, lookups + flags, tests
     tests.column[positions] = [each.sources[0] for each in flags]
     tests.categories = dict(zip(positions.tolist(), codes, strict=True))
