@@ -187,6 +187,23 @@ def test_a_category_may_have_any_type_that_spells_it():
         model.predict(NEW.assign(floor=0.5))
 
 
+def test_json_that_mixes_up_two_binnings_of_the_target_is_refused(tmp_path):
+    ctrs = [f"Borders:TargetBorderCount={count}:Prior={count}" for count in (1, 4)]
+    original = Regressor(cat_features=CATEGORICAL, simple_ctr=ctrs).fit(X, make_target("signed"))
+    assert_same(import_model(original), original, NEW)
+    original.save_model(tmp_path / "model", format="json")
+    with pytest.raises(ValueError, match="format cbm"):
+        import_model(tmp_path / "model")
+
+
+def test_arrays_rankers_and_ignored_columns():
+    rows, options = np.nan_to_num(as_codes(make_table()[0])).astype(int), {"ignored_features": [3]}
+    original = catboost.CatBoostRanker(8, cat_features=[1, 3, 5], **options, **QUIET)
+    original.fit(rows, make_target("three"), group_id=np.arange(len(rows)) // 10)
+    for table in (None, rows):
+        assert_same(import_model(original, X=table), original, rows + 1)
+
+
 def test_what_cannot_be_matched_is_refused_by_name():
     y = make_target("two")
     with pytest.raises(ValueError, match="not fitted"):

@@ -162,5 +162,8 @@ def test_what_cannot_be_matched_is_refused_by_name():
         import_model(Classifier(objective="binary:logitraw").fit(X, y))
     with pytest.raises(ValueError, match="categories and missing=0"):
         import_model(Classifier(missing=0).fit(X, y))
+    vectors = Regressor(multi_strategy="multi_output_tree").fit(CODES, make_target("amounts"))
+    with pytest.raises(ValueError, match="multi_output_tree leaves in an older form"):
+        import_model(vectors.get_booster().save_raw("json").replace(b"leaf_weights", b"other"))
     with pytest.raises(ValueError, match="not fitted"):
         import_model(Classifier())

@@ -16,7 +16,7 @@ from treelearn.importing._catboost_parts import (
     expand_oblivious,
     refuse_other_features,
 )
-from treelearn.importing._values import as_floats, as_integers
+from treelearn.importing._values import UnsupportedModelError, as_floats, as_integers
 
 
 def read_catboost_json(document: Any) -> CatBoostParts:
@@ -25,6 +25,8 @@ def read_catboost_json(document: Any) -> CatBoostParts:
     numeric, categorical = (
         features.get(f"{kind}_features", []) for kind in ("float", "categorical")
     )
+    if features.get("ctrs"):
+        _check_binnings(document.get("model_info", {}).get("params", {}))
     scale, bias = document.get("scale_and_bias", (1, 0))
     if "oblivious_trees" in document:
         trees = list(map(_read_oblivious_tree, document["oblivious_trees"]))
@@ -42,6 +44,19 @@ def read_catboost_json(document: Any) -> CatBoostParts:
         as_floats(bias if isinstance(bias, list) else [bias]),
         [each["value"] for each in features.get("cat_features_hash") or []],
     )
+
+
+def _check_binnings(params: Any) -> None:
+    """Refuse CTRs that differ in how they bin the target, since JSON stores their counts as one."""
+    options = params.get("cat_feature_params", {})
+    lists = [options.get("simple_ctrs", []), options.get("combinations_ctrs", [])]
+    for ctrs in [*lists, *options.get("per_feature_ctrs", {}).values()]:
+        binnings = {(each["ctr_type"], str(each.get("target_binarization"))) for each in ctrs}
+        if len(binnings) > len(dict(binnings)):
+            raise UnsupportedModelError(
+                "its JSON mixes up category statistics that bin the target differently. Save it "
+                "in the format cbm"
+            )
 
 
 def _read_feature(stored: Any) -> Feature:
@@ -107,8 +122,10 @@ def _read_nested_tree(root: Any) -> CatBoostTree:
         else:
             leaves.append(node)
     values = [each["value"] for each in leaves]
+    left, right = np.array(children).T
     return CatBoostTree(
-        *np.array(children).T,
+        left,
+        right,
         as_integers(tests),
         np.array(numbers),
         np.stack([as_floats(each if isinstance(each, list) else [each]) for each in values]),

@@ -126,6 +126,10 @@ def _read_tree(stored: Any, output: int, weight: float) -> Tree:
     conditions = to_float32(as_floats(stored["split_conditions"]))
     value = conditions[:, None]
     if (width := int(stored["tree_param"].get("size_leaf_vector", 1))) > 1:
+        if "leaf_weights" not in stored or "sum_hessian" not in stored:
+            raise UnsupportedModelError(
+                "it has multi_output_tree leaves in an older form, which lacks the nodes' weights"
+            )
         vectors = to_float32(as_floats(stored["leaf_weights"])).reshape(-1, width)
         require(len(left) <= 2 * len(vectors), "the leaves' values")
         value = vectors[np.where(left < 0, right, 0)]
