@@ -29,7 +29,7 @@ from clusters import dask_fit, dask_memory
 from memory import TREES, peak_megabytes
 from report import HEADER, Row, time_calls
 from scaling import scaling
-from shipping import one_row, shap_values
+from shipping import duckdb_planning, one_row, pipeline_row, shap_values
 from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
@@ -238,6 +238,8 @@ GROUPS = {
         scanner,
         shap_values,
         one_row,
+        pipeline_row,
+        duckdb_planning,
         dask_fit,
         dask_memory,
         scaling,

@@ -39,6 +39,7 @@ def test_every_public_predictor_is_registered():
     public = {getattr(treelearn, name) for name in treelearn.__all__}
     # These cannot be fitted.
     public -= {treelearn.RowPredictor, treelearn.ImportedClassifier, treelearn.ImportedRegressor}
+    public.remove(treelearn.FrozenPipeline)
     # These need queries or censored times, so tests/ensemble runs the estimator checks on them.
     public -= {treelearn.HistGBDTRanker, treelearn.HistGBDTSurvival, treelearn.RandomSurvivalForest}
     # This one takes no target, and has its own tests there too.

@@ -22,6 +22,7 @@ except ImportError as error:
 from treelearn import measures as measures
 from treelearn import metrics as metrics
 from treelearn._base import register_public_classes as _register_public_classes
+from treelearn._model.pipelines.frozen import FrozenPipeline
 from treelearn._storage.files import load, save
 from treelearn.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from treelearn.ensemble._deep import DeepForestClassifier, DeepForestRegressor
@@ -70,6 +71,7 @@ __all__ = [
     "DeepForestRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "FrozenPipeline",
     "GBDTClassifier",
     "GBDTRegressor",
     "HistGBDTClassifier",

@@ -6,6 +6,7 @@ Its subfolders hold the following:
 - ``warm/`` has the results of a warm start, for each model that allows one.
 - ``known/`` has the vectors of training rows, for each model that recognises those by fingerprint.
 - ``imported/`` has the models of other libraries that ``foreign_recipes.py`` describes.
+- ``pipelines/`` has scikit-learn's pipelines and wrappers, as pickles, files and predictions.
 - ``wrapped/`` has pickles of a `RowPredictor` and of a Dask estimator.
 """
 
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 from foreign_learner import NearestMean
 from foreign_recipes import add_imported
+from pipeline_recipes import PIPELINES
 
 import treelearn as tl
 from treelearn._base import STATE_VERSION
@@ -89,6 +91,7 @@ def make_table(rows):
     amount = X["size"].to_numpy() + 5 * ((rows * 5 % 7 + rows // 3 % 5) % 2) + rows * 11 % 31 / 9
     targets = {"amount": amount, "class": np.array(["a", "b", "c"])[np.digitize(amount, [7, 11])]}
     targets["labels"], targets["grade"] = np.c_[amount > 9, rows % 7 > 3], amount // 5
+    targets["is_large"] = amount > 9
     targets["outcome"] = pd.DataFrame({"event": rows % 4 > 0, "time": (20 - amount).round()})
     return X.mask(np.add.outer(rows, range(4)) % 17 == 0), targets
 
@@ -200,6 +203,11 @@ def main():
     for name in WITH_KNOWN_ROWS:
         add(folder / "known" / f"{name}.json", transform_known_rows(unpickle(name)))
     add_imported(folder / "imported", add, X, targets, make_table(np.arange(280, 300))[0])
+    for name, (model, target) in PIPELINES.items():
+        if not (path := folder / "pipelines" / f"{name}.json").exists():
+            add(path, predict_new_rows(model.fit(X, targets[target])))
+            add(path.with_suffix(".pickle"), pickle.dumps(tl.FrozenPipeline(model)))
+            tl.save(model, path.with_suffix(".treelearn"))
     add(folder / "wrapped/row-predictor.pickle", pickle.dumps(tl.RowPredictor(unpickle("cart"))))
     booster = DaskHistGBDTRegressor(**SMALL, random_state=0).fit(X, targets["amount"])
     add(folder / "wrapped/dask.pickle", pickle.dumps(booster))

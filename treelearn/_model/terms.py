@@ -29,9 +29,15 @@ Operation                 Result
 ``has_phrase``            Whether a ``words`` term has the phrase in `data`.
 ``phrase_sums``           Sums over the phrases in a ``words`` term. `data` has phrases and weights.
 ``item``                  The value at position `data` of ``phrase_sums``, ``tuple`` or ``trees``.
+``log``                   The natural logarithm of the argument.
+``rank``                  The number of elements of the sorted array `data` up to the argument.
+``column``                The argument, as a numeric column that a pipeline gives to a model.
+``category``              The categorical column whose ``code`` is the argument, with `data` codes.
+``checked``               The first argument, or an error about column `data` if the second holds.
 ``tuple``                 SQL only: several values, each of which is computed as a column.
 ``sql``                   SQL only: `data` has pieces of text and the arguments, and their nesting.
-``trees``                 ONNX only: the sums of a group of trees, which `data` holds.
+``trees``                 The sums of a group of trees, which `data` holds in the export's form.
+``call``                  Python only: the result of the function `data`.
 ========================= ========================================================================
 """
 
