@@ -41,6 +41,8 @@ from treelearn._runtime.threads import thread_pool_for
 _MIN_BYTEWISE_ROWS = 48
 _MIN_BYTEWISE_TREES = 4
 _MAX_SPARSE_COLUMNS_PER_TREE = 4
+# Laying out trees of more nodes than this takes long, so it waits for a table of this many rows.
+_LARGE_TREE_NODES, _MIN_ROWS_FOR_LARGE_TREES = 511, 4096
 
 
 @dataclass(frozen=True)
@@ -263,6 +265,9 @@ class Model:
         """Return the faster predictor for this table. Both give the same result."""
         n_trees = self.forest.n_trees
         if table.n_rows < _MIN_BYTEWISE_ROWS or n_trees < _MIN_BYTEWISE_TREES:
+            return self.tree_predictor
+        is_large = len(self.forest.kind) > _LARGE_TREE_NODES * n_trees
+        if is_large and table.n_rows < _MIN_ROWS_FOR_LARGE_TREES:
             return self.tree_predictor
         if self._bytewise is None or (
             isinstance(table, SparseTable)

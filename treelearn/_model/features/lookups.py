@@ -9,7 +9,7 @@ resulting code indexes the lookup's arrays of statistics.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from treelearn._model.features.derived import (
     DerivedColumns,
     register_derived_columns,
 )
+from treelearn._model.features.key_lookup import look_up
 from treelearn._model.features.keys import KeyIndex
 from treelearn._model.terms import InputTerm, Term, case, predicate
 from treelearn._model.validation import count_categories, is_array, is_integer_in, require
@@ -151,6 +152,11 @@ class Lookup(DerivedColumns):
         """For each derived column, the array that gives the value of each code."""
         return [*self.means] if self.counts is None else [*self.means, self.counts]
 
+    @cached_property
+    def _table(self) -> NDArray[np.floating]:
+        """The `tables` as one array."""
+        return np.ascontiguousarray(self.means if self.counts is None else self.tables)
+
     def read(self, reader: PartReader) -> Columns:
         """Return the derived columns of the reader's table."""
         codes = self.categories.find(reader)
@@ -162,8 +168,18 @@ class Lookup(DerivedColumns):
     @classmethod
     def transform_each(cls, items: Sequence[Self], table: Table) -> Iterator[Columns]:
         """Yield each lookup's columns, reading a column only once however many of them use it."""
-        reader = PartReader(table)
-        return (lookup.read(reader) for lookup in items)
+        read, dtype = cache(table.column), np.result_type(*{each._table.dtype for each in items})
+        remaining = np.empty((sum(each.n_columns for each in items), table.n_rows), dtype)
+        for each in items:
+            columns, remaining = remaining[: each.n_columns], remaining[each.n_columns :]
+            categories, parts, factor = each.categories, [], 1
+            for part in reversed(categories.parts):
+                edges = None if part.edges is None else np.ascontiguousarray(part.edges, "f8")
+                parts.append((read(part.column), factor, 0, 1, edges))
+                factor *= part.n_codes
+            index = None if categories.keys is None else categories.index
+            look_up(parts, index, each._table, columns)
+            yield list(columns)
 
     def terms(self, inputs: Sequence[InputTerm]) -> list[Term]:
         parts, keys = self.categories.parts, self.categories.keys

@@ -5,8 +5,8 @@ rest is a faster way to reach the same children. `Model` picks one of two predic
 the same sums bit for bit:
 
 - `tree_predictor.pyx` handles trees of any shape. Its inner loop is in `packed_nodes`.
-- `bytewise.pyx` handles many small binary trees. `byte_layout.py` prepares its arrays, and
-  `patterns.py` finds the oblivious trees, for which it has a shortcut.
+- `bytewise.pyx` handles many small binary trees. `byte_layout.py` prepares its arrays, `pieces.py`
+  cuts up larger trees, and `patterns.py` finds the oblivious ones, for which it has a shortcut.
 
 Their layouts are derived from the `Forest` on first use, and are never stored.
 
