@@ -23,6 +23,7 @@ from treelearn._train.losses.base import CompiledLoss, Floats, ScoredRows
 from treelearn._train.losses.derivatives import Kernel
 from treelearn._train.losses.regression import SquaredError
 from treelearn._train.rgf.grower import GreedyGrower, GreedySettings
+from treelearn._train.rgf.presorting import presort_if_quicker
 from treelearn._train.rgf.trees import GrowingTree, Penalty
 from treelearn.ensemble._additive import AdditiveClassifier, AdditiveEnsemble, AdditiveRegressor
 
@@ -141,7 +142,7 @@ class _GreedyForest(AdditiveEnsemble):
             data = limit_heavy_rows(data)
             base, unit, link = self._choose_scale(data)
             base = earlier.base if earlier else base
-            forest = Forest.concatenate(self._grow(data, base, unit, earlier))
+            forest = _rescale(Forest.concatenate(self._grow(data, base, unit, earlier)), unit)
             self._model = Model(data.schema, forest, base, link)
             self._leaf_budget = self.max_total_leaves
             self.n_estimators_, self.n_leaves_ = forest.n_trees, int(forest.is_leaf.sum())
@@ -171,13 +172,13 @@ class _GreedyForest(AdditiveEnsemble):
             tqdm(desc=label, total=n_leaves, unit="leaf", disable=not self.verbose) as progress,
         ):
             table = bin_table(data, None, search.min_category_size, thread_pool)
-            splitter = LeafSplitter(table, data, search, thread_pool)
+            presorted = presort_if_quicker(data, table, thread_pool)
+            splitter = LeafSplitter(table, data, search, thread_pool, presorted)
             for output in range(len(base)):
                 coded = replace(data, targets=self._code_targets(data, base, unit, output))
                 rows = ScoredRows.from_base(coded, loss, thread_pool)
                 trees = list(_reopen(earlier, output, data, settings.penalty, unit))
-                for tree in GreedyGrower(splitter, rows, settings, output).grow(trees, progress):
-                    yield _rescale(tree, unit)
+                yield from GreedyGrower(splitter, rows, settings, output).grow(trees, progress)
 
     def _read_settings(self, data: TrainingData) -> GreedySettings:
         # A heavy row would raise the penalty so far that it flattened all the other rows.

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from tables import raw_table
 
 from treelearn import RGFClassifier, RGFRegressor
+from treelearn._train.rgf import presorting
 from treelearn._train.rgf.trees import GrowingTree, Penalty
 
 ALGORITHMS = {"l2": "RGF", "min_penalty": "RGF_Opt", "sum_to_zero": "RGF_Sib"}
@@ -117,6 +118,32 @@ def test_a_warm_start_keeps_the_splits_and_lowers_the_error(penalty):
     assert score + 0.05 < model.score(X, y) == pytest.approx(whole.score(X, y), abs=0.03)
     with pytest.raises(ValueError, match="max_total_leaves=10 must be at least the 120"):
         model.set_params(max_total_leaves=10).fit(X, y)
+
+
+@each_penalty
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_presorted_columns_give_the_trees_of_histograms(penalty, is_weighted, monkeypatch):
+    (X, y), rng = make_table(), np.random.default_rng(1)
+    X[:, 1], X[:, 3] = X[:, 1].clip(min=0.3).round(1), np.where(y > 1, np.nan, 2)
+    X[:, 4] = np.select([y < -1, y > 0.5, y > 0], [-np.inf, np.inf, np.nan], X[:, 4].round())
+    X = np.c_[np.where(rng.random(X.shape) < 0.1, np.nan, X), X[:, 2], np.ones(900)]
+    y, weights = y + rng.normal(size=900), rng.exponential(size=900) if is_weighted else None
+    model = RGFRegressor(250, penalty=penalty, l2_regularization=0.01, min_samples_leaf=3)
+    states = []
+    for limit in (0, 1000):
+        monkeypatch.setattr(presorting, "_MAX_ENTRIES_PER_BIN", limit)
+        states.append(vars(model.fit(X, y, weights)._model.forest))
+    for name in ("column", "threshold", "missing_child", "gain", "value"):
+        assert_array_equal(states[0][name], states[1][name])
+    assert np.isin([0, 1, 2, 3, 4, 5], states[0]["column"]).all()
+
+
+def test_a_tree_of_more_than_256_nodes_is_corrected():
+    X = np.arange(400.0)[:, None]
+    y = 1e-3 * 1.02 ** X[:, 0] * (-1) ** X[:, 0]
+    model = RGFRegressor(300, l2_regularization=0, min_samples_leaf=1).fit(X, y)
+    assert model._model.forest.n_nodes.max() > 256
+    assert model.score(X, y) > 0.999
 
 
 def test_threads_change_no_bit():

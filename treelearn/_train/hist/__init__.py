@@ -19,7 +19,8 @@ Steps
 Before these steps, ``unrelated_columns`` finds the categorical
 columns whose gains an exact search discounts.
 
-``leaf_splitter`` provides steps 2 to 5 to RGF, which decides for itself which leaf to split.
+``leaf_splitter`` provides steps 2 to 5 to RGF, which decides for itself which leaf to split. In a
+small table of numbers, ``presorted`` takes the place of steps 4 and 5 there.
 ``remote`` is a grower whose rows are on other machines, where ``shard`` runs steps 2 to 4.
 
 Where to look

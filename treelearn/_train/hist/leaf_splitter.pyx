@@ -1,7 +1,8 @@
 """The split search for any set of rows, for a learner that decides itself which leaf to split.
 
 RGF keeps each leaf's rows in an array of its own. Every call copies such an array to the start of
-the `DataPartition` and treats it as a single leaf. No histogram is kept between calls.
+the `DataPartition` and treats it as a single leaf. No histogram is kept between calls. A
+small table of numbers may be searched in presorted columns instead.
 """
 
 cimport cython
@@ -12,6 +13,7 @@ from libc.string cimport memcpy
 from treelearn._train.hist.bin_stats cimport GAIN_TOLERANCE, Stats, minus, plus, value_of
 from treelearn._train.hist.leaf cimport Leaf
 from treelearn._train.hist.data_partition cimport Span
+from treelearn._train.hist.presorted cimport PresortedSearch, SortedEntries
 from treelearn._train.hist.search cimport LeafSearch
 from treelearn._model.nodes cimport ForestBuilder
 from treelearn._runtime.thread_pool cimport ThreadPool
@@ -32,12 +34,29 @@ cdef class SplitCandidate:
 
 
 @cython.final
+cdef class LeafRows:
+    """The rows of a leaf in ascending order, and their entries if the columns are presorted."""
+
+    cdef readonly object indices
+    cdef SortedEntries entries
+
+    def __init__(self, indices, SortedEntries entries):
+        self.indices, self.entries = indices, entries
+
+
+@cython.final
 cdef class LeafSplitter:
     """The operations that RGF needs: finding a split, partitioning rows and building a tree."""
 
     cdef LeafSearch search
+    cdef PresortedSearch presorted  # This is None if histograms are searched.
+    cdef readonly LeafRows all_rows
 
-    def __init__(self, table, data, settings, ThreadPool thread_pool):
+    def __init__(self, table, data, settings, ThreadPool thread_pool, PresortedSearch presorted):
+        self.presorted = presorted
+        self.all_rows = LeafRows(
+            np.arange(table.n_rows, dtype=np.uint32), presorted.root if presorted else None
+        )
         self.search = LeafSearch(table, data.weights, data.sizes, settings, thread_pool)
         self.search.allow(np.arange(len(table.scheme.n_bins), dtype=np.int32), False)
         self.search.ignores_gain_bounds = True
@@ -48,14 +67,13 @@ cdef class LeafSplitter:
             self.search.row_stats.load(&gradients[0], &hessians[0])
             self.search.finder.start_tree(1)
 
-    def find_split(
-        self, const uint32_t[::1] rows, double slope, double curvature, double cross, double cost
-    ):
-        """Return the best split of some rows, given in ascending order, or None if none gains.
+    def find_split(self, LeafRows own, double slope, double curvature, double cross, double cost):
+        """Return the best split of a leaf's rows, or None if none gains.
 
         Steps a and b in the two children add ``cost + slope (a + b) + curvature (a**2 + b**2) / 2 +
         cross a b`` to the penalty. The gain is twice the decrease in loss plus penalty.
         """
+        cdef const uint32_t[::1] rows = own.indices
         cdef SplitCandidate candidate = SplitCandidate()
         cdef Leaf* leaf = &candidate.leaf
         cdef double gradient_scale = self.search.row_stats.scales.gradient_scale
@@ -75,8 +93,11 @@ cdef class LeafSplitter:
             leaf.params.offset = slope * gradient_scale
             leaf.params.parent_score = 2 * cost / self.search.row_stats.gain_unit()
             leaf.params.is_unconstrained = slope == 0 and cross == 0
-            self.search.search_leaf(leaf)
-            self.search.histogram_pool.release(leaf.histogram)
+            if self.presorted is None:
+                self.search.search_leaf(leaf)
+                self.search.histogram_pool.release(leaf.histogram)
+            else:
+                self.presorted.search(leaf, own.entries, self.search.finder)
         if not leaf.split.gain > GAIN_TOLERANCE * fabs(leaf.params.parent_score):
             return None
         candidate.gain = leaf.split.gain * self.search.row_stats.gain_unit()
@@ -87,8 +108,9 @@ cdef class LeafSplitter:
         )
         return candidate
 
-    def partition_rows(self, const uint32_t[::1] rows, SplitCandidate candidate):
+    def partition_rows(self, LeafRows own, SplitCandidate candidate):
         """Return the left and the right rows under a candidate that was found for these rows."""
+        cdef const uint32_t[::1] rows = own.indices
         cdef Py_ssize_t middle
         cdef uint32_t[::1] partitioned = np.empty(len(rows), np.uint32)
         with nogil:
@@ -101,7 +123,10 @@ cdef class LeafSplitter:
                     self.search.row_stats.sum_weights(&partitioned[0], middle)
                     <= self.search.row_stats.sum_weights(&partitioned[middle], len(rows) - middle)
                 )
-        return partitioned.base[:middle], partitioned.base[middle:]
+        sides, entries = (partitioned.base[:middle], partitioned.base[middle:]), (None, None)
+        if self.presorted is not None:
+            entries = self.presorted.partition(own.entries, sides[1])
+        return LeafRows(sides[0], entries[0]), LeafRows(sides[1], entries[1])
 
     def build_tree(self, splits, int output):
         """Return the tree made by pairs of a node and its split. It has gains but no values."""

@@ -1,15 +1,15 @@
 """The main loop of RGF, which grows one output's forest one split at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from treelearn._model.forest import Forest
 from treelearn._train.hist.leaf_splitter import LeafSplitter
-from treelearn._train.losses.base import ScoredRows
-from treelearn._train.rgf.sweeps import correct_leaves
+from treelearn._train.losses.base import CompiledLoss, ScoredRows
+from treelearn._train.losses.derivatives import differentiate
+from treelearn._train.rgf.sweeps import correct_leaves, restore_scores
 from treelearn._train.rgf.trees import GrowingTree, Penalty
 
 # Growth stops below this fraction of the first gain, where rounding would decide the splits.
@@ -46,9 +46,10 @@ class GreedyGrower:
         self, splitter: LeafSplitter, rows: ScoredRows, settings: GreedySettings, output: int
     ) -> None:
         self.splitter, self.rows, self.settings, self.output = splitter, rows, settings, output
-        self.all_rows = np.arange(rows.scores.shape[1], dtype=np.uint32)
         self.trees: list[GrowingTree] = []
         self.searched: list[GrowingTree] = []
+        self.update_gradients = _bind_kernel(rows)
+        self.root_terms = self._find_terms(self._make_root(), 0)
 
     def grow(self, earlier: Sequence[GrowingTree], progress: Any) -> list[Forest]:
         """Grow the forest, and return each of its trees.
@@ -57,10 +58,9 @@ class GreedyGrower:
         `progress` is a progress bar that counts leaves.
         """
         settings, self.trees = self.settings, list(earlier)
-        self.rows.needs_loss = not progress.disable
         n_leaves = n_earlier = sum(len(tree.leaves) for tree in earlier)
         progress.update(min(n_leaves, settings.max_leaves))
-        self._restore_scores()
+        restore_scores(self.trees, self.rows)
         new_tree, first_gain = self._search(self._make_root(), ()), 0.0
         while n_leaves < settings.max_leaves:
             # Among equal gains, `max` takes the first, which belongs to the oldest tree.
@@ -85,7 +85,8 @@ class GreedyGrower:
             if is_due or len(self.searched) > 1 or settings.penalty.kind != "l2":
                 stale = [(each, leaf) for each in self.searched for leaf in each.leaves]
             self._search(new_tree, stale)
-            progress.set_postfix_str(f"loss={self.loss:.3g}", refresh=False)
+            if not progress.disable:
+                progress.set_postfix_str(f"loss={self.rows.update():.3g}", refresh=False)
         progress.update(max(settings.max_leaves - n_leaves, 0))
         if not self.trees:
             self._add_tree(new_tree)
@@ -95,8 +96,8 @@ class GreedyGrower:
 
     def _make_root(self) -> GrowingTree:
         """Return a tree of one leaf that holds all the rows, and that is not yet in the forest."""
-        tree = GrowingTree(self.settings.penalty, len(self.all_rows))
-        tree.rows[0] = self.all_rows
+        tree = GrowingTree(self.settings.penalty, self.rows.scores.size)
+        tree.rows[0] = self.splitter.all_rows
         return tree
 
     def _add_tree(self, tree: GrowingTree) -> None:
@@ -115,11 +116,8 @@ class GreedyGrower:
 
     def _split(self, tree: GrowingTree, leaf: int) -> list[tuple[GrowingTree, int]]:
         """Split a leaf and update its rows' raw scores. Return the children, each with the tree."""
-        candidate = tree.candidates[leaf]
-        sides = self.splitter.partition_rows(tree.rows[leaf], candidate)
-        for rows, step in zip(sides, candidate.steps, strict=True):
-            self.rows.scores[0][rows] += step
-        return [(tree, child) for child in tree.split(leaf, sides)]
+        sides = self.splitter.partition_rows(tree.rows[leaf], tree.candidates[leaf])
+        return [(tree, child) for child in tree.split(leaf, sides, self.rows.scores)]
 
     def _search(
         self, new_tree: GrowingTree, stale: Iterable[tuple[GrowingTree, int]]
@@ -128,14 +126,17 @@ class GreedyGrower:
 
         Return `new_tree`.
         """
-        self.loss = self.rows.update()
+        self.update_gradients()
         self.splitter.load(self.rows.gradients[0], self.rows.hessians[0])
         for tree, leaf in (*stale, (new_tree, 0)):
-            terms = (self.settings.search_strength * term for term in tree.find_terms(leaf))
+            terms = self.root_terms if tree is new_tree else self._find_terms(tree, leaf)
             tree.candidates.pop(leaf, None)
             if candidate := self.splitter.find_split(tree.rows[leaf], *terms):
                 tree.candidates[leaf] = candidate
         return new_tree
+
+    def _find_terms(self, tree: GrowingTree, leaf: int) -> list[float]:
+        return [self.settings.search_strength * term for term in tree.find_terms(leaf)]
 
     def _correct(self) -> None:
         """Improve the values of all leaves by a few sweeps of coordinate descent.
@@ -145,17 +146,16 @@ class GreedyGrower:
         """
         for tree in self.trees:
             tree.values[tree.n_corrected :], tree.n_corrected = 0, len(tree.values)
-        self._restore_scores()
-        leaves = [np.array(tree.leaves, np.intp) for tree in self.trees]
-        for _ in range(self.settings.n_sweeps):
-            for tree, own in zip(self.trees, leaves, strict=True):
-                self.rows.update()
-                correct_leaves(
-                    tree.leaf_of, own, tree.values, tree.matrix.ravel(), self.rows, self.settings
-                )
+        restore_scores(self.trees, self.rows)
+        correct_leaves(self.trees, self.rows, self.update_gradients, self.settings)
 
-    def _restore_scores(self) -> None:
-        """Recompute the raw scores from the values of all trees."""
-        self.rows.scores[:] = 0
-        for tree in self.trees:
-            self.rows.scores[0] += tree.values.take(tree.leaf_of)
+
+def _bind_kernel(rows: ScoredRows) -> Callable[[], object]:
+    """Return a function that updates the rows' gradients, by calling their loss's kernel directly.
+
+    A fit does this thousands of times, and `ScoredRows.update` adds several Python calls to each.
+    """
+    assert isinstance(rows.loss, CompiledLoss)
+    inputs = rows.scores, rows.targets[0], rows.y.weights, float(rows.loss.gradient_units[0])
+    outputs = rows.gradients, rows.hessians
+    return partial(differentiate, rows.loss.kernel, 0.0, *inputs, *outputs, rows.thread_pool, False)

@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._model.forest import Forest
-from treelearn._train.hist.leaf_splitter import SplitCandidate
+from treelearn._train.hist.leaf_splitter import LeafRows, SplitCandidate
+from treelearn._train.rgf.sweeps import move_rows
 
 Floats = NDArray[np.float64]
-Rows = NDArray[np.uint32]
 
 # The logarithm of c is capped here. A deeper leaf is as good as forbidden, and c would overflow.
 _MAX_EXPONENT = 100
@@ -84,7 +84,7 @@ class GrowingTree:
         #: The nodes before this one have had their values corrected.
         self.n_corrected = 0
         #: While the tree grows, these hold each leaf's rows and best split, and the splits so far.
-        self.rows: dict[int, Rows] = {}
+        self.rows: dict[int, LeafRows] = {}
         self.candidates: dict[int, SplitCandidate] = {}
         self.splits: list[tuple[int, SplitCandidate]] = []
         #: Once the tree has stopped growing, this holds its nodes and splits.
@@ -105,43 +105,46 @@ class GrowingTree:
         at, value = self.leaves.index(leaf), float(self.values[leaf])
         if self.matrix.ndim == 1:
             curvature = self.penalty.for_children(0, self.depths[leaf]).curvature
-            cost = (curvature - self.matrix[at] / 2) * value * value
+            cost = (curvature - self.matrix.item(at) / 2) * value * value
             return PenaltyTerms(curvature * value, curvature, 0, cost)
         change = self.penalty.for_children(self.matrix[at, at], self.depths[leaf])
         slope = float((self.matrix[at] * self.values[self.leaves]).sum())
         cost = -change.relaxation * slope * slope / 2
         return PenaltyTerms(change.fraction * slope, change.curvature, change.cross, cost)
 
-    def split(self, leaf: int, sides: tuple[Rows, Rows]) -> tuple[int, int]:
-        """Apply a leaf's best split, given the rows of each side, and return the two children."""
+    def split(self, leaf: int, sides: tuple[LeafRows, LeafRows], scores: Floats) -> tuple[int, int]:
+        """Apply a leaf's best split to the tree and to the raw scores. Return the two children."""
         candidate, left = self.candidates.pop(leaf), len(self.depths)
         self._add_children(leaf)
-        self.values = np.append(self.values, self.values[leaf] + np.array(candidate.steps))
+        values = self.values.tolist()
+        self.values = np.array(values + [values[leaf] + step for step in candidate.steps])
         self.splits.append((leaf, candidate))
         del self.rows[leaf]
-        for child, rows in enumerate(sides, left):
-            self.rows[child], self.leaf_of[rows] = rows, child
+        for child, rows, step in zip((left, left + 1), sides, candidate.steps, strict=True):
+            self.rows[child] = rows
+            move_rows(rows.indices, child, step, self.leaf_of, scores)
         return left, left + 1
 
     def finish(self, structure: Forest, weights: Floats | None) -> Forest:
         """Return the finished tree, in which an inner node has the mean value of its rows."""
-        weight = np.bincount(self.leaf_of, weights, len(self.values)).astype(float)
-        value = self.values.copy()
-        for node in np.flatnonzero(~structure.is_leaf)[::-1].tolist():
-            children = slice(structure.first_child[node], structure.first_child[node] + 2)
-            weight[node] = weight[children].sum()
-            value[node] = (value[children] * weight[children] / (weight[node] or 1)).sum()
-        return replace(structure, weight=weight, value=value[:, None])
+        weight = np.bincount(self.leaf_of, weights, len(self.values)).astype(float).tolist()
+        value = self.values.tolist()
+        for node, left in reversed(list(enumerate(structure.first_child.tolist()))):
+            if left:
+                weight[node] = weight[left] + weight[left + 1]
+                parts = (value[at] * weight[at] / (weight[node] or 1) for at in (left, left + 1))
+                value[node] = sum(parts)
+        return replace(structure, weight=np.array(weight), value=np.array(value)[:, None])
 
     def _add_children(self, leaf: int) -> None:
         """Replace a leaf by two children in `leaves` and in the penalty matrix."""
         at, n_nodes = self.leaves.index(leaf), len(self.depths)
         change = self.penalty.for_children(self.matrix[(at,) * self.matrix.ndim], self.depths[leaf])
-        order = [*range(at), *range(at + 1, len(self.leaves)), at, at]
         if self.matrix.ndim == 1:
-            self.matrix = self.matrix[order]
-            self.matrix[-2:] = change.curvature
+            diagonal = self.matrix.tolist()
+            self.matrix = np.array(diagonal[:at] + diagonal[at + 1 :] + [change.curvature] * 2)
         else:
+            order = [*range(at), *range(at + 1, len(self.leaves)), at, at]
             matrix = self.matrix[np.ix_(order, order)]
             matrix[:-2, :-2] -= change.relaxation * np.outer(matrix[-1, :-2], matrix[-1, :-2])
             matrix[-2:, :-2] *= change.fraction
@@ -150,4 +153,5 @@ class GrowingTree:
             self.matrix = matrix
         self.leaves = [*self.leaves[:at], *self.leaves[at + 1 :], n_nodes, n_nodes + 1]
         self.depths += [self.depths[leaf] + 1] * 2
-        self.leaf_of = self.leaf_of.astype(np.min_scalar_type(n_nodes + 1), copy=False)
+        if n_nodes + 1 >= 256**self.leaf_of.itemsize:
+            self.leaf_of = self.leaf_of.astype(np.min_scalar_type(n_nodes + 1))
