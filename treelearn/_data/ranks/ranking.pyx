@@ -65,14 +65,15 @@ cdef struct Job:
     double total_weight  # This is set only for a sparse table.
     Py_ssize_t max_bins
     bint refines_tails
+    bint packs_columns  # If true, each column starts where the one before it really ends.
     WorkingColumn* scratch  # Each thread has one.
     # The rest point into the arrays of the same names in `Ranks`.
     uint8_t* codes
-    const int64_t* code_start
+    int64_t* code_start
     uint8_t* code_width
     int32_t* n_ranks
     int32_t* common
-    const int64_t* value_start
+    int64_t* value_start
     double* lowest
     double* highest
 
@@ -331,6 +332,13 @@ cdef void rank_column(void* context, Py_ssize_t index, int thread) noexcept nogi
         job.code_width[index] = 4
     job.n_ranks[index] = column.n_ranks
     store_codes(column.ranks, n_stored, job.code_width[index], job.codes + job.code_start[index])
+    if job.packs_columns:
+        job.code_start[index + 1] = (
+            job.code_start[index] + (n_stored * job.code_width[index] + 3) // 4 * 4
+        )
+        job.value_start[index + 1] = min(
+            job.value_start[index + 1], job.value_start[index] + max(column.n_ranks, 2)
+        )
 
 
 cdef WorkingColumn allocate_column(Py_ssize_t n_cells, bint is_sparse, Arena arena) except *:
@@ -361,14 +369,17 @@ def fill_ranks(
     else:
         job.views = view_columns(table, np.arange(table.n_columns, dtype=np.int32), arena)
     job.n_rows, job.max_bins, job.refines_tails = table.n_rows, max_bins, refines_tails
+    # Exact ranks leave most of their room unused, but the system clears a whole huge page at the
+    # first write to it. One thread takes the columns in order, so it can close the gaps.
+    job.packs_columns = thread_pool.size == 1 and ranks.highest is ranks.lowest and not is_sparse
     job.weights = <const double*>arena.keep(weights)
     job.n_categories = <const int32_t*>arena.keep(ranks.n_categories)
     job.codes = <uint8_t*>arena.keep(ranks.codes)
-    job.code_start = <const int64_t*>arena.keep(ranks.code_start)
+    job.code_start = <int64_t*>arena.keep(ranks.code_start)
     job.code_width = <uint8_t*>arena.keep(ranks.code_width)
     job.n_ranks = <int32_t*>arena.keep(ranks.n_ranks)
     job.common = <int32_t*>arena.keep(ranks.common)
-    job.value_start = <const int64_t*>arena.keep(ranks.value_start)
+    job.value_start = <int64_t*>arena.keep(ranks.value_start)
     job.lowest = <double*>arena.keep(ranks.lowest)
     job.highest = <double*>arena.keep(ranks.highest)
     job.scratch = <WorkingColumn*>arena.empty(thread_pool.size, sizeof(WorkingColumn))
