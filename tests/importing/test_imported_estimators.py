@@ -144,6 +144,18 @@ def test_the_rules_of_a_tree_hold_for_its_rows(name):
     assert len(set(zip(map(tuple, applying), leaves, strict=True))) == len(set(leaves)) > 2
 
 
+@pytest.mark.parametrize(("name", "shown"), [("xgboost", "(unseen)"), ("catboost-hashed", "#")])
+def test_the_effect_of_a_column_with_categories_that_have_no_name(name, shown):
+    model = imported(name)
+    axes = tl.plot_dependence(model, new_rows(model), "shop")
+    assert any(each.get_text().startswith(shown) for each in axes.get_xticklabels())
+
+
+def test_a_model_that_is_not_imported_gets_advice():
+    with pytest.raises(ValueError, match=r"import_model\(model\)"):
+        tl.export_text(imported_zoo.original("forest"))
+
+
 def test_an_imported_model_is_used_as_it_is_and_never_trained():
     model, X, y = imported("lightgbm"), imported_zoo.X, make_target("words")
     with pytest.raises(TypeError, match="FrozenEstimator"):

@@ -1,5 +1,6 @@
 """The view of a fitted estimator that exports and explanations work on."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ _INNER_ESTIMATORS = {
     "estimator_": "estimator_",
     "_pipeline": "estimators_[0]",
 }
+_IMPORTABLE = r"xgboost|lightgbm|catboost|sklearn\..*(Trees?|Forest|Boosting)(Classifier|Regressor)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +140,8 @@ def _advise(estimator: Any, path: str) -> str:
             f" Pass its last step, {path}[-1]. That step reads what the others return, so any "
             f"table must be {path}[:-1].transform(X)."
         )
+    if re.match(_IMPORTABLE, f"{type(estimator).__module__}.{type(estimator).__name__}"):
+        return f" Convert another library's model with treelearn.import_model({path})."
     for attribute, code in _INNER_ESTIMATORS.items():
         if hasattr(estimator, attribute):
             return f" Pass the estimator inside it, {path}.{code}."

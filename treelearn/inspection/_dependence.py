@@ -141,15 +141,16 @@ def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Gr
         raise InputError(
             f"Column {schema.column_label(column)} {cause}, so it has no values to compare."
         )
-    is_ordered = not isinstance(encoding, CategoricalEncoding)
+    is_ordered = not isinstance(encoding, CategoricalEncoding) and encoding.kind != "hash"
     cells = table.column(column)
     distinct, rows, counts = np.unique(cells, return_index=True, return_counts=True)
     n_known = len(distinct) - int(np.isnan(distinct[-1]))
     known_counts = counts[:n_known]
-    if isinstance(encoding, CategoricalEncoding):
+    if not is_ordered:
         kept = np.argsort(-known_counts, kind="stable")[:max_values]
-        if is_ordered := encoding.declared_order is not None:
-            ranks = np.argsort(np.asarray(encoding.declared_order))
+        if (order := getattr(encoding, "declared_order", None)) is not None:
+            # The code of unseen categories, if there is one, comes last.
+            is_ordered, ranks = True, np.append(np.argsort(order), len(order))
             kept = kept[ranks[distinct[kept].astype(np.intp)].argsort()]
         kept_counts = known_counts[kept]
     else:
@@ -162,7 +163,7 @@ def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Gr
     return Grid(
         schema.printed_name(column),
         [decode_cell(encoding, cell) for cell in distinct[kept].tolist()],
-        isinstance(encoding, NumericEncoding) and encoding.kind != "boolean",
+        isinstance(encoding, NumericEncoding) and encoding.kind not in ("boolean", "hash"),
         is_ordered,
         np.r_[kept_counts, counts[n_known:]] / table.n_rows,
         len(distinct) - len(kept),
