@@ -40,6 +40,15 @@ cdef enum:
     BYTES_PER_ROW = 512
     MAX_KEPT_BYTES = 30 << 20
 
+cdef extern from *:
+    """
+    static void allocate_and_free(size_t size) {
+        void *volatile block = malloc(size);
+        free(block);
+    }
+    """
+    void allocate_and_free(size_t size)
+
 # Limits on sums of weights are multiplied by this, to allow for rounding.
 cdef double ALMOST_ONE = 1 - 1e-12
 
@@ -98,7 +107,7 @@ cdef class TreeGrower:
     ):
         # Once glibc has freed a large block, it keeps that much memory for the next tree, and does
         # not return it to the system. A forest on the adult table then has 70% fewer page faults.
-        np.empty(min(BYTES_PER_ROW * len(rows), MAX_KEPT_BYTES), np.uint8)
+        allocate_and_free(min(BYTES_PER_ROW * len(rows), MAX_KEPT_BYTES))
         self.arena = Arena()
         self.rows = NodeRows(ranks, rows)
         # A presorted column costs a pass at every split, even if it is not scanned there, so

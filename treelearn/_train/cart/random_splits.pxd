@@ -9,13 +9,20 @@
 # they still need. Extra trees then fit 100,000 rows of 28 normal columns 1.3 times as fast.
 
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from treelearn._data.ranks.sorting cimport bit_length, make_key, midpoint, rank_of, row_of
 from treelearn._train.cart.criterion cimport PAIR, Criterion
 from treelearn._train.numerics cimport keep_if
 from treelearn._train.rows cimport Keys, NodeRows
 from treelearn._runtime.splitmix cimport draw_below, draw_bits, draw_uniform, scramble
+
+
+cdef extern from "treelearn/_train/cart/random_splits.h" nogil:
+    void tl_sum_left_pair(
+        const uint64_t* keys, const double* pairs, Py_ssize_t n, int64_t last_left,
+        int64_t missing_left_rank, double* left
+    )
 
 cdef enum:
     # A node of at most this many rows compares each value with the threshold. Those reads overlap,
@@ -159,6 +166,12 @@ cdef inline void sum_left_pair(
     Only the child whose rows all have keys is summed. If that is the right child, the left is found
     by subtraction.
     """
+    if keys.omitted < 0 and keys.n > MAX_COMPARED_ROWS and not split.is_categorical:
+        tl_sum_left_pair(
+            keys.items, criterion.row_stats.amounts, keys.n, split.last_left,
+            <int64_t>split.missing if split.missing_goes_left else -1, left
+        )
+        return
     cdef bint side = keys.omitted >= 0 and not sends_right(split, keys.omitted)
     cdef RandomSplit local = split[0]
     cdef double is_included, weight = 0, target_sum = 0
