@@ -4,7 +4,9 @@ import math
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
+import numpy as np
 import tasks
 from report import Row, time_calls
 
@@ -23,6 +25,11 @@ _MODELS = {
     "HistGBDT": tl.HistGBDTClassifier(20, n_jobs=1),
     "RGF": tl.RGFClassifier(100, n_jobs=1),
     "Deep forest": tl.DeepForestClassifier(n_estimators=3, max_layers=1, n_jobs=1),
+    "Isolation forest": tl.IsolationForest(n_estimators=20, max_samples=1.0, n_jobs=1),
+    "Quantile forest": tl.QuantileForestRegressor(2, n_jobs=1),
+    "Survival forest": tl.RandomSurvivalForest(3, n_jobs=1),
+    "Survival booster": tl.HistGBDTSurvival(20, n_jobs=1),
+    "Ranker": tl.HistGBDTRanker(20, n_jobs=1),
 }
 
 
@@ -30,13 +37,25 @@ def scaling() -> Iterator[Row]:
     """Compare the large fit with the small one, extrapolated as n log n in time and n in memory."""
     task = tasks.dense(_MANY)
     for name, model in _MODELS.items():
-        fits = {str(n): partial(model.fit, task.X[:n], task.y[:n]) for n in (_FEW, _MANY)}
+        fits = {str(n): _prepare_fit(model, task.X[:n], task.y[:n]) for n in (_FEW, _MANY)}
         few, many = time_calls(fits).values()
         allowed = few * _MANY * math.log(_MANY) / (_FEW * math.log(_FEW))
         yield Row(f"{name}, 10x the rows", 1, {"treelearn": many, "n log n": allowed}, 1)
         few, many = map(_trace_megabytes, fits.values())
         peaks = {"treelearn": many, "n": few * _MANY / _FEW}
         yield Row(f"{name}, 10x the rows", 1, peaks, 1, unit="MB")
+
+
+def _prepare_fit(model: Any, X: Any, labels: Any) -> partial:
+    """Return the call that fits a model, with the labels turned into its kind of target."""
+    rng = np.random.default_rng(0)
+    times = rng.exponential(1 + labels)
+    if isinstance(model, tl.HistGBDTRanker):
+        return partial(model.fit, X, labels, groups=np.arange(len(X)) // 20)
+    if isinstance(model, tl.RandomSurvivalForest | tl.HistGBDTSurvival):
+        outcomes = np.rec.fromarrays([rng.random(len(X)) < 0.7, times], names="event,time")
+        return partial(model.fit, X, outcomes)
+    return partial(model.fit, X, times if isinstance(model, tl.QuantileForestRegressor) else labels)
 
 
 def _trace_megabytes(fit: partial) -> float:
