@@ -228,7 +228,7 @@ def draw(results: dict[str, list[Comparison]], n_threads: int) -> Figure:
             mean = geometric_mean(ratios)
             (dots,) = axes.plot(ratios, [row] * len(ratios), "o", color="C0", alpha=0.4)
             (mark,) = axes.plot(mean, row, "|", color="black", markersize=14, markeredgewidth=2)
-            axes.text(mean, row - 0.24, f"{mean:.2f}", ha="center", fontsize=8)
+            axes.text(mean, row - 0.3, f"{mean:.2f}", ha="center", fontsize=8)
         axes.axvline(1, color="gray", linewidth=1)
         axes.set_title(title, fontsize=10)
     for axes in all_axes[:2]:

@@ -41,7 +41,7 @@ print(by_size[["carat", "price", "length", "width", "height", "reason"]].head())
 # %%
 # Say what should be normal
 # -------------------------
-# Most of those stones are just very large. That is unusual, but it is no mistake. A stone's shape
+# The worst of those are just very large. That is unusual, but it is no mistake. A stone's shape
 # and density hardly depend on its size, so we give the forest those instead. A stone with a size of
 # zero gets a missing or an infinite value, which the forest takes too.
 
