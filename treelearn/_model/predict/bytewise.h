@@ -21,7 +21,7 @@ typedef struct {
 } TlByteTest;
 
 /* Find each row's leaf. Parents come before their children, so one sweep of the tests suffices. */
-TL_INLINE void tl_find_leaves_body(const TlByteTest *tests, ptrdiff_t n_tests,
+TL_INLINE void tl_sweep_tests_body(const TlByteTest *tests, ptrdiff_t n_tests,
                                    const uint8_t *restrict bytes, uint8_t *restrict leaves) {
     uint8_t nodes[TL_TILE_ROWS] = {0};
     for (ptrdiff_t i = 0; i < n_tests; i++) {
@@ -41,10 +41,41 @@ TL_INLINE void tl_find_leaves_body(const TlByteTest *tests, ptrdiff_t n_tests,
     }
     memcpy(leaves, nodes, TL_TILE_ROWS);
 }
-TL_KERNEL(tl_find_leaves,
+TL_KERNEL(tl_sweep_tests,
           (const TlByteTest *tests, ptrdiff_t n_tests, const uint8_t *restrict bytes,
            uint8_t *restrict leaves),
           (tests, n_tests, bytes, leaves))
+
+#if TL_X86
+/* With mask registers, a test takes five instructions for 64 rows, where GCC uses seven. That
+ * predicts 1.3 times as fast with 100 trees of about 370 nodes. */
+TL_FOR_AVX512 static void tl_sweep_with_masks(const TlByteTest *tests, ptrdiff_t n_tests,
+                                              const uint8_t *bytes, uint8_t *leaves) {
+    __m512i nodes[TL_TILE_ROWS / 64] = {0};
+    for (const TlByteTest *test = tests; test < tests + n_tests; test++) {
+        const uint8_t *column = bytes + (ptrdiff_t)test->byte_column * TL_TILE_ROWS;
+        const __m512i node = _mm512_set1_epi8(test->node), cut = _mm512_set1_epi8(test->cut);
+        const __m512i mask = _mm512_set1_epi8(test->mask), shift = _mm512_set1_epi8(test->shift);
+        const __m512i right_child = _mm512_set1_epi8(test->right_child);
+        _Pragma("GCC unroll 4") for (int at = 0; at < TL_TILE_ROWS / 64; at++) {
+            const __m512i codes = _mm512_and_si512(_mm512_loadu_si512(column + 64 * at), mask);
+            const __mmask64 is_right = _mm512_cmpgt_epu8_mask(_mm512_add_epi8(codes, shift), cut);
+            const __mmask64 moves = _mm512_mask_cmpeq_epi8_mask(is_right, nodes[at], node);
+            nodes[at] = _mm512_mask_mov_epi8(nodes[at], moves, right_child);
+        }
+    }
+    memcpy(leaves, nodes, TL_TILE_ROWS);
+}
+#endif
+
+static inline void tl_find_leaves(const TlByteTest *tests, ptrdiff_t n_tests,
+                                  const uint8_t *restrict bytes, uint8_t *restrict leaves) {
+#if TL_X86
+    if (tl_level == TL_AVX512) tl_sweep_with_masks(tests, n_tests, bytes, leaves);
+    else
+#endif
+        tl_sweep_tests(tests, n_tests, bytes, leaves);
+}
 
 /* Find each row's pattern in an oblivious tree. Bit i is set if test i sends the row right. */
 TL_INLINE void tl_find_patterns_body(const TlByteTest *tests, ptrdiff_t n_tests,
