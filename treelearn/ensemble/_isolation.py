@@ -88,11 +88,11 @@ class IsolationForest(OutlierMixin, TreeList, TreeEstimator):
         The trees. Each takes all the columns, and predicts a row's path length.
     estimators_samples_, estimators_features_ : list of ndarray
         The positions of the rows and of the columns that each tree drew.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         These are high for the columns whose splits are most uneven, and so isolate rows soonest.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if they are all strings.
 
     Examples

@@ -141,7 +141,7 @@ class ImportedRegressor(RegressorMixin, Imported):
         The name of the library that trained the model.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if the model has them.
 
     Examples
@@ -187,7 +187,7 @@ class ImportedClassifier(ClassifierMixin, Imported):
         The class labels. They count from 0 if the model does not hold them.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if the model has them.
 
     Examples
