@@ -33,6 +33,7 @@ FEW_ROUNDS = {"n_estimators": 12, "learning_rate": 0.5, "n_jobs": 1}
 FEW_TREES = {"n_estimators": 10, "n_jobs": 1}
 FEW_LAYERS = {"n_estimators": 6, "max_layers": 2, "n_jobs": 1}
 FEW_LEAVES = {"max_total_leaves": 40, "l2_regularization": 1e-3, "min_samples_leaf": 1, "n_jobs": 1}
+LITTLE_WORK = {"max_work": 0.05, "n_jobs": 1}
 BRANCH = {"missing": "branch"}
 UNPRUNED_C45 = {"pruning": None, "collapse": False, "mdl_correction": False}
 UNPRUNED_C50 = {"confidence": 1, "global_pruning": False}
@@ -51,6 +52,7 @@ FAMILIES = [
         unpruned=UNPRUNED_C50,
     ),
     Family(treelearn.CARTClassifier, treelearn.CARTRegressor, memorises_ids=True),
+    Family(treelearn.OptimalTreeClassifier, None, LITTLE_WORK, memorises_ids=True),
     Family(treelearn.RandomForestClassifier, treelearn.RandomForestRegressor, FEW_TREES),
     Family(treelearn.ExtraTreesClassifier, treelearn.ExtraTreesRegressor, FEW_TREES),
     Family(
@@ -115,6 +117,12 @@ def locate(estimator, name):
 CLASSIFIERS = [Maker(family.classifier, family) for family in FAMILIES if family.classifier]
 REGRESSORS = [Maker(family.regressor, family) for family in FAMILIES if family.regressor]
 ESTIMATORS = CLASSIFIERS + REGRESSORS
+
+
+def skip_without(make, name):
+    """Skip a test of a parameter that the estimator does not have."""
+    if locate(make(), name) not in make().get_params():
+        pytest.skip(f"has no {name}")
 
 
 def each_of(makers):

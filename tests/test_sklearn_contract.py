@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import sklearn
-from estimators import ESTIMATORS, each_classifier, each_estimator, locate, scores
+from estimators import ESTIMATORS, each_classifier, each_estimator, locate, scores, skip_without
 from numpy.testing import assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -59,6 +59,7 @@ def test_pipeline(make):
 @each_estimator
 @each_library
 def test_grid_search_in_two_processes(make, wrap):
+    skip_without(make, "min_samples_leaf")
     X, y = raw_table()
     name = locate(make(), "min_samples_leaf")
     grid = {name: [150, 2]}

@@ -111,6 +111,7 @@ _RECIPES = {
     "cart-leaf": (tl.CARTClassifier(min_samples_split=10_000), "two"),
     "cart-amount": (tl.CARTRegressor(), "amount"),
     "cart-flags": (tl.CARTClassifier(max_depth=4), "flags"),
+    "optimal": (tl.OptimalTreeClassifier(max_work=0.05), "three"),
     "forest": (tl.RandomForestClassifier(6), "two"),
     "forest-hard": (tl.RandomForestClassifier(6, voting="hard", min_samples_leaf=5), "three"),
     "extra-amounts": (tl.ExtraTreesRegressor(3, max_depth=6), "amounts"),

@@ -58,6 +58,7 @@ from treelearn.tree._c45 import C45Classifier
 from treelearn.tree._c50 import C50Classifier
 from treelearn.tree._cart import CARTClassifier, CARTRegressor
 from treelearn.tree._id3 import ID3Classifier
+from treelearn.tree._optimal import OptimalTreeClassifier
 
 __all__ = [
     "AdaBoostClassifier",
@@ -83,6 +84,7 @@ __all__ = [
     "ImportedRegressor",
     "IsolationForest",
     "MultiGrainedScanner",
+    "OptimalTreeClassifier",
     "QuantileForestRegressor",
     "RGFClassifier",
     "RGFRegressor",

@@ -162,7 +162,9 @@ def test_an_encoded_column_of_noise_is_harmless(make, n_categories):
     step, noise = rng.integers(0, 8, 1500), rng.integers(0, n_categories, 1500)
     X = pd.DataFrame({"step": step, "noise": noise}).astype(str)
     y = step % 2 ^ (rng.random(1500) < 0.1)
-    model = make_pipeline(CatEncoder(random_state=0), make(min_samples_leaf=25))
+    model = make_pipeline(
+        CatEncoder(random_state=0), make.where_known(min_samples_leaf=25, random_state=0)
+    )
     assert model.fit(X[:1000], y[:1000]).score(X[1000:], step[1000:] % 2) > 0.9
 
 

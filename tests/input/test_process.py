@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
-from estimators import each_estimator, scores
+from estimators import each_estimator, scores, skip_without
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from tables import noisy_matrix, one_column, raw_table
@@ -28,6 +28,7 @@ def staircase(n_steps):
 
 
 def test_a_tree_of_depth_2000(make):
+    skip_without(make, "min_samples_leaf")
     X, y = staircase(2010)
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
     model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=9)
@@ -85,8 +86,9 @@ def test_ctrl_c_stops_a_refit_and_leaves_the_old_model(make):
 
 
 def threads_of(model):
-    """Return a context in which an ensemble must use two threads. A single tree has only one."""
-    return must_use_threads(2) if getattr(model, "n_jobs", None) == 2 else nullcontext()
+    """Return a context in which an ensemble must use two threads. A single tree need not."""
+    is_ensemble = getattr(model, "n_jobs", None) == 2 and not hasattr(model, "get_depth")
+    return must_use_threads(2) if is_ensemble else nullcontext()
 
 
 def test_predict_from_several_threads(make):

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
-from estimators import each_classifier, each_estimator
+from estimators import each_classifier, each_estimator, skip_without
 from tables import HIGH, LIBRARIES, STEP, one_column
 
 from treelearn._data import encodings, limits
@@ -72,6 +72,7 @@ def test_every_parameter_is_checked_at_fit(make):
 
 @each_estimator
 def test_a_number_out_of_range_is_told_the_range(make):
+    skip_without(make, "min_samples_leaf")
     with pytest.raises(ValueError, match=r"'min_samples_leaf'.*at least 1.*Got -3"):
         make(min_samples_leaf=-3).fit(X, HIGH)
 

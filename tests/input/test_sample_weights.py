@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from estimators import assert_all_alike, assert_central, assert_predicts, each_estimator, scores
+from estimators import (
+    assert_all_alike,
+    assert_central,
+    assert_predicts,
+    each_estimator,
+    scores,
+    skip_without,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import HIGH, N_ROWS, STEP, noisy_matrix, one_column
 
@@ -15,6 +22,7 @@ pytestmark = each_estimator
 
 @pytest.mark.parametrize("wrap", [np.array, list, pd.Series, pl.Series])
 def test_leaf_sizes_count_weight(make, wrap):
+    skip_without(make, "min_samples_leaf")
     X, y = one_column(np.arange(4)), [0, 0, 1, 1]
     heavy = make(min_samples_leaf=30).fit(X, y, sample_weight=wrap([25] * 4))
     assert_predicts(heavy, X, y)
@@ -39,12 +47,15 @@ def test_a_row_of_weight_zero_is_not_there(make):
 def test_the_scale_of_relative_weights_changes_nothing(make, scale):
     X, y = noisy_matrix()
     weights = np.array([0, 0, 0.5, 0.5, 0.5, 0.5, 2, 2])[STEP] / 3
-    scaled = make(min_samples_leaf=10).fit(X, y, sample_weight=weights * scale)
-    plain = make(min_samples_leaf=10).fit(X, y, sample_weight=weights)
+    scaled = make.where_known(min_samples_leaf=10, random_state=0).fit(
+        X, y, sample_weight=weights * scale
+    )
+    plain = make.where_known(min_samples_leaf=10, random_state=0).fit(X, y, sample_weight=weights)
     assert_allclose(scores(scaled, X), scores(plain, X), atol=1e-9)
 
 
 def test_a_leaf_size_of_one_blocks_no_split(make):
+    skip_without(make, "min_samples_leaf")
     X, y = one_column(np.arange(2)), [0, 1]
     model = make(min_samples_leaf=1, **make.family.unpruned).fit(X, y, sample_weight=[1.5, 0.5])
     first, second = scores(model, X)

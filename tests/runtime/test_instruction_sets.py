@@ -31,6 +31,8 @@ cases += [(HistGBDTClassifier(learning_rate=1.0), y.clip(max=3) // 1)]
 cases += [(RandomForestRegressor(3), y), (ExtraTreesClassifier(3), y > 1)]
 cases += [(RandomForestClassifier(3), y > 1)]
 cases += [(C50Classifier(rules=True), y > 1)]
+optimal = [OptimalTreeClassifier(max_depth=2, min_weight_fraction_leaf=f) for f in (0, 0.1)]
+cases += [(model, y // 1) for model in optimal]
 print(simd_level())
 for model, target in cases:
     model.set_params(**{"random_state": 0} if hasattr(model, "random_state") else {})

@@ -97,6 +97,10 @@ PARAMETERS = {
         n_completely_random_forests n_estimators n_jobs n_random_forests pool_size random_state
         stride target_type verbose window_sizes
     """,
+    "OptimalTree": """
+        categorical_features class_weight complexity_cost max_depth max_work
+        min_weight_fraction_leaf n_jobs verbose
+    """,
     "QuantileForest": """
         bootstrap calibrate categorical_features ccp_alpha criterion max_bins max_depth
         max_features max_leaf_nodes max_samples min_impurity_decrease min_samples_leaf
@@ -144,6 +148,7 @@ ATTRIBUTES = {
     "Imported": "_leaf_numbers library_",
     "IsolationForest": "_seed _subsamples max_samples_ offset_",
     "MultiGrainedScanner": "window_sizes_",
+    "OptimalTree": "is_optimal_",
     "QuantileForest": _BAG_ATTRIBUTES,
     "RGF": "_n_wanted n_estimators_ n_leaves_",
     "RandomForest": _FOREST_ATTRIBUTES,

@@ -33,6 +33,7 @@ RECIPES = {
     "c50-rules": (tl.C50Classifier(rules=True), "class"),
     "cart": (tl.CARTClassifier(), "class"),
     "cart-regressor": (tl.CARTRegressor(max_depth=3), "amount"),
+    "optimal": (tl.OptimalTreeClassifier(max_depth=2), "class"),
     "forest": (tl.RandomForestClassifier(18), "class"),
     "extra-trees": (tl.ExtraTreesRegressor(**SMALL), "amount"),
     "adaboost": (tl.AdaBoostClassifier(n_estimators=3), "class"),

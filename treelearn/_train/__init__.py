@@ -5,7 +5,7 @@ Start with the package for the family that you want:
 - ``cart`` grows exact binary trees, and ``bagging`` grows forests and cascades of them.
 - ``hist`` grows trees on gradients, ``boosting`` runs the rounds, and ``losses`` has the losses.
 - ``multiway`` holds ID3, C4.5 and C5.0, and ``rgf`` the regularised greedy forest.
-- ``isolation`` grows isolation forests.
+- ``isolation`` grows isolation forests, and ``optimal`` finds the tree with the fewest errors.
 - ``features`` derives columns from categories.
 
 The files directly in this package are kernels that several families use:

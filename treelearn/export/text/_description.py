@@ -28,7 +28,7 @@ _KINDS = {
 }
 _REPORTED_ATTRIBUTES = (
     *("ccp_alpha_", "max_features_", "window_sizes_", "oob_score_"),
-    *("max_samples_", "offset_"),
+    *("max_samples_", "offset_", "is_optimal_"),
 )
 
 
