@@ -18,7 +18,7 @@ from treelearn._data import limits
 from treelearn._data.ranks.ranks import starts_of
 from treelearn._data.table import DenseTable
 from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.hist.binning import code_columns, pack_panels
+from treelearn._train.hist.binning import code_columns
 from treelearn._train.hist.bins import find_code_starts, lay_out_bins
 
 INT32_MAX = 2**31 - 1
@@ -78,10 +78,6 @@ def test_binned_columns_may_start_past_32_bits(huge_buffer):
     starts = np.array([0, 2**31 + 200, 2**32 + 400, 2**32 + 500])
     code_columns(scheme, DenseTable(100, 3, X), huge_buffer, starts, ThreadPool(1))
     assert_array_equal([huge_buffer[start : start + 100] for start in starts[:3]], X.T)
-    compact = X.T.astype(np.uint8).ravel(), np.array([0, 100, 200])
-    found = pack_panels(huge_buffer, starts[:3], 100, ThreadPool(1))
-    # A row of a panel is padded to eight columns.
-    assert_array_equal(found[:800], pack_panels(*compact, 100, ThreadPool(1))[:800])
 
 
 @each_estimator

@@ -100,12 +100,12 @@ _PARAMETERS = """\
         for each column.
     subsample : float or "auto", default="auto"
         The average fraction of the rows from which a round's splits are chosen. The untuned value
-        is all of them. With a preset, ``"auto"`` draws a sample from a table of over 100,000 rows,
-        and still computes the leaves' values from all the rows.
+        is all of them. With a preset, ``"auto"`` draws a sample from a large table, and still
+        computes the leaves' values from all the rows. :doc:`/defaults` gives the rule.
     sampling_method : {"auto", "uniform", "gradient"}, default="auto"
         Whether all rows have the same probability of being drawn, or one that follows their
-        gradient. The second loses less accuracy at a small fraction. ``"auto"`` is ``"uniform"`` if
-        ``subsample`` is a number, and otherwise ``"gradient"``.
+        gradient. The second loses less accuracy at a small fraction. ``"auto"`` is ``"gradient"``
+        where ``subsample="auto"`` samples a large table, and otherwise ``"uniform"``.
     n_iter_no_change : int or "auto", default="auto"
         The number of rounds to wait for a better validation score. ``"auto"`` is 100 with a
         preset, and 10 without one or under ``effort="fast"``."""

@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 from treelearn import GBDTRegressor, HistGBDTRegressor
 from treelearn._data.training import read_training_data
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.boosting import growers
-from treelearn._train.hist import bins, bundles
+from treelearn._train.hist import bins, bundles, packing
 
 
 def assert_same_trees(first, second):
@@ -39,8 +40,29 @@ def test_exclusive_columns_share_a_byte_and_give_the_same_trees(form, monkeypatc
     assert found.is_bundled.sum() > 40
     assert len(found.start) - 1 <= 5
     bundled = HistGBDTRegressor(5).fit(form(X), y)
-    monkeypatch.setattr(bundles, "_CODE_COST", 10**9)
+    for module in (bundles, packing):
+        monkeypatch.setattr(module, "CODE_COST", 10**9)
     assert_same_trees(bundled, HistGBDTRegressor(5).fit(form(X), y))
+
+
+@pytest.mark.parametrize("cls", [HistGBDTRegressor, GBDTRegressor])
+@pytest.mark.parametrize(("n_plain", "n_jobs"), [(1, 1), (29, 3), (70, 1)])
+def test_packed_and_wide_columns_give_the_same_trees(cls, n_plain, n_jobs, monkeypatch):
+    rng = np.random.default_rng(0)
+    few = rng.integers(0, [2, 2, 3, 3, 4, 5, 6, 7, 9, 12], (9000, 10)).astype(float)
+    few[rng.random(few.shape) < [0.1, 0, 0, 0.2, 0, 0, 0, 0, 0, 0]] = np.nan
+    X = np.c_[rng.integers(0, 400, 9000), few, few[:, -1] // 2, rng.normal(size=(9000, n_plain))]
+    y = X[:, 0] % 2 + np.sin(np.nan_to_num(X[:, 1:], nan=9) * 2).sum(axis=1)
+    data = read_training_data(X, y, None, categorical_features=[0, 8], is_classifier=False)
+    table = bins.bin_table(data, 255, 0, ThreadPool(1))
+    assert table.wide_columns.tolist() == [0]
+    assert table.bundles.is_bundled[[1, 2, 3, 10, 11]].all() and len(table.bundles.n_codes) <= 5
+    model = cls(4, max_depth=None, max_leaf_nodes=60, categorical_features=[0, 8], n_jobs=n_jobs)
+    model.set_params(random_state=0)
+    packed = clone(model).fit(X, y)
+    monkeypatch.setattr(packing, "CODE_COST", 10**9)
+    monkeypatch.setattr(bins, "_MAX_WIDE_COLUMNS", 0)
+    assert_same_trees(packed, model.fit(X, y))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

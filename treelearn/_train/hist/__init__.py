@@ -4,8 +4,9 @@ Start with `HistGrower.grow_tree` in ``grower``.
 
 Steps
 -----
-1. ``bins`` turns the table into bin numbers, once for all trees. ``bundles`` packs columns whose
-   entries never share a row into one byte, which is LightGBM's exclusive feature bundling.
+1. ``bins`` turns the table into bin numbers, once for all trees. ``bundles`` puts sparse columns
+   whose entries never share a row into one byte, which is LightGBM's exclusive feature bundling,
+   and ``packing`` does the same for dense columns that have few combinations of bins.
 2. ``gradients`` rounds each row's gradient and hessian to integers, once for each tree.
 3. ``grower`` takes the leaf with the best split, and ``data_partition`` partitions its rows.
 4. ``histograms`` sums the rows of the smaller child, and gets the larger child's histogram by

@@ -30,12 +30,14 @@ cdef struct SparseBins:
 
 # This is a C view of `BinnedTable` in bins.py, including its `Bundles`.
 cdef struct Binned:
-    Py_ssize_t n_rows, n_panel_columns, n_bundles
+    Py_ssize_t n_rows, n_panel_columns, n_wide_columns, n_bundles
     Scheme scheme
     const uint8_t* panels
     const int32_t* panel_columns
-    const uint8_t* bundles
+    const int32_t* wide_columns
+    const int32_t* n_bundle_codes
     const int64_t* bundle_start
+    const uint32_t* bundle_codes
     const uint32_t* bundle_bins
     SparseBins by_row
     SparseBins by_column

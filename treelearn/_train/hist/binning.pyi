@@ -14,7 +14,9 @@ def code_columns(
     code_start: NDArray[np.int64],
     thread_pool: ThreadPool,
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...
-def find_ranges(table: DenseTable) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
+def find_ranges(
+    table: DenseTable, thread_pool: ThreadPool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
 def mark_outside(
     table: DenseTable,
     lows: NDArray[np.float64],
@@ -24,9 +26,7 @@ def mark_outside(
 def code_entries(
     scheme: BinScheme, table: SparseTable, thread_pool: ThreadPool
 ) -> tuple[NDArray[np.uint32], NDArray[np.int32]]: ...
-def pack_panels(
-    codes: NDArray[np.uint8], starts: NDArray[np.int64], n_rows: int, thread_pool: ThreadPool
-) -> NDArray[np.uint8]: ...
+def pack_panels(columns: list[NDArray[np.uint8]], thread_pool: ThreadPool) -> NDArray[np.uint8]: ...
 def list_entries(
     scheme: BinScheme,
     codes: NDArray[np.uint8],

@@ -48,12 +48,15 @@ cdef Binned view_binned(table, Arena arena) except *:
     return Binned(
         table.n_rows,
         len(table.panel_columns),
-        len(table.bundles.start) - 1,
+        len(table.wide_columns),
+        len(table.bundles.n_codes),
         view_scheme(table.scheme, arena),
         <const uint8_t*>arena.keep(table.panels),
         <const int32_t*>arena.keep(table.panel_columns),
-        <const uint8_t*>arena.keep(table.bundles.panels),
+        <const int32_t*>arena.keep(table.wide_columns),
+        <const int32_t*>arena.keep(table.bundles.n_codes),
         <const int64_t*>arena.keep(table.bundles.start),
+        <const uint32_t*>arena.keep(table.bundles.listed_codes),
         <const uint32_t*>arena.keep(table.bundles.global_bins),
         view_sparse_bins(table.by_row, arena),
         view_sparse_bins(table.by_column, arena),
@@ -170,35 +173,44 @@ def code_columns(scheme, table, codes, code_start, ThreadPool thread_pool):
     return default_bin, other_fraction
 
 
-def find_ranges(table):
+cdef struct RangeJob:
+    void* reader
+    double* lows
+    double* highs
+    uint8_t* is_outside
+
+
+cdef void measure_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
+    """Widen a thread's own range of each column to include one tile of rows."""
+    cdef const RangeJob* job = <RangeJob*>context
+    cdef const double* values = (<TileReader>job.reader).load(tile, thread)
+    cdef Py_ssize_t at, row, n_columns = (<TileReader>job.reader).n_slots
+    cdef Py_ssize_t n_rows = (<TileReader>job.reader).rows_in(tile)
+    cdef double low, high
+    for at in range(thread * n_columns, (thread + 1) * n_columns):
+        low, high = job.lows[at], job.highs[at]
+        for row in range(n_rows):
+            low = values[row] if values[row] < low else low
+            high = values[row] if values[row] > high else high
+        job.lows[at], job.highs[at] = low, high
+        values += (<TileReader>job.reader).stride
+
+
+def find_ranges(table, ThreadPool thread_pool):
     """Return each column's lowest and highest known value in a dense table.
 
     They are inf and -inf in a column that has none.
     """
-    cdef TileReader reader = read_all_columns(table, 1)
-    cdef double[::1] lows = np.full(table.n_columns, np.inf)
-    cdef double[::1] highs = np.full(table.n_columns, -np.inf)
-    cdef const double* values
-    cdef Py_ssize_t tile, column, row
-    cdef double low, high
-    for tile in range(reader.count_tiles()):
-        values = reader.load(tile, 0)
-        for column in range(reader.n_slots):
-            low, high = lows[column], highs[column]
-            for row in range(reader.rows_in(tile)):
-                low = values[row] if values[row] < low else low
-                high = values[row] if values[row] > high else high
-            lows[column], highs[column] = low, high
-            values += reader.stride
-        PyErr_CheckSignals()
-    return lows.base, highs.base
-
-
-cdef struct RangeJob:
-    void* reader
-    const double* lows
-    const double* highs
-    uint8_t* is_outside
+    cdef TileReader reader = read_all_columns(table, thread_pool.size)
+    lows = np.full((thread_pool.size, table.n_columns), np.inf)
+    highs = -lows
+    cdef RangeJob job = RangeJob(
+        <void*>reader, <double*>reader.arena.keep(lows), <double*>reader.arena.keep(highs), NULL
+    )
+    thread_pool.run_interruptibly(
+        reader.count_tiles(), measure_tile, &job, reader.tile_rows * reader.n_slots
+    )
+    return lows.min(axis=0), highs.max(axis=0)
 
 
 cdef void mark_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
@@ -221,8 +233,8 @@ def mark_outside(table, lows, highs, ThreadPool thread_pool):
     cdef TileReader reader = read_all_columns(table, thread_pool.size)
     is_outside = np.zeros(table.n_rows, bool)
     cdef RangeJob job = RangeJob(
-        <void*>reader, <const double*>reader.arena.keep(lows),
-        <const double*>reader.arena.keep(highs), <uint8_t*>reader.arena.keep(is_outside)
+        <void*>reader, <double*>reader.arena.keep(lows),
+        <double*>reader.arena.keep(highs), <uint8_t*>reader.arena.keep(is_outside)
     )
     thread_pool.run_interruptibly(
         reader.count_tiles(), mark_tile, &job, reader.tile_rows * reader.n_slots
@@ -273,8 +285,7 @@ def code_entries(scheme, table, ThreadPool thread_pool):
 
 
 cdef struct PanelJob:
-    const uint8_t* codes
-    const int64_t* starts
+    const uint8_t** codes
     Py_ssize_t n_rows, n_columns
     uint8_t* panels
 
@@ -287,24 +298,24 @@ cdef void pack_tile(void* context, Py_ssize_t tile, int thread) noexcept nogil:
     cdef uint8_t* panel
     for column in range(job.n_columns):
         first = column // PANEL_WIDTH * PANEL_WIDTH
-        stride, codes = panel_stride(job.n_columns - first), job.codes + job.starts[column]
+        stride, codes = panel_stride(job.n_columns - first), job.codes[column]
         panel = job.panels + first * job.n_rows + column - first
         for row in range(start, min(start + MAX_TILE_ROWS, job.n_rows)):
             panel[row * stride] = codes[row]
 
 
-def pack_panels(codes, starts, Py_ssize_t n_rows, ThreadPool thread_pool):
-    """Copy the one-byte columns that begin at `starts` into consecutive panels."""
+def pack_panels(columns, ThreadPool thread_pool):
+    """Copy a list of columns of one-byte codes into consecutive panels."""
     cdef Arena arena = Arena()
-    cdef Py_ssize_t n_columns = len(starts)
+    cdef Py_ssize_t n_columns = len(columns), n_rows = len(columns[0]) if columns else 0
+    cdef const uint8_t** codes = <const uint8_t**>arena.empty(n_columns, sizeof(uint8_t*))
+    for at, column in enumerate(columns):
+        codes[at] = <const uint8_t*>arena.keep(column)
     cdef Py_ssize_t size = n_rows * ((n_columns + BLOCK_WIDTH - 1) // BLOCK_WIDTH * BLOCK_WIDTH)
     # The panels are aligned, so that a row of 32 bytes never straddles two cache lines.
     buffer = np.zeros(size + 2 * PANEL_WIDTH, np.uint8)
     panels = buffer[(0 - <size_t>arena.keep(buffer)) % PANEL_WIDTH:]
-    cdef PanelJob job = PanelJob(
-        <const uint8_t*>arena.keep(codes), <const int64_t*>arena.keep(starts), n_rows, n_columns,
-        <uint8_t*>arena.keep(panels)
-    )
+    cdef PanelJob job = PanelJob(codes, n_rows, n_columns, <uint8_t*>arena.keep(panels))
     thread_pool.run_interruptibly(
         n_rows // MAX_TILE_ROWS + 1, pack_tile, &job, MAX_TILE_ROWS * n_columns
     )

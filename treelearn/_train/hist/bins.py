@@ -1,8 +1,7 @@
 """A table as bin numbers, laid out for summing histograms and for partitioning rows.
 
-Start with `bin_table`. In a dense table, a column that is nearly all one bin is summed from sparse
-entries instead of a panel. With panels alone, fitting 30 trees to 50,000 rows of 200 columns that
-are 98% zero takes 1.3 times as long.
+Start with `bin_table`. In a dense table, columns of few bins are packed into bundles. Other columns
+that are nearly all one bin are summed from sparse entries instead of a panel.
 """
 
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from treelearn._data.training import TrainingData
 from treelearn._runtime.thread_pool import ThreadPool
 from treelearn._train.hist import binning
 from treelearn._train.hist.bundles import ENTRY_COST, Bundles, SparseBins, bundle_columns
+from treelearn._train.hist.packing import pack_columns
 from treelearn._train.hist.sampling import rank_sample
 from treelearn._train.hist.unrelated_columns import find_unrelated
 
@@ -26,6 +26,10 @@ _BYTE_VALUES = 256
 # Looping over a row's entries, whose number varies, costs as much as this many updates from a
 # panel.
 _SPARSE_ROW_COST = 8
+# About this many columns that are nearly all one bin can be packed into one byte.
+_COLUMNS_PER_BUNDLE = 16
+# Up to this many columns of four-byte codes are summed one by one, and any more from entries.
+_MAX_WIDE_COLUMNS = 3
 # In a column of identifiers, a category needs this many rows to get a bin of its own.
 MIN_IDENTIFIER_ROWS = 10
 
@@ -82,12 +86,14 @@ class RawValues:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BinnedTable:
-    """A table of bin numbers. Each column is summed from a panel, a bundle or `by_row`.
+    """A table of bin numbers. Each column is summed from a panel, a bundle, `codes` or `by_row`.
 
     Attributes
     ----------
     panels, panel_columns
-        The panels, one after another, and the columns that they hold.
+        The panels, one after another, and the columns that they hold. The bundles follow those.
+    wide_columns
+        The columns that are summed from their four-byte `codes`.
     default_bin
         The default bin of each column, or -1 if the column is not stored sparsely.
     bundles
@@ -107,6 +113,7 @@ class BinnedTable:
     scheme: BinScheme
     panels: NDArray[np.uint8]
     panel_columns: NDArray[np.int32]
+    wide_columns: NDArray[np.int32]
     default_bin: NDArray[np.int32]
     bundles: Bundles
     by_row: SparseBins | None
@@ -262,14 +269,16 @@ def lay_out_shard(
     """
     code_start, n_columns = find_code_starts(scheme, n_rows), len(scheme.n_bins)
     panel_columns = np.flatnonzero((scheme.n_bins < _BYTE_VALUES) & has_panels).astype(np.int32)
-    no_bundles = np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint32)
     return BinnedTable(
         n_rows=n_rows,
         scheme=scheme,
-        panels=binning.pack_panels(codes, code_start[panel_columns], n_rows, ThreadPool(1)),
+        panels=binning.pack_panels(
+            [codes[start : start + n_rows] for start in code_start[panel_columns]], ThreadPool(1)
+        ),
         panel_columns=panel_columns,
+        wide_columns=np.flatnonzero(scheme.n_bins >= _BYTE_VALUES).astype(np.int32),
         default_bin=np.full(n_columns, -1, np.int32),
-        bundles=Bundles(*no_bundles, np.zeros(n_columns, bool)),
+        bundles=Bundles.of([], n_columns),
         by_row=None,
         codes=codes,
         code_start=code_start,
@@ -277,28 +286,39 @@ def lay_out_shard(
 
 
 def _lay_out_dense(table: DenseTable, scheme: BinScheme, thread_pool: ThreadPool) -> BinnedTable:
-    """Bin a dense table, and choose for each column between a panel and sparse entries."""
+    """Bin a dense table, and choose how each of its columns is summed."""
     n_rows, is_wide = table.n_rows, scheme.n_bins >= _BYTE_VALUES
     code_start = find_code_starts(scheme, n_rows)
     codes = np.empty(code_start[-1], np.uint8)
     default_bin, other_fraction = binning.code_columns(
         scheme, table, codes, code_start, thread_pool
     )
+    narrow = {at: codes[code_start[at] :][:n_rows] for at in np.flatnonzero(~is_wide).tolist()}
     # The saving is the fraction of a column's summing time that sparse entries would avoid.
     saving = np.where(is_wide, 0, np.maximum(1 - ENTRY_COST * other_fraction, 0))
-    is_sparse = is_wide | ((saving > 0.5) & (saving.sum() > _SPARSE_ROW_COST))
-    default_bin = np.where(is_sparse, default_bin, np.int32(-1))
-    panel_columns = np.flatnonzero(~is_sparse).astype(np.int32)
-    panels = binning.pack_panels(codes, code_start[panel_columns], n_rows, thread_pool)
-    entries = SparseBins(*binning.list_entries(scheme, codes, code_start, default_bin, n_rows))
-    bundles, by_row = bundle_columns(entries, scheme.bin_start, default_bin, n_rows, thread_pool)
+    sparse_cost = _SPARSE_ROW_COST + (1 - saving)[saving > 0.5].sum()
+    prefers_entries = (saving > 0.5) & (_COLUMNS_PER_BUNDLE * sparse_cost < (saving > 0.5).sum())
+    packable = {at: each for at, each in narrow.items() if not prefers_entries[at]}
+    bundles = pack_columns(packable, scheme.bin_start, default_bin)
+    is_packed = Bundles.of(bundles, table.n_columns).is_bundled
+    saving[is_packed] = 0
+    is_alone = is_wide & (other_fraction > 0.5) & (is_wide.sum() <= _MAX_WIDE_COLUMNS)
+    is_sparse = (is_wide & ~is_alone) | ((saving > 0.5) & (saving.sum() > _SPARSE_ROW_COST))
+    listed = np.where(is_sparse, default_bin, np.int32(-1))
+    entries = SparseBins(*binning.list_entries(scheme, codes, code_start, listed, n_rows))
+    exclusive, by_row = bundle_columns(entries, scheme.bin_start, listed, n_rows)
+    bundles += exclusive
+    is_in_panel = ~(is_wide | is_sparse | is_packed)
+    panel_columns = np.flatnonzero(is_in_panel).astype(np.int32)
+    in_panels = [narrow[at] for at in panel_columns.tolist()] + [each.codes for each in bundles]
     return BinnedTable(
         n_rows=n_rows,
         scheme=scheme,
-        panels=panels,
+        panels=binning.pack_panels(in_panels, thread_pool),
         panel_columns=panel_columns,
-        default_bin=default_bin,
-        bundles=bundles,
+        wide_columns=np.flatnonzero(is_alone).astype(np.int32),
+        default_bin=np.where(is_in_panel, np.int32(-1), default_bin),
+        bundles=Bundles.of(bundles, table.n_columns),
         by_row=by_row,
         codes=codes,
         code_start=code_start,
@@ -309,16 +329,15 @@ def _lay_out_sparse(table: SparseTable, scheme: BinScheme, thread_pool: ThreadPo
     """Bin a CSC table. All its columns stay sparse."""
     global_bins, default_bin = binning.code_entries(scheme, table, thread_pool)
     entries = SparseBins.of(table.matrix, global_bins)
-    bundles, by_row = bundle_columns(
-        entries, scheme.bin_start, default_bin, table.n_rows, thread_pool
-    )
+    bundles, by_row = bundle_columns(entries, scheme.bin_start, default_bin, table.n_rows)
     return BinnedTable(
         n_rows=table.n_rows,
         scheme=scheme,
-        panels=np.empty(0, np.uint8),
+        panels=binning.pack_panels([each.codes for each in bundles], thread_pool),
         panel_columns=np.empty(0, np.int32),
+        wide_columns=np.empty(0, np.int32),
         default_bin=default_bin,
-        bundles=bundles,
+        bundles=Bundles.of(bundles, table.n_columns),
         by_row=by_row,
         by_column=entries,
     )

@@ -1,11 +1,13 @@
-"""Exclusive feature bundling: columns whose entries never share a row can share one byte.
+"""Bundles of columns that share one byte, and exclusive feature bundling for sparse columns.
 
-A bundle is summed like one column of a panel, and its bins are then copied to their own columns.
+A bundle is summed like one column of a panel, and its sums are then added to its columns' bins.
+Sparse columns are bundled if their entries never share a row, and ``packing`` bundles dense ones.
 Unlike in LightGBM, no conflict is allowed, so bundles change the speed and never the model. Without
 bundles, fitting 50 trees to 100,000 sparse rows of 30 one-hot variables with 20 categories each
 takes 1.6 times as long.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,13 +16,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from treelearn._data.ranks.ranks import starts_of
-from treelearn._runtime.thread_pool import ThreadPool
-from treelearn._train.hist.binning import pack_panels
 from treelearn._train.hist.bundling import MAX_CODES, N_OPEN_BUNDLES, code_bundle, first_fit
 
 # These are the costs of summing one sparse entry, and of copying one of a bundle's bins at all the
 # nodes of a tree. The unit is one update from a panel.
-ENTRY_COST, _CODE_COST = 3, 20
+ENTRY_COST, CODE_COST = 3, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,47 +39,64 @@ class SparseBins:
 
 
 @dataclass(frozen=True, slots=True)
-class Bundles:
-    """The bundled columns of a table, with one byte for each row of each bundle.
+class Bundle:
+    """Some columns as one code for each row.
 
-    Code ``c`` of bundle ``b`` stands for the bin ``global_bins[start[b] + c]``. Code 0 means that
-    the row is in the default bin of all the bundle's columns.
+    A row of code ``listed_codes[i]`` is in the bin ``global_bins[i]``. In a column for which
+    nothing is listed, it is in the default bin.
     """
 
-    panels: NDArray[np.uint8]
+    columns: Sequence[int]
+    codes: NDArray[np.uint8]
+    n_codes: int
+    listed_codes: NDArray[np.integer]
+    global_bins: NDArray[np.integer]
+
+
+@dataclass(frozen=True, slots=True)
+class Bundles:
+    """The meaning of the codes of all a table's bundles. The codes themselves are in its panels."""
+
+    n_codes: NDArray[np.int32]
+    #: Each bundle's part of the next two arrays starts here. `Bundle` explains them.
     start: NDArray[np.int64]
+    listed_codes: NDArray[np.uint32]
     global_bins: NDArray[np.uint32]
     #: For each column of the table, this tells whether it is in a bundle.
     is_bundled: NDArray[np.bool_]
 
+    @classmethod
+    def of(cls, bundles: Sequence[Bundle], n_columns: int) -> Self:
+        is_bundled = np.zeros(n_columns, bool)
+        is_bundled[[column for each in bundles for column in each.columns]] = True
+        return cls(
+            np.array([each.n_codes for each in bundles], np.int32),
+            starts_of(np.array([len(each.global_bins) for each in bundles], np.int64)),
+            np.concatenate([[], *(each.listed_codes for each in bundles)]).astype(np.uint32),
+            np.concatenate([[], *(each.global_bins for each in bundles)]).astype(np.uint32),
+            is_bundled,
+        )
+
 
 def bundle_columns(
-    entries: SparseBins,
-    bin_start: NDArray[np.int64],
-    default_bin: NDArray[np.int32],
-    n_rows: int,
-    thread_pool: ThreadPool,
-) -> tuple[Bundles, SparseBins | None]:
+    entries: SparseBins, bin_start: NDArray[np.int64], default_bin: NDArray[np.int32], n_rows: int
+) -> tuple[list[Bundle], SparseBins | None]:
     """Bundle the columns of a CSC array wherever that saves time.
 
     Return the bundles, and the other columns' entries as a CSR array, or None if they have none.
     """
-    groups = _find_groups(entries, np.diff(bin_start) - 1, n_rows)
-    codes, is_bundled = np.zeros((len(groups), n_rows), np.uint8), np.zeros(len(default_bin), bool)
-    global_bins = []
-    for columns, row in zip(groups, codes, strict=True):
-        global_bins.append(code_bundle(entries, bin_start, default_bin, columns, row))
-        is_bundled[columns] = True
-    bundles = Bundles(
-        pack_panels(codes, np.arange(len(groups), dtype=np.int64) * n_rows, n_rows, thread_pool),
-        starts_of(np.array([len(each) for each in global_bins], np.int64)),
-        np.concatenate([np.empty(0, np.uint32), *global_bins]),
-        is_bundled,
-    )
+    bundles, is_bundled = [], np.zeros(len(default_bin), bool)
+    for columns in _find_groups(entries, np.diff(bin_start) - 1, n_rows):
+        codes, is_bundled[columns] = np.zeros(n_rows, np.uint8), True
+        # Code 0 means that a row has no entry.
+        bins = code_bundle(entries, bin_start, default_bin, columns, codes)
+        bundles.append(
+            Bundle(columns.tolist(), codes, len(bins), np.arange(1, len(bins)), bins[1:])
+        )
     n_entries, rows, kept = np.diff(entries.start), entries.indices, entries.global_bins
     if not n_entries[~is_bundled].any():
         return bundles, None
-    if groups:
+    if bundles:
         is_kept = (~is_bundled).repeat(n_entries)
         n_entries, rows, kept = n_entries * ~is_bundled, rows[is_kept], kept[is_kept]
     start = starts_of(n_entries).astype(np.int32 if len(rows) < 2**31 else np.int64)
@@ -96,7 +113,7 @@ def _find_groups(
     set of bundles, for as long as a bundle saves more than it costs, which is one update a row.
     """
     n_entries, groups = np.diff(entries.start), []
-    savings = ENTRY_COST * n_entries - _CODE_COST * n_codes
+    savings = ENTRY_COST * n_entries - CODE_COST * n_codes
     remaining = np.flatnonzero((savings > 0) & (n_codes <= MAX_CODES))
     remaining = remaining[np.argsort(-n_entries[remaining], kind="stable")]
     while savings[remaining].sum() > n_rows:

@@ -16,3 +16,6 @@ def code_bundle(
     columns: NDArray[np.intp],
     codes: NDArray[np.uint8],
 ) -> NDArray[np.uint32]: ...
+def combine_codes(
+    first: NDArray[np.uint8], second: NDArray[np.uint8], n_second: int, max_codes: int
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8]] | None: ...

@@ -1,11 +1,11 @@
-"""The loops over a CSC array's entries that build `Bundles`.
+"""The loops over rows and entries that build bundles.
 
-Conflicts are found with one 64-bit word for each row. Bit ``b`` of that word is set once a column
-of bundle ``b`` has an entry in the row.
+Among sparse columns, conflicts are found with one 64-bit word for each row. Bit ``b`` of that word
+is set once a column of bundle ``b`` has an entry in the row.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from treelearn._train.hist.binning cimport BYTE_VALUES, SparseBins, view_sparse_bins
 from treelearn._runtime.memory cimport Arena
@@ -76,3 +76,26 @@ def code_bundle(
         for at in range(entries.start[column], entries.start[column + 1]):
             codes[entries.indices[at]] = code_of[entries.global_bins[at] - bin_start[column]]
     return np.asarray(global_bins)[:n_codes]
+
+
+def combine_codes(
+    const uint8_t[::1] first, const uint8_t[::1] second, Py_ssize_t n_second, Py_ssize_t max_codes
+):
+    """Give a code to each pair of codes that occurs, where `second` has `n_second` different ones.
+
+    Return each row's new code and each code's pair, or None once there are over `max_codes` pairs.
+    """
+    cdef int16_t[::1] code_of = np.full(BYTE_VALUES * n_second, -1, np.int16)
+    cdef uint8_t[::1] codes = np.empty(len(first), np.uint8)
+    cdef uint8_t[:, ::1] pairs = np.empty((max_codes, 2), np.uint8)
+    cdef Py_ssize_t row, pair, n_codes = 0
+    PyErr_CheckSignals()
+    for row in range(len(first)):
+        pair = first[row] * n_second + second[row]
+        if code_of[pair] < 0:
+            if n_codes == max_codes:
+                return None
+            code_of[pair], pairs[n_codes, 0], pairs[n_codes, 1] = n_codes, first[row], second[row]
+            n_codes += 1
+        codes[row] = code_of[pair]
+    return np.asarray(codes), np.asarray(pairs)[:n_codes]

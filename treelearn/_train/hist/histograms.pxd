@@ -18,8 +18,10 @@ cdef class HistogramBuilder:
     cdef Py_ssize_t total_bins, max_partials, max_column_bins
     # This estimates the cost of summing one row, in updates from a panel.
     cdef double updates_per_row
-    # If this is true, each panel is summed just before its columns are searched.
+    # If this is true, the first `n_deferred` panels, which hold no bundle, are each summed just
+    # before their columns are searched.
     cdef bint defers_panels
+    cdef Py_ssize_t n_panels, n_deferred
     # This is each column's panel. A sparsely stored column has the panel of the column before it.
     cdef const int32_t* panel_of
     # Only multivalued columns need the second plane. If they are few, they are summed one by one.
@@ -52,10 +54,6 @@ cdef class HistogramBuilder:
     cdef void add_panel(
         self, Py_ssize_t panel, Stats* stats, const Stats* row_stats, const uint32_t* rows,
         Py_ssize_t n_rows, int thread
-    ) noexcept nogil
-    cdef void add_bundles(
-        self, Stats* stats, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
-        int thread
     ) noexcept nogil
     cdef void add_multivalued(
         self, Stats* stats, const uint32_t* rows, Py_ssize_t n_rows

@@ -28,7 +28,7 @@ from libc.string cimport memcpy, memset
 from treelearn._train.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, view_binned
 from treelearn._train.hist.bin_stats cimport accumulate, minus, plus
 from treelearn._train.hist.summing cimport (
-    TlChunk, tl_add_column, tl_add_entries, tl_add_sparse_rows, tl_add_panel
+    TlChunk, tl_add_column, tl_add_entries, tl_add_panel, tl_add_sparse_rows, tl_add_wide_column
 )
 
 import numpy as np
@@ -58,12 +58,18 @@ cdef class HistogramBuilder:
         self.table = view_binned(table, arena)
         self.total_bins = self.table.scheme.bin_start[self.table.scheme.n_columns]
         self.updates_per_row = self.table.n_panel_columns + self.table.n_bundles
+        self.n_panels = (<Py_ssize_t>self.updates_per_row + PANEL_WIDTH - 1) // PANEL_WIDTH
+        self.updates_per_row += 2 * self.table.n_wide_columns
         if table.by_row is not None:
             self.updates_per_row += 2.0 * len(table.by_row.global_bins) / table.n_rows
         self.defers_panels = (
             self.table.n_panel_columns
             > PANEL_WIDTH * (1 + PANELS_PER_EXTRA_THREAD * (thread_pool.size - 1))
         )
+        if self.defers_panels:
+            self.n_deferred = (
+                self.table.n_panel_columns // PANEL_WIDTH if self.table.n_bundles else self.n_panels
+            )
         if row_stats.n_planes > 1:
             self.is_multivalued = <const uint8_t*>arena.keep(table.raw.is_multivalued)
             self.has_few_multivalued = (
@@ -150,8 +156,7 @@ cdef class HistogramBuilder:
     cdef void add_partial(self, Py_ssize_t partial, int thread) noexcept nogil:
         """Sum one range of the rows into its partial histogram."""
         cdef const Binned* table = &self.table
-        cdef Py_ssize_t _, panel, n_planes = self.row_stats.n_planes
-        cdef Py_ssize_t n_panels = (table.n_panel_columns + PANEL_WIDTH - 1) // PANEL_WIDTH
+        cdef Py_ssize_t _, panel, at, n_planes = self.row_stats.n_planes
         cdef Py_ssize_t start = self.n_rows * partial // self.n_partials
         cdef Py_ssize_t n_rows = self.n_rows * (partial + 1) // self.n_partials - start
         cdef const uint32_t* rows = self.rows + start
@@ -164,9 +169,13 @@ cdef class HistogramBuilder:
             self.add_multivalued(stats + self.total_bins, rows, n_rows)
         for _ in range(n_planes - self.has_few_multivalued):
             self.clear(stats)
-            for panel in range(0 if self.defers_panels else n_panels):
+            for panel in range(self.n_deferred, self.n_panels):
                 self.add_panel(panel, stats, row_stats, rows, n_rows, thread)
-            self.add_bundles(stats, row_stats, rows, n_rows, thread)
+            for at in range(table.n_wide_columns):
+                tl_add_wide_column(
+                    <const uint32_t*>(table.codes + table.code_start[table.wide_columns[at]]),
+                    row_stats, rows, n_rows, stats + table.scheme.bin_start[table.wide_columns[at]]
+                )
             if table.by_row.start:
                 tl_add_sparse_rows(
                     table.by_row.start, table.by_row.global_bins, row_stats, rows, n_rows, stats
@@ -177,46 +186,37 @@ cdef class HistogramBuilder:
         self, Py_ssize_t panel, Stats* stats, const Stats* row_stats, const uint32_t* rows,
         Py_ssize_t n_rows, int thread
     ) noexcept nogil:
-        """Add rows to the bins of one panel's columns. A deferred panel is cleared first."""
+        """Add rows to the bins of one panel's columns, which are cleared first if panels defer.
+
+        A bundle is summed by its own codes, and those sums are added to the bins they stand for.
+        """
         cdef const Binned* table = &self.table
-        cdef Py_ssize_t at, column, first = panel * PANEL_WIDTH
-        cdef Py_ssize_t width = min(<Py_ssize_t>PANEL_WIDTH, table.n_panel_columns - first)
+        cdef Py_ssize_t at, column, bundle, listed, first = panel * PANEL_WIDTH
+        cdef Py_ssize_t n_left = table.n_panel_columns + table.n_bundles - first
+        cdef Py_ssize_t width = min(<Py_ssize_t>PANEL_WIDTH, n_left)
+        cdef Py_ssize_t n_plain = max(0, min(width, table.n_panel_columns - first))
+        cdef Stats* by_code = self.bundle_stats + thread * PANEL_WIDTH * BYTE_VALUES
         cdef Stats* columns[PANEL_WIDTH]
-        for at in range(width):
+        for at in range(n_plain):
             column = table.panel_columns[first + at]
             columns[at] = stats + table.scheme.bin_start[column]
             if self.defers_panels:
                 memset(columns[at], 0, (table.scheme.n_bins[column] + 1) * sizeof(Stats))
+        for at in range(n_plain, width):
+            columns[at], bundle = by_code, first + at - table.n_panel_columns
+            memset(by_code, 0, table.n_bundle_codes[bundle] * sizeof(Stats))
+            by_code += table.n_bundle_codes[bundle]
         tl_add_panel(
             table.panels + first * table.n_rows, width, row_stats, rows, n_rows, columns,
             <TlChunk*>self.chunks + thread
         )
-
-    cdef void add_bundles(
-        self, Stats* stats, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
-        int thread
-    ) noexcept nogil:
-        """Sum the rows by each bundle's codes, and copy the sums to the bins that they stand for.
-        """
-        cdef const Binned* table = &self.table
-        cdef Stats* by_code = self.bundle_stats + thread * PANEL_WIDTH * BYTE_VALUES
-        cdef Stats* columns[PANEL_WIDTH]
-        cdef const int64_t* start
-        cdef Py_ssize_t at, code, width, first = 0
-        while first < table.n_bundles:
-            width = min(<Py_ssize_t>PANEL_WIDTH, table.n_bundles - first)
-            start = table.bundle_start + first
-            memset(by_code, 0, (start[width] - start[0]) * sizeof(Stats))
-            for at in range(width):
-                columns[at] = by_code + start[at] - start[0]
-            tl_add_panel(
-                table.bundles + first * table.n_rows, width, row_stats, rows, n_rows, columns,
-                <TlChunk*>self.chunks + thread
+        for at in range(n_plain, width):
+            bundle = first + at - table.n_panel_columns
+            listed = table.bundle_start[bundle]
+            tl_add_entries(
+                table.bundle_codes + listed, table.bundle_bins + listed,
+                table.bundle_start[bundle + 1] - listed, columns[at], stats
             )
-            for at in range(width):
-                for code in range(start[at] + 1, start[at + 1]):
-                    stats[table.bundle_bins[code]] = by_code[code - start[0]]
-            first += width
 
     cdef void add_multivalued(
         self, Stats* stats, const uint32_t* rows, Py_ssize_t n_rows
@@ -235,8 +235,10 @@ cdef class HistogramBuilder:
                 )
 
     cdef void add_deferred(self, Py_ssize_t panel, int thread) noexcept nogil:
-        """Sum all the rows for one panel that `add_rows` left out."""
+        """Sum all the rows for one panel, if `add_rows` left it out."""
         cdef Py_ssize_t plane
+        if panel >= self.n_deferred:
+            return
         for plane in range(self.row_stats.n_planes - self.has_few_multivalued):
             self.add_panel(
                 panel, self.target.stats + plane * self.total_bins,

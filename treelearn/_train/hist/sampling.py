@@ -38,7 +38,10 @@ def _find_exceptions(
 ) -> NDArray[np.bool_]:
     """Mark the rows that have a number outside the range of its column in the sample."""
     table = data.table
-    lows, highs = find_ranges(sample) if isinstance(sample, DenseTable) else _find_ranges(sample)
+    if isinstance(sample, DenseTable):
+        lows, highs = find_ranges(sample, thread_pool)
+    else:
+        lows, highs = _find_ranges(sample)
     is_categorical = data.schema.n_categories >= 0
     lows[is_categorical], highs[is_categorical] = -np.inf, np.inf
     if isinstance(table, DenseTable):

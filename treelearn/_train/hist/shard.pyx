@@ -10,11 +10,11 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from treelearn._train.hist.binning cimport BYTE_VALUES, PANEL_WIDTH, Binned
-from treelearn._train.hist.bin_stats cimport Stats, plus
+from treelearn._train.hist.binning cimport PANEL_WIDTH, Binned
+from treelearn._train.hist.bin_stats cimport Stats
 from treelearn._train.hist.gradients cimport RowStats, FloatSums
 from treelearn._train.hist.data_partition cimport DataPartition, Span
-from treelearn._train.hist.summing cimport ROWS_AHEAD, TlChunk, tl_add_panel
+from treelearn._train.hist.summing cimport ROWS_AHEAD, TlChunk, tl_add_panel, tl_add_wide_column
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 from treelearn._runtime.thread_pool cimport ThreadPool
 
@@ -151,9 +151,7 @@ cdef class ShardRows:
         """Add a span's rows to a histogram: first the panels, then the columns with wide codes."""
         cdef const Binned* table = &self.partition.table
         cdef const uint32_t* rows = self.partition.rows + span.start
-        cdef const uint32_t* codes
         cdef Stats* columns[PANEL_WIDTH]
-        cdef Stats* bin_stats
         cdef Py_ssize_t at, column, width, first = 0, n = span.stop - span.start
         while first < table.n_panel_columns:
             width = min(<Py_ssize_t>PANEL_WIDTH, table.n_panel_columns - first)
@@ -164,11 +162,12 @@ cdef class ShardRows:
                 chunk
             )
             first += width
-        for column in range(table.scheme.n_columns):
-            codes = <const uint32_t*>(table.codes + table.code_start[column])
-            for at in range(n if table.scheme.n_bins[column] >= BYTE_VALUES else 0):
-                bin_stats = histogram + table.scheme.bin_start[column] + codes[rows[at]]
-                bin_stats[0] = plus(bin_stats[0], self.row_stats.stats[rows[at]])
+        for at in range(table.n_wide_columns):
+            column = table.wide_columns[at]
+            tl_add_wide_column(
+                <const uint32_t*>(table.codes + table.code_start[column]), self.row_stats.stats,
+                rows, n, histogram + table.scheme.bin_start[column]
+            )
 
     def add_values(self, const double[::1] by_set, double[::1] scores):
         """Add the value of each unsplit row set to the raw scores of its rows."""

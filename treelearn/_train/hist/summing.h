@@ -132,6 +132,17 @@ static inline void tl_add_column(const uint8_t *codes, const TlStats *row_stats,
     }
 }
 
+/* Add rows to the bins of one column of four-byte codes. */
+static inline void tl_add_wide_column(const uint32_t *codes, const TlStats *row_stats,
+                                      const uint32_t *rows, ptrdiff_t n_rows, TlStats *bins) {
+    for (ptrdiff_t i = 0; i < n_rows; i++) {
+        TL_PREFETCH(codes + rows[i + TL_ROWS_AHEAD]);
+        TL_PREFETCH(row_stats + rows[i + TL_ROWS_AHEAD]);
+        TlStats *bin = bins + codes[rows[i]];
+        TL_PAIR(bin) = TL_ADD(TL_PAIR(bin), TL_PAIR(row_stats + rows[i]));
+    }
+}
+
 /* Add all the entries of one column of a CSC array to their global bins. */
 static inline void tl_add_entries(const uint32_t *rows, const uint32_t *global_bins, ptrdiff_t n,
                                   const TlStats *row_stats, TlStats *histogram) {

@@ -22,6 +22,10 @@ cdef extern from "treelearn/_train/hist/summing.h" nogil:
         const uint8_t* codes, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
         Stats* bins
     )
+    void tl_add_wide_column(
+        const uint32_t* codes, const Stats* row_stats, const uint32_t* rows, Py_ssize_t n_rows,
+        Stats* bins
+    )
     void tl_add_entries(
         const uint32_t* rows, const uint32_t* global_bins, Py_ssize_t n, const Stats* row_stats,
         Stats* histogram
