@@ -6,6 +6,11 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from treelearn import CARTClassifier, CARTRegressor
+from treelearn._data.ranks.ranks import rank_table
+from treelearn._data.table import DenseTable
+from treelearn._runtime.thread_pool import ThreadPool
+from treelearn._train.cart.grower import grow_tree
+from treelearn._train.cart.settings import CartSettings
 
 
 def make_data(seed, cls):
@@ -50,15 +55,22 @@ def test_the_early_exit_skips_no_column_that_would_win(cls, seed):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 30])
-@pytest.mark.parametrize("splitter", ["best", "random"])
-def test_packed_weights_give_the_tree_of_other_weights(n_classes, splitter):
+@pytest.mark.parametrize("is_random", [False, True])
+def test_packed_weights_give_the_tree_of_other_weights(n_classes, is_random):
     rng = np.random.default_rng(n_classes)
     X = np.c_[rng.integers(0, [2, 6, 9, 300], (3000, 4)), rng.normal(size=3000)]
     y = (X[:, 1] + X[:, 2] * X[:, 0] + rng.integers(0, n_classes // 2 + 1, 3000)) % n_classes
-    weights = rng.choice([1.0, 2, 3, 32767], 3000, p=[0.6, 0.3, 0.099, 0.001])
-    tree = CARTClassifier(splitter=splitter, categorical_features=[2], random_state=0)
+    weights = rng.choice([1.0, 2, 3, 32767], 3000, p=[0.6, 0.3, 0.095, 0.005])
+    n_categories = np.array([-1, -1, 9, -1, -1], np.int32)
+    ranks = rank_table(DenseTable(3000, 5, X), n_categories, ThreadPool(1))
+    settings = CartSettings(
+        criterion="gini", n_classes=(n_classes,), max_features=3, has_random_splits=is_random
+    )
     # Doubling the weights is exact, and makes the largest too large to pack.
-    packed, general = (tree.fit(X, y, each)._model.forest for each in (weights, 2 * weights))
+    packed, general = (
+        grow_tree(ranks, y[:, None].astype(np.int32), each, each, np.arange(3000), settings, 0)
+        for each in (weights, 2 * weights)
+    )
     assert weights.max() == 32767
     for field in ("column", "threshold", "key", "default_child", "value"):
         assert_array_equal(getattr(packed, field), getattr(general, field))

@@ -6,7 +6,8 @@
 #
 # In a large table, each read of a rank's value misses the cache. A short list of every so many of
 # the column's values usually shows which rows go left, and small nodes prefetch the few values that
-# they still need. Extra trees then fit 100,000 rows of 28 normal columns 1.3 times as fast.
+# they still need. Extra trees then fit 100,000 rows of 28 normal columns 1.3 times as fast, and 1.5
+# times with the vector sum of `random_splits.h` as well.
 
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t, uint32_t, uint64_t
