@@ -16,7 +16,6 @@ cdef class RankHistogram:
     cdef uint64_t* slots  # The low halves of these keys are the occupied slots, in scan order.
     cdef uint64_t* spare  # Sorting the slots needs this second buffer.
     cdef Py_ssize_t n_occupied
-    cdef uint64_t* marks  # This has a bit for each slot. All are zero between columns.
     cdef double* remainder  # `sum_omitted` writes its result here.
 
     cdef bint suits(self, const Keys* keys) noexcept nogil

@@ -14,16 +14,11 @@ from treelearn._data.ranks.sorting cimport make_key, rank_of, row_of, score_key,
 from treelearn._train.cart.criterion cimport PADDING, PAIR, RowStats, add_row
 from treelearn._train.numerics cimport add_pair
 
-cdef extern from "treelearn/_runtime/simd.h" nogil:
-    int tl_lowest_bit(uint64_t word)
-
 cdef enum:
     # A histogram of more doubles than this would miss the cache more than a sort does.
     MAX_HISTOGRAM_SIZE = 1 << 16
     # Sorting one key costs about as much as passing over this many empty slots.
     SLOTS_PER_KEY = 4
-    # From this many occupied slots on, reading them from a bit set is quicker than sorting them.
-    MIN_UNSORTED_SLOTS = 48
     # An addition must wait for the previous addition to the same slot. A histogram of at most
     # MAX_COPIED_SIZE doubles is therefore filled in several copies, which are then summed.
     N_COPIES = 4
@@ -107,7 +102,6 @@ cdef class RankHistogram:
         self.stats = <double*>arena.zeros(self.size + N_COPIES * MAX_COPIED_SIZE, sizeof(double))
         self.slots = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
         self.spare = <uint64_t*>arena.empty(max_ranks, sizeof(uint64_t))
-        self.marks = <uint64_t*>arena.zeros(max_ranks // 64 + 1, sizeof(uint64_t))
         self.remainder = <double*>arena.empty(criterion.max_width, sizeof(double))
 
     cdef bint suits(self, const Keys* keys) noexcept nogil:
@@ -172,7 +166,8 @@ cdef class RankHistogram:
         cdef Py_ssize_t i, copy, size = (span.highest + 1) * self.criterion.width
         cdef Py_ssize_t stride = size if size <= min(MAX_COPIED_SIZE, rows.n_rows // 4) else 0
         cdef double* stats = self.stats
-        # A slot's weight is the sum of its classes, and in a large node it is quicker to find so.
+        # A large node adds each row to its class alone, and then sums the classes to get a slot's
+        # weight. A forest's trees on the letter table grow 1.05 times as fast that way.
         cdef bint skips_weights = (
             self.criterion.packs_weights and self.criterion.width > PAIR and size <= 2 * rows.n_rows
         )
@@ -197,31 +192,24 @@ cdef class RankHistogram:
         cdef Py_ssize_t span = keys.highest - keys.lowest + 1
         cdef uint64_t* slots = self.slots
         cdef double* stats = self.stats
-        if span <= 2 * (keys.n + 8):
+        if span <= 2 * SLOTS_PER_KEY * (keys.n + 1):
             for slot in range(span):
                 slots[n] = slot
                 n += stats[slot * width] > 0
             self.n_occupied = n
             return
-        # The node has only a few of many ranks, so the keys are visited instead of the slots.
-        cdef uint64_t* marks = self.marks
-        cdef uint64_t word
+        # The node has only a few of many categories, so the keys are visited instead of the slots.
+        # A negated weight temporarily marks a slot that is already listed.
         for i in range(keys.n + (keys.omitted >= 0)):
             slot = (rank_of(keys.items[i]) if i < keys.n else keys.omitted) - self.base
-            word, slots[n] = marks[slot >> 6], make_key(slot, slot)
-            n += (~word >> (slot & 63)) & (stats[slot * width] > 0)
-            marks[slot >> 6] = word | <uint64_t>(stats[slot * width] > 0) << (slot & 63)
+            if stats[slot * width] > 0:
+                stats[slot * width] *= -1
+                slots[n] = make_key(slot, slot)
+                n += 1
+        for i in range(n):
+            stats[row_of(slots[i]) * width] *= -1
         self.n_occupied = n
-        if n < MIN_UNSORTED_SLOTS or span > 64 * n:
-            for i in range(n):
-                marks[row_of(slots[i]) >> 6] = 0
-            self.sort_slots(0, span - 1)
-            return
-        for i in range((span + 63) // 64):
-            word, marks[i] = marks[i], 0
-            while word:
-                slots[0], slots = 64 * i + tl_lowest_bit(word), slots + 1
-                word &= word - 1
+        self.sort_slots(0, span - 1)
 
     cdef void sort_slots(self, uint32_t lowest, uint32_t highest) noexcept nogil:
         if sort_keys(self.slots, self.spare, self.n_occupied, lowest, highest) != self.slots:
