@@ -193,9 +193,9 @@ def forest_dense() -> Iterator[Row]:
 
 
 def forest_real() -> Iterator[Row]:
-    results = [compare_forests(task, 4) for task in tasks.real()]
-    yield from with_mean((rows[0] for rows in results), "Forest fit, real tables", 4)
-    yield from list(with_mean((rows[1] for rows in results), "Forest predict, real tables", 2))[-1:]
+    results = [compare_forests(task, 5) for task in tasks.real()]
+    yield from with_mean((rows[0] for rows in results), "Forest fit, real tables", 5)
+    yield from list(with_mean((rows[1] for rows in results), "Forest predict, real tables", 4))[-1:]
 
 
 def encoder() -> Iterator[Row]:
