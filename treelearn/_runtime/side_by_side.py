@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from itertools import islice
 from typing import Any, TypeVar
+
+from treelearn._runtime.threads import map_on_threads
 
 Item = TypeVar("Item")
 
@@ -38,14 +38,9 @@ class SideBySide:
 
     def _advance_all(self, wanted: deque[Any]) -> bool:
         """Fill every batch, and return whether the wanted one now has an item."""
-        with ThreadPoolExecutor(self.n_threads) as executor:
-            # The context holds NumPy's settings for floating-point errors.
-            jobs = [
-                executor.submit(
-                    copy_context().run, ready.extend, islice(each, self.batch_size - len(ready))
-                )
-                for each, ready in self._ready.items()
-            ]
-        for job in jobs:
-            job.result()
+        map_on_threads(self._advance, self._ready, self.n_threads)
         return bool(wanted)
+
+    def _advance(self, iterator: Iterator[Any]) -> None:
+        ready = self._ready[iterator]
+        ready.extend(islice(iterator, self.batch_size - len(ready)))

@@ -1,13 +1,20 @@
-"""Decide how many threads a call may use."""
+"""Decide how many threads a call may use, and run Python functions on them."""
 
 import functools
 import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from contextvars import copy_context
+from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from treelearn._runtime.thread_pool import ThreadPool
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Starting a thread costs about as much as handling this many cells of a table.
 _CELLS_PER_THREAD = 20_000
@@ -53,6 +60,18 @@ def thread_pool_for(n_jobs: int | None, n_cells: int) -> ThreadPool:
     """Return a pool with no more threads than a job of `n_cells` cells can keep busy."""
     worthwhile = n_cells // _CELLS_PER_THREAD
     return ThreadPool(min(count_threads(n_jobs), worthwhile) if worthwhile > 1 else 1)
+
+
+def map_on_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> list[Result]:
+    """Return the function's result for each item. It should spend its time without the GIL."""
+    if n_threads == 1:
+        return list(map(function, items))
+    # The context holds NumPy's settings for floating-point errors.
+    context = copy_context()
+    with ThreadPoolExecutor(n_threads) as executor:
+        return list(executor.map(lambda item: context.copy().run(function, item), items))
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

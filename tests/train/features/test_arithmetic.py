@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from treelearn import HistGBDTRegressor
 from treelearn._data.table import DenseTable
 from treelearn._model.features.arithmetic import Arithmetic
+from treelearn._train.features.derived_features import DerivedFeatures
 
 
 def derive(X, y, **parameters):
@@ -62,3 +63,10 @@ def test_values_against_an_oracle(operator, factor):
     column, expected = Arithmetic((0, 1), operator, factor), [expect(*row) for row in rows.tolist()]
     assert_array_equal(column.transform(DenseTable(len(rows), 2, rows))[0], expected)
     assert_array_equal([column.transform_row(row)[0] for row in rows], expected)
+
+
+def test_blocks_of_rows_give_the_same_columns():
+    table = DenseTable(40_001, 3, np.random.default_rng(0).normal(size=(40_001, 3)))
+    definitions = [Arithmetic((0, 1), "/"), Arithmetic((2, 1), "+", -2.0)]
+    found = DerivedFeatures.apply_in_blocks(definitions, table, 3)
+    np.testing.assert_array_equal(found.columns, DerivedFeatures.apply(definitions, table).columns)

@@ -36,6 +36,7 @@ def start_derivation(factory: GrowerFactory) -> DerivationInput:
         is_monotonic=is_monotonic,
         is_unconstrained=~is_monotonic & (config.interaction_cst is None),
         fit_pilot=partial(_fit_pilot, factory),
+        n_threads=factory.thread_pool.size if factory.loss.is_thread_safe else 1,
     )
 
 

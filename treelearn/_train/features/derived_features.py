@@ -7,9 +7,12 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.table import Table
+from treelearn._data.table import DenseTable, Table
 from treelearn._data.training import TrainingData
 from treelearn._model.features.derived import DerivedColumns, derive_columns, widen_schema
+from treelearn._runtime.threads import map_on_threads
+
+_BLOCK_ROWS = 16_384
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,23 @@ class DerivedFeatures:
         return cls(
             tuple(definitions), tuple(map(wide.column, range(table.n_columns, wide.n_columns)))
         )
+
+    @classmethod
+    def apply_in_blocks(
+        cls, definitions: Sequence[DerivedColumns], table: Table, n_threads: int
+    ) -> "DerivedFeatures":
+        """Do the work of `apply` for columns of float64, on blocks of rows that fit the cache."""
+        if table.n_rows <= _BLOCK_ROWS or not definitions or not isinstance(table, DenseTable):
+            return cls.apply(definitions, table)
+        columns = np.empty((sum(each.n_columns for each in definitions), table.n_rows))
+
+        def fill(start: int) -> None:
+            stop = min(start + _BLOCK_ROWS, table.n_rows)
+            block = cls.apply(definitions, table.take(np.arange(start, stop)))
+            np.stack(block.columns, out=columns[:, start:stop])
+
+        map_on_threads(fill, range(0, table.n_rows, _BLOCK_ROWS), n_threads)
+        return cls(tuple(definitions), tuple(columns))
 
     def __add__(self, other: "DerivedFeatures") -> "DerivedFeatures":
         return DerivedFeatures(self.definitions + other.definitions, self.columns + other.columns)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treelearn._data.heavy_rows import clip_sizes
-from treelearn._data.sampling.folds import make_cross_fitting_folds
+from treelearn._data.sampling.folds import Fold, make_cross_fitting_folds
 from treelearn._data.table import Table
 from treelearn._data.training import TrainingData
 from treelearn._model.features.arithmetic import LARGEST, SMALLEST
 from treelearn._model.features.linear_score import LinearScore, standardize
-from treelearn._runtime.threads import single_threaded_blas
+from treelearn._runtime.threads import map_on_threads, single_threaded_blas
 from treelearn._train.features.derived_features import NO_FEATURES, DerivedFeatures, name_scores
 from treelearn._train.features.ridge import RidgeSolver
 from treelearn._train.losses.base import Floats, Loss, for_tuning
@@ -27,27 +27,35 @@ _MAX_INPUTS, _MAX_CATEGORIES, _MAX_SCORES = 200, 32, 30
 # The model is fitted on as many rows as allow a Newton step this many multiplications, within
 # these limits.
 _MAX_WORK, _MIN_SAMPLE, _MAX_SAMPLE = 2e8, 2000, 50_000
+# This many rows are scored at a time, so that they stay in the cache.
+_BLOCK_ROWS = 32_768
 
 
 def learn_linear_score(
-    data: TrainingData, columns: Sequence[int], loss: Loss, seed: int
+    data: TrainingData, columns: Sequence[int], loss: Loss, seed: int, n_threads: int = 1
 ) -> DerivedFeatures:
     """Return the scores of a linear model of the first `columns`, as many as the limits allow."""
-    if loss.n_scores > _MAX_SCORES or len(scalings := _choose_scalings(data, columns)) < 2:
+    shuffled = np.random.default_rng(seed).permutation(data.table.n_rows)
+    scalings = _choose_scalings(data.take(np.sort(shuffled[:_MAX_SAMPLE])), columns)
+    if loss.n_scores > _MAX_SCORES or len(scalings) < 2:
         return NO_FEATURES
     n_inputs = np.maximum(data.schema.n_categories[list(scalings)], 2).sum()
     n_rows = int(np.clip(_MAX_WORK / loss.n_scores / n_inputs**2, _MIN_SAMPLE, _MAX_SAMPLE))
-    sample = np.sort(np.random.default_rng(seed).permutation(data.table.n_rows)[:n_rows])
+    sample = np.sort(shuffled[:n_rows])
     fitted, loss = for_tuning(clip_sizes(data.take(sample)), loss)
     with single_threaded_blas():
         design = _Design(fitted.table, scalings, data.schema.n_categories)
         solver = RidgeSolver(fitted, loss, design.inputs, design.kinds)
         score = design.to_score(weights := solver.fit())
         values = np.zeros((loss.n_scores, data.table.n_rows))
-        for fold in make_cross_fitting_folds(data, seed):
+
+        def score_held_rows(fold: Fold) -> None:
             own = design.to_score(solver.refit(weights, fold.is_training[sample]))
             held = np.flatnonzero(fold.is_held)
-            values[:, held] = own.transform(data.table.take(held))
+            for rows in np.array_split(held, len(held) // _BLOCK_ROWS + 1):
+                values[:, rows] = own.transform(data.table.take(rows))
+
+        map_on_threads(score_held_rows, make_cross_fitting_folds(data, seed), n_threads)
     if not (np.isfinite(values).all() and np.isfinite(weights).all()):
         return NO_FEATURES
     score = replace(score, score_names=tuple(name_scores(data, loss.n_scores)))

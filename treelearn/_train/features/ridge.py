@@ -36,7 +36,7 @@ class RidgeSolver:
         self.rows = ScoredRows.from_base(data, loss, ThreadPool(1))
         self.rows.needs_loss = False
         self.rows.update()
-        self.start, self.is_quadratic = self.rows.scores.copy(), data.labels is None
+        self.is_quadratic = data.labels is None
         weights = np.ones(data.table.n_rows) if data.weights is None else data.weights
         self.row_weights = weights / weights.mean()
         self.unit = loss.hessian_unit
@@ -47,7 +47,7 @@ class RidgeSolver:
 
     def fit(self) -> Floats:
         """Return the weights for all the rows, and choose the penalties on the way."""
-        weights, grams = np.zeros((len(self.start), len(self.inputs))), np.empty(0)
+        weights, grams = np.zeros((len(self.intercepts), len(self.inputs))), np.empty(0)
         for step in range(_N_STEPS):
             gradients, hessians = self._differentiate(weights, self.row_weights)
             grams = grams if step and self.is_quadratic else self._compute_grams(hessians)
@@ -107,7 +107,9 @@ class RidgeSolver:
         if self.is_quadratic:
             gradients = rows.gradients + rows.hessians * scores
         else:
-            rows.scores[:] = self.start + scores
+            # Several folds may be refitted at once, so each step has rows of its own.
+            rows = rows.branch()
+            rows.scores += scores
             rows.update()
             gradients = rows.gradients
         return gradients * row_weights, rows.hessians * row_weights

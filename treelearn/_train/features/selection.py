@@ -50,6 +50,7 @@ class DerivationInput:
     is_unconstrained: NDArray[np.bool_]
     #: This fits a quick model. It returns the scored rows and each column's fraction of the gain.
     fit_pilot: FitPilot
+    n_threads: int = 1
     _derived: dict[str, DerivedFeatures] = field(default_factory=dict, init=False)
 
     def derive(self, kinds: Collection[str]) -> DerivedFeatures:
@@ -152,14 +153,19 @@ def derive_arithmetic(derivation: DerivationInput) -> DerivedFeatures:
     is_numeric = derivation.is_unconstrained & (derivation.data.schema.n_categories < 0)
     if not derivation.can_combine or is_numeric.sum() < 2:
         return NO_FEATURES
-    return DerivedFeatures.apply(choose_arithmetic(*derivation.pilot), derivation.data.table)
+    chosen = choose_arithmetic(*derivation.pilot)
+    return DerivedFeatures.apply_in_blocks(chosen, derivation.data.table, derivation.n_threads)
 
 
 def derive_linear_score(derivation: DerivationInput) -> DerivedFeatures:
     if not derivation.can_combine:
         return NO_FEATURES
     return learn_linear_score(
-        derivation.grouped, derivation.pilot[1], derivation.loss, derivation.seed
+        derivation.grouped,
+        derivation.pilot[1],
+        derivation.loss,
+        derivation.seed,
+        derivation.n_threads,
     )
 
 
