@@ -113,3 +113,16 @@ def test_the_held_out_histogram_finds_the_splits_of_sorted_rows(criterion, weigh
     # Either path may mirror a split, but both split the leaves in order of held-out gain.
     gains = (each.gain[each.first_child.argsort()][-11:] for each in (fast, general))
     assert_allclose(*gains)
+
+
+@pytest.mark.parametrize("cls", [CARTClassifier, CARTRegressor])
+def test_the_subtree_cache_does_not_change_a_single_tree(monkeypatch, cls):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, [2, 30, 300, 5000], (110_000, 4)).astype(float)
+    y = (X[:, 0] + X[:, 1] % 3 + X[:, 2] / 100 + X[:, 3] / 2000 + rng.normal(size=len(X))) // 4
+    tree, forests = cls(min_samples_split=50, categorical_features=[1]), []
+    for limit in 0, np.inf:
+        monkeypatch.setattr("treelearn._data.ranks.ranks._CACHED_BYTES", limit)
+        forests.append(tree.fit(X, y.clip(0, 1))._model.forest)
+    for field in ("column", "threshold", "key", "value", "n_rows"):
+        assert_array_equal(*(getattr(forest, field) for forest in forests))

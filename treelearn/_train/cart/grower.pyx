@@ -26,13 +26,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from treelearn._data.ranks.ranks import starts_of
+from treelearn._data.ranks.ranks import starts_of, with_codes_by_row
 from treelearn._model.compact_forest import CompactForest
 from treelearn._model.sparse_values import SparseValues
 
 # A subtree with fewer rows would not read most of what `SubtreeCache` copies.
 cdef enum:
     MIN_CACHED_ROWS = 64
+    # A single tree uses the cache only if it exceeds this depth and this number of rows.
+    MAX_UNCACHED_DEPTH = 10
+    MAX_UNCACHED_ROWS = 100_000
 
 # Growing a tree takes about this much memory for each row. The C library learns to keep freed
 # memory only from blocks up to the second size.
@@ -133,6 +136,8 @@ cdef class TreeGrower:
             self.entry_weights = <double*>self.arena.empty(n_places, sizeof(double))
         self.builder = ForestBuilder(n_values)
         self.is_best_first = settings.max_leaves is not None
+        if self.suits_own_cache(counts, settings):
+            ranks = with_codes_by_row(ranks)
         if ranks.codes_by_row is not None and not self.is_best_first:
             self.cache = SubtreeCache(self.rows, self.criterion, ranks.codes_by_row)
         self.max_depth = min(settings.max_depth or INFINITY, len(rows))
@@ -144,6 +149,21 @@ cdef class TreeGrower:
         # A sparse node needs no set, since its entries show which columns can vary.
         self.n_words = 1 if self.rows.is_sparse else (self.rows.n_columns + 63) // 64
         self.parent_constant = <uint64_t*>self.arena.zeros(self.n_words, sizeof(uint64_t))
+
+    cdef bint suits_own_cache(self, counts, settings) except -1:
+        """Return whether a single tree reads its codes often enough to repay a row-major copy.
+
+        With the copy, CART fits the flights table 1.26 times as fast.
+        """
+        # The cache renumbers the rows, which `HeldOutSearch` could not follow in `counts`.
+        if settings.in_forest or self.is_best_first or counts is not None:
+            return False
+        cdef Py_ssize_t column, n_read = min(settings.max_features, self.rows.n_columns)
+        for column in range(self.rows.n_columns):
+            n_read -= self.rows.presorted[column] != NULL
+        is_deep = (settings.max_depth or INFINITY) > MAX_UNCACHED_DEPTH
+        is_large = self.rows.max_rows > MAX_UNCACHED_ROWS
+        return is_deep and is_large and 2 * n_read >= self.rows.n_columns
 
     def __dealloc__(self):
         free(self.queue.heap.items)

@@ -3,7 +3,7 @@
 Deep in a tree on a large table, a node's rows lie far apart, so reading each of their cells would
 miss the cache. Once a node is small enough, its ranks are copied from a row-major table into short
 columns, along with its targets and weights. The whole subtree then grows from that copy. Only
-forests on large dense tables use this, since they can share the row-major table.
+deep trees on large dense tables use this, and the trees of a forest share the row-major table.
 
 Without the row-major table and this copy, a random forest of 2 regression trees on 600,000 rows of
 40 rounded normal columns (`max_features=6`) takes 1.37 times as long to fit, and one of 8
