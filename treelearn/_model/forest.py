@@ -300,7 +300,8 @@ class Forest:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        is_leaf, arrays = state["kind"] == NodeKind.LEAF, {}
+        is_leaf = state["kind"] == NodeKind.LEAF
+        arrays: dict[str, Any] = {}
         for key, stored in state.items():
             if isinstance(stored, list):
                 of_leaves, of_inner_nodes = map(unpack, stored)
