@@ -94,8 +94,8 @@ def test_early_stopping_and_spaces_in_names():
 def test_each_list_of_categories_finds_its_column():
     grade = pd.Categorical.from_codes(X.visits, list("edcba"), ordered=True)
     unused = pd.Categorical(["a"] * len(X), ["a", "b"])
-    flag = (X.price > 0.5).astype(int)
-    table = X.assign(visits=grade, price=flag).assign(unused=unused)[
+    change = (X.price > 0.5) * 2 - 1
+    table = X.assign(visits=grade, price=change).assign(unused=unused)[
         ["unused", "price", *X.columns.drop("price")]
     ]
     original = Regressor().fit(table, make_target("signed"))
@@ -142,3 +142,28 @@ def test_what_cannot_be_matched_is_refused_by_name():
     custom = Classifier(objective=lambda y, raw: (raw - y, np.ones(len(y))))
     with pytest.raises(ValueError, match="no probabilities"):
         import_model(custom.fit(X, make_target("two")))
+
+
+def test_a_list_is_not_given_to_a_column_only_because_its_codes_fill_the_list():
+    floor = X.floor.cat.remove_categories(0)
+    table = pd.DataFrame({"visits": X.visits, "floor": floor.cat.add_categories(99)})
+    original = Regressor().fit(table, make_target("signed"), categorical_feature=[0, 1])
+    with pytest.raises(ValueError, match="which of its columns had a categorical type"):
+        import_model(original)
+    compare(original, table, X=table[:1])
+
+
+def test_a_categorical_type_in_a_column_of_codes_is_refused():
+    table = X.assign(visits=X.visits * 10)
+    names = ["shop", "visits", "side", "floor"]
+    original = Regressor().fit(table, make_target("signed"), categorical_feature=names)
+    model = compare(original, table, X=table)
+    with pytest.raises(ValueError, match=r"'visits'.*categorical type"):
+        model.predict(table.astype({"visits": "category"}))
+
+
+def test_a_model_in_a_str_is_not_taken_for_a_path():
+    text = Regressor().fit(CODES, make_target("signed")).booster_.model_to_string()
+    with pytest.raises(ValueError, match=r"^A str is taken as a path.*encode\(\)\.$"):
+        import_model(text)
+    assert import_model(text.encode()).library_ == "LightGBM"

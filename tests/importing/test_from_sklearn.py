@@ -1,6 +1,7 @@
 """An imported scikit-learn model reaches the original's leaves, and agrees with it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from foreign_models import as_codes, assert_same, make_table, make_target, near_thresholds
@@ -109,3 +110,21 @@ def test_what_cannot_be_matched_is_refused_by_name():
         import_model(ensemble.RandomForestRegressor())
     with pytest.raises(ValueError, match="Got LinearRegression"):
         import_model(LinearRegression())
+
+
+def test_a_category_with_a_fraction_does_not_match_its_float32():
+    rows = np.tile([[0.1], [0.2], [0.2]], (30, 1))
+    original = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=[0])
+    model = import_model(original.fit(rows, rows[:, 0]))
+    narrow = rows.astype(np.float32).astype(float)
+    assert (original.predict(narrow) != original.predict(rows)).any()
+    for each in (rows, narrow):
+        assert_same(model, original, each)
+
+
+def test_names_that_spell_positions_are_kept():
+    table = pd.DataFrame(CODES).rename(columns=str)
+    model = import_model(tree.DecisionTreeRegressor(max_depth=2).fit(table, make_target("amount")))
+    assert model.feature_names_in_.tolist() == list(table)
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(table.iloc[:, ::-1])

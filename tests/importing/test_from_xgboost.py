@@ -1,6 +1,7 @@
 """An imported XGBoost model reaches the original's leaves, and agrees with it within float32."""
 
 import functools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -167,3 +168,24 @@ def test_what_cannot_be_matched_is_refused_by_name():
         import_model(vectors.get_booster().save_raw("json").replace(b"leaf_weights", b"other"))
     with pytest.raises(ValueError, match="not fitted"):
         import_model(Classifier())
+
+
+def test_columns_that_are_labelled_by_position_must_keep_their_order():
+    table = pd.DataFrame(CODES)
+    original = Regressor().fit(table, make_target("signed"))
+    model = pickle.loads(pickle.dumps(import_model(original)))
+    for rows in (table, CODES):
+        assert_same(model, original, rows, tolerance=TOLERANCE)
+    with pytest.raises(ValueError, match="Got 5 in place of 0"):
+        model.predict(table.iloc[:, ::-1])
+
+
+def test_labels_of_several_levels():
+    table = X.set_axis(pd.MultiIndex.from_product([["mean", "max"], [1, 2, 3]]), axis=1)
+    original = Regressor().fit(table, make_target("signed"))
+    assert_same(import_model(original), original, table, tolerance=TOLERANCE)
+
+
+def test_a_model_without_trees_is_refused():
+    with pytest.raises(ValueError, match="Cannot import this XGBRegressor: it has no trees"):
+        import_model(Regressor(n_estimators=0).fit(X, make_target("signed")))

@@ -23,7 +23,7 @@ from treelearn._model.links import IDENTITY, Link
 from treelearn._model.model import Model
 from treelearn._model.validation import require
 from treelearn._storage.checks import check_estimator
-from treelearn.importing._columns import translate_codes
+from treelearn.importing._columns import SKLEARN, translate_codes
 from treelearn.importing._estimators import Imported, ImportedClassifier, ImportedRegressor
 from treelearn.importing._values import Floats, Integers, UnsupportedModelError
 
@@ -90,10 +90,12 @@ def check_table(table: Source | None, n_columns: int) -> None:
 def build_estimator(found: ForeignModel) -> Imported:
     """Return the estimator that predicts as the model does, or raise a ValueError."""
     if not found.trees:
-        raise ValueError("it has no trees")
+        raise UnsupportedModelError("it has no trees")
     names = None if found.names is None else tuple(found.names)
-    if names is not None and names == tuple(map(str, range(len(names)))):
-        names = None
+    positions = None
+    # The boosters store pandas' default labels as texts.
+    if found.library != SKLEARN and names and names == tuple(map(str, range(found.n_columns))):
+        names, positions = None, tuple(range(found.n_columns))
     forest, leaf_numbers = _build_forest(found.trees, found.encodings)
     require(np.isfinite(found.base).all() and np.isfinite(forest.value).all(), "the leaves' values")
     require(np.isfinite(forest.gain), "the gains")
@@ -101,7 +103,7 @@ def build_estimator(found: ForeignModel) -> Imported:
 
     estimator = ImportedClassifier() if found.classes else ImportedRegressor()
     estimator._model = Model(
-        Schema(found.n_columns, names, dict(found.encodings)),
+        Schema(found.n_columns, names, dict(found.encodings), positions),
         forest,
         found.base,
         found.link,
@@ -218,7 +220,7 @@ def _list_by_depth(
         n_reached += len(nodes)
         require(n_reached <= len(children), "the children")
         if len(by_depth) > MAX_DEPTH + 1:
-            raise ValueError(f"a tree is deeper than the limit of {MAX_DEPTH:,}")
+            raise UnsupportedModelError(f"a tree is deeper than the limit of {MAX_DEPTH:,}")
         nodes = children[nodes[is_inner[nodes]]].ravel()
     require(np.bincount(np.concatenate(by_depth)) <= 1, "the children")
     return by_depth

@@ -36,6 +36,7 @@ from treelearn._model.features.lookups import (
 )
 from treelearn._model.validation import require
 from treelearn.importing._catboost_parts import CatBoostParts, CountTable, Ctr, Projection
+from treelearn.importing._columns import match_exactly
 from treelearn.importing._values import (
     Floats,
     Integers,
@@ -145,7 +146,7 @@ class NamedCategories:
             with schema.naming_column(column):
                 cells = infer_cell_types(table.column(column))
                 encoding = CategoricalEncoding.learn(cells)
-                named._add(column, replace(encoding, matches_loosely=not encoding.texts))
+                named._add(column, match_exactly(encoding))
                 rows[column] = encoding.encode(cells)
         return named
 

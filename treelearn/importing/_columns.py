@@ -33,8 +33,18 @@ def encode_names(names: Sequence[Any]) -> CategoricalEncoding:
     if len(encoding) != len(names):
         raise UnsupportedModelError("some categories of one column are equal or missing")
     order = encoding.encode(infer_cell_types(column))
-    # No library matches a text that differs in case or in spaces.
-    return replace(encoding, declared_order=order, matches_loosely=not encoding.texts)
+    return match_exactly(replace(encoding, declared_order=order))
+
+
+def match_exactly(encoding: CategoricalEncoding) -> CategoricalEncoding:
+    """Return the encoding that does not take one text or number for another.
+
+    No library ignores the case of a text, or matches a fraction with its float32. Loose matching
+    is kept for whole numbers, where all that it does is to read the texts that spell them.
+    """
+    values = encoding.pairs.real
+    is_whole = not encoding.texts and bool((np.floor(values) == values).all())
+    return replace(encoding, matches_loosely=is_whole)
 
 
 def encode_codes(codes: Sequence[Integers]) -> CategoricalEncoding:
@@ -87,15 +97,17 @@ def _read_column(
     declared_codes = (
         column.codes if isinstance(column, CodedColumn) and column.is_declared else None
     )
-    if encoding is PLAIN and declared_codes is not None:
+    has_no_names = isinstance(encoding, CategoricalEncoding) and encoding.declared_order is None
+    # Only XGBoost, before version 3.1, reads a categorical type without storing its names.
+    if declared_codes is not None and (encoding is PLAIN or (has_no_names and library == LIGHTGBM)):
         raise InputError(
             "It has a categorical type, but the model reads it as numbers. If it had that type in "
             "training, import the model with the training table: import_model(model, X=X_train)."
         )
     if isinstance(encoding, CategoricalEncoding):
-        if declared_codes is not None and encoding.declared_order is None:
+        if declared_codes is not None and has_no_names:
             return encoding.encode(Numbers(np.where(declared_codes < 0, np.nan, declared_codes)))
-        if holds_codes or encoding.declared_order is None:
+        if holds_codes or has_no_names:
             return _read_codes(library, encoding, PLAIN.encode(infer_cell_types(column)))
     is_position = holds_codes and isinstance(encoding, OrdinalEncoding)
     return (PLAIN if is_position else encoding).encode(infer_cell_types(column))

@@ -101,14 +101,14 @@ class Imported(TreeEstimator):
             return X
         source = open_source(X)
         # The boosters store any label as text, and LightGBM each space as an underscore.
-        labels = tuple(map(str, source.labels or ()))
+        labels = tuple(map(_join_levels if self.library_ == XGBOOST else str, source.labels or ()))
         if self.library_ == LIGHTGBM and labels != schema.names:
             labels = tuple(label.replace(" ", "_") for label in labels)
         if labels == schema.names:
             source = replace(source, labels=labels)
         else:
             check_input_names(self, X, reset=False)
-            check_same_labels(schema.names, source.labels, were_names=True)
+            check_same_labels(schema.labels, source.labels, were_names=schema.names is not None)
         return read_as_library(self.library_, schema, source)
 
     def _predict_raw(self, X: Any) -> Floats:
@@ -125,6 +125,11 @@ class Imported(TreeEstimator):
         with ThreadPoolExecutor(n_threads) as pool:
             sums = pool.map(lambda rows: model.predict_raw(table.take(rows), 1), blocks)
             return np.concatenate(list(sums))
+
+
+def _join_levels(label: Any) -> str:
+    """Return XGBoost's name for a column, whose label may be a tuple of a pandas MultiIndex."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 class ImportedRegressor(RegressorMixin, Imported):

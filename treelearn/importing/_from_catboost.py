@@ -85,7 +85,7 @@ def read_parts(
 ) -> ForeignModel:
     """Read the parts of a model. `is_classifier` says that a custom loss gives log odds."""
     if not parts.trees:
-        raise ValueError("it has no trees")
+        raise UnsupportedModelError("it has no trees")
     features = sorted([*parts.numeric, *parts.categorical], key=lambda feature: feature.column)
     n_columns, n_outputs = features[-1].column + 1, parts.trees[0].values.shape[1]
     check_sizes(n_columns, n_outputs)

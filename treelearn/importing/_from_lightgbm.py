@@ -7,21 +7,19 @@ most the threshold, and a category if the test lists it.
 
 import json
 import math
-import re
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treelearn._data.encodings import Encoding, NumericEncoding, OrdinalEncoding
 from treelearn._data.readers.sources import Source
 from treelearn._model.features.missing_range import MissingRange
 from treelearn._model.imported_links import SIGMOID, SIGNED_SQUARE, SOFTPLUS
 from treelearn._model.links import IDENTITY, LOG, SOFTMAX, Link
 from treelearn._model.validation import require
 from treelearn.importing._builder import ForeignModel, Tree, check_sizes, check_table
-from treelearn.importing._columns import LIGHTGBM, encode_codes, encode_names, list_declared
+from treelearn.importing._columns import LIGHTGBM
+from treelearn.importing._lightgbm_columns import list_categorical, read_encodings
 from treelearn.importing._objectives import find_task
 from treelearn.importing._values import Floats, Integers, UnsupportedModelError
 
@@ -39,7 +37,6 @@ _ZERO = float(np.float32(1e-35))
 _BELOW_ZERO = math.nextafter(-_ZERO, -math.inf)
 # These are the bits of a node's decision type.
 _IS_CATEGORICAL, _DEFAULT_IS_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
-_MAX_MATCHED_PAIRS = 10**7
 
 
 def read_fitted(fitted: Any, table: Source | None) -> ForeignModel:
@@ -94,7 +91,7 @@ def read_text(text: str, table: Source | None, wrapper: Any = None) -> ForeignMo
         np.zeros(n_outputs),
         link,
         classes,
-        _read_encodings(summaries, lists, _list_categorical(footer), trees, table),
+        read_encodings(summaries, lists, list_categorical(footer), trees, table),
         [MissingRange(column, _BELOW_ZERO, _ZERO) for column in masked],
     )
 
@@ -180,97 +177,3 @@ def _read_categories(
         node: np.flatnonzero(bits[starts[index] : starts[index + 1]])
         for node, index in zip(nodes.tolist(), indices, strict=True)
     }
-
-
-def _list_categorical(footer: str) -> set[int]:
-    """Return the columns that the stored parameters call categorical, even if they are unused."""
-    found = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
-    return set(map(int, found[1].split(","))) if found else set()
-
-
-def _read_encodings(
-    summaries: list[str],
-    lists: list[list[Any]],
-    declared: set[int],
-    trees: list[Tree],
-    table: Source | None,
-) -> dict[int, Encoding]:
-    """Return the encoding of each column that is not plain numbers.
-
-    A column's summary is "none" if it is unused, "[lowest:highest]" if it is split as numbers, and
-    else its codes. `lists` has the categories of each column that had a categorical type.
-    """
-    require([isinstance(each, list) for each in lists], "the names of the categories")
-    codes = defaultdict(list)
-    for index, summary in enumerate(summaries):
-        if summary != "none" and not summary.startswith("["):
-            codes[index].append(np.array(list(map(int, summary.split(":"))), np.int64).clip(min=0))
-    for tree in trees:
-        for node, listed in tree.categories.items():
-            codes[int(tree.column[node])].append(listed)
-    encodings: dict[int, Encoding] = {at: encode_codes(each) for at, each in codes.items()}
-
-    if table is None or not lists:
-        typed = _match_lists(summaries, declared, list(map(len, lists)))
-    else:
-        typed = [at for at in range(table.shape[1]) if list_declared(table, at) is not None]
-        if len(typed) != len(lists):
-            raise UnsupportedModelError(
-                f"it was trained on {len(lists)} columns of a categorical type, and X has "
-                f"{len(typed)}"
-            )
-    for index, names in zip(typed, lists, strict=True):
-        if summaries[index] != "none":
-            named = encode_names(names)
-            encodings[index] = named if index in codes else OrdinalEncoding(named)
-    unused = [index for index, summary in enumerate(summaries) if summary == "none"]
-    return dict.fromkeys(unused, NumericEncoding("empty")) | encodings
-
-
-def _match_lists(summaries: list[str], declared: set[int], lengths: list[int]) -> list[int]:
-    """Return the column to which each list of categories belongs, which the file does not say.
-
-    The lists are in the order of their columns. The best matching of lists to columns is taken, if
-    there is only one.
-    """
-    if not lengths:
-        return []
-    if len(lengths) <= len(summaries) <= _MAX_MATCHED_PAIRS // len(lengths):
-        sizes = np.array(lengths)
-        fits = np.column_stack(
-            [_rate_lists(each, at in declared, sizes) for at, each in enumerate(summaries)]
-        )
-        first = _find_first_matching(fits)
-        last = [len(summaries) - 1 - at for at in _find_first_matching(fits[::-1, ::-1])][::-1]
-        pairs = zip(first, last, strict=True)
-        if first and all(a == b or summaries[a] == summaries[b] == "none" for a, b in pairs):
-            return first
-    raise UnsupportedModelError(
-        "it does not say which of its columns had a categorical type. Pass the training table, or "
-        "its first row, as X"
-    )
-
-
-def _rate_lists(summary: str, is_declared: bool, lengths: Integers) -> Floats:
-    """Return how well lists of these lengths suit a column, with minus infinity if they cannot."""
-    if summary == "none":
-        return np.full(len(lengths), 2.0 * is_declared)
-    numbers = list(map(float, summary.strip("[]").split(":")))
-    is_categorical, highest = not summary.startswith("["), max(numbers)
-    holds_codes = is_categorical or all(each >= 0 and each.is_integer() for each in numbers)
-    rating = 2.0 * is_categorical + (highest == lengths - 1)
-    return np.where(holds_codes & (highest < lengths), rating, -np.inf)
-
-
-def _find_first_matching(fits: Floats) -> list[int]:
-    """Return the earliest ascending columns, one for each row, with the highest sum of `fits`."""
-    totals, best = [], np.zeros(fits.shape[1] + 1)
-    for row in fits:
-        totals.append(best[:-1] + row)
-        best = np.append(-np.inf, np.maximum.accumulate(totals[-1]))
-    if best[-1] == -np.inf:
-        return []
-    columns = [fits.shape[1]]
-    for row in reversed(totals):
-        columns.append(int(row[: columns[-1]].argmax()))
-    return columns[:0:-1]

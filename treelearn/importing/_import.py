@@ -27,7 +27,7 @@ from treelearn.importing._ubjson import decode_ubjson
 from treelearn.importing._values import UnsupportedModelError
 
 MAX_FILE_BYTES = 1 << 30
-# So many of a file's first bytes decide its format.
+# A file's format is recognised from this many of its first bytes.
 _HEAD_BYTES = 256
 _FORMATS = "XGBoost's JSON and UBJSON, LightGBM's text, and CatBoost's .cbm and JSON"
 # A damaged file makes the readers raise one of these.
@@ -79,6 +79,10 @@ def import_model(fitted_or_path: Any, *, X: Any = None) -> Any:
     >>> bool((model.predict(X) == original.predict(X)).all())
     True
     """
+    if isinstance(fitted_or_path, str) and re.match(r'tree\r?\n|\{\s*"', fitted_or_path):
+        raise InputError(
+            "A str is taken as a path, but this one holds a model. Pass it as bytes: text.encode()."
+        )
     is_path = isinstance(fitted_or_path, str | os.PathLike)
     fitted = fitted_or_path if is_path else unwrap(fitted_or_path)[0]
     if isinstance(fitted, Pipeline):
@@ -141,9 +145,8 @@ def _import_file(file: BinaryIO, n_bytes: int, table: Source | None) -> Imported
         raise UnsupportedModelError("it is nested too deeply") from None
     except _DAMAGE as error:
         cause = str(error) if isinstance(error, ValueError) else repr(error)
-        cause = (
-            f"it lacks {cause.removeprefix('KeyError')[1:-1]}" if type(error) is KeyError else cause
-        )
+        if isinstance(error, KeyError):
+            cause = f"it lacks {error}"
         raise UnsupportedModelError(
             f"it is not a valid model: {cause[:300].rstrip('.')}"
         ) from error
