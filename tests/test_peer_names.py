@@ -10,10 +10,12 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import treelearn as tl
+from treelearn._base import TreeEstimator
 from treelearn._data import peer_names
 
 X, Y = [[0], [1]] * 4, [0, 1] * 4
-CLASSES = [cls for name in tl.__all__ if hasattr(cls := getattr(tl, name), "fit")]
+PUBLIC = [getattr(tl, name) for name in tl.__all__]
+CLASSES = [cls for cls in PUBLIC if isinstance(cls, type) and issubclass(cls, TreeEstimator)]
 MANUAL = Path(__file__).parents[1] / "doc" / "moving.rst"
 
 
@@ -29,6 +31,9 @@ MANUAL = Path(__file__).parents[1] / "doc" / "moving.rst"
         (tl.RandomForestRegressor, "subsample", "Use 'max_samples'"),
         (tl.HistGBDTClassifier, "eval_set", "Give 'X_val' to fit"),
         (tl.HistGBDTClassifier, "scale_pos_weight", r"class_weight=\{0: 1, 1: k\}"),
+        (tl.GBDTRegressor, "criterion", "Leave it out"),
+        (tl.CARTRegressor, "loss", "Use 'criterion'"),
+        (tl.CARTRegressor, "gamma", "Use 'min_impurity_decrease'. It is a gain for each unit"),
         (tl.AdaBoostClassifier, "algorithm", "SAMME"),
         (tl.RGFClassifier, "algorithm", "Use 'penalty'"),
     ],
@@ -71,6 +76,32 @@ def test_inside_a_pipeline_and_a_search():
         GridSearchCV(pipeline, {"gbdtclassifier__num_leaves": [3]}, cv=2).fit(X, Y)
     with pytest.raises(TypeError, match="X_val"):
         pipeline.fit(X, Y, gbdtclassifier__eval_set=[(X, Y)])
+
+
+def test_one_error_gives_all_the_names():
+    with pytest.raises(TypeError) as caught:
+        tl.GBDTRegressor(num_leaves=3, max_depth=2, reg_lambda=1)
+    assert str(caught.value).splitlines() == [
+        "GBDTRegressor has no parameter 'num_leaves'. Use 'max_leaf_nodes'.",
+        "GBDTRegressor has no parameter 'reg_lambda'. Use 'l2_regularization'.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("module", "peer"),
+    [
+        ("lightgbm", "LGBMClassifier"),
+        ("xgboost", "XGBClassifier"),
+        ("sklearn.ensemble", "GradientBoostingClassifier"),
+        ("sklearn.ensemble", "HistGradientBoostingClassifier"),
+    ],
+)
+def test_every_parameter_of_a_booster_is_taken_or_gets_advice(module, peer):
+    names = getattr(pytest.importorskip(module), peer)().get_params().keys()
+    with pytest.raises(TypeError) as caught:
+        tl.HistGBDTClassifier(**dict.fromkeys(names))
+    advised = set(re.findall(r"has no parameter '(\w+)'", str(caught.value)))
+    assert advised == names - tl.HistGBDTClassifier().get_params().keys()
 
 
 def test_any_other_name_gets_the_usual_error():

@@ -6,7 +6,8 @@ None of those names is accepted: each idea has one name, and the error says whic
 import inspect
 from collections.abc import Callable, Iterable
 from functools import lru_cache, wraps
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 from treelearn._data.errors import InputError
 
@@ -62,7 +63,7 @@ _OURS = {
     name: ours.split()
     for ours, others in _OTHER_NAMES.items()
     for name in f"{ours} {others}".split()
-} | {"n_iter": ["n_estimators", "n_sweeps"]}
+} | {"n_iter": ["n_estimators", "n_sweeps"], "criterion": ["criterion"]}
 
 # These names need more than renaming. Each sentence is said only if the estimator has our name.
 _CONVERSIONS = {
@@ -70,7 +71,6 @@ _CONVERSIONS = {
     "scale_pos_weight": "A weight of k is class_weight={0: 1, 1: k}.",
     "border_count": "It counts the bins, which are one more than the borders.",
     "colsample_bylevel rsm": "It draws the columns for each split.",
-    "criterion": "A booster's splits always reduce its loss.",
     "min_impurity_decrease": "It is a total gain, and not one for each unit of weight.",
     "eval_set evals valid_sets": "Call fit(X, y, X_val=X_val, y_val=y_val).",
     "eval_group group": "It has an id for each row, and not the size of each group.",
@@ -80,6 +80,8 @@ _CONVERSIONS = {
         "It applies when early_stopping is on, or fit is given X_val and y_val."
     ),
 }
+# This parameter of ours is in other units than all the names that lead to it.
+_UNITS = {"min_impurity_decrease": "It is a gain for each unit of weight, and not a total gain."}
 # These have no single counterpart.
 _ADVICE = {
     "algorithm": "Leave it out: AdaBoost classifies by SAMME, and only RGF has a choice.",
@@ -88,6 +90,10 @@ _ADVICE = {
         "'huber_delta', and the L1 penalty is 'l1_regularization'."
     ),
     "bagging_freq subsample_freq": "Leave it out: a booster's 'subsample' applies in every round.",
+    "base_score boost_from_average init": (
+        "A booster starts from the best constant. To start from other scores, add them to X as a "
+        "column, and give its name as 'offset'."
+    ),
     "booster boosting boosting_type": (
         "There is no DART or linear booster. GOSS and its like are in 'sampling_method', and a "
         "random forest is an estimator of its own."
@@ -96,28 +102,41 @@ _ADVICE = {
         "Early stopping is set by 'n_iter_no_change', and a progress bar by 'verbose'. "
         "scikit-learn's callbacks go to set_callbacks."
     ),
+    "ccp_alpha": "Only CART and forests prune by it. A booster has 'min_split_gain'.",
     "check_input": "Leave it out: the input is always checked.",
+    "criterion": "Leave it out: this estimator has only one way to score a split.",
     "device device_type task_type": "Leave it out: treelearn runs on the CPU.",
     "enable_categorical": "Leave it out: categories and text are always read.",
     "feature_name feature_names": "Names come from the columns of a data frame.",
     "importance_type": "Leave it out: feature_importances_ is always the fraction of the gain.",
-    "linear_tree max_delta_step": "treelearn has nothing like it.",
+    "feature_weights linear_tree max_delta_step": "treelearn has nothing like it.",
+    "max_cat_threshold multi_strategy subsample_for_bin": "Leave it out: it cannot be chosen.",
+    "min_samples_split min_weight_fraction_leaf": (
+        "A booster limits its leaves by 'min_samples_leaf'."
+    ),
     "missing use_missing zero_as_missing": "NaN and None are missing. Put those in X instead.",
     "num_class": "Leave it out: the classes come from y.",
+    "num_parallel_tree": "Leave it out: a random forest is an estimator of its own.",
     "tree_method": "HistGBDT splits between bins, and GBDT finds exact splits.",
     "use_best_model": "Leave it out: a booster that stops early keeps its best round.",
+    "use_label_encoder": "Leave it out: the labels may be of any type.",
+    "validate_parameters": "Leave it out: the parameters are always checked.",
 }
 
 
 def check_names(cls: Any, method: str, given: Iterable[str]) -> None:
-    """Refuse the first keyword that a method does not take, if there is advice to give for it.
+    """Refuse the keywords that a method does not take, with a line of advice for each.
 
-    `method` is "__init__" or "fit". Other unknown keywords are left to the usual error.
+    `method` is "__init__" or "fit". A keyword that has no advice is left to the usual error.
     """
-    for name in given:
-        if name not in _list_keywords(cls, method) and (advice := _advise(cls, method, name)):
-            owner = cls.__name__ + (".fit" if method == "fit" else "")
-            raise InputError(f"{owner} has no parameter {name!r}. {advice}")
+    owner = cls.__name__ + (".fit" if method == "fit" else "")
+    lines = [
+        f"{owner} has no parameter {name!r}. {advice}"
+        for name in given
+        if name not in _list_keywords(cls, method) and (advice := _advise(cls, method, name))
+    ]
+    if lines:
+        raise InputError("\n".join(lines))
 
 
 def with_name_check(cls: Any, method: str) -> Callable[..., Any]:
@@ -131,7 +150,7 @@ def with_name_check(cls: Any, method: str) -> Callable[..., Any]:
             check_names(cls, method, given)
         return original(self, *arguments, **given)
 
-    checked.__kwdefaults__ = original.__kwdefaults__
+    cast(FunctionType, checked).__kwdefaults__ = original.__kwdefaults__
     return checked
 
 
@@ -146,7 +165,8 @@ def _advise(cls: Any, method: str, name: str) -> str:
         for place, where in (("__init__", "the constructor"), ("fit", "fit")):
             if ours in _list_keywords(cls, place):
                 advice = f"Use {ours!r}." if place == method else f"Give {ours!r} to {where}."
-                return f"{advice} {_look_up(name, _CONVERSIONS)}".strip()
+                conversion = _look_up(name, _CONVERSIONS) or _UNITS.get(ours, "")
+                return f"{advice} {conversion}".strip()
     if advice := _look_up(name, _ADVICE):
         return advice
     if name in _OURS and name not in _OURS[name]:
