@@ -46,7 +46,7 @@ def explain_inexpressible(model: Any) -> str | None:
             return f"it splits column {label}, whose numbers have more digits than float64 holds"
     if len(columns := forest.column[forest.missing_child < 0]):
         label = schema.column_label(columns[0])
-        return f"it does not send a missing value in column {label} to one child"
+        return f"it sends a row with a missing value in column {label} to several children"
     return None
 
 

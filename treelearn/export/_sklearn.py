@@ -34,7 +34,8 @@ def to_sklearn(model: Any) -> Any:
 
     Tools that know only scikit-learn's classes take the result. Among them are
     ``sklearn.tree.plot_tree``, ``shap.TreeExplainer``, dtreeviz and skl2onnx. On float32 input it
-    reaches the same leaves as the model, and makes the same predictions.
+    reaches the same leaves as the model, and makes the same predictions. It reads its input as
+    scikit-learn does, so every column must hold numbers, and an AdaBoost refuses missing values.
 
     Parameters
     ----------

@@ -29,8 +29,8 @@ class SingleTree(TreeEstimator):
             if cause or model.forest.n_trees > 1:
                 raise AttributeError(
                     f"This {type(self).__name__} has no tree_, because "
-                    f"{cause or 'it has several trees'}, which scikit-learn's arrays cannot "
-                    "express. export_rules(..., as_records=True) gives any tree as data."
+                    f"{cause or 'it has several trees'}. scikit-learn's arrays cannot express "
+                    "that. export_rules(..., as_records=True) gives any tree as data."
                 )
             labels = getattr(self, "_labels", None)
             self._tree_arrays = TreeArrays(model, labels.n_classes if labels else ())
