@@ -170,7 +170,9 @@ def _restore(cls: Any, state: dict[str, Any], n_file_bytes: int) -> Any:
     for key in state["attributes"]:
         # A file may not hide a method or a property, or set the model without its checks.
         name = ATTRIBUTE_OF_KEY.get(key, key)
-        if hasattr(cls, name) or name in ("_model", "_labels"):
+        # This one property of a forest reads the stored attribute of its own name.
+        is_hiding = hasattr(cls, name) and name != "oob_decision_function_"
+        if is_hiding or name in ("_model", "_labels"):
             raise ValueError(f"{cls.__name__} cannot be given the attribute {show(name)}")
     check_packing(state["model"], n_file_bytes)
     estimator = cls.__new__(cls)
