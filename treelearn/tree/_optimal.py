@@ -98,6 +98,8 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
         "n_jobs": N_JOBS,
         "verbose": Integer(0) | Boolean(),
     }
+    #: This names the impurity that the nodes record. The search does not use it.
+    _criterion = "gini"
     max_depth: int
     complexity_cost: float
     min_weight_fraction_leaf: float

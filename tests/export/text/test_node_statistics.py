@@ -287,3 +287,8 @@ def test_graphviz_draws_in_either_direction(rotate):
 def test_filled_false_leaves_every_box_white():
     ax = tl.plot_tree(tl.ID3Classifier().fit(WEATHER, PLAYS), filled=False)
     assert {patch.get_facecolor() for patch in ax.patches} == {(1, 1, 1, 1)}
+
+
+def test_an_optimal_tree_names_its_impurity():
+    model = tl.OptimalTreeClassifier(max_depth=1).fit([[0], [1]], ["no", "yes"])
+    assert "Gini = 0.500" in tl.export_text(model, impurity=True)
