@@ -16,8 +16,7 @@ from treelearn._data.schema import Schema
 from treelearn._extras import import_extra
 from treelearn._model.fitted import Fitted
 from treelearn.export.plot._column_axis import ColumnAxis, shorten
-from treelearn.export.plot._plots import _text_style
-from treelearn.export.plot._style import LINE_COLOUR
+from treelearn.export.plot._style import LINE_COLOUR, NOTE_COLOUR, text_style
 from treelearn.inspection._dependence import Dependence, Floats, partial_dependence
 
 # These are the defaults of `grid_resolution`. A year of dates shows every day, because a sample of
@@ -29,7 +28,6 @@ _MAX_LINES, _MAX_HEAT_MAPS = 10, 6
 _MAX_MARKERS = 30
 # The bars that show the number of rows take up to this fraction of the height.
 _BAR_HEIGHT = 0.1
-_NOTE_COLOUR = "#5a6572"
 
 
 def plot_dependence(
@@ -125,9 +123,10 @@ def _find_columns(schema: Schema, column: Any) -> list[int]:
     given = list(column) if is_list and not is_label else [column]
     if len(given) not in (1, 2):
         raise InputError(f"column must be one column or a pair. Got {show(column)} instead.")
-    columns = list(map(column_locator("column", schema.labels, schema.n_columns), given))
+    locate = column_locator("The argument column", schema.labels, schema.n_columns)
+    columns = list(map(locate, given))
     if len(set(columns)) < len(columns):
-        raise InputError(f"column names {schema.column_label(columns[0])} twice.")
+        raise InputError(f"The argument column names {schema.column_label(columns[0])} twice.")
     return columns
 
 
@@ -194,7 +193,7 @@ def _list_notes(found: Dependence, n_outputs: int) -> list[str]:
 
 def _write_notes(axes: list[Any], notes: list[str]) -> None:
     """Write the notes below the axes, in as many lines as their width needs."""
-    style = _text_style() | {"size": 8, "color": _NOTE_COLOUR}
+    style = text_style() | {"size": 8, "color": NOTE_COLOUR}
     figure, is_single = axes[0].figure, len(axes) == 1
     inches = (axes[0] if is_single else figure).get_window_extent().width / figure.dpi
     text = textwrap.fill(" ".join(notes), max(20, int(16 * inches)))
@@ -218,7 +217,7 @@ def _draw_lines(ax: Any, found: Dependence) -> str:
     """Draw each output against one column, and return a note that explains the marks below."""
     from matplotlib.ticker import AutoLocator
 
-    column, style = ColumnAxis.of(found.grids[0]), _text_style()
+    column, style = ColumnAxis.of(found.grids[0]), text_style()
     positions, n_known, n_lines = column.positions, len(column.known), len(found.output_names)
     is_ordered = column.grid.is_ordered
     has_markers = n_known <= _MAX_MARKERS or not is_ordered
@@ -285,7 +284,7 @@ def _make_panels(pyplot: Any, count: int) -> list[Any]:
 def _draw_heat_maps(axes: list[Any], found: Dependence) -> None:
     """Draw each output against two columns. Probabilities share one scale of colours."""
     horizontal, vertical = map(ColumnAxis.of, found.grids)
-    style, is_shared = _text_style(), found.quantity == "probability"
+    style, is_shared = text_style(), found.quantity == "probability"
     for output, ax in enumerate(axes):
         means = found.means[..., output]
         mesh = _draw_cells(ax, horizontal, vertical, means, found.means if is_shared else means)

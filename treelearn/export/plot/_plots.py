@@ -9,21 +9,28 @@ from treelearn._data.errors import InputError
 from treelearn._data.parameters import Integer, OneOf, check_argument
 from treelearn._extras import import_extra
 from treelearn.export.plot._layout import Box, Polyline, lay_out_downwards, lay_out_rightwards
-from treelearn.export.plot._style import BAR_COLOUR, LINE_COLOUR, TEXT_COLOUR, Line, NodeStyle
+from treelearn.export.plot._style import (
+    BAR_COLOUR,
+    FONT_SIZE,
+    LINE_COLOUR,
+    NOTE_COLOUR,
+    TEXT_COLOUR,
+    Line,
+    NodeStyle,
+    text_style,
+)
 from treelearn.export.text._formatting import format_value
 from treelearn.export.text._names import Named
 from treelearn.export.text._statistics import Details
 from treelearn.export.text._tree_view import TreeView, select_tree
 
 # All lengths are in points.
-_FONT_SIZE, _LINE_HEIGHT, _PADDING = 9, 12, 4
+_LINE_HEIGHT, _PADDING = 12, 4
 # No side of a picture is longer than this, which is well within what matplotlib can render.
 _MAX_POINTS = 100 * 72
 # A footnote is wrapped to the width of the tree, but to no fewer characters than this.
-_MIN_NOTE_LENGTH, _NOTE_COLOUR = 60, "#5a6572"
+_MIN_NOTE_LENGTH = 60
 _FONT_WEIGHTS = {"condition": "bold", "outcome": "normal", "split": "normal"}
-# matplotlib's own font has no Chinese, Japanese or Korean.
-_FALLBACK_FONTS = ("Noto Sans CJK", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
 
 
 def plot_tree(
@@ -94,12 +101,12 @@ def plot_tree(
     view = TreeView(selected, max_levels, details)
     root = view.build_nodes(max_depth, max_leaves)
     node_style = NodeStyle(view, root, rotate=rotate, filled=filled)
-    pyplot, style = import_extra("matplotlib.pyplot", "plot"), _text_style()
+    pyplot, style = import_extra("matplotlib.pyplot", "plot"), text_style()
     boxes = {id(node): _make_box(node_style.lines(node), style) for node in root.walk()}
     connectors = (lay_out_rightwards if rotate else lay_out_downwards)(root, boxes)
     right = max(box.left + box.width for box in boxes.values())
     bottom = max(box.top + box.height for box in boxes.values()) + _PADDING
-    note_length = max(_MIN_NOTE_LENGTH, int(right / (0.6 * _FONT_SIZE)))
+    note_length = max(_MIN_NOTE_LENGTH, int(right / (0.6 * FONT_SIZE)))
     notes = [
         line for note in (view.title, *view.notes()) for line in textwrap.wrap(note, note_length)
     ]
@@ -113,13 +120,13 @@ def plot_tree(
     ends = available / scale - _PADDING
     ax.set(xlim=(-_PADDING, ends[0]), ylim=(ends[1], -_PADDING))
     ax.set_axis_off()
-    style |= {"size": _FONT_SIZE * scale, "va": "baseline", "color": TEXT_COLOUR}
+    style |= {"size": FONT_SIZE * scale, "va": "baseline", "color": TEXT_COLOUR}
     for node in root.walk():
         box = boxes[id(node)]
         _draw_box(ax, box, node_style.colour(node), style, scale, is_centred=not rotate)
     _draw_lines(ax, connectors, 0.8 * scale)
     for at, note in enumerate(notes, 1):
-        ax.text(0, bottom + at * _LINE_HEIGHT, note, **style | {"color": _NOTE_COLOUR})
+        ax.text(0, bottom + at * _LINE_HEIGHT, note, **style | {"color": NOTE_COLOUR})
     return ax
 
 
@@ -168,22 +175,12 @@ def plot_importances(
         size = 7, min(0.8 + 0.33 * len(names), _MAX_POINTS / 72)
         ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
     bars = ax.barh(range(len(names)), widths, color=[BAR_COLOUR] * len(shown) + [LINE_COLOUR])
-    ax.bar_label(bars, [f"{each:.1%}" for each in widths], padding=3, size=_FONT_SIZE, usetex=False)
-    ax.set_yticks(range(len(names)), names, **_text_style())
+    ax.bar_label(bars, [f"{each:.1%}" for each in widths], padding=3, size=FONT_SIZE, usetex=False)
+    ax.set_yticks(range(len(names)), names, **text_style())
     ax.set(xticks=[], xlabel="Fraction of the importance", ylim=(len(names) - 0.4, -0.6))
     ax.margins(x=0.12)
     ax.spines[["top", "right", "bottom"]].set_visible(False)
     return ax
-
-
-def _text_style() -> dict[str, Any]:
-    """Return matplotlib's text options, under which a dollar sign does not start a formula."""
-    from matplotlib import font_manager, rcParams
-
-    installed = sorted(font_manager.get_font_names())
-    fallbacks = [name for name in installed if name.startswith(_FALLBACK_FONTS)][:1]
-    family = [*rcParams["font.family"], *fallbacks]
-    return {"family": family, "size": _FONT_SIZE, "parse_math": False, "usetex": False}
 
 
 def _measure(text: str, style: dict[str, Any], weight: str = "normal") -> float:
@@ -191,7 +188,7 @@ def _measure(text: str, style: dict[str, Any], weight: str = "normal") -> float:
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
-    font = FontProperties(family=style["family"], size=_FONT_SIZE, weight=weight)
+    font = FontProperties(family=style["family"], size=FONT_SIZE, weight=weight)
     # Hinting widens text a little at low resolutions.
     return 1.05 * text_to_path.get_text_width_height_descent(text, font, False)[0]
 

@@ -1,4 +1,4 @@
-"""The line wrapping and the colours that all pictures of a tree use."""
+"""The fonts, the colours and the line wrapping that the pictures have in common."""
 
 import textwrap
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from treelearn._data.parameters import Boolean, check_argument
 from treelearn.export.text._tree_view import DisplayNode, TreeView
 
 LINE_COLOUR, TEXT_COLOUR, BAR_COLOUR = "#8a94a0", "#1c2430", "#4c86b8"
-_INNER_COLOUR = "#f3f5f7"
+NOTE_COLOUR, _INNER_COLOUR = "#5a6572", "#f3f5f7"
 _CLASS_COLOURS = (
     "#bcd9f2",
     "#fbd3a5",
@@ -22,9 +22,23 @@ _CLASS_COLOURS = (
 _LOW_RGB, _HIGH_RGB = (188, 217, 242), (251, 196, 133)
 # The leaves of a top-down tree stand side by side, so its lines are shorter.
 _MAX_LINE_LENGTH, _MAX_TOP_DOWN_LINE_LENGTH = 44, 30
+#: This is in points.
+FONT_SIZE = 9
+# matplotlib's own font has no Chinese, Japanese or Korean.
+_FALLBACK_FONTS = ("Noto Sans CJK", "PingFang", "Microsoft YaHei", "WenQuanYi", "Arial Unicode")
 
 #: A line of a node is its text, and the part of the node to which it belongs.
 Line = tuple[str, Literal["condition", "outcome", "split"]]
+
+
+def text_style() -> dict[str, Any]:
+    """Return matplotlib's text options, under which a dollar sign does not start a formula."""
+    from matplotlib import font_manager, rcParams
+
+    installed = sorted(font_manager.get_font_names())
+    fallbacks = [name for name in installed if name.startswith(_FALLBACK_FONTS)][:1]
+    family = [*rcParams["font.family"], *fallbacks]
+    return {"family": family, "size": FONT_SIZE, "parse_math": False, "usetex": False}
 
 
 class NodeStyle:
