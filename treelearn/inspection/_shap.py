@@ -67,8 +67,14 @@ def shap_values(
 ) -> ShapValues:
     """Divide each prediction among the columns, or among pairs of them, by exact tree SHAP.
 
-    What is derived from one column, such as a weekday or a word, counts as that column.
-    :doc:`/explaining` gives the rules for what is derived from several.
+    What is derived from one column, such as a weekday or a word, counts as that column. The values
+    always add up to the model's output, but in these cases a part of it is divided among several
+    columns by a rule that :doc:`/explaining` gives, so they are not exact for each column:
+
+    - Without a background, this holds for what HistGBDT derives from several columns, and for the
+      smoothing of a C5.0 tree that sends the row down several branches.
+    - With a background, it holds only if the model reads more than 10 columns, and then for that
+      smoothing and for a derived column of more than 6 sources, such as a linear score.
 
     Parameters
     ----------
