@@ -44,6 +44,7 @@ from sklearn.preprocessing import (
 )
 
 import treelearn as tl
+from treelearn._model.pipelines.steps import round_to_bits
 from treelearn.export.sql import _sql_tables
 from treelearn.export.sql._dialects import DIALECTS
 
@@ -365,14 +366,125 @@ def test_a_frozen_estimator_and_a_fold_that_lacks_a_class(tmp_path):
     check_all(CalibratedClassifierCV(booster(), cv=folds).fit(X, y), X[:20], tmp_path)
 
 
-@pytest.mark.parametrize("rest", [[OneHotEncoder(), tree()], [tree()]])
-@pytest.mark.parametrize("missing", [None, np.nan])
-def test_an_imputer_fills_nan_but_not_none(missing, rest, tmp_path):
-    X = pd.DataFrame({"x": ["a", "a", "b", "", missing] * 3}, dtype=object)
-    model = make_pipeline(SimpleImputer(strategy="most_frequent"), *rest).fit(
-        X, [1, 1, 2, 3, 9] * 3
-    )
+each_reader = pytest.mark.parametrize("rest", [[OneHotEncoder(), tree()], [tree()]])
+
+
+@each_reader
+@pytest.mark.parametrize(
+    ("missing", "imputer"),
+    [
+        ([None, None], SimpleImputer(strategy="constant")),
+        ([np.nan, np.nan], SimpleImputer(strategy="most_frequent")),
+        ([None, np.nan], SimpleImputer(strategy="constant", missing_values=pd.NA)),
+    ],
+)
+def test_an_imputer_that_treats_all_missing_cells_alike(missing, imputer, rest, tmp_path):
+    X = pd.DataFrame({"x": ["a", "a", "b", "", *missing] * 3}, dtype=object)
+    check_all(make_pipeline(imputer, *rest).fit(X, [1, 1, 2, 3, 9, 9] * 3), X, tmp_path)
+
+
+@each_reader
+@pytest.mark.parametrize("strategy", ["constant", "most_frequent"])
+def test_an_imputer_that_fills_nan_and_leaves_none_is_refused(strategy, rest):
+    X, y = pd.DataFrame({"x": ["a", "a", "b", None, np.nan] * 3}, dtype=object), [1, 1, 2, 3, 9] * 3
+    model = make_pipeline(SimpleImputer(strategy=strategy), *rest).fit(X, y)
+    for ship in (tl.export_sql, tl.export_onnx, tl.RowPredictor, tl.FrozenPipeline):
+        with pytest.raises(ValueError, match=r"'x' still had missing cells .* Turn None into NaN"):
+            ship(model)
+    check_rows(model.fit(X.where(X.notna(), np.nan), y), X.where(X.notna(), np.nan))
+
+
+def test_an_indicator_of_nan_among_none_is_refused():
+    X = pd.DataFrame({"x": ["a", None, None, np.nan]}, dtype=object)
+    imputer = SimpleImputer(strategy="most_frequent", add_indicator=True)
+    with pytest.raises(ValueError, match="marks NaN, but not None, in its column 'x'"):
+        tl.FrozenPipeline(make_pipeline(imputer, tree()).fit(X, [1, 2, 2, 3]))
+
+
+def make_float32_table():
+    """Return a table with few values and noisy labels, so that rows lie on C4.5's thresholds."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(3, 1, (300, 3)).round(1), columns=list("abc"), dtype=np.float32)
+    X = X.mask(rng.random(X.shape) < 0.1)
+    return X, np.sin(5 * X.fillna(3)).sum(axis=1) + rng.normal(0, 0.3, 300) > 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("step", "model"),
+    [
+        (StandardScaler(), tl.C45Classifier()),
+        (StandardScaler(), tl.C50Classifier(rules=True)),
+        (StandardScaler(), tl.CARTClassifier(categorical_features="all")),
+        (StandardScaler(), calibrated(tl.C45Classifier(), "sigmoid")),
+        (MinMaxScaler((-1, 0.7), clip=True), tl.C45Classifier()),
+        (MaxAbsScaler(), tl.C45Classifier()),
+        (RobustScaler(), tl.C45Classifier()),
+        (make_pipeline(SimpleImputer(), StandardScaler(), MinMaxScaler()), tl.C45Classifier()),
+        (
+            ColumnTransformer([("a", StandardScaler(), [0, 1])], transformer_weights={"a": 0.3}),
+            tl.C45Classifier(),
+        ),
+    ],
+)
+def test_steps_compute_in_the_type_that_they_were_fitted_on(step, model, dtype):
+    X, y = make_float32_table()
+    X = X.astype(dtype)
+    model = make_pipeline(step, model).fit(X, y)
+    frozen = tl.FrozenPipeline(model)
+    compare(model, X, frozen.predict(X), frozen.predict_proba(X))
+
+
+def test_every_export_rounds_to_float32(tmp_path):
+    X, y = make_float32_table()
+    X = X.astype({"c": float})
+    steps = make_column_transformer((StandardScaler(), ["a", "b"]), (StandardScaler(), ["c"]))
+    model = make_pipeline(steps, tl.C45Classifier()).fit(X, y)
+    for dialect in DIALECTS:
+        check_sql(model, X, dialect, X.astype(float).round(1).assign(c=X.c))
     check_all(model, X, tmp_path)
+
+
+def test_midpoints_show_that_a_scaler_was_fitted_on_float32():
+    X, y = make_float32_table()
+    X = (X * 10).round()
+    for estimator in (tl.CARTClassifier(random_state=0), booster()):
+        model = make_pipeline(StandardScaler(), estimator).fit(X * 2, y)
+        assert_allclose(
+            tl.FrozenPipeline(model).predict_proba(X * 2 + 1), model.predict_proba(X * 2 + 1)
+        )
+
+
+def test_short_thresholds_of_float64_are_not_taken_for_float32():
+    X = 2.0**30 + np.arange(0, 2**17, 2**10 + 1)[:, None]
+    y = np.arange(len(X)) // 3 % 2
+    for scaler in (StandardScaler(with_std=False), RobustScaler(with_centering=False)):
+        model = make_pipeline(scaler, tl.C45Classifier(mdl_correction=False)).fit(X, y)
+        assert np.array_equal(tl.FrozenPipeline(model).predict(X), model.predict(X))
+
+
+def test_an_imputed_mean_is_rounded_to_float32():
+    for cells in ([0.1, 0.2, 0.7], [0.1, 0.2, 0.8], [0.1, 0.3, 0.9], [0.2, 0.3, 0.8]):
+        X = np.float32([*cells, np.nan] * 5)[:, None]
+        model = make_pipeline(SimpleImputer(), tl.C45Classifier()).fit(X, [0, 0, 1, 0] * 5)
+        assert np.array_equal(tl.FrozenPipeline(model).predict(X), model.predict(X.astype(float)))
+
+
+def test_rounding_agrees_with_float32_even_on_ties():
+    rng = np.random.default_rng(0)
+    low = np.float32(rng.normal(size=50_000) * 10.0 ** rng.integers(-30, 30, 50_000))
+    low = np.r_[low, np.nextafter(np.float32([1, 2, -1, -4]), 0)]
+    ties = (low.astype(float) + np.nextafter(low, 2 * low)) / 2
+    values = np.r_[ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties), ties * 1.1, 0]
+    assert np.array_equal(round_to_bits(values, 24), np.float32(values))
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+def test_a_transformed_target_keeps_its_shape(shape, tmp_path):
+    X, y = X_TRAIN[NUMBERS], np.reshape(TARGETS["amount"], shape)
+    target = TransformedTargetRegressor(tree(max_depth=2), func=np.log1p, inverse_func=np.expm1)
+    model = make_pipeline(StandardScaler(), target).fit(X, y)
+    assert check_file(model, X, tmp_path).predict(X).shape == y.shape
 
 
 def test_a_text_that_marks_missing_cells(tmp_path):

@@ -35,6 +35,11 @@ from treelearn._model.terms import MISSING, InputTerm, Term, apply, case, predic
 Floats = NDArray[np.float64]
 # A `Coded` column with more values than this is read from an array, without a test for each.
 _MAX_TESTED_CODES = 4
+#: This ends the refusal of a pipeline that tells None from NaN.
+NONE_ADVICE = (
+    "A shipped model has one missing value, so it cannot tell None from NaN. Turn None into NaN "
+    "before fit, with X.where(X.notna(), np.nan), or give the imputer missing_values=pd.NA."
+)
 
 
 def exact(value: float) -> Term:
@@ -58,11 +63,6 @@ class Raw:
     replacements: Mapping[Any, Any] = field(default_factory=dict)
     #: Whether the column went through a step, which may have turned booleans into numbers.
     is_converted: bool = False
-
-    def without_fill(self) -> Self:
-        """Return the column in which missing cells stay missing."""
-        kept = {old: new for old, new in self.replacements.items() if old is not None}
-        return replace(self, replacements=kept)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,11 +156,9 @@ class ColumnReader:
             return self._encode(column, encoding)
         if "" in list_texts(encoding):
             self._sources_with_blanks.add(column.source)
-        # SimpleImputer fills NaN but not None. If the estimator got missing cells, they were None.
-        had_missing = schema.missing_columns is not None and not schema.is_complete(index)
-        if had_missing and not getattr(encoding, "is_from_text", False):
-            column = column.without_fill()
         if index not in schema.text_columns:
+            if schema.missing_columns is not None and not schema.is_complete(index):
+                column = self._drop_unused_fill(column, encoding)
             return self._encode(column, encoding)
         if column.replacements:
             raise InputError(
@@ -174,13 +172,17 @@ class ColumnReader:
         """Return the number in a column."""
         return self._encode(column, PLAIN) if isinstance(column, Raw) else column.term
 
-    def match(self, column: Column, categories: Sequence[Any]) -> tuple[Term, int, list[int]]:
+    def match(
+        self, column: Column, categories: Sequence[Any], *, saw_none: bool
+    ) -> tuple[Term, int, list[int]]:
         """Match cells to categories as scikit-learn's encoders do, which is exactly.
 
         The result is the term of a cell's code, the number of codes, and each category's code. A
         missing cell has the code 0, and an unknown one has a code that no category has.
         """
         encoding = self._learn(column.source, categories)
+        if saw_none and isinstance(column, Raw):
+            column = self._drop_unused_fill(column, encoding)
         codes = (encoding.encode(_type_cells(categories)) + 1).tolist() if categories else []
         return self._encode(column, encoding).code, encoding.n_codes + 1, codes
 
@@ -192,6 +194,22 @@ class ColumnReader:
             return apply("equal", self._encode(column, encoding).code, code)
         number = self.as_number(column)
         return predicate("missing", number) if cell is None else apply("equal", number, exact(cell))
+
+    def _drop_unused_fill(self, column: Raw, encoding: Encoding) -> Raw:
+        """Return a column that still had missing cells at fit, without its imputer's fill.
+
+        A ``SimpleImputer`` fills NaN but not None, so those cells were None. If the column's reader
+        knows the fill, there may have been NaN too, and one missing value cannot stand for both.
+        """
+        replacements = dict(column.replacements)
+        fill = replacements.pop(None, None)
+        if fill is not None and _knows(encoding, fill):
+            raise InputError(
+                f"Column {self.table.column_label(column.source)} still had missing cells after "
+                f"its SimpleImputer, which replaces NaN with {fill!r} but leaves None. "
+                + NONE_ADVICE
+            )
+        return replace(column, replacements=replacements)
 
     def _learn(
         self, source: int, cells: Sequence[Any], *, holds_text: bool = False
@@ -258,12 +276,7 @@ class ColumnReader:
                 is_old = predicate("missing", self._read(plain, NumericEncoding(kind)))
             else:
                 is_old = self.find(plain, old, holds_text=holds_text)
-            try:
-                value = _encode_cells(encoding, _type_cells([new]))
-            except InputError:
-                # The fill has another type than the column, which had no missing cell at fit.
-                value = _encode_cells(encoding, _type_cells([None]))
-            choices.append((is_old, exact(value[0])))
+            choices.append((is_old, exact(_encode_fill(encoding, new))))
         return case(choices, reading.code if isinstance(encoding, CategoricalEncoding) else reading)
 
 
@@ -283,6 +296,23 @@ def _encode_cells(encoding: Encoding, cells: TypedColumn) -> Floats:
     if isinstance(encoding, CategoricalEncoding):
         return encoded.astype(np.float64) + 1
     return DenseTable(len(encoded), 1, None, {0: encoded}).column(0)
+
+
+def _encode_fill(encoding: Encoding, fill: Any) -> float:
+    """Return the result of `_encode_cells` for an imputer's fill."""
+    try:
+        return _encode_cells(encoding, _type_cells([fill])).item()
+    except InputError:
+        # The fill has another type than the column, so it was not used at fit.
+        return _encode_cells(encoding, _type_cells([None])).item()
+
+
+def _knows(encoding: Encoding, fill: Any) -> bool:
+    """Return whether an encoding reads a fill as a value, and not as missing or unseen."""
+    value = _encode_fill(encoding, fill)
+    if isinstance(encoding, CategoricalEncoding):
+        return 0 < value <= len(encoding)
+    return not math.isnan(value)
 
 
 def _match_numbers(number: Term, encoding: Encoding) -> Term:

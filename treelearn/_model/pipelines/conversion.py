@@ -7,17 +7,18 @@ in another way.
 import copy
 import math
 from collections import UserList
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from scipy.special import exp10
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from treelearn._data.column_labels import ColumnLabels
@@ -25,13 +26,19 @@ from treelearn._data.errors import InputError
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.fitted import Fitted, unwrap
 from treelearn._model.pipelines.model import PipelineModel
+from treelearn._model.pipelines.precision import Undecided, find_float32_steps
 from treelearn._model.pipelines.steps import Branches, Step, TargetEncoding
 from treelearn._model.pipelines.transformers import (
     ENCODERS,
     SCALERS,
-    convert_transformer,
+    Operation,
+    convert_encoder,
+    in_float32,
     invert_scaler,
+    list_scalings,
     make_arithmetic,
+    saw_float32,
+    standard_scaler_rounds_constants,
 )
 from treelearn._model.pipelines.wrappers import (
     Averaged,
@@ -45,6 +52,7 @@ from treelearn._model.pipelines.wrappers import (
     Transformed,
     TransformedTarget,
 )
+from treelearn._model.terms import Term
 
 #: For each function that may undo the transform of a target, the operations that compute it.
 _INVERSES: dict[Any, list[tuple[str, float]]] = {
@@ -70,20 +78,33 @@ def find_pipeline(model: Any, job: str) -> PipelineModel | None:
 
 def convert(model: Any, job: str) -> PipelineModel:
     """Return the model of a pipeline, a wrapper or one of treelearn's estimators."""
-    converter = _Converter(job)
-    predictor = converter.convert_predictor(model)
-    assert converter.table is not None
-    return PipelineModel(type(unwrap(model)[0]).__name__, *converter.table, predictor)
+    converter = _Converter(job, None)
+    draft = converter.convert(model)
+    if not converter.n_undecided:
+        return draft
+    return _Converter(job, find_float32_steps(draft, converter.scaled)).convert(model)
 
 
 class _Converter:
-    """The converter of one model, which notes what its first step knows of the table."""
+    """The converter of one model, which notes what its first step knows of the table.
 
-    def __init__(self, job: str) -> None:
-        self.job = job
+    The scalers that keep no record of their type are numbered, and `float32_steps` lists those
+    that computed in float32. If it is None, an `Undecided` step follows each of them instead.
+    """
+
+    def __init__(self, job: str, float32_steps: Collection[int] | None) -> None:
+        self.job, self.float32_steps = job, float32_steps
+        self.n_undecided, self.scaled = 0, dict[Term, int]()
         self.table: tuple[int, ColumnLabels] | None = None
         #: Whether the last step that was converted returns a sparse matrix.
         self.is_sparse = False
+        #: Whether it is known to return float32.
+        self.is_float32 = False
+
+    def convert(self, model: Any) -> PipelineModel:
+        predictor = self.convert_predictor(model)
+        assert self.table is not None
+        return PipelineModel(type(unwrap(model)[0]).__name__, *self.table, predictor)
 
     def convert_predictor(self, model: Any) -> Predictor:
         model = unwrap(model)[0]
@@ -160,7 +181,12 @@ class _Converter:
     def convert_target(self, model: TransformedTargetRegressor) -> Predictor:
         check_is_fitted(model)
         inner = self.convert_predictor(model.regressor_)
-        return TransformedTarget(inner, self._invert(model.transformer_))
+        # The shape of y is private, but a copy around a constant regressor shows it.
+        probe = copy.copy(model)
+        probe.regressor_ = DummyRegressor().fit([[0]], [0])
+        probe.transformer_ = FunctionTransformer()
+        is_2d = np.ndim(probe.predict([[0]])) == 2
+        return TransformedTarget(inner, self._invert(model.transformer_), is_2d)
 
     def _invert(self, transformer: Any) -> list[Step]:
         """Return the steps of a transformer's ``inverse_transform``."""
@@ -203,22 +229,42 @@ class _Converter:
         self.table = self.table or (step.n_features_in_, None if names is None else tuple(names))
         if kind is ColumnTransformer:
             return [self._convert_branches(step)]
-        steps = convert_transformer(step, is_sparse=self.is_sparse)
+        if kind in SCALERS:
+            rounds = kind is StandardScaler and standard_scaler_rounds_constants()
+            operations = list_scalings(step, is_sparse=self.is_sparse)
+            return self._scale(operations, saw_float32(step), rounds and not self.is_sparse)
         self.is_sparse = getattr(step, "sparse_output", self.is_sparse)
-        return steps
+        self.is_float32 = self.is_float32 and kind is SimpleImputer
+        return [convert_encoder(step)]
+
+    def _scale(
+        self, operations: list[Operation], is_float32: bool | None, rounds_constants: bool
+    ) -> list[Step]:
+        """Return the steps for some operations. `is_float32` is None if that is not recorded."""
+        last: list[Step] = []
+        if is_float32 is None and operations and operations[-1][0] in ("multiply", "divide"):
+            self.n_undecided += 1
+            if self.float32_steps is None:
+                scales = np.array(operations[-1][1], np.float64)
+                last = [Undecided(self.n_undecided, scales, self.scaled)]
+            is_float32 = self.n_undecided in (self.float32_steps or ())
+        self.is_float32 = bool(is_float32)
+        if is_float32:
+            operations = in_float32(operations, rounds_constants=rounds_constants)
+        return [*(make_arithmetic(*each) for each in operations), *last]
 
     def _convert_branches(self, step: ColumnTransformer) -> Step:
         selections, branches, was_sparse = [], [], self.is_sparse
         for name, transformer, columns in step.transformers_:
             if transformer == "drop" or not (selection := _locate(step, columns)):
                 continue
-            self.is_sparse = was_sparse
+            self.is_sparse, self.is_float32 = was_sparse, False
             steps = self._convert_step(name, transformer)
             if (weight := (step.transformer_weights or {}).get(name)) is not None:
-                steps.append(make_arithmetic("multiply", weight))
+                steps += self._scale([("multiply", weight)], self.is_float32, rounds_constants=True)
             selections.append(selection)
             branches.append(steps)
-        self.is_sparse = step.sparse_output_
+        self.is_sparse, self.is_float32 = step.sparse_output_, False
         return Branches(selections, branches)
 
 

@@ -8,7 +8,7 @@ from treelearn._data.labels import Labels, as_keys
 from treelearn._data.limits import check_limit
 from treelearn._data.schema import Schema
 from treelearn._model.pipelines import steps, wrappers
-from treelearn._model.pipelines.columns import ColumnReader, Raw, Readings
+from treelearn._model.pipelines.columns import Column, ColumnReader, Raw, Readings
 from treelearn._model.pipelines.wrappers import Estimate, Output, Predictor
 from treelearn._model.validation import require
 
@@ -60,11 +60,15 @@ class PipelineModel:
         """The class labels of each output. The list is empty for a regressor."""
         return list(map(as_keys, self.labels.classes)) if self.labels else []
 
+    def list_columns(self) -> list[Column]:
+        """Return the columns of the table, which the first step is given."""
+        check_limit(self.n_columns, MAX_PIPELINE_COLUMNS, "The table of a pipeline", "columns")
+        return list(map(Raw, range(self.n_columns)))
+
     def trace(self, estimate: Estimate) -> tuple[Readings, list[Output]]:
         """Return the schema of the ``input`` terms, and the terms of each output."""
-        check_limit(self.n_columns, MAX_PIPELINE_COLUMNS, "The table of a pipeline", "columns")
-        reader = ColumnReader(self.table)
-        outputs = self.predictor.trace(list(map(Raw, range(self.n_columns))), reader, estimate)
+        columns, reader = self.list_columns(), ColumnReader(self.table)
+        outputs = self.predictor.trace(columns, reader, estimate)
         return reader.list_readings(), outputs
 
     def to_state(self) -> dict[str, Any]:

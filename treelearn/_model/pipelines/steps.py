@@ -48,6 +48,15 @@ def trace_steps(
     return list(columns)
 
 
+def round_to_bits(value: Any, n_bits: float) -> Any:
+    """Round an array or a term to so many significant bits, with ties to even.
+
+    This is Veltkamp's splitting. It needs only float64 arithmetic, and SQLite has no other.
+    """
+    scaled = value * (2.0 ** (53 - n_bits) + 1)
+    return scaled - (scaled - value)
+
+
 #: For each operator of `Arithmetic`, its function of arrays and its function of terms.
 _OPERATORS: dict[str, tuple[Callable[[Floats, float], Floats], Callable[[Term, Term], Term]]] = {
     "add": (np.add, Term.__add__),
@@ -57,6 +66,7 @@ _OPERATORS: dict[str, tuple[Callable[[Floats, float], Floats], Callable[[Term, T
     "maximum": (np.maximum, lambda x, low: case([(apply("greater", low, x), low)], x)),
     "minimum": (np.minimum, lambda x, high: case([(apply("greater", x, high), high)], x)),
     "exp": (lambda x, rate: np.exp(x * rate), lambda x, rate: apply("exp", x * rate)),
+    "round": (round_to_bits, lambda x, n_bits: round_to_bits(x, n_bits.data)),
 }
 
 
@@ -71,6 +81,7 @@ class Arithmetic(Step):
     def trace(self, columns: Sequence[Column], reader: ColumnReader) -> list[Column]:
         require(is_array(self.operands, "f8", None), "the constants of a step")
         require(self.operator != "divide" or self.operands.all(), "the constants of a step")
+        require(self.operator != "round" or self.operands == 24, "the constants of a step")
         operands = np.broadcast_to(self.operands, len(columns)).tolist()
         return [self._apply(*pair, reader) for pair in zip(columns, operands, strict=True)]
 
@@ -143,9 +154,7 @@ class Codebook:
     def trace(self, column: Column, reader: ColumnReader) -> list[Column]:
         """Return the outputs for the column."""
         require(is_array(self.results, "f8", len(self.categories)), "the codes of an encoder")
-        if self.saw_none and isinstance(column, Raw):
-            column = column.without_fill()
-        code, n_codes, codes = reader.match(column, list(self.categories))
+        code, n_codes, codes = reader.match(column, list(self.categories), saw_none=self.saw_none)
         results: dict[int, Any] = dict.fromkeys(range(n_codes), self.unknown_result)
         results |= {0: self.missing_result} | dict(zip(codes, self.results.tolist(), strict=True))
         if refused := [each for each, result in results.items() if result is None]:

@@ -4,7 +4,9 @@ A scaler's steps do the same operations in the same order as its ``transform``. 
 exactly on a tree's threshold, so even the last bit must agree.
 """
 
+import copy
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from sklearn.preprocessing import (
 
 from treelearn._data.errors import InputError
 from treelearn._data.readers.scalars import is_missing
+from treelearn._model.pipelines.columns import NONE_ADVICE
 from treelearn._model.pipelines.steps import (
     Arithmetic,
     CategoryEncoding,
@@ -30,6 +33,9 @@ from treelearn._model.pipelines.steps import (
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 ENCODERS = (SimpleImputer, OneHotEncoder, OrdinalEncoder)
+#: An operation is an operator of `Arithmetic` and its constants.
+Operation = tuple[str, Any]
+_ROUNDING: Operation = "round", 24
 _INVERSE_OPERATORS = {
     "add": "subtract",
     "subtract": "add",
@@ -43,20 +49,51 @@ def make_arithmetic(operator: str, operands: Any) -> Step:
     return Arithmetic(operator, np.array(operands, np.float64, ndmin=1))
 
 
-def convert_transformer(step: Any, *, is_sparse: bool) -> list[Step]:
-    """Return the steps of one of `SCALERS` or `ENCODERS`, given whether its input is sparse."""
+def convert_encoder(step: Any) -> Step:
+    """Return the step for one of `ENCODERS`."""
     if isinstance(step, SimpleImputer):
-        return [_convert_imputer(step)]
-    if not isinstance(step, SCALERS):
-        return [CategoryEncoding([_make_codebook(step, at) for at in range(step.n_features_in_)])]
-    operations = _list_operations(step)
+        return _convert_imputer(step)
+    return CategoryEncoding([_make_codebook(step, at) for at in range(step.n_features_in_)])
+
+
+def list_scalings(scaler: Any, *, is_sparse: bool) -> list[Operation]:
+    """Return the operations of one of `SCALERS`, given whether its input is sparse."""
+    operations = _list_operations(scaler)
     if is_sparse:
         # scikit-learn multiplies a sparse matrix by the reciprocal of the scale.
         operations = [("multiply", 1 / x) if op == "divide" else (op, x) for op, x in operations]
-    if getattr(step, "clip", False):
-        low, high = getattr(step, "feature_range", (-1, 1))
+    if getattr(scaler, "clip", False):
+        low, high = getattr(scaler, "feature_range", (-1, 1))
         operations += [("maximum", low), ("minimum", high)]
-    return [make_arithmetic(*each) for each in operations]
+    return operations
+
+
+def saw_float32(scaler: Any) -> bool | None:
+    """Return whether a scaler was fitted on float32, or None if its attributes do not show it."""
+    for name in ("min_", "max_abs_", "center_"):
+        if (constants := getattr(scaler, name, None)) is not None:
+            return constants.dtype == np.float32
+    return None
+
+
+def in_float32(operations: list[Operation], *, rounds_constants: bool) -> list[Operation]:
+    """Return the operations with their input and each of their results rounded to float32.
+
+    Rounding the float64 result of one operation gives the same as computing it in float32.
+    """
+    rounded = [_ROUNDING]
+    for operator, constants in operations:
+        rounded += [(operator, np.float32(constants) if rounds_constants else constants), _ROUNDING]
+    return rounded
+
+
+@cache
+def standard_scaler_rounds_constants() -> bool:
+    """Return whether ``StandardScaler`` rounds its constants for dense float32, as 1.6 does not."""
+    X = np.sqrt(np.arange(50, dtype=np.float32))[:, None]
+    scaler = StandardScaler().set_output(transform="default").fit(X)
+    expected = (X - np.float32(scaler.mean_)) / np.float32(scaler.scale_)
+    return np.array_equal(scaler.transform(X), expected)
 
 
 def invert_scaler(scaler: Any) -> list[Step]:
@@ -65,7 +102,7 @@ def invert_scaler(scaler: Any) -> list[Step]:
     return [make_arithmetic(_INVERSE_OPERATORS[op], operands) for op, operands in operations]
 
 
-def _list_operations(scaler: Any) -> list[tuple[str, Any]]:
+def _list_operations(scaler: Any) -> list[Operation]:
     if isinstance(scaler, MinMaxScaler):
         return [("multiply", scaler.scale_), ("add", scaler.min_)]
     centre = getattr(scaler, "center_", None)
@@ -76,15 +113,40 @@ def _list_operations(scaler: Any) -> list[tuple[str, Any]]:
 
 
 def _convert_imputer(imputer: SimpleImputer) -> Step:
-    statistics = imputer.statistics_.tolist()
+    statistics = _list_fills(imputer)
+    indicated = [] if imputer.indicator_ is None else imputer.indicator_.features_.tolist()
+    for at in indicated:
+        if statistics[at] is None and is_missing(imputer.missing_values):
+            raise InputError(
+                f"The SimpleImputer marks NaN, but not None, in its column "
+                f"{_name_column(imputer, at)!r}. {NONE_ADVICE}"
+            )
     # A column without values has the statistic NaN. The most frequent value may be None.
     is_empty = [each is not None and is_missing(each) for each in statistics]
     return Imputation(
         None if is_missing(imputer.missing_values) else imputer.missing_values,
         [None if is_missing(each) else each for each in statistics],
         [at for at, each in enumerate(is_empty) if imputer.keep_empty_features or not each],
-        [] if imputer.indicator_ is None else imputer.indicator_.features_.tolist(),
+        indicated,
     )
+
+
+def _list_fills(imputer: SimpleImputer) -> list[Any]:
+    """Return the statistics as ``transform`` inserts them, which may be rounded to float32."""
+    statistics = imputer.statistics_.tolist()
+    if not all(isinstance(each, float) for each in statistics):
+        return statistics
+    probe = copy.deepcopy(imputer).set_output(transform="default")
+    vars(probe).pop("feature_names_in_", None)
+    probe.set_params(missing_values=np.nan, add_indicator=False, keep_empty_features=True)
+    is_empty = np.isnan(statistics)
+    probe.statistics_ = np.where(is_empty, 0.0, statistics)
+    fills = probe.transform(np.full((1, len(statistics)), np.nan))[0]
+    return np.where(is_empty, np.nan, fills).tolist()
+
+
+def _name_column(step: Any, index: int) -> str | int:
+    return getattr(step, "feature_names_in_", range(step.n_features_in_))[index]
 
 
 def _make_codebook(encoder: Any, index: int) -> Codebook:
@@ -97,7 +159,7 @@ def _make_codebook(encoder: Any, index: int) -> Codebook:
     else:
         (results, unknown), n_outputs = _list_codes(encoder, is_rare, is_absent & ~is_none), None
     if len(missing := np.unique(results[is_absent])) > 1:
-        name = getattr(encoder, "feature_names_in_", range(encoder.n_features_in_))[index]
+        name = _name_column(encoder, index)
         raise InputError(
             f"The {type(encoder).__name__} has None and NaN as two categories of its column "
             f"{name!r}, but an export has one missing value. Turn one into the other before fit."

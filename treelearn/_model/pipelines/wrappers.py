@@ -73,6 +73,10 @@ class Predictor(ABC):
         """Whether the outputs are those of one estimator, as they are."""
         return False
 
+    def predicts_2d(self) -> bool:
+        """Return whether a wrapper makes a column of predictions, even for one target."""
+        return any(part.predicts_2d() for part in self.parts)
+
     def list_estimators(self) -> list[Any]:
         """Return all of treelearn's estimators that predict within this predictor."""
         return [estimator for part in self.parts for estimator in part.list_estimators()]
@@ -142,6 +146,11 @@ class TransformedTarget(_Wrapper):
     """A ``TransformedTargetRegressor``, with the steps that undo the transform of the target."""
 
     steps: list[Step]
+    #: Whether ``y`` had two dimensions at fit.
+    is_2d: bool = False
+
+    def predicts_2d(self) -> bool:
+        return self.is_2d is True
 
     def trace(
         self, columns: Sequence[Column], reader: ColumnReader, estimate: Estimate
