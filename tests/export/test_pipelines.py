@@ -389,9 +389,16 @@ def test_an_imputer_that_fills_nan_and_leaves_none_is_refused(strategy, rest):
     X, y = pd.DataFrame({"x": ["a", "a", "b", None, np.nan] * 3}, dtype=object), [1, 1, 2, 3, 9] * 3
     model = make_pipeline(SimpleImputer(strategy=strategy), *rest).fit(X, y)
     for ship in (tl.export_sql, tl.export_onnx, tl.RowPredictor, tl.FrozenPipeline):
-        with pytest.raises(ValueError, match=r"'x' still had missing cells .* Turn None into NaN"):
+        with pytest.raises(ValueError, match=r"'x' still had missing cells .* turn None into NaN"):
             ship(model)
     check_rows(model.fit(X.where(X.notna(), np.nan), y), X.where(X.notna(), np.nan))
+
+
+def test_a_refusal_mentions_blank_text_among_dates():
+    X = pd.DataFrame({"x": ["2024-01-01", "2024-01-01", "2024-02-03", "", np.nan]}, dtype=object)
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), tree()).fit(X, range(5))
+    with pytest.raises(ValueError, match="Turn blank or stray text into NaN too"):
+        tl.FrozenPipeline(model)
 
 
 def test_an_indicator_of_nan_among_none_is_refused():
@@ -448,7 +455,7 @@ def test_every_export_rounds_to_float32(tmp_path):
 def test_midpoints_show_that_a_scaler_was_fitted_on_float32():
     X, y = make_float32_table()
     X = (X * 10).round()
-    for estimator in (tl.CARTClassifier(random_state=0), booster()):
+    for estimator in (tl.CARTClassifier(random_state=0), tl.ID3Classifier(), booster()):
         model = make_pipeline(StandardScaler(), estimator).fit(X * 2, y)
         assert_allclose(
             tl.FrozenPipeline(model).predict_proba(X * 2 + 1), model.predict_proba(X * 2 + 1)
@@ -463,11 +470,11 @@ def test_short_thresholds_of_float64_are_not_taken_for_float32():
         assert np.array_equal(tl.FrozenPipeline(model).predict(X), model.predict(X))
 
 
-def test_an_imputed_mean_is_rounded_to_float32():
-    for cells in ([0.1, 0.2, 0.7], [0.1, 0.2, 0.8], [0.1, 0.3, 0.9], [0.2, 0.3, 0.8]):
-        X = np.float32([*cells, np.nan] * 5)[:, None]
-        model = make_pipeline(SimpleImputer(), tl.C45Classifier()).fit(X, [0, 0, 1, 0] * 5)
-        assert np.array_equal(tl.FrozenPipeline(model).predict(X), model.predict(X.astype(float)))
+def test_a_fill_is_rounded_as_the_imputer_rounds_it():
+    X = np.float32([0.1, 0.2, 0.9, np.nan] * 5)[:, None]
+    imputer = SimpleImputer(strategy="constant", fill_value=0.7)
+    model = make_pipeline(imputer, tl.C45Classifier()).fit(X, [0, 0, 1, 0] * 5)
+    assert np.array_equal(tl.FrozenPipeline(model).predict(X), model.predict(X.astype(float)))
 
 
 def test_rounding_agrees_with_float32_even_on_ties():

@@ -37,8 +37,8 @@ Floats = NDArray[np.float64]
 _MAX_TESTED_CODES = 4
 #: This ends the refusal of a pipeline that tells None from NaN.
 NONE_ADVICE = (
-    "A shipped model has one missing value, so it cannot tell None from NaN. Turn None into NaN "
-    "before fit, with X.where(X.notna(), np.nan), or give the imputer missing_values=pd.NA."
+    "A shipped model has one missing value, so it cannot tell None from NaN. Give the imputer "
+    "missing_values=pd.NA, or turn None into NaN before fit, with X.where(X.notna(), np.nan)."
 )
 
 
@@ -204,10 +204,12 @@ class ColumnReader:
         replacements = dict(column.replacements)
         fill = replacements.pop(None, None)
         if fill is not None and _knows(encoding, fill):
+            note = " Turn blank or stray text into NaN too, since it is read as missing."
             raise InputError(
                 f"Column {self.table.column_label(column.source)} still had missing cells after "
                 f"its SimpleImputer, which replaces NaN with {fill!r} but leaves None. "
                 + NONE_ADVICE
+                + note * getattr(encoding, "is_from_text", False)
             )
         return replace(column, replacements=replacements)
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from treelearn._data.encodings import OrdinalEncoding
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import NodeKind
 from treelearn._model.pipelines.columns import Column, ColumnReader, Computed, Floats, Raw
@@ -80,7 +81,8 @@ def _list_thresholds(fitted: Fitted) -> dict[int, list[float]]:
     """Return the thresholds of each column, or its categories if they are numbers."""
     found: dict[int, list[float]] = defaultdict(list)
     for at, encoding in fitted.schema.encodings.items():
-        found[at] += getattr(encoding, "categories", encoding).pairs.real.tolist()
+        own = encoding.categories if isinstance(encoding, OrdinalEncoding) else encoding
+        found[at] += own.pairs.real.tolist()
     if isinstance(fitted.model, RuleModel):
         for rule in (rule for each in fitted.model.rule_sets for rule in each.rules):
             for condition in rule.conditions:
@@ -88,11 +90,11 @@ def _list_thresholds(fitted: Fitted) -> dict[int, list[float]]:
         return found
     forest = fitted.model.forest
     has_threshold = np.isin(forest.kind, (NodeKind.THRESHOLD, NodeKind.SOFT))
-    for at in np.unique(forest.column[has_threshold]).tolist():
-        found[at] += np.unique(forest.threshold[has_threshold & (forest.column == at)]).tolist()
-    for node in np.flatnonzero(forest.kind == NodeKind.CUTS):
-        cuts = forest.key[forest.first_key[node] :][: forest.n_keys[node]]
-        found[int(forest.column[node])] += cuts.tolist()
+    is_cut = (forest.kind == NodeKind.CUTS).repeat(forest.n_keys)
+    columns = np.r_[forest.column[has_threshold], forest.column.repeat(forest.n_keys)[is_cut]]
+    thresholds = np.r_[forest.threshold[has_threshold], forest.key[is_cut]]
+    for at, threshold in zip(columns.tolist(), thresholds.tolist(), strict=True):
+        found[at].append(threshold)
     return found
 
 
