@@ -51,16 +51,6 @@ def hist_shapes() -> Iterator[Row]:
         yield _compare_fits("HistGBDT", models, tasks.sparse(is_skewed=is_skewed), 1.5, n_runs=1)
 
 
-def hist_sampling() -> Iterator[Row]:
-    """Time gradient-based sampling, in which each tree sees three tenths of the rows."""
-    goss = {"data_sample_strategy": "goss", "top_rate": 0.2, "other_rate": 0.1}
-    models = {
-        "treelearn": ours(True, 1).set_params(subsample=0.3, sampling_method="gradient"),
-        "LightGBM": in_lightgbm(True, 1).set_params(**goss),
-    }
-    yield _compare_fits("Sampled", models, tasks.dense(200_000), 1.5, n_runs=1)
-
-
 def _huber_loss(y: Any, predicted: Any, delta: float) -> float:
     errors = np.abs(y - predicted)
     return float(np.mean(np.minimum(errors, delta) * (errors - np.minimum(errors, delta) / 2)))

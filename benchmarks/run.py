@@ -23,7 +23,7 @@ import sklearn.ensemble
 import sources
 import tasks
 from boosters import BOOSTERS
-from boosting import gbdt, greedy_forest, hist_losses, hist_sampling, hist_shapes
+from boosting import gbdt, greedy_forest, hist_losses, hist_shapes
 from cascades import deep_forest, scanner
 from clusters import dask_fit, dask_memory
 from memory import TREES, peak_megabytes
@@ -33,6 +33,7 @@ from shipping import duckdb_planning, one_row, pipeline_row, shap_values
 from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tasks import Task
+from time_to_loss import sampled_dense
 
 import treelearn
 from treelearn import CARTClassifier, CARTRegressor
@@ -224,7 +225,7 @@ GROUPS = {
         hist_real,
         hist_shapes,
         hist_losses,
-        hist_sampling,
+        sampled_dense,
         encoder,
         gbdt,
         greedy_forest,
