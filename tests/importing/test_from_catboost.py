@@ -217,3 +217,10 @@ def test_what_cannot_be_matched_is_refused_by_name():
     reviews = pd.DataFrame({"review": np.where(y, "very good", "very bad")})
     with pytest.raises(ValueError, match="text_features"):
         import_model(Classifier(depth=1, text_features=["review"]).fit(reviews, y))
+
+
+def test_categories_beyond_the_range_of_int64():
+    table = X.assign(floor=np.uint64(2**64 - 1) - (X.floor + 5).to_numpy(np.uint64))
+    original = Regressor(cat_features=CATEGORICAL).fit(table, make_target("signed"))
+    for model in (import_model(original), import_model(original, X=table)):
+        assert_same(model, original, table)

@@ -24,11 +24,16 @@ def hash_numbers(column: Numbers) -> NDArray[np.float64]:
         return np.full(len(column.values), np.nan)
     is_missing = np.isnan(column.values)
     values = np.where(is_missing, 0, column.values)
-    is_whole = (values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**63)
+    is_whole = (values == np.floor(values)) & (values >= -(2.0**63)) & (values <= 2.0**64)
     if (found := KIND_DESCRIPTIONS[column.kind]) != "numbers" or not is_whole.all():
         found = f"the number {values[is_whole.argmin()]:g}" if found == "numbers" else found
         raise InputError(f"CatBoost's categories are texts or whole numbers, but it holds {found}.")
-    integers = values.astype(np.int64)
-    if column.residuals is not None:
-        integers += np.where(is_missing, 0, column.residuals).astype(np.int64)
-    return np.where(is_missing, np.nan, hash_integers(integers))
+    residuals = np.where(is_missing, 0, 0 if column.residuals is None else column.residuals)
+    is_large = values >= 2.0**63
+    hashes = hash_integers(
+        np.where(is_large, 0, values).astype(np.int64) + residuals.astype(np.int64)
+    )
+    # Only a uint64 holds these, so Python writes their digits.
+    large = zip(values[is_large].tolist(), residuals[is_large].tolist(), strict=True)
+    hashes[is_large] = hash_texts([str(int(value) + int(rest)) for value, rest in large])
+    return np.where(is_missing, np.nan, hashes)
