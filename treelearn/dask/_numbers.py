@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from treelearn._data.encodings import NumericEncoding
 from treelearn._data.readers.columns import Kind, Numbers
-from treelearn._data.weights import divide_weights
 from treelearn._train.losses.base import Floats
+from treelearn.dask._sketch import choose_points
 
 # The sketches of all columns have this many points together, unless one of the other two numbers
 # asks for more. The more points a sketch has, the rarer a sentinel that shows in it can be.
 _TOTAL_POINTS, _POINTS_PER_BIN, _MIN_POINTS = 1 << 20, 8, 2048
-# This many values at each end of a column are kept exactly, since most sentinels lie there.
-_N_END_VALUES = 32
 
 
 def count_points(n_columns: int, max_bins: int) -> int:
@@ -39,10 +37,15 @@ class NumberSummary:
     @classmethod
     def of(cls, cells: Numbers, weights: Floats | None, n_points: int) -> Self:
         values: NDArray[Any] = cells.values if cells.residuals is None else cells.pairs()
-        is_known = ~np.isnan(cells.values)
+        # Sorting comes first because it copies a column of a matrix, which is slow to read twice.
+        values = np.sort(values) if weights is None else values
+        is_known = ~np.isnan(values.real)
         if has_missing := not is_known.all():
             values, weights = values[is_known], None if weights is None else weights[is_known]
-        sketch = _compress(*_merge_equal_values(values, weights), n_points)
+        if weights is not None:
+            values, indices = np.unique(values, return_inverse=True)
+            weights = np.bincount(indices, weights, len(values)).astype(np.float64)
+        sketch = _compress(values, weights, n_points)
         return cls(cells.kind, cells.time_zone, has_missing, *sketch, n_points)
 
     @property
@@ -57,39 +60,20 @@ class NumberSummary:
 
     def merge(self, other: Self) -> Self:
         values, weights = np.r_[self.values, other.values], np.r_[self.weights, other.weights]
-        values, weights = _compress(*_merge_equal_values(values, weights), self.n_points)
+        # A stable sort merges two sorted arrays in one pass.
+        order = values.argsort(kind="stable")
+        values, weights = _compress(values[order], weights[order], self.n_points)
         return replace(self, values=values, weights=weights)
 
     def to_encoding(self) -> NumericEncoding:
         return NumericEncoding.learn(self.numbers)
 
 
-def _merge_equal_values(
-    values: NDArray[Any], weights: Floats | None
+def _compress(
+    values: NDArray[Any], weights: Floats | None, n_points: int
 ) -> tuple[NDArray[Any], Floats]:
-    """Return the sorted distinct values, and the total weight of each."""
-    if weights is None:
-        distinct, counts = np.unique(values, return_counts=True)
-        return distinct, counts.astype(np.float64)
-    distinct, indices = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(indices, weights, len(distinct)).astype(np.float64)
-
-
-def _compress(values: NDArray[Any], weights: Floats, n_points: int) -> tuple[NDArray[Any], Floats]:
-    """Reduce sorted distinct values to at most `n_points`.
-
-    The values at both ends and the heavy values stay as they are. The others are replaced by their
-    evenly spaced quantiles, so a huge weight uses up only one point.
-    """
-    if len(values) <= n_points:
-        return values, weights
-    # The rounding in this division keeps the scale of the weights from deciding a tie below.
-    light = divide_weights(weights, unit := weights.max())
-    light[:_N_END_VALUES] = light[-_N_END_VALUES:] = 0
-    n_free = n_points - 2 * _N_END_VALUES
-    while (is_heavy := light > 2 * (spacing := light.sum() / n_free)).any():
-        light[is_heavy] = 0
-        n_free -= int(np.count_nonzero(is_heavy))
-    n_quantiles = np.diff(np.floor(light.cumsum() / spacing + 0.5), prepend=0)
-    weights = np.where(light > 0, n_quantiles * (spacing * unit), weights)
-    return values[weights > 0], weights[weights > 0]
+    """Reduce sorted values to at most `n_points` distinct ones, each with a weight."""
+    is_last = np.ones(len(values), bool)
+    np.not_equal(values[:-1], values[1:], out=is_last[:-1])
+    positions, point_weights = choose_points(is_last.view(np.uint8), weights, n_points)
+    return values[positions], point_weights
