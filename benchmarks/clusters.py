@@ -1,5 +1,9 @@
-"""Measure boosting on a local Dask cluster of two workers with one thread each."""
+"""Measure boosting on a local Dask cluster of two workers with one thread each.
 
+Run this file to compare one fit with those of LightGBM and XGBoost.
+"""
+
+import argparse
 import resource
 import tempfile
 import time
@@ -19,7 +23,7 @@ import tasks
 import xgboost.dask
 from boosters import BOOSTERS, ours
 from distributed import Client, LocalCluster, wait
-from report import Row, time_calls
+from report import HEADER, Row, time_calls
 
 from treelearn.dask import DaskHistGBDTClassifier
 from treelearn.dask._coordinator import Coordinator
@@ -29,7 +33,7 @@ ON_DASK = {
     "LightGBM": lightgbm.dask.DaskLGBMClassifier,
     "XGBoost": xgboost.dask.DaskXGBClassifier,
 }
-_WORKER_BYTES, _FILE_ROWS = 10**9, 200_000
+_FIT_ROWS, _WORKER_BYTES, _FILE_ROWS = 4_000_000, 10**9, 200_000
 
 
 @contextmanager
@@ -55,8 +59,17 @@ def _count_traffic() -> Iterator[list[int]]:
 
 
 def dask_fit() -> Iterator[Row]:
+    """Compare with the peers on Dask, and then with two local threads."""
+    task = tasks.dense(_FIT_ROWS)
+    yield from (rows := _compare_with_peers(task))
+    local, last = ours(True, 2), rows[-1]
+    fits = time_calls({"local": partial(local.fit, task.X, task.y)}, 1)
+    losses = {**(last.losses or {}), "local": task.loss(local)}
+    yield Row(last.job, 2, fits | {"treelearn": last.figures["treelearn"]}, None, losses)
+
+
+def _compare_with_peers(task: tasks.Task) -> list[Row]:
     """Time one fit in each library, on arrays that the workers already hold."""
-    task = tasks.dense(4_000_000)
     models = {name: ON_DASK[name](**make(True, 1).get_params()) for name, make in BOOSTERS.items()}
     with _cluster() as client, _count_traffic() as sizes:
         X, y = (_spread(client, array) for array in (task.X, task.y))
@@ -65,17 +78,11 @@ def dask_fit() -> Iterator[Row]:
     plain.load_model(models["XGBoost"].get_booster().save_raw())
     losses = {name: task.loss(models[name].to_local()) for name in ("treelearn", "LightGBM")}
     losses["XGBoost"] = task.loss(plain)
-    for peer in ("LightGBM", "XGBoost"):
-        pair = {name: fits[name] for name in ("treelearn", peer)}
-        yield Row(f"Dask fit, {task.name}", 2, pair, 1.5, losses)
-    local = ours(True, 2)
-    fits = {"treelearn": fits["treelearn"]} | time_calls(
-        {"local": partial(local.fit, task.X, task.y)}, 1
-    )
-    yield Row(f"Dask fit, {task.name}", 2, fits, None, losses | {"local": task.loss(local)})
     print(
         f"A tree: {len(sizes) / 100:.1f} round trips, {sum(sizes) / 1e8:.1f} MB from each worker."
     )
+    pairs = [{name: fits[name] for name in ("treelearn", peer)} for peer in ("LightGBM", "XGBoost")]
+    return [Row(f"Dask fit, {task.name}", 2, pair, 2, losses) for pair in pairs]
 
 
 def _spread(client: Client, array: Any) -> Any:
@@ -106,3 +113,9 @@ def dask_memory() -> Iterator[Row]:
     figures = {"treelearn": max(peaks.values()), "its limit": _WORKER_BYTES / 1e6}
     yield Row(f"Dask worker, {n_files * _FILE_ROWS // 10**6}M rows", 2, figures, 1, unit="MB")
     print(f"It took {seconds:.0f} s, and lost {n_lost} workers.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=_FIT_ROWS, help="of the training table")
+    print(HEADER, *_compare_with_peers(tasks.dense(parser.parse_args().rows)), sep="\n")

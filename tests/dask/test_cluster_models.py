@@ -17,6 +17,7 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 import treelearn
 from treelearn import HistGBDTClassifier, HistGBDTRegressor
 from treelearn.dask import DaskHistGBDTClassifier, DaskHistGBDTRegressor
+from treelearn.dask._coordinator import Coordinator
 
 pytestmark = pytest.mark.usefixtures("client")
 N = 3000
@@ -53,6 +54,8 @@ def smooth_loss(y, scores):
         {"max_leaf_nodes": 63, "min_samples_leaf": 5, "l2_regularization": 1, "max_features": 0.5},
         {"grow_policy": "oblivious", "max_depth": 4},
         {"grow_policy": "depthwise", "max_leaf_nodes": 12},
+        {"max_leaf_nodes": 63, "min_samples_leaf": 5, "l2_regularization": 1},
+        {"max_leaf_nodes": 2},
         {"max_leaf_nodes": None, "max_depth": 3, "l1_regularization": 2, "min_split_gain": 1},
         {"monotonic_cst": {"x": 1}, "interaction_cst": [["x", "flag"], ["z", "town"]]},
         {"loss": "poisson", "max_features_per_tree": 0.7},
@@ -69,6 +72,38 @@ def test_regression_equals_that_of_one_machine(settings):
     assert_allclose(model.train_score_, local.train_score_, rtol=1e-5)
     assert_allclose(model.feature_importances_, local.feature_importances_, atol=1e-5)
     assert_allclose(model.score(lazy(X), lazy(y)), local.score(X, y), rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_leaves", [3, 6, 11, 14])
+def test_tied_gains_are_taken_in_the_order_of_one_machine(n_leaves):
+    X = np.tile(np.indices((2,) * 4).reshape(4, -1).T, (32, 1))
+    y = X @ [8.0, 4, 2, 1]
+    settings = {"n_estimators": 1, "max_leaf_nodes": n_leaves, "l2_regularization": 0}
+    model = DaskHistGBDTRegressor(**settings).fit(da.from_array(X, (128, 4)), y)
+    assert_array_equal(model.apply(X), HistGBDTRegressor(**settings).fit(X, y).apply(X))
+
+
+def test_a_tree_takes_one_round_trip_for_each_depth(monkeypatch):
+    steps, run_step = [], Coordinator.run_step
+    monkeypatch.setattr(
+        Coordinator, "run_step", lambda *given: steps.append(given[1]) or run_step(*given)
+    )
+    X, y = make_table()
+    model = DaskHistGBDTRegressor(5, learning_rate=0.001, max_depth=5, max_leaf_nodes=100)
+    model.fit(lazy(X), lazy(y))
+    # The deepest nodes need no histogram, and each update starts the next tree.
+    assert steps == ["count", "update", "start_tree", *(["partition_sets"] * 4 + ["update"]) * 5]
+
+
+def test_automatic_sampling_means_all_rows_or_else_uniform_draws():
+    X, y = make_table()
+
+    def predict(**settings):
+        model = DaskHistGBDTRegressor(3, preset="usual", random_state=0, **settings)
+        return model.fit(lazy(X), lazy(y)).predict(X)
+
+    assert_array_equal(predict(), predict(subsample=1.0))
+    assert_array_equal(predict(subsample=0.5), predict(subsample=0.5, sampling_method="uniform"))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

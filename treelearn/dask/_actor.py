@@ -4,10 +4,12 @@ An actor is an object that Dask keeps on one worker, and whose methods the clien
 is a piece of a partition, binned and small enough for one thread.
 """
 
+import operator
 import pickle
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -45,37 +47,36 @@ class ShardActor:
         self.lock = threading.Lock()
         _actors[name] = self
 
-    def run(self, n_partitions: int, n_steps_sent: int, pickled_steps: bytes) -> Reply | Exception:
-        """Run the steps on every shard, and return the sum of the replies to the last step.
+    def run(self, message: bytes) -> Reply | Exception:
+        """Run some steps on every shard, and return the sum of the replies to the last step.
 
-        The two counts say what the client believes this actor has received so far. An error is
-        returned and not raised, so that the client can distinguish it from Dask's own errors.
+        The message is a pickle of how many partitions and steps the client believes this actor has
+        received so far, and of the new steps. An error is returned and not raised, so that the
+        client can distinguish it from Dask's own errors.
         """
+        n_partitions, n_steps_sent, steps = pickle.loads(message)
         if (n_partitions, n_steps_sent) != (len(self.partitions), self.n_steps):
             return LostStateError()
-        steps: list[Step] = pickle.loads(pickled_steps)
         self.n_steps += len(steps)
         queue = iter([shard for shards in self.partitions.values() for shard in shards])
         try:
             if len(self.scratches) == 1:
                 return _run_steps(queue, steps, self.scratches[0])
             with ThreadPoolExecutor(len(self.scratches)) as pool:
-                reply = Reply()
-                for each in pool.map(lambda own: _run_steps(queue, steps, own), self.scratches):
-                    reply += each
-                return reply
+                first, *others = pool.map(lambda own: _run_steps(queue, steps, own), self.scratches)
+            return reduce(operator.iadd, others, first)
         except Exception as error:
             return error
 
 
 def _run_steps(queue: Iterator[Shard], steps: Sequence[Step], scratch: Scratch) -> Reply:
     """Take shards from a queue that all the threads share, and run the steps on each."""
-    reply = Reply()
+    reply = Reply(scratch=scratch)
     for shard in queue:
         for number, (name, arguments) in enumerate(steps, 1):
             getattr(shard, name)(scratch, reply if number == len(steps) else None, *arguments)
         shard.pager.release_pages()
-    return reply
+    return Reply(reply.integers, reply.floats)
 
 
 def add_partition(actor_name: str, index: int, pieces: Sequence[BinnedShard]) -> None:

@@ -187,9 +187,9 @@ class Coordinator:
         """Send an actor the steps that it lacks. Return a future, or None if it is lost."""
         first, handle.n_steps_sent = handle.n_steps_sent, len(self.step_log)
         try:
-            # The steps are pickled here, because Dask would inspect a list item by item.
-            steps = pickle.dumps(self.step_log[first:])
-            return handle.actor and handle.actor.run(len(handle.partitions), first, steps)
+            # Dask would serialize each argument separately, and inspect a list item by item.
+            message = pickle.dumps((len(handle.partitions), first, self.step_log[first:]))
+            return handle.actor and handle.actor.run(message)
         except RuntimeError:  # Dask knows that the worker is lost.
             return None
 

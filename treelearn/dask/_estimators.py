@@ -244,7 +244,8 @@ class DaskHistGBDTClassifier(_DaskBooster, HistGBDTClassifier):
 
     It has the parameters and attributes of :class:`~treelearn.HistGBDTClassifier`. ``n_jobs``
     counts a worker's threads. On a cluster, early stopping takes the place of tuning, and
-    ``cv``, ``warm_start``, ``scoring`` and derived columns are refused.
+    ``cv``, ``warm_start``, ``scoring`` and derived columns are refused. However large the table
+    is, ``subsample="auto"`` means all the rows, and ``sampling_method="auto"`` means ``"uniform"``.
 
     Examples
     --------
@@ -293,7 +294,8 @@ class DaskHistGBDTRegressor(_DaskBooster, HistGBDTRegressor):
     """Gradient-boosted trees for regression, trained on a Dask cluster.
 
     It has the parameters and attributes of :class:`~treelearn.HistGBDTRegressor`, and differs from
-    it as :class:`DaskHistGBDTClassifier` does from its own.
+    it as :class:`DaskHistGBDTClassifier` does from its own. In particular, on a cluster
+    ``subsample="auto"`` means all the rows, and ``sampling_method="auto"`` means ``"uniform"``.
 
     Examples
     --------

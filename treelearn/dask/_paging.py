@@ -14,14 +14,19 @@ class Pager:
 
     def __init__(self, directory: str | None, n_bytes: int) -> None:
         """Map a file of `n_bytes` in the directory. Without a directory, arrays stay in memory."""
-        self.pages, self.n_used = None, 0
-        if directory is not None:
-            with tempfile.TemporaryFile(dir=directory) as file:
-                # Writing the whole file makes a full disk raise an error here. Running out of
-                # space while writing to a mapped page would crash the worker.
-                file.write(bytes(n_bytes))
-                file.flush()
-                self.pages = mmap.mmap(file.fileno(), n_bytes)
+        self.pages = None
+        if directory is None:
+            # NumPy puts one large block on huge pages, which makes a round about a tenth quicker.
+            block = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+            self.unused = block[-block.ctypes.data % _CACHE_LINE :]
+            return
+        with tempfile.TemporaryFile(dir=directory) as file:
+            # Writing the whole file makes a full disk raise an error here. Running out of space
+            # while writing to a mapped page would crash the worker.
+            file.write(bytes(n_bytes))
+            file.flush()
+            self.pages = mmap.mmap(file.fileno(), n_bytes)
+        self.unused = np.frombuffer(self.pages, np.uint8)
 
     def keep(self, array: Any) -> Any:
         """Return a copy of the array that starts on a cache line.
@@ -30,13 +35,8 @@ class Pager:
         """
         if array is None:
             return None
-        if self.pages is None:
-            buffer = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
-            buffer = buffer[-buffer.ctypes.data % _CACHE_LINE :][: array.nbytes]
-        else:
-            buffer = np.frombuffer(self.pages, np.uint8, array.nbytes, self.n_used)
-            self.n_used += array.nbytes + -array.nbytes % _CACHE_LINE
-        copy = buffer.view(array.dtype).reshape(array.shape)
+        copy = self.unused[: array.nbytes].view(array.dtype).reshape(array.shape)
+        self.unused = self.unused[array.nbytes + -array.nbytes % _CACHE_LINE :]
         copy[...] = array
         return copy
 

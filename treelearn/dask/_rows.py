@@ -28,11 +28,21 @@ class RemoteRows:
             raise ValueError("No rows are left to train on. Lower validation_fraction.")
         self.validates = n_validation > 0
         self.size_scale, self.size_bits = self.worker_config.size_scale, size.bit_length()
+        self.magnitudes: list[float] = []
+        #: If `update` has already started the next tree, this is the histogram of its root.
+        self.root: NDArray[np.int64] | None = None
 
     def update(self) -> float:
-        loss, weight, held_loss, held_weight, *self.magnitudes = _sum(
-            self.coordinator.run_step("update")
-        )
+        """Update the derivatives, and return the loss. This usually starts the next tree too.
+
+        The scales of a tree depend only on the exponents of the magnitudes, which seldom change
+        from one round to the next. Trying the last ones saves a round trip and a pass over memory.
+        """
+        guess = self.magnitudes[:2] if self.worker_config.sampler.fraction >= 1 else []
+        reply = self.coordinator.run_step("update", guess, self.size_bits)
+        loss, weight, held_loss, held_weight, *self.magnitudes = _sum(reply)
+        is_right = _list_exponents(guess) == _list_exponents(self.magnitudes[:2])
+        self.root = _integers(reply) if is_right else None
         self.held_loss = held_loss / (held_weight or 1)
         return loss / weight
 
@@ -46,9 +56,11 @@ class RemoteRows:
 
     def start_tree(self, output: int) -> tuple[list[float], NDArray[np.int64]]:
         magnitudes = self.magnitudes[2 * output : 2 * output + 2]
-        return magnitudes, _integers(
-            self.coordinator.run_step("start_tree", output, magnitudes, self.size_bits)
-        )
+        root, self.root = self.root, None
+        if root is None:
+            reply = self.coordinator.run_step("start_tree", output, magnitudes, self.size_bits)
+            root = _integers(reply)
+        return magnitudes, root
 
     def partition_sets(self, requests: NDArray[np.uint8], n_summed: int) -> Any:
         if n_summed:
@@ -91,6 +103,10 @@ def _integers(reply: Reply) -> NDArray[np.int64]:
     return (
         np.empty(0, np.int64) if reply.integers is None else np.require(reply.integers, None, "A")
     )
+
+
+def _list_exponents(magnitudes: list[float]) -> list[int]:
+    return [math.frexp(each)[1] for each in magnitudes]
 
 
 def _sum(reply: Reply) -> list[float]:

@@ -30,18 +30,21 @@ class Reply:
 
     integers: NDArray[np.int64] | None = None
     floats: list[Sequence[float]] = field(default_factory=list)
+    #: If given, this allocates the integers.
+    scratch: Scratch | None = None
 
     def accumulator(self, *shape: int) -> NDArray[np.int64]:
         """Return the integers to add to, which start as zeros of the given shape."""
         if self.integers is None:
-            self.integers = np.zeros(shape, np.int64)
+            self.integers = self.scratch.zeros(shape) if self.scratch else np.zeros(shape, np.int64)
         return self.integers
 
     def __iadd__(self, other: "Reply") -> "Reply":
-        if self.integers is None or other.integers is None:
-            self.integers = other.integers if self.integers is None else self.integers
-        else:
-            self.integers = self.integers + other.integers
+        if other.integers is not None and self.integers is not None:
+            self.integers += other.integers
+        elif other.integers is not None:
+            # The other's array may be read-only, or belong to a `Scratch`.
+            self.integers = other.integers.copy()
         self.floats += other.floats
         return self
 
@@ -90,12 +93,19 @@ class Shard:
         if reply:
             reply.accumulator(3)[:] += self.size, self.trains, not self.trains
 
-    def update(self, _: Scratch, reply: Reply | None) -> None:
-        """Reply with the training and validation losses and weights, then as `sample_rows` does."""
+    def update(
+        self, scratch: Scratch, reply: Reply | None, magnitudes: list[float], size_bits: int
+    ) -> None:
+        """Reply with the training and validation losses and weights, then as `sample_rows` does.
+
+        If `magnitudes` are given, also start the tree of the first output.
+        """
         own = self.rows.update() * self.weight, self.weight
         if reply:
             reply.floats.append((*own, 0, 0) if self.trains else (0, 0, *own))
             reply.floats[-1] = (*reply.floats[-1], *self._measure())
+        if magnitudes:
+            self.start_tree(scratch, reply, 0, magnitudes, size_bits)
 
     def sample_rows(self, _: Scratch, reply: Reply | None, seed: int) -> None:
         sampler, rows = self.worker_config.sampler, self.rows

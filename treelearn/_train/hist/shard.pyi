@@ -10,6 +10,7 @@ _Derivatives = NDArray[np.float32]
 
 class Scratch:
     def __init__(self, n_rows: int) -> None: ...
+    def zeros(self, shape: tuple[int, ...]) -> NDArray[np.int64]: ...
 
 class ShardRows:
     def __init__(

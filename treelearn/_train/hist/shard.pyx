@@ -18,6 +18,7 @@ from treelearn._train.hist.summing cimport ROWS_AHEAD, TlChunk, tl_add_panel, tl
 from treelearn._runtime.memory cimport Arena, Growable, reserve
 from treelearn._runtime.thread_pool cimport ThreadPool
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -36,15 +37,24 @@ cdef class Scratch:
     cdef Arena arena
     cdef uint32_t* rights
     cdef TlChunk* chunk
+    cdef object sums
 
     def __init__(self, Py_ssize_t n_rows):
-        """Allocate the shard's arrays. `table` must have no sparse columns and no bundles.
-
-        Each array that grows with the rows is passed through `keep`, which may move it elsewhere.
-        """
         self.arena = Arena()
         self.rights = <uint32_t*>self.arena.empty(n_rows, sizeof(uint32_t))
         self.chunk = <TlChunk*>self.arena.empty(1, sizeof(TlChunk))
+        self.sums = np.empty(0, np.int64)
+
+    def zeros(self, shape):
+        """Return an array of int64 zeros, which the next call overwrites.
+
+        A new array for each reply would cost a page fault for every 256 bins.
+        """
+        size = math.prod(shape)
+        if len(self.sums) < size:
+            self.sums = np.empty(size, np.int64)
+        self.sums[:size] = 0
+        return self.sums[:size].reshape(shape)
 
 
 @cython.final
@@ -58,6 +68,10 @@ cdef class ShardRows:
     cdef Py_ssize_t n_row_sets
 
     def __init__(self, table, weights, sizes, bint is_training, keep):
+        """Allocate the shard's arrays. `table` must have no sparse columns and no bundles.
+
+        Each array that grows with the rows is passed through `keep`, which may move it elsewhere.
+        """
         cdef ThreadPool thread_pool = ThreadPool(1)
         # A table with no rows stops the partition from allocating work arrays of its own.
         self.partition = DataPartition(replace(table, n_rows=0), thread_pool)
