@@ -63,6 +63,14 @@ def test_it_has_the_parameters_of_scikit_learn():
     assert ours == theirs | {"n_jobs": -1, "categorical_features": "from_dtype"}
 
 
+def test_it_has_the_fitted_attributes_of_scikit_learn():
+    X = make_numbers(20)
+    peer, model = sklearn.ensemble.IsolationForest(n_estimators=1).fit(X), make().fit(X)
+    names = [name for name in vars(peer) if name.endswith("_")]
+    assert [name for name in names if not hasattr(model, name)] == []
+    assert not any(hasattr(make(), name) for name in names)
+
+
 @pytest.mark.parametrize("options", [{}, {"max_samples": 0.1, "max_features": 2}], ids=str)
 def test_many_trees_give_the_scores_of_scikit_learn(options):
     X = np.c_[np.exp(make_numbers(400, 2)), np.arange(400) % 9 == 0]

@@ -59,10 +59,10 @@ class IsolationForest(OutlierMixin, TreeList, TreeEstimator):
         The number of trees.
     max_samples : "auto", int or float, default="auto"
         The number of rows that each tree draws, or their fraction of the table. "auto" is 256, or
-        all rows if there are fewer.
+        all rows if there are fewer. Take thousands to find rare mistakes in a large table.
     contamination : "auto" or float, default="auto"
         The fraction of the training rows that `predict` should call outliers, in (0, 0.5]. With
-        "auto", outliers are the rows whose score is below -0.5.
+        "auto", outliers are the rows whose score is below -0.5, which are often a fifth or more.
     max_features : int or float, default=1.0
         The number of columns that each tree draws, or their fraction of all columns.
     bootstrap : bool, default=False
@@ -84,6 +84,8 @@ class IsolationForest(OutlierMixin, TreeList, TreeEstimator):
         The score below which a row is an outlier. You may set it to move that threshold.
     max_samples_ : int
         The number of rows that each tree drew.
+    estimator_ : CARTRegressor
+        An unfitted tree of the kind that `estimators_` holds.
     estimators_ : list of CARTRegressor
         The trees. Each takes all the columns, and predicts a row's path length.
     estimators_samples_, estimators_features_ : list of ndarray
@@ -147,9 +149,15 @@ class IsolationForest(OutlierMixin, TreeList, TreeEstimator):
         self._store_parameters(locals())
 
     @property
+    def estimator_(self) -> CARTRegressor:
+        """An unfitted tree of the kind that `estimators_` holds."""
+        self._fitted_model()
+        return CARTRegressor(splitter="random", max_features=1)
+
+    @property
     def estimators_(self) -> Any:
         """The trees, as a new list of fitted CARTs. Changing it does not change the forest."""
-        return _LazyIsolationTrees(self, CARTRegressor(splitter="random", max_features=1))
+        return _LazyIsolationTrees(self, self.estimator_)
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int64]]:

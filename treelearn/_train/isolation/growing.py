@@ -1,5 +1,6 @@
 """Grow the trees of an isolation forest, several to a job."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,7 +28,7 @@ _STEPS = np.sqrt([n for n in range(2, 128) if all(n % k for k in range(2, n))])
 
 @dataclass(frozen=True, slots=True)
 class IsolationContext:
-    """What all the trees of a fit need, apart from the table. Arrays are indexed by own column."""
+    """What all the trees of a fit need, apart from the table. Arrays omit derived columns."""
 
     subsamples: Subsamples
     #: This is false for a column of identifiers, which no tree splits.
@@ -103,10 +104,8 @@ def grow_isolation_trees(
     if isinstance(table, SparseTable):
         table = SparseTable(table.matrix.tocsr(), table.fill)
     context = IsolationContext.of(data, subsamples, table.n_columns - 1 if derived else -1)
-    trees, size = (
-        range(subsamples.start, subsamples.stop),
-        -(-_ROWS_PER_JOB // subsamples.n_samples),
-    )
+    trees = range(subsamples.start, subsamples.stop)
+    size = math.ceil(_ROWS_PER_JOB / subsamples.n_samples)
     jobs = [(trees[start : start + size],) for start in range(0, len(trees), size)]
     n_cells, forests = size * subsamples.n_samples * context.max_depth, []
     with tqdm(
