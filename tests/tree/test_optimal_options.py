@@ -131,6 +131,39 @@ def test_a_leaf_may_have_exactly_the_minimum_weight():
         assert (model.predict(X) != (X[:, 0] < 15)).sum() == n_errors
 
 
+@pytest.mark.parametrize("n_rare", [701, 1234, 2999])
+def test_rounding_does_not_forbid_a_leaf_of_exactly_the_minimum_weight(n_rare):
+    """Each of four cells has a quarter of the weight, and a third column misleads CART."""
+    X = np.repeat([[0, 0], [1, 1], [0, 1], [1, 0]], [n_rare, n_rare, 4000, 4000], axis=0)
+    y = X[:, 0] != X[:, 1]
+    X = np.c_[X, y + np.random.default_rng(0).normal(size=len(y))]
+    model = OptimalTreeClassifier(
+        max_depth=2, class_weight="balanced", min_weight_fraction_leaf=0.25
+    )
+    assert model.fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_min_samples_leaf_is_a_count_or_a_fraction(class_weight):
+    X = np.arange(150.0)[:, None]
+    for minimum, sizes in [(15, [15, 135]), (16, [16, 134]), (0.12, [18, 132]), (10**30, [150])]:
+        model = OptimalTreeClassifier(min_samples_leaf=minimum, class_weight=class_weight)
+        leaves = model.fit(X, X[:, 0] < 15).apply(X)
+        assert np.unique(leaves, return_counts=True)[1].tolist() == sizes
+
+
+def test_a_small_minimum_for_leaves_needs_little_more_work():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4))
+    y = (X[:, 0] * X[:, 1] > 1) ^ (rng.random(1500) < 0.03)
+    assert OptimalTreeClassifier(min_samples_leaf=5, max_work=0.1).fit(X, y).is_optimal_
+
+
+def test_the_impurity_of_a_node_is_called_gini():
+    model = OptimalTreeClassifier(max_depth=2).fit(*load_iris(return_X_y=True))
+    assert "gini" in export_text(model, impurity=True).lower()
+
+
 def test_thresholds_lie_midway_between_the_values_of_their_node():
     X = [[0, 0], [0, 10], [1, 2], [1, 4]]
     model = OptimalTreeClassifier(max_depth=2).fit(X, [0, 1, 2, 3], [1, 1, 1, 2])

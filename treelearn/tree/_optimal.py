@@ -22,6 +22,7 @@ from treelearn._data.parameters import (
 )
 from treelearn._model.model import Model
 from treelearn._runtime.threads import count_threads
+from treelearn._settings import MIN_SAMPLES_LEAF, resolve_min_samples
 from treelearn._train.optimal.fitting import fit_optimal_tree
 from treelearn.tree._single import SingleTree
 
@@ -44,9 +45,11 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
     complexity_cost : float, default=0.0
         The cost of a split, as a fraction of the total weight. At 0.01, a subtree is kept only if
         it lowers the training error by more than a percentage point for each of its splits.
+    min_samples_leaf : int or float, default=1
+        Each leaf must hold this many rows, or this fraction of them. Rows count by their
+        ``sample_weight``, without ``class_weight``. The search is still exact, but slower.
     min_weight_fraction_leaf : float, default=0.0
-        Each leaf must hold this fraction of the total weight, which is that of the rows if they
-        have no weights. The search is still exact, but slower.
+        Each leaf must hold this fraction of the total weight, which includes ``class_weight``.
     max_work : float or None, default=20.0
         The search stops after this much work, and keeps its best tree. One unit takes one to
         three seconds on one core. Work is counted in operations, so the tree does not depend on
@@ -91,6 +94,7 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
     _constraints: ClassVar[Mapping[str, Constraint]] = {
         "max_depth": Integer(1, 20),
         "complexity_cost": Real(0, 1),
+        "min_samples_leaf": MIN_SAMPLES_LEAF,
         "min_weight_fraction_leaf": Real(0, 0.5),
         "max_work": OneOf(None) | Real(0),
         "class_weight": CLASS_WEIGHT,
@@ -102,6 +106,7 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
     _criterion = "gini"
     max_depth: int
     complexity_cost: float
+    min_samples_leaf: float
     min_weight_fraction_leaf: float
     max_work: float | None
     n_jobs: int | None
@@ -112,6 +117,7 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
         *,
         max_depth: int = 3,
         complexity_cost: float = 0.0,
+        min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_work: float | None = 20.0,
         class_weight: Any = None,
@@ -154,6 +160,7 @@ class OptimalTreeClassifier(ProbabilityClassifier, SingleTree):
                     data,
                     max_depth=depth,
                     complexity_cost=float(self.complexity_cost),
+                    min_leaf_size=resolve_min_samples(self.min_samples_leaf, data, unlimited=1),
                     min_leaf_fraction=float(self.min_weight_fraction_leaf),
                     max_work=max_work,
                     n_threads=count_threads(self.n_jobs),

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.utils.class_weight import compute_sample_weight
 
 from treelearn import OptimalTreeClassifier
 from treelearn._train.optimal import search
@@ -22,7 +23,7 @@ def list_splits(column, is_categorical):
     return sides + [side | is_missing for side in sides]
 
 
-def try_every_tree(masks, y, weights, depth, penalty=0, min_fraction=0):
+def try_every_tree(masks, y, weights, depth, penalty=0, min_fraction=0, is_large=None):
     """Return the least cost, and the fewest splits of a tree that has it. Sets of rows are bits."""
     splits = {sum(1 << int(row) for row in np.flatnonzero(mask)) for mask in masks}
     cells = list(enumerate(zip(y.tolist(), (weights / weights.sum()).tolist(), strict=True)))
@@ -38,7 +39,8 @@ def try_every_tree(masks, y, weights, depth, penalty=0, min_fraction=0):
     def solve(rows, depth):
         if depth == 0:
             weight, correct = sum(weigh_classes(rows)), max(weigh_classes(rows))
-            return (weight - correct if weight > min_fraction - 1e-13 else np.inf), 0
+            is_allowed = weight > min_fraction - 1e-13 and (is_large is None or is_large(rows))
+            return (weight - correct if is_allowed else np.inf), 0
         trees = [solve(rows, 0)]
         for side in {rows & split for split in splits} - {0, rows}:
             left, right = solve(side, depth - 1), solve(rows ^ side, depth - 1)
@@ -49,10 +51,16 @@ def try_every_tree(masks, y, weights, depth, penalty=0, min_fraction=0):
     return solve((1 << len(y)) - 1, depth)
 
 
-def assert_is_optimal(model, X, y, weights, categorical=()):
+def assert_is_optimal(model, X, y, sizes, categorical=()):
+    @cache
+    def is_large(rows):
+        size = sum(size for row, size in enumerate(sizes) if rows >> row & 1)
+        return model.min_samples_leaf == 1 or size > model.min_samples_leaf - 1e-9
+
+    weights = sizes * compute_sample_weight(model.class_weight, y)
     masks = [side for at, cells in enumerate(X.T) for side in list_splits(cells, at in categorical)]
     settings = model.max_depth, model.complexity_cost, model.min_weight_fraction_leaf
-    least, fewest = try_every_tree(masks, y, weights, *settings)
+    least, fewest = try_every_tree(masks, y, weights, *settings, is_large)
     n_splits = model.get_n_leaves() - 1
     cost = 1 - model.score(X, y, weights) + model.complexity_cost * n_splits
     assert cost == pytest.approx(least, abs=1e-10)
@@ -114,6 +122,25 @@ def test_a_minimum_leaf_weight_prunes_no_better_tree(seed):
     y = (X.sum(axis=1) * 2 + rng.random(n_rows)).astype(int) % 3
     model = OptimalTreeClassifier(max_depth=depth, min_weight_fraction_leaf=0.4 / depth**1.2)
     assert_is_optimal(model.fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("class_weight", [None, {0: 1, 1: 3}, {0: 9000, 1: 1}, {0: 0.3, 1: 1.1}])
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+def test_min_samples_leaf_counts_rows_without_their_class_weights(depth, class_weight):
+    for seed in range(9):
+        rng = np.random.default_rng([depth, seed])
+        X, y = draw_table(rng)
+        y[:2] = 0, 1
+        sizes = [np.ones(len(y)), rng.integers(1, 4, len(y)), rng.lognormal(size=len(y))][seed % 3]
+        sizes = sizes / sizes.mean() if seed % 3 == 2 else sizes
+        model = OptimalTreeClassifier(
+            max_depth=depth,
+            min_samples_leaf=max(len(y) // rng.integers(3, 8), 2),
+            min_weight_fraction_leaf=rng.choice([0, 0.15]),
+            class_weight=class_weight,
+            categorical_features=[2],
+        )
+        assert_is_optimal(model.fit(X, y, sizes), X, y, sizes, [2])
 
 
 @pytest.mark.parametrize("to_table", [np.asarray, csr_array])

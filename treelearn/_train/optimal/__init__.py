@@ -26,10 +26,14 @@ Terms
 -----
 cost
     The weight of the rows that a tree misclassifies plus a penalty for each split, as an integer.
+weight, size
+    A row's size is its sample weight. Its weight is that times the weight of its class.
 lower bound
     A cost that no tree for some rows is below.
 upper bound
     The cost that a tree must be below to be of interest, such as that of the best tree so far.
+relaxed
+    Without the minimum weight or size of a leaf, which are its limits.
 feature
     An order of the rows, with thresholds that each send more of them left than the one before. A
     numeric column usually gives one feature, and a categorical column gives several.

@@ -27,5 +27,5 @@ cdef class Cache:
     cdef int grow(self) except -1 nogil
 
 
-cdef inline RowSetHash make_key(RowSetHash rows, int depth) noexcept nogil:
-    return RowSetHash(rows.first + depth, rows.second | 1)
+cdef inline RowSetHash make_key(RowSetHash rows, int depth, bint is_limited) noexcept nogil:
+    return RowSetHash(rows.first + 2 * depth + is_limited, rows.second | 1)

@@ -39,10 +39,11 @@ cdef class DataView:
     cdef Growable memory  # The arrays below are parts of this.
     cdef readonly Py_ssize_t n_rows, n_entries
     cdef Py_ssize_t n_classes, n_features, n_thresholds, n_runs
-    cdef int64_t weight
+    cdef int64_t weight, size
     cdef RowSetHash hash
     cdef int64_t* class_weights
     cdef int64_t* weights
+    cdef int64_t* sizes
     cdef uint64_t* hashes
     cdef int32_t* labels
     cdef Feature* features

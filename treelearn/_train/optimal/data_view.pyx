@@ -24,20 +24,20 @@ cdef class DataView:
         free(self.memory.items)
 
     @staticmethod
-    def of_features(
-        const int64_t[::1] weights, const int32_t[::1] labels, Py_ssize_t n_classes, features
-    ):
+    def of_features(objective, features):
         """Return all the rows. A feature is two int32 arrays: its entries' rows and thresholds."""
         cdef DataView self = DataView()
+        cdef const int64_t[::1] weights = objective.weights, sizes = objective.sizes
+        cdef const int32_t[::1] labels = objective.labels
         cdef Py_ssize_t i, first, n_entries = sum([len(feature[0]) for feature in features])
         cdef const int32_t[::1] rows, ids
         cdef Py_ssize_t unpolled = 0
         cdef uint64_t state = 0
         cdef Entry* entries
-        self.n_rows, self.n_classes = len(weights), n_classes
+        self.n_rows, self.n_classes = len(weights), objective.n_classes
         self.make_room(self.n_rows, len(features), n_entries, n_entries, n_entries)
         for i in range(self.n_rows):
-            self.weights[i], self.labels[i] = weights[i], labels[i]
+            self.weights[i], self.sizes[i], self.labels[i] = weights[i], sizes[i], labels[i]
             self.hashes[i] = draw_bits(&state)
         for rows, ids in features:
             self.features[self.n_features].entry = self.n_entries
@@ -72,7 +72,7 @@ cdef class DataView:
         """Lay out the arrays, with spare elements for the loops that write or read ahead."""
         cdef Py_ssize_t n_bytes = (
             self.n_classes * sizeof(int64_t)
-            + (n_rows + 1) * 2 * (sizeof(int64_t) + sizeof(int32_t))
+            + (n_rows + 1) * (3 * sizeof(int64_t) + 2 * sizeof(int32_t))
             + (n_thresholds + 1) * sizeof(Threshold)
             + (n_runs + 1) * sizeof(Run)
             + (n_entries + TL_ENTRIES_AHEAD) * sizeof(Entry)
@@ -80,7 +80,8 @@ cdef class DataView:
         )
         self.class_weights = <int64_t*>reserve(&self.memory, n_bytes, 1)
         self.weights = self.class_weights + self.n_classes
-        self.hashes = <uint64_t*>(self.weights + n_rows + 1)
+        self.sizes = self.weights + n_rows + 1
+        self.hashes = <uint64_t*>(self.sizes + n_rows + 1)
         self.thresholds = <Threshold*>(self.hashes + n_rows + 1)
         self.runs = <Run*>(self.thresholds + n_thresholds + 1)
         self.entries = <Entry*>(self.runs + n_runs + 1)
@@ -105,7 +106,8 @@ cdef class DataView:
         for row in range(parent.n_rows):
             is_kept = goes_left[row] == <uint32_t>is_left
             self.weights[n], self.labels[n] = parent.weights[row], parent.labels[row]
-            self.hashes[n], self.position_of[row] = parent.hashes[row], n | (is_kept - 1)
+            self.sizes[n], self.hashes[n] = parent.sizes[row], parent.hashes[row]
+            self.position_of[row] = n | (is_kept - 1)
             n += is_kept
         self.n_rows = n
         self.sum_rows()
@@ -131,16 +133,17 @@ cdef class DataView:
         return parent.n_entries + 3 * n + 15 * parent.n_features
 
     cdef void sum_rows(self) noexcept nogil:
-        """Find the weight of each class, the total weight, and the hash of the set of rows."""
+        """Find the weight of each class, the total weight and size, and the hash of the rows."""
         cdef Py_ssize_t row
-        cdef int64_t weight = 0
+        cdef int64_t weight = 0, size = 0
         cdef uint64_t bits, first = 0, second = 0
         memset(self.class_weights, 0, self.n_classes * sizeof(int64_t))
         for row in range(self.n_rows):
             self.class_weights[self.labels[row]] += self.weights[row]
-            weight, bits = weight + self.weights[row], self.hashes[row]
+            weight, size = weight + self.weights[row], size + self.sizes[row]
+            bits = self.hashes[row]
             first, second = first + bits, second + bits * (bits >> 32)
-        self.weight, self.hash = weight, RowSetHash(first, second)
+        self.weight, self.size, self.hash = weight, size, RowSetHash(first, second)
 
     cdef void find_thresholds_and_runs(self) noexcept nogil:
         """Divide the entries of each feature into thresholds, and also into runs.

@@ -16,7 +16,17 @@ cdef extern from "treelearn/_train/optimal/depth_two.h" nogil:
         void* scratch
         void* correct
 
-    int count_lanes "tl_count_lanes"(int64_t weight)
+    ctypedef struct Limit "tl_limit":
+        const int64_t* amounts
+        const void* totals
+        int64_t minimum
+
+    int tl_count_lanes(int64_t weight)
+
+
+cdef inline int count_lanes(DataView view) noexcept nogil:
+    """Return how many thresholds of a view one pass can evaluate."""
+    return tl_count_lanes(max(view.weight, view.size))
 
 
 # The state of `DepthTwoSolver.scan` for one class, as ``depth_two.h`` describes it.
@@ -35,8 +45,9 @@ cdef struct Stump:
 cdef class DepthTwoSolver:
     cdef Arena arena
     cdef int shift
-    cdef int64_t split_cost, min_leaf_weight
+    cdef int64_t split_cost, min_leaf_weight, min_leaf_size
     cdef Lanes lanes
+    cdef void* size_totals  # These are like `lanes.totals`, but sum the rows' sizes.
     cdef ClassScan* scans
 
     cdef int64_t find_stump(self, DataView view, Preorder* best, WorkCounter* work) except -1 nogil
@@ -46,6 +57,9 @@ cdef class DepthTwoSolver:
         self, DataView view, Candidate* candidates, Py_ssize_t n, const uint32_t* goes_left,
         int64_t upper_bound, Preorder* best, WorkCounter* work
     ) except -1 nogil
+    cdef int fill_lanes(
+        self, DataView view, const uint32_t* goes_left, Limit* limits
+    ) noexcept nogil
     cdef int64_t read_side(
         self, int n_lanes, Py_ssize_t index, int64_t weight, int32_t* id
     ) noexcept nogil

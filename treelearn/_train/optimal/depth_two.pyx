@@ -17,10 +17,11 @@ from treelearn._train.optimal.work_counter cimport count_work
 cdef extern from "treelearn/_train/optimal/depth_two.h" nogil:
     enum:
         TL_LINE
+        TL_MAX_LIMITS
 
     void tl_fill_lanes(
-        int n_lanes, const Lanes* lanes, const uint32_t* goes_left, const int64_t* weights,
-        const int32_t* labels, Py_ssize_t n_rows
+        int n_lanes, const Lanes* lanes, void* totals, const uint32_t* goes_left,
+        const int64_t* weights, const int32_t* labels, Py_ssize_t n_rows
     )
     void tl_scan_lanes(
         int n_lanes, const Lanes* lanes, const Entry* entries, Py_ssize_t first_entry,
@@ -28,7 +29,7 @@ cdef extern from "treelearn/_train/optimal/depth_two.h" nogil:
     )
     void tl_scan_lanes_limited(
         int n_lanes, const Lanes* lanes, const Entry* first, const Entry* stop,
-        const int64_t* weights, const int32_t* labels, int64_t min_leaf_weight
+        const int64_t* weights, const int32_t* labels, const Limit* limits, int n_limits
     )
     int64_t tl_read_lane(int n_lanes, const void* sums, Py_ssize_t index)
 
@@ -42,11 +43,14 @@ cdef enum:
 cdef class DepthTwoSolver:
     """The scratch space of one thread for trees of depth one and two."""
 
-    def __init__(self, objective):
+    def __init__(self, objective, bint is_limited):
         cdef Arena arena = Arena()
         cdef Py_ssize_t n_rows = len(objective.rows), n_classes = objective.n_classes
         self.arena, self.shift, self.split_cost = arena, objective.shift, objective.split_cost
-        self.min_leaf_weight = objective.min_leaf_weight
+        if is_limited:
+            self.min_leaf_weight = objective.min_leaf_weight
+            self.min_leaf_size = objective.min_leaf_size
+        self.size_totals = arena.empty(2 * n_classes, TL_LINE)
         self.lanes = Lanes(
             n_classes, arena.empty(n_rows, TL_LINE), arena.empty(2 * n_classes, TL_LINE),
             arena.zeros(4 * n_classes, TL_LINE), arena.empty(2, TL_LINE)
@@ -62,7 +66,7 @@ cdef class DepthTwoSolver:
             leaf_correct = max(leaf_correct, view.class_weights[i])
         cdef Stump stump = Stump(leaf_correct, 0)
         for i in range(view.n_features):
-            if self.min_leaf_weight:
+            if self.min_leaf_weight or self.min_leaf_size:
                 count_work(work, self.scan_limited(view, i, &stump))
             else:
                 count_work(work, self.scan(view, i, &stump))
@@ -102,15 +106,18 @@ cdef class DepthTwoSolver:
         return work_of_scan(view, feature, 0, 3, 0, 2)
 
     cdef int64_t scan_limited(self, DataView view, Py_ssize_t feature, Stump* best) noexcept nogil:
-        """Do as `scan` does, with only the stumps whose leaves both have the minimum weight."""
+        """Do as `scan` does, with only the stumps whose leaves are both large enough."""
         cdef const Threshold* threshold
         cdef Py_ssize_t i, label, row, entry = view.features[feature].entry
-        cdef int64_t most, most_after
+        cdef int64_t most, most_after, size = 0
         for i in range(view.features[feature].threshold, view.features[feature + 1].threshold):
             threshold = view.thresholds + i
             while entry < threshold.stop:
                 row, entry = view.entries[entry].row, entry + 1
                 self.scans[view.labels[row]].before += view.weights[row]
+                size += view.sizes[row]
+            if min(size, view.size - size) < self.min_leaf_size:
+                continue
             if min(threshold.weight, view.weight - threshold.weight) < self.min_leaf_weight:
                 continue
             most = most_after = 0
@@ -130,7 +137,7 @@ cdef class DepthTwoSolver:
 
         Return the new upper bound. If it has fallen, `best` lists the tree that has that cost.
         """
-        cdef int n_lanes = count_lanes(view.weight)
+        cdef int n_lanes = count_lanes(view)
         cdef const Feature* features = view.features
         cdef Py_ssize_t i, lane
         cdef int32_t[3] ids
@@ -139,16 +146,18 @@ cdef class DepthTwoSolver:
         cdef int64_t per_entry = (
             1 + (view.n_rows > CACHED_ROWS) + 4 * (view.n_rows > 8 * CACHED_ROWS)
         )
-        tl_fill_lanes(n_lanes, &self.lanes, goes_left, view.weights, view.labels, view.n_rows)
+        cdef Limit[TL_MAX_LIMITS] limits
+        cdef int n_limits = self.fill_lanes(view, goes_left, limits)
+        cdef int64_t per_threshold = 2 + 2 * n_limits + 3 * view.n_classes
         memset(self.lanes.correct, 0, 2 * TL_LINE)
         for i in range(view.n_features):
-            if self.min_leaf_weight:
+            if n_limits:
                 tl_scan_lanes_limited(
                     n_lanes, &self.lanes, view.entries + features[i].entry,
                     view.entries + features[i + 1].entry, view.weights, view.labels,
-                    self.min_leaf_weight
+                    limits, n_limits
                 )
-                count_work(work, work_of_scan(view, i, 2 + per_entry, 0, 3 + 2 * view.n_classes, 4))
+                count_work(work, work_of_scan(view, i, 3 + per_entry, 0, per_threshold, 4))
             else:
                 tl_scan_lanes(
                     n_lanes, &self.lanes, view.entries, features[i].entry,
@@ -165,6 +174,27 @@ cdef class DepthTwoSolver:
                 upper_bound = bounds.left + bounds.right + self.split_cost
                 set_ids(best, ids, 3)
         return upper_bound
+
+    cdef int fill_lanes(
+        self, DataView view, const uint32_t* goes_left, Limit* limits
+    ) noexcept nogil:
+        """Fill the lanes with the rows' weights. List the limits on leaves, and count them."""
+        cdef int n_lanes = count_lanes(view), n_limits = 0
+        cdef Lanes* lanes = &self.lanes
+        if self.min_leaf_size:
+            # Only the totals of the sizes are kept, since the weights then overwrite the table.
+            tl_fill_lanes(
+                n_lanes, lanes, self.size_totals, goes_left, view.sizes, view.labels, view.n_rows
+            )
+            limits[n_limits] = Limit(view.sizes, self.size_totals, self.min_leaf_size)
+            n_limits += 1
+        tl_fill_lanes(
+            n_lanes, lanes, lanes.totals, goes_left, view.weights, view.labels, view.n_rows
+        )
+        if self.min_leaf_weight:
+            limits[n_limits] = Limit(view.weights, lanes.totals, self.min_leaf_weight)
+            n_limits += 1
+        return n_limits
 
     cdef int64_t read_side(
         self, int n_lanes, Py_ssize_t index, int64_t weight, int32_t* id

@@ -41,6 +41,7 @@ def fit_optimal_tree(
     *,
     max_depth: int,
     complexity_cost: float,
+    min_leaf_size: float,
     min_leaf_fraction: float,
     max_work: float,
     n_threads: int,
@@ -58,11 +59,12 @@ def fit_optimal_tree(
         n_classes=data.labels.n_classes if data.labels else (),
         max_features=data.schema.n_columns,
         max_depth=max_depth,
+        min_leaf_size=min_leaf_size,
         min_leaf_fraction=min_leaf_fraction,
     )
     rows, counts = np.arange(data.table.n_rows), data.counts
     greedy = grow_tree(ranks, data.targets, data.weights, data.sizes, rows, settings, 0, counts)
-    objective = Objective.of(data, complexity_cost, min_leaf_fraction)
+    objective = Objective.of(data, complexity_cost, settings)
     columns = RankedColumns(ranks)
     fit = _Fit(objective, columns, max_depth, max_work, report)
     is_optimal = fit.run(greedy, n_threads)
@@ -96,10 +98,8 @@ class _Fit:
         self.best = self._make_leaf(self.root)
         self.progress = progress = _Progress(report, self.best.cost, objective.total_cost)
         self.budget = Budget(max_work, progress.show)
-        self.features, self.searcher = (
-            Features(objective, columns),
-            Searcher(objective, self.budget),
-        )
+        self.features = Features(objective, columns)
+        self.searcher = Searcher(objective, self.budget)
         #: For each column, these are the subsets of its categories that the greedy tree tests.
         self.greedy_subsets: dict[int, set[tuple[int, ...]]] = defaultdict(set)
         #: This is true once only ties are left to break, so that `best` is known to be optimal.
@@ -131,7 +131,7 @@ class _Fit:
             self.budget.limit = min(self.budget.limit, limit)
 
     def _improve(self, node: _Node, tree: Tree, height: int, depth: int, looks_ahead: bool) -> Tree:
-        """Return a tree of at most `height` that is no worse, using searches of `depth`.
+        """Return a tree of at most `height` levels that is no worse, by searches of `depth` levels.
 
         The nodes near the bottom get their optimal subtrees. With `looks_ahead`, each node above
         them takes the first split of its own optimal tree of `depth`.
@@ -151,7 +151,7 @@ class _Fit:
     def _search(self, node: _Node, tree: Tree, depth: int) -> Tree:
         """Return the best tree of a depth that the budget allows, or `tree` if none is better."""
         ids, objective = None, self.objective
-        # A tree that costs more than this has errors that are not unavoidable.
+        # A tree that costs more than this has errors that some tree could avoid.
         fewest_errors = objective.unavoidable_cost + (objective.split_cost << depth)
         if tree.cost and not self.budget.is_spent:
             with suppress(OutOfWork):
@@ -236,10 +236,7 @@ class _Fit:
                     )
                     self.budget.limit = 0
                 self.budget.spend(_WORK_PER_FEATURE + _WORK_PER_ENTRY * len(rows))
-        objective = self.objective
-        return DataView.of_features(
-            objective.weights, objective.labels, objective.n_classes, features
-        )
+        return DataView.of_features(self.objective, features)
 
 
 class _Progress:

@@ -17,17 +17,18 @@ cdef struct Interval:
     Bounds below, above
 
 
-# A threshold that is to be evaluated. Its evaluation raises `bounds`.
+# A threshold that is to be evaluated. Its evaluation raises `bounds`. If leaves have limits, it
+# also sets `relaxed`, which are the bounds for trees without those limits.
 cdef struct Candidate:
     Py_ssize_t threshold
-    Bounds bounds
+    Bounds bounds, relaxed
     Interval interval
 
 
 @cython.final
 cdef class IntervalQueue:
     cdef int shift  # Shifting a weight left by this many bits makes it a cost.
-    cdef int64_t min_leaf_weight
+    cdef int64_t min_leaf_weight, min_leaf_size
     cdef Growable queue, chosen
     cdef Py_ssize_t head, tail  # The waiting intervals lie between these positions of the queue.
     cdef Candidate* candidates

@@ -7,8 +7,9 @@ than it does at the other end, minus the weight of the rows in between, which gi
 pruning. The thresholds that these bounds leave are consecutive, so an interval only shrinks. Then
 one of its thresholds is evaluated, which divides it in two.
 
-With a minimum weight for leaves, adding rows can allow a split and so lower the cost. Only the
-bounds from removing rows then hold.
+With a minimum weight or size for leaves, adding rows can allow a split and so lower the cost. For a
+side that gains rows, the interval then has the bound of the relaxed problem, which has no minimum.
+That cost never falls as rows are added, and the minimum can only raise it.
 """
 
 cimport cython
@@ -39,12 +40,27 @@ cdef inline int32_t first_above(
     return first + (thresholds[first].weight <= weight)
 
 
+cdef int32_t first_above_size(DataView view, int32_t feature, int64_t size) noexcept nogil:
+    """Return the first threshold of a feature that sends more than `size` left, or one past all."""
+    cdef int32_t at = view.features[feature].threshold, entry = view.features[feature].entry
+    while entry < view.features[feature + 1].entry:
+        size -= view.sizes[view.entries[entry].row]
+        if size < 0:
+            break
+        entry += 1
+        at += entry == view.thresholds[at].stop
+    return at
+
+
 @cython.final
 cdef class IntervalQueue:
     """A queue of intervals, and the candidates that were last chosen from it."""
 
-    def __init__(self, int shift, int64_t min_leaf_weight):
-        self.shift, self.min_leaf_weight = shift, min_leaf_weight
+    def __init__(self, objective, bint is_limited):
+        self.shift = objective.shift
+        if is_limited:
+            self.min_leaf_weight = objective.min_leaf_weight
+            self.min_leaf_size = objective.min_leaf_size
 
     def __dealloc__(self):
         free(self.queue.items)
@@ -67,6 +83,9 @@ cdef class IntervalQueue:
                     first_above(view.thresholds, first, last, self.min_leaf_weight - 1),
                     first_above(view.thresholds, first, last, max_left_weight) - 1
                 )
+            if self.min_leaf_size:
+                first = max(first, first_above_size(view, i, self.min_leaf_size - 1))
+                last = min(last, first_above_size(view, i, view.size - self.min_leaf_size) - 1)
             self.push(Interval(i, first, last, below, above))
         return 0
 
@@ -80,6 +99,7 @@ cdef class IntervalQueue:
         """
         cdef Py_ssize_t i, j, at, length, n_taken, n_wanted, n_intervals = 0, n = 0
         cdef Interval* interval
+        cdef Bounds bounds
         self.divide_intervals()
         cdef Interval* waiting = <Interval*>self.queue.items
         cdef Interval* taken = waiting + self.head
@@ -96,10 +116,8 @@ cdef class IntervalQueue:
             n_taken = min(length, (n_wanted - n) // (n_intervals - i))
             for j in range(n_taken):
                 at = interval.first + (2 * j + 1) * length // (2 * n_taken)
-                self.candidates[n] = Candidate(
-                    at, bound_between(interval, view.thresholds[at].weight << self.shift),
-                    interval[0]
-                )
+                bounds = bound_between(interval, view.thresholds[at].weight << self.shift)
+                self.candidates[n] = Candidate(at, bounds, bounds, interval[0])
                 n += 1
         self.n_candidates = n
         return n
@@ -109,6 +127,7 @@ cdef class IntervalQueue:
         cdef Py_ssize_t i
         cdef const Candidate* chosen
         cdef Interval rest
+        cdef Bounds as_above, as_below
         if 2 * self.head > self.tail:
             self.tail -= self.head
             memmove(
@@ -120,18 +139,19 @@ cdef class IntervalQueue:
             chosen = self.candidates + i
             if i == 0 or chosen[-1].interval.first != chosen.interval.first:
                 rest = chosen.interval
+            as_above = as_below = chosen.bounds
+            if self.min_leaf_weight or self.min_leaf_size:
+                as_above.right, as_below.left = chosen.relaxed.right, chosen.relaxed.left
             self.push(
-                Interval(rest.feature, rest.first, chosen.threshold - 1, rest.below, chosen.bounds)
+                Interval(rest.feature, rest.first, chosen.threshold - 1, rest.below, as_above)
             )
-            rest.first, rest.below = chosen.threshold + 1, chosen.bounds
+            rest.first, rest.below = chosen.threshold + 1, as_below
             if i + 1 == self.n_candidates or chosen[1].interval.first != chosen.interval.first:
                 self.push(rest)
         return 0
 
     cdef int push(self, Interval interval) except -1 nogil:
         """Queue an interval, unless it is empty."""
-        if self.min_leaf_weight:
-            interval.below.left = interval.above.right = 0
         (<Interval*>reserve(&self.queue, self.tail + 1, sizeof(Interval)))[self.tail] = interval
         self.tail += interval.first <= interval.last
         return 0

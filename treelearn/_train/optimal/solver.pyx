@@ -3,6 +3,9 @@
 Each thread has one solver for each depth, which keeps its buffers from call to call. A search has
 an upper bound. If some tree costs less, the search finds the best one. Otherwise it returns a lower
 bound, which prunes the neighbouring thresholds just as a cost does.
+
+If leaves have a minimum weight or size, each solver has a relaxed one of its depth, which ignores
+that. Its bounds rule out most thresholds, and only the others are searched with the minimum.
 """
 
 cimport cython
@@ -34,18 +37,18 @@ cdef int64_t UNBOUNDED = INT64_MAX // 8
 cdef class Workspace:
     """What the solvers of one thread have in common."""
 
+    cdef object objective
     cdef int shift
-    cdef int64_t split_cost, min_leaf_weight
+    cdef int64_t split_cost
     cdef WorkCounter work
-    cdef DepthTwoSolver depth_two
     # The solvers only read the cache that all threads share, and store their results in their own.
     cdef Cache shared_cache, own_cache
     cdef int64_t[::1] class_weights
 
     def __init__(self, objective, Cache shared_cache):
+        self.objective = objective
         self.shift, self.split_cost = objective.shift, objective.split_cost
-        self.min_leaf_weight = objective.min_leaf_weight
-        self.depth_two, self.shared_cache = DepthTwoSolver(objective), shared_cache
+        self.shared_cache = shared_cache
         self.class_weights = np.empty(objective.n_classes, np.int64)
 
     cdef void start(self, Cache own_cache, poll) noexcept:
@@ -59,17 +62,26 @@ cdef class Solver:
 
     cdef int depth
     cdef Solver shallower
+    cdef Solver relaxed  # This is None unless this solver obeys limits on leaves.
+    cdef DepthTwoSolver depth_two
     cdef Workspace space
     cdef IntervalQueue intervals
     cdef DataView child
     cdef Growable goes_left
     cdef Preorder best, first_side
 
-    def __init__(self, Workspace space, Solver shallower):
+    def __init__(self, Workspace space, Solver shallower, bint is_relaxed=False):
         """Make the solver whose trees are one deeper than those of `shallower`, or else stumps."""
         self.space, self.shallower = space, shallower
         self.depth = 1 if shallower is None else shallower.depth + 1
-        self.intervals, self.child = IntervalQueue(space.shift, space.min_leaf_weight), DataView()
+        objective = space.objective
+        cdef bint is_limited = objective.has_leaf_limits and not is_relaxed
+        if is_limited:
+            self.relaxed = Solver(space, None if shallower is None else shallower.relaxed, True)
+        self.depth_two = (
+            DepthTwoSolver(objective, is_limited) if shallower is None else shallower.depth_two
+        )
+        self.intervals, self.child = IntervalQueue(objective, is_limited), DataView()
 
     def __dealloc__(self):
         free(self.goes_left.items)
@@ -107,7 +119,7 @@ cdef class Solver:
 
         Either is a lower bound. Unless `view` is `parent`, it has yet to take its entries from it.
         """
-        cdef RowSetHash key = make_key(view.hash, self.depth)
+        cdef RowSetHash key = make_key(view.hash, self.depth, self.relaxed is not None)
         if self.depth > 1:
             if self.look_up(key, &lower_bound):
                 return lower_bound
@@ -117,7 +129,7 @@ cdef class Solver:
         if view is not parent:
             count_work(&self.space.work, view.take_entries(parent))
         if self.depth == 1:
-            return self.space.depth_two.find_stump(view, &self.best, &self.space.work)
+            return self.depth_two.find_stump(view, &self.best, &self.space.work)
         cdef int64_t cost = self.branch_and_bound(view, lower_bound, upper_bound)
         cdef Py_ssize_t n_ids = self.best.size if cost < upper_bound else 0
         self.space.own_cache.store(key, cost, ids_of(&self.best), n_ids)
@@ -143,7 +155,7 @@ cdef class Solver:
         return cost
 
     cdef inline Py_ssize_t count_batch_size(self, DataView view) noexcept nogil:
-        return count_lanes(view.weight) if self.depth == 2 else 1
+        return count_lanes(view) if self.depth == 2 else 1
 
     cdef int look_up(self, RowSetHash key, int64_t* lower_bound) except -1 nogil:
         """Raise a lower bound to the cached one, and return whether `best` now has that cost."""
@@ -186,15 +198,40 @@ cdef class Solver:
 
         If it has fallen, `best` lists the tree that has that cost.
         """
+        if self.relaxed is not None:
+            if self.evaluate_relaxed(view, candidates, n, upper_bound) >= upper_bound:
+                return upper_bound
         cdef uint32_t* goes_left = <uint32_t*>reserve(
             &self.goes_left, view.n_rows, sizeof(uint32_t)
         )
         count_work(&self.space.work, mark_left_rows(view, candidates, n, goes_left))
         if self.depth > 2:
             return self.evaluate_sides(view, candidates, upper_bound)
-        return self.space.depth_two.evaluate(
+        return self.depth_two.evaluate(
             view, candidates, n, goes_left, upper_bound, &self.best, &self.space.work
         )
+
+    cdef int64_t evaluate_relaxed(
+        self, DataView view, Candidate* candidates, Py_ssize_t n, int64_t upper_bound
+    ) except -1 nogil:
+        """Do as `evaluate` does without the limits on leaves, and set the `relaxed` bounds too."""
+        cdef Candidate* each
+        cdef Bounds limited
+        cdef Py_ssize_t i
+        # The relaxed solver works on `bounds`, so the limited ones wait in `relaxed` meanwhile.
+        for i in range(n):
+            each = candidates + i
+            each.relaxed = each.bounds
+            each.bounds.left = each.interval.below.left
+            each.bounds.right = each.interval.above.right
+        cdef int64_t cost = self.relaxed.evaluate(view, candidates, n, upper_bound)
+        for i in range(n):
+            each = candidates + i
+            limited = each.relaxed
+            each.relaxed = each.bounds
+            each.bounds.left = max(limited.left, each.relaxed.left)
+            each.bounds.right = max(limited.right, each.relaxed.right)
+        return cost
 
     cdef int64_t evaluate_sides(
         self, DataView view, Candidate* candidate, int64_t upper_bound
@@ -251,7 +288,7 @@ cdef class Rounds:
     def __init__(self, Solver solver, DataView view, int64_t shallower_cost, poll):
         solver.space.start(None, poll)
         self.view = view
-        self.intervals = IntervalQueue(solver.space.shift, solver.space.min_leaf_weight)
+        self.intervals = IntervalQueue(solver.space.objective, solver.relaxed is not None)
         self.batch_size, self.split_cost = solver.count_batch_size(view), solver.space.split_cost
         self.lower_bound = max(solver.bound_by_classes(view), solver.bound_by_depth())
         self.intervals.start(view, shallower_cost)
