@@ -18,6 +18,8 @@ _MODELS = {
     "C4.5": tl.C45Classifier(),
     "C5.0": tl.C50Classifier(),
     "CART": tl.CARTClassifier(),
+    # A finished search grows faster than n log n, so this one is bounded by its budget.
+    "Optimal tree": tl.OptimalTreeClassifier(max_work=1, n_jobs=1),
     "Forest": tl.RandomForestClassifier(5, n_jobs=1),
     "Extra trees": tl.ExtraTreesClassifier(5, n_jobs=1),
     "AdaBoost": tl.AdaBoostClassifier(n_estimators=10, n_jobs=1),

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from tables import noisy_matrix, one_column, raw_table
 from thread_use import must_use_threads
 
-from treelearn import C50Classifier, CARTClassifier, CARTRegressor
+from treelearn import C50Classifier, CARTClassifier, CARTRegressor, OptimalTreeClassifier
 
 pytestmark = each_estimator
 
@@ -29,6 +29,8 @@ def staircase(n_steps):
 
 def test_a_tree_of_depth_2000(make):
     skip_without(make, "min_samples_leaf")
+    if make.cls is OptimalTreeClassifier:
+        pytest.skip("its depth is at most 20")
     X, y = staircase(2010)
     parameters = {"min_samples_leaf": 1, "max_depth": None, "categorical_features": "all"}
     model = make.where_known(**parameters, rules=False, n_estimators=1).fit(X, y, sample_weight=9)
