@@ -190,7 +190,8 @@ class Coordinator:
             # Dask would serialize each argument separately, and inspect a list item by item.
             message = pickle.dumps((len(handle.partitions), first, self.step_log[first:]))
             return handle.actor and handle.actor.run(message)
-        except RuntimeError:  # Dask knows that the worker is lost.
+        except (RuntimeError, ValueError):
+            # Dask knows that the worker is lost. The type of the error depends on its version.
             return None
 
     def _receive_reply(self, handle: _ActorHandle, call: Any) -> Reply | None:
