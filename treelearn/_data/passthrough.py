@@ -81,8 +81,8 @@ def join_as_frame(frame: Any, pieces: Sequence[OutputColumn]) -> Any:
 def _untouched_column(source: MatrixSource | ColumnSource, index: int) -> NDArray[Any]:
     """Return a column of the input as floats if they hold it exactly, or else as objects."""
     cells = infer_cell_types(source.column(index))
-    is_plain = isinstance(cells, Numbers) and cells.kind in ("number", "boolean", "empty")
-    if isinstance(cells, Numbers) and is_plain and not np.any(cells.residuals):
+    is_numeric = isinstance(cells, Numbers) and cells.kind in ("number", "boolean", "empty")
+    if isinstance(cells, Numbers) and is_numeric and not np.any(cells.residuals):
         return cells.values
     if isinstance(source, MatrixSource):
         return source.matrix[:, index].astype(object)

@@ -27,7 +27,7 @@ from treelearn._model.isolation import IsolationLink
 from treelearn._model.links import IDENTITY, SortingLink
 from treelearn._model.model import Model
 from treelearn._model.pipelines.conversion import find_pipeline
-from treelearn._model.pipelines.evaluation import ROW_OPERATIONS, Evaluator, Feed
+from treelearn._model.pipelines.evaluation import ROW_OPERATIONS, EstimatorCall, Evaluator
 from treelearn._model.pipelines.frozen import freeze
 from treelearn._model.pipelines.model import PipelineModel
 from treelearn._model.quantile_forest import QuantileModel
@@ -197,7 +197,7 @@ class RowPredictor:
         assert self._evaluator is not None
         inputs = _RowInputs(self._read(row).tolist().__getitem__, partial(self._read_text, row))
         results = self._evaluator.programs[method].run(inputs)
-        if self._evaluator.is_plain:
+        if self._evaluator.keeps_outputs:
             return results[0]
         if method == "predict" and self._labels:
             return self._labels[results[0]]
@@ -277,17 +277,17 @@ class _RowEvaluator(Evaluator):
     def __init__(self, pipeline: PipelineModel) -> None:
         super().__init__(pipeline, ROW_OPERATIONS)
 
-    def bind(self, feed: Feed) -> Callable[..., Any]:
-        predictor, used = _EncodedPredictor(feed.fitted.estimator), np.array(feed.used, np.intp)
-        all_missing = np.full(feed.fitted.schema.n_columns, np.nan)
+    def bind(self, call: EstimatorCall) -> Callable[..., Any]:
+        predictor, used = _EncodedPredictor(call.fitted.estimator), np.array(call.used, np.intp)
+        all_missing = np.full(call.fitted.schema.n_columns, np.nan)
 
-        def call(method: str, inputs: _RowInputs, *values: float) -> Any:
+        def run(method: str, inputs: _RowInputs, *values: float) -> Any:
             own = all_missing.copy()
             own[used] = values
-            texts = {at: inputs.text(reading) for at, reading in feed.texts.items()}
+            texts = {at: inputs.text(reading) for at, reading in call.texts.items()}
             return getattr(predictor, method)((own, texts))
 
-        return call
+        return run
 
 
 def _is_sum_of_leaves(model: Any) -> bool:

@@ -1,7 +1,8 @@
 """Compute interventional SHAP values, with the fastest kernel that is exact for each tree.
 
 A feature that is left out takes its value from a background row, and the results are averaged over
-all of those. Shapley values are linear in the model, so each tree can have its own kernel:
+all of those. A row that is mixed from the two in this way is a *hybrid*. Shapley values are linear
+in the model, so each tree can have its own kernel:
 
 - `interventional` takes a tree in which each tested column depends on one feature.
 - `interventional_derived` takes a binary tree that tests a column of several features, or whose

@@ -2,8 +2,9 @@
 
 At a node, a row's *pattern* has a bit for each feature of the path, which is set if the row fails
 one of that feature's tests. An explained row and a background row are *compatible* if no feature is
-failed by both. Some hybrid of the two then reaches the node: it takes from the explained row the a
-features that the background row fails, and from the background row the c that the other fails.
+failed by both. The node is then reached by a *hybrid*, which is a row that has each feature from
+one of the two. It must take from the explained row the a features that the background row fails,
+and from the background row the c that the other fails.
 With w(p, q) = p! q! / (p + q + 1)!, a leaf gives its value times w(a - 1, c) to each of the former,
 and takes its value times w(a, c - 1) from each of the latter. The interaction index of two of these
 features is the same with both left out of the counts, and is negative if one is of each kind.

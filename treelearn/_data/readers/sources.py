@@ -201,8 +201,8 @@ def _open_frame(frame: Any) -> Source:
         if not other_dtypes and dtype.kind in "biuf":
             if isinstance(dtype, get_pandas().SparseDtype) and _is_zero(dtype.fill_value):
                 return _open_sparse(frame.sparse.to_coo(), labels)
-            is_plain = isinstance(dtype, np.dtype) and dtype.kind != "b"
-            if is_plain and len(frame) <= _SHORT_FRAME_ROWS:
+            has_numpy_dtype = isinstance(dtype, np.dtype) and dtype.kind != "b"
+            if has_numpy_dtype and len(frame) <= _SHORT_FRAME_ROWS:
                 return MatrixSource(frame.to_numpy(), labels)
     return ColumnSource(containers.frame_vectors(frame), labels)
 

@@ -33,7 +33,7 @@ from treelearn._data.table import DenseTable
 from treelearn._model.terms import MISSING, InputTerm, Term, apply, case, predicate
 
 Floats = NDArray[np.float64]
-# A `Coded` column with more values than this is read from an array, without a test for each.
+# A `Tabulated` column with more values than this is read from an array, without a test for each.
 _MAX_TESTED_CODES = 4
 #: This ends the refusal of a pipeline that tells None from NaN.
 NONE_ADVICE = (
@@ -61,13 +61,17 @@ class Raw:
     source: int
     #: This maps a cell of the table to the one that takes its place. None is a missing cell.
     replacements: Mapping[Any, Any] = field(default_factory=dict)
-    #: Whether the column went through a step, which may have turned booleans into numbers.
-    is_converted: bool = False
+    #: Whether the column went through a step. If so, its reader may have seen numbers at fit where
+    #: the user's table has booleans.
+    is_after_step: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Coded:
-    """A column of numbers that depend only on an integer code, such as an encoder's output."""
+class Tabulated:
+    """A column whose numbers are looked up by an integer code, as an encoder's output is.
+
+    A later step, such as a scaler, is applied once to the table of numbers and not to each row.
+    """
 
     source: int
     code: Term
@@ -103,12 +107,16 @@ class Computed:
 
 
 #: The `source` of each kind is the position of the table's column that it comes from.
-Column = Raw | Coded | Computed
+Column = Raw | Tabulated | Computed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Readings(Schema):
-    """The schema that has a column for each reading, under the label of the column that is read."""
+class InputSchema(Schema):
+    """The schema of a pipeline's ``input`` terms, which has a column for each reading.
+
+    If a scaler reads "age" as a number and an encoder reads it as categories, this schema has two
+    columns. Both have the label "age", and its position in the user's table as their source.
+    """
 
     #: This has the labels of the user's table, and no encodings.
     table: Schema
@@ -137,9 +145,9 @@ class ColumnReader:
         self._encodings: dict[int, Encoding] = {}
         self._sources_with_blanks = set[int]()
 
-    def list_readings(self) -> Readings:
+    def make_input_schema(self) -> InputSchema:
         """Return the schema of all the readings so far."""
-        return Readings(
+        return InputSchema(
             len(self._inputs),
             None,
             self._encodings,
@@ -227,7 +235,7 @@ class ColumnReader:
 
     def _read(self, column: Raw, encoding: Encoding, *, is_text: bool = False) -> InputTerm:
         """Return the reading of a column, without its replacements. Equal readings are one term."""
-        if column.is_converted:
+        if column.is_after_step:
             encoding = _allow_booleans(encoding)
         key = column.source, is_text, pickle.dumps(encoding.to_state())
         if key not in self._inputs:
@@ -253,7 +261,7 @@ class ColumnReader:
             value = self._replace_cells(column, encoding)
         elif isinstance(encoding, NumericEncoding):
             value = column.term
-        elif isinstance(column, Coded):
+        elif isinstance(column, Tabulated):
             value = column.map(lambda values: _encode_cells(encoding, Numbers(values))).term
         else:
             value = _match_numbers(column.term, encoding)

@@ -33,6 +33,7 @@ from treelearn._model.pipelines.transformers import (
     SCALERS,
     Operation,
     convert_encoder,
+    convert_imputer,
     in_float32,
     invert_scaler,
     list_scalings,
@@ -62,7 +63,7 @@ _INVERSES: dict[Any, list[tuple[str, float]]] = {
     np.exp2: [("exp", math.log(2))],
     exp10: [("exp", math.log(10))],
 }
-_TRANSFORMERS = (*SCALERS, *ENCODERS)
+_TRANSFORMERS = (*SCALERS, SimpleImputer, *ENCODERS)
 
 
 def find_pipeline(model: Any, job: str) -> PipelineModel | None:
@@ -235,7 +236,7 @@ class _Converter:
             return self._scale(operations, saw_float32(step), rounds and not self.is_sparse)
         self.is_sparse = getattr(step, "sparse_output", self.is_sparse)
         self.is_float32 = self.is_float32 and kind is SimpleImputer
-        return [convert_encoder(step)]
+        return [convert_imputer(step) if kind is SimpleImputer else convert_encoder(step)]
 
     def _scale(
         self, operations: list[Operation], is_float32: bool | None, rounds_constants: bool

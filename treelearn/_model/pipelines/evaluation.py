@@ -23,7 +23,7 @@ from treelearn._data.readers.sources import open_source
 from treelearn._data.table import DenseTable
 from treelearn._model.fitted import Fitted
 from treelearn._model.model import Model
-from treelearn._model.pipelines.columns import Floats, Readings
+from treelearn._model.pipelines.columns import Floats, InputSchema
 from treelearn._model.pipelines.model import PipelineModel
 from treelearn._model.pipelines.wrappers import Output
 from treelearn._model.terms import InputTerm, Term, sort_topologically
@@ -149,8 +149,8 @@ class _Program:
 
 
 @dataclass(frozen=True, slots=True)
-class Feed:
-    """Which of an estimator's columns a ``call`` term has as its arguments."""
+class EstimatorCall:
+    """The estimator that a ``call`` term runs, and which of its columns are the arguments."""
 
     fitted: Fitted
     #: These are the positions of the columns. The model reads no other.
@@ -162,15 +162,15 @@ class Feed:
 class Evaluator(ABC):
     """The methods of a pipeline, as programs.
 
-    If the pipeline `is_plain`, a method's only result is that of its estimator. Otherwise there is
-    a result for each output or class, and ``predict`` gives the position of a class.
+    If the pipeline `keeps_outputs`, a method's only result is that of its estimator. Otherwise
+    there is a result for each output or class, and ``predict`` gives the position of a class.
     """
 
     def __init__(self, pipeline: PipelineModel, operations: Mapping[str, Any]) -> None:
-        self.is_plain, self._calls = pipeline.predictor.is_plain, dict[str, Term]()
+        self.keeps_outputs, self._calls = pipeline.predictor.keeps_outputs, dict[str, Term]()
         self.readings, outputs = pipeline.trace(self._estimate)
         results = {method: [call] for method, call in self._calls.items()}
-        if not self.is_plain:
+        if not self.keeps_outputs:
             n_classes = pipeline.labels.n_classes if pipeline.labels else (0,)
             require(n_classes == (len(outputs[0].probabilities),), "the classes of a pipeline")
             results = {
@@ -181,18 +181,18 @@ class Evaluator(ABC):
         self.programs = {name: _Program(each, operations) for name, each in results.items() if each}
 
     @abstractmethod
-    def bind(self, feed: Feed) -> Callable[..., Any]:
+    def bind(self, call: EstimatorCall) -> Callable[..., Any]:
         """Return a function of a method's name, the `Inputs` and the values of the used columns."""
 
     def _estimate(self, fitted: Fitted, own: Sequence[InputTerm]) -> list[Output]:
         texts = {at: own[at].data for at in fitted.schema.text_columns}
-        feed = Feed(fitted, _list_used_columns(fitted), texts)
-        function, args = self.bind(feed), (_INPUTS, *(own[at] for at in feed.used))
+        call = EstimatorCall(fitted, _list_used_columns(fitted), texts)
+        function, args = self.bind(call), (_INPUTS, *(own[at] for at in call.used))
         methods = [name for name in _METHODS if hasattr(fitted.estimator, name)]
         calls = self._calls = {
             name: Term("call", args, partial(function, name)) for name in methods
         }
-        if self.is_plain:
+        if self.keeps_outputs:
             return []
 
         def list_items(method: str, count: int) -> list[Term]:
@@ -230,7 +230,7 @@ class TableInputs:
     If the table has names, as it had at fit, its columns are found by name.
     """
 
-    def __init__(self, readings: Readings, X: Any) -> None:
+    def __init__(self, readings: InputSchema, X: Any) -> None:
         self.readings, source = readings, open_source(X)
         self.n_rows, n_columns = source.shape
         self._positions: Sequence[int] = readings.sources
@@ -272,23 +272,23 @@ class TableEvaluator(Evaluator):
     def __init__(self, pipeline: PipelineModel) -> None:
         super().__init__(pipeline, _TABLE_OPERATIONS)
 
-    def bind(self, feed: Feed) -> Callable[..., Any]:
-        def call(method: str, inputs: TableInputs, *values: Any) -> Any:
-            n_rows, n_columns = inputs.n_rows, feed.fitted.schema.n_columns
+    def bind(self, call: EstimatorCall) -> Callable[..., Any]:
+        def run(method: str, inputs: TableInputs, *values: Any) -> Any:
+            n_rows, n_columns = inputs.n_rows, call.fitted.schema.n_columns
             columns = dict.fromkeys(range(n_columns), np.full(n_rows, np.nan))
-            for at, each in zip(feed.used, values, strict=True):
+            for at, each in zip(call.used, values, strict=True):
                 columns[at] = np.full(n_rows, each, np.float64)
-            texts = {at: inputs.text(reading) for at, reading in feed.texts.items()}
+            texts = {at: inputs.text(reading) for at, reading in call.texts.items()}
             table = DenseTable(n_rows, n_columns, None, columns, texts)
-            return getattr(feed.fitted.estimator, method)(table)
+            return getattr(call.fitted.estimator, method)(table)
 
-        return call
+        return run
 
     def run(self, method: str, X: Any) -> Any:
         """Return a method's result, which has a column for each term unless it is plain."""
         inputs = TableInputs(self.readings, X)
         results = self.programs[method].run(inputs)
-        if self.is_plain:
+        if self.keeps_outputs:
             return results[0]
         columns = [np.full(inputs.n_rows, each, np.float64) for each in results]
         is_flat = len(columns) == 1 and method != "predict_proba"

@@ -135,7 +135,7 @@ class FrozenPipeline:
         found = self._evaluator.run("predict", X)
         if self._pipeline.predictor.predicts_2d():
             return found.reshape(len(found), -1)
-        if self._evaluator.is_plain or self._pipeline.labels is None:
+        if self._evaluator.keeps_outputs or self._pipeline.labels is None:
             return found
         return self._pipeline.labels.decode(found.astype(np.intp)[:, None])
 

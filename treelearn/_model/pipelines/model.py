@@ -8,7 +8,7 @@ from treelearn._data.labels import Labels, as_keys
 from treelearn._data.limits import check_limit
 from treelearn._data.schema import Schema
 from treelearn._model.pipelines import steps, wrappers
-from treelearn._model.pipelines.columns import Column, ColumnReader, Raw, Readings
+from treelearn._model.pipelines.columns import Column, ColumnReader, InputSchema, Raw
 from treelearn._model.pipelines.wrappers import Estimate, Output, Predictor
 from treelearn._model.validation import require
 
@@ -65,11 +65,11 @@ class PipelineModel:
         check_limit(self.n_columns, MAX_PIPELINE_COLUMNS, "The table of a pipeline", "columns")
         return list(map(Raw, range(self.n_columns)))
 
-    def trace(self, estimate: Estimate) -> tuple[Readings, list[Output]]:
+    def trace(self, estimate: Estimate) -> tuple[InputSchema, list[Output]]:
         """Return the schema of the ``input`` terms, and the terms of each output."""
         columns, reader = self.list_columns(), ColumnReader(self.table)
         outputs = self.predictor.trace(columns, reader, estimate)
-        return reader.list_readings(), outputs
+        return reader.make_input_schema(), outputs
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -85,8 +85,11 @@ class PipelineModel:
         name, n_columns, labels = state["name"], state["n_columns"], state["column_labels"]
         predictor = _from_state(state["predictor"])
         require(isinstance(name, str) and isinstance(predictor, Predictor), "a pipeline")
-        is_plain = labels is None or (labels == as_plain_labels(labels), len(labels) == n_columns)
-        require(is_plain, "the labels of the columns")
+        are_labels_valid = labels is None or (
+            labels == as_plain_labels(labels),
+            len(labels) == n_columns,
+        )
+        require(are_labels_valid, "the labels of the columns")
         return cls(name, n_columns, labels, predictor)
 
 

@@ -18,12 +18,12 @@ from treelearn._data.errors import InputError
 from treelearn._model.features.lookups import LookupModel
 from treelearn._model.fitted import Fitted
 from treelearn._model.pipelines.columns import (
-    Coded,
     Column,
     ColumnReader,
     Computed,
     Floats,
     Raw,
+    Tabulated,
     exact,
 )
 from treelearn._model.terms import Term, apply, case, gather
@@ -87,7 +87,7 @@ class Arithmetic(Step):
 
     def _apply(self, column: Column, operand: float, reader: ColumnReader) -> Column:
         on_arrays, on_terms = _OPERATORS[self.operator]
-        if isinstance(column, Coded):
+        if isinstance(column, Tabulated):
             return column.map(lambda values: on_arrays(values, operand))
         return Computed(column.source, on_terms(reader.as_number(column), exact(operand)))
 
@@ -109,7 +109,9 @@ class Imputation(Step):
         for at in self.indicated:
             holds_text = isinstance(self.fills[at], str)
             is_marked = reader.find(columns[at], self.marker, holds_text=holds_text)
-            filled.append(Coded(columns[at].source, case([(is_marked, 1)], 0), 2, {1: 1.0}, 0.0))
+            filled.append(
+                Tabulated(columns[at].source, case([(is_marked, 1)], 0), 2, {1: 1.0}, 0.0)
+            )
         return filled
 
     def _fill(self, column: Column, fill: Any, reader: ColumnReader) -> Column:
@@ -125,7 +127,7 @@ class Imputation(Step):
                 f"{reader.table.column_label(column.source)}, which cannot be exported."
             )
         number = math.nan if fill is None else float(fill)
-        if isinstance(column, Coded):
+        if isinstance(column, Tabulated):
             marker = self.marker
             return column.map(
                 lambda x: np.where(np.isnan(x) if marker is None else x == marker, number, x)
@@ -162,12 +164,14 @@ class Codebook:
             code = Term("checked", (code, is_refused), reader.table.column_label(column.source))
         known = {each: float(result) for each, result in results.items() if result is not None}
         if self.n_outputs is None:
-            return [Coded(column.source, code, n_codes, known, 0.0)]
+            return [Tabulated(column.source, code, n_codes, known, 0.0)]
         require(is_integer_in(self.n_outputs, 0, n_codes + 1), "the outputs of an encoder")
         ones: dict[float, dict[int, float]] = defaultdict(dict)
         for each, result in known.items():
             ones[result][each] = 1.0
-        return [Coded(column.source, code, n_codes, ones[at], 0.0) for at in range(self.n_outputs)]
+        return [
+            Tabulated(column.source, code, n_codes, ones[at], 0.0) for at in range(self.n_outputs)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

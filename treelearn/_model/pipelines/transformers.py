@@ -32,7 +32,7 @@ from treelearn._model.pipelines.steps import (
 )
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
-ENCODERS = (SimpleImputer, OneHotEncoder, OrdinalEncoder)
+ENCODERS = (OneHotEncoder, OrdinalEncoder)
 #: An operation is an operator of `Arithmetic` and its constants.
 Operation = tuple[str, Any]
 _ROUNDING: Operation = "round", 24
@@ -51,8 +51,6 @@ def make_arithmetic(operator: str, operands: Any) -> Step:
 
 def convert_encoder(step: Any) -> Step:
     """Return the step for one of `ENCODERS`."""
-    if isinstance(step, SimpleImputer):
-        return _convert_imputer(step)
     return CategoryEncoding([_make_codebook(step, at) for at in range(step.n_features_in_)])
 
 
@@ -112,7 +110,7 @@ def _list_operations(scaler: Any) -> list[Operation]:
     return [(op, operands) for op, operands in operations if operands is not None]
 
 
-def _convert_imputer(imputer: SimpleImputer) -> Step:
+def convert_imputer(imputer: SimpleImputer) -> Step:
     statistics = _list_fills(imputer)
     indicated = [] if imputer.indicator_ is None else imputer.indicator_.features_.tolist()
     for at in indicated:

@@ -69,8 +69,8 @@ class Predictor(ABC):
         return self.parts[0].labels
 
     @property
-    def is_plain(self) -> bool:
-        """Whether the outputs are those of one estimator, as they are."""
+    def keeps_outputs(self) -> bool:
+        """Whether one estimator's outputs are returned as they are, and no wrapper changes them."""
         return False
 
     def predicts_2d(self) -> bool:
@@ -97,7 +97,7 @@ class Final(Predictor):
         return Fitted.of(self.estimator).labels
 
     @property
-    def is_plain(self) -> bool:
+    def keeps_outputs(self) -> bool:
         return True
 
     def list_estimators(self) -> list[Any]:
@@ -129,14 +129,14 @@ class Transformed(_Wrapper):
     steps: list[Step]
 
     @property
-    def is_plain(self) -> bool:
-        return self.inner.is_plain
+    def keeps_outputs(self) -> bool:
+        return self.inner.keeps_outputs
 
     def trace(
         self, columns: Sequence[Column], reader: ColumnReader, estimate: Estimate
     ) -> list[Output]:
         columns = [
-            replace(each, is_converted=True) if isinstance(each, Raw) else each for each in columns
+            replace(each, is_after_step=True) if isinstance(each, Raw) else each for each in columns
         ]
         return self.inner.trace(trace_steps(self.steps, columns, reader), reader, estimate)
 

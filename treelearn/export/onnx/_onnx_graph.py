@@ -17,7 +17,7 @@ from treelearn._data.encodings import PLAIN, CategoricalEncoding, NumericEncodin
 from treelearn._data.errors import InputError
 from treelearn._model.fitted import Fitted
 from treelearn._model.forest import Forest
-from treelearn._model.pipelines.columns import Readings
+from treelearn._model.pipelines.columns import InputSchema
 from treelearn._model.pipelines.evaluation import UNKNOWN_CATEGORY
 from treelearn._model.pipelines.model import PipelineModel
 from treelearn._model.terms import Term, sort_topologically, total
@@ -76,7 +76,7 @@ class GraphBuilder:
         self.fitted = fitted
         schema, self.formula = trace_model(fitted, partial(build_formula, add_trees=_add_trees))
         self.schema = schema
-        self.inputs = PipelineInputs(schema) if isinstance(schema, Readings) else Inputs(schema)
+        self.inputs = PipelineInputs(schema) if isinstance(schema, InputSchema) else Inputs(schema)
         self.graph = Operators(self.inputs.names)
         self.n_rows = self.graph.add("Shape", self.inputs.names[0], end=1)
 

@@ -11,7 +11,7 @@ from treelearn._data.errors import InputError
 from treelearn._data.readers.columns import Numbers
 from treelearn._data.schema import Schema
 from treelearn._data.table import DenseTable, Table
-from treelearn._model.pipelines.columns import Readings, list_texts
+from treelearn._model.pipelines.columns import InputSchema, list_texts
 from treelearn._model.pipelines.evaluation import TableInputs
 
 _NANOSECONDS = 10**9
@@ -29,7 +29,7 @@ class Inputs:
         #: This is the position in the user's table of each of the schema's columns.
         self.sources: Sequence[int] = range(schema.n_columns)
         self.table = schema
-        if isinstance(schema, Readings):
+        if isinstance(schema, InputSchema):
             self.sources, self.table = schema.sources, schema.table
         #: Whether all columns form one input, which is a matrix.
         self.is_matrix = self.table.names is None and not self.text_columns
@@ -84,9 +84,9 @@ class Inputs:
 class PipelineInputs(Inputs):
     """The inputs for a pipeline, which may read a column of the table several times, or never."""
 
-    schema: Readings
+    schema: InputSchema
 
-    def __init__(self, schema: Readings) -> None:
+    def __init__(self, schema: InputSchema) -> None:
         super().__init__(schema)
         if not schema.n_columns:
             raise InputError("This pipeline reads no column, but an ONNX graph needs an input.")

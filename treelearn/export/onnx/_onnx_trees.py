@@ -56,8 +56,8 @@ def _fit_ensemble(forest: Forest) -> NDArray[np.bool_]:
     """Return a mask of the trees that ``TreeEnsemble`` can take."""
     is_pair = (forest.n_children == 2) & (forest.missing_child >= 0) & ~forest.can_end
     is_pair[np.arange(len(is_pair)).repeat(forest.n_keys)[forest.key > _MAX_SUBSET_CODE]] = False
-    is_plain = is_pair & np.isin(forest.kind, (NodeKind.THRESHOLD, NodeKind.CATEGORIES))
-    fits = (is_plain | forest.is_leaf) & (forest.depths() <= _MAX_ENSEMBLE_DEPTH)
+    is_binary_test = is_pair & np.isin(forest.kind, (NodeKind.THRESHOLD, NodeKind.CATEGORIES))
+    fits = (is_binary_test | forest.is_leaf) & (forest.depths() <= _MAX_ENSEMBLE_DEPTH)
     is_small = (forest.n_nodes > 1) & (_count_subsets(forest) <= _MAX_TREE_SUBSETS)
     return np.logical_and.reduceat(fits, forest.roots()[:-1]) & is_small
 

@@ -133,8 +133,8 @@ def shorten(value: Any, length: int = _MAX_NAME_LENGTH) -> str:
 
     Text is quoted only if it would be invisible, or be mistaken for another value.
     """
-    is_plain = isinstance(value, str) and value.isprintable() and value == value.strip()
-    text = value if is_plain and value not in ("", "missing") else format_value(value, 12)
+    is_readable = isinstance(value, str) and value.isprintable() and value == value.strip()
+    text = value if is_readable and value not in ("", "missing") else format_value(value, 12)
     half = length // 2 - 1
     return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
 

@@ -133,8 +133,8 @@ class SQLite(Dialect):
         return repr(value) if math.isfinite(value) else "9e999" if value > 0 else "-9e999"
 
     def threshold(self, value: float) -> str:
-        is_plain = (value == 0 or 1e-280 <= abs(value) < math.inf) and _reads_back(value)
-        return repr(value) if is_plain else self._exact(value)
+        is_repr_exact = (value == 0 or 1e-280 <= abs(value) < math.inf) and _reads_back(value)
+        return repr(value) if is_repr_exact else self._exact(value)
 
     exact_number = threshold
 

@@ -70,12 +70,12 @@ class TreeTables:
     def of(cls, forest: Forest, schema: Schema) -> Self | None:
         """Return the tables of a forest, or None if it is better written as expressions."""
         is_pair = (forest.n_children == 2) & (forest.missing_child >= 0) & ~forest.can_end
-        is_plain = is_pair & np.isin(forest.kind, (NodeKind.THRESHOLD, NodeKind.CATEGORIES))
+        is_binary_test = is_pair & np.isin(forest.kind, (NodeKind.THRESHOLD, NodeKind.CATEGORIES))
         is_large = len(forest.kind) >= _MIN_NODES and forest.value.size <= _MAX_VALUES
         # A threshold on ranks becomes an integer that a list of doubles would round.
         ranked = [at for at, each in schema.encodings.items() if is_ranked(each)]
-        is_plain &= ~np.isin(forest.column, ranked)
-        if not (is_large and (is_plain | forest.is_leaf).all()):
+        is_binary_test &= ~np.isin(forest.column, ranked)
+        if not (is_large and (is_binary_test | forest.is_leaf).all()):
             return None
         tests, bits = _list_tests(forest)
         if bits.max() > _TEST_MASK or forest.depths().max() > _MAX_DEPTH:
