@@ -597,3 +597,19 @@ def test_converting_a_pipeline_draws_no_warning():
     model = fitted("raw remainder")
     with warnings.catch_warnings(action="error"):
         assert tl.FrozenPipeline(model).n_features_in_ == X_TRAIN.shape[1]
+
+
+@pytest.mark.parametrize(("at_fit", "now"), [("float64", "float32"), ("float32", "float64")])
+def test_an_encoder_takes_a_fraction_in_another_precision_as_unknown(at_fit, now, tmp_path):
+    X = pd.DataFrame({"rate": [0.1, 0.3, 0.5, 0.7] * 5})
+    model = make_pipeline(ordinal(unknown_value=9), tree()).fit(X.astype(at_fit), [1, 2, 3, 4] * 5)
+    assert model.predict(X[:3].astype(now)).tolist() == [4, 4, 3]
+    check_all(model, X.astype(now), tmp_path)
+    check_all(model, X.astype(at_fit), tmp_path)
+
+
+@pytest.mark.parametrize("imputer", [{"strategy": "constant", "fill_value": 0.3}, {}])
+def test_an_encoder_knows_a_fill_that_was_rounded_to_float32(imputer, tmp_path):
+    X = pd.DataFrame({"rate": [0.1, np.nan, 0.5, 0.8] * 5}, dtype="float32")
+    model = make_pipeline(SimpleImputer(**imputer), ordinal(unknown_value=9), tree())
+    check_all(model.fit(X, [1, 2, 3, 4] * 5), X, tmp_path)

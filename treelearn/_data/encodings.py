@@ -143,6 +143,8 @@ class CategoricalEncoding:
     #: Whether `ordering.choose_encoding` may replace this encoding. This is not stored.
     is_undecided: bool = False
     codes_unseen: bool = False
+    #: Whether matching loosely includes the rule for float32. This is not stored.
+    matches_float32: bool = True
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.texts)
@@ -265,7 +267,7 @@ class CategoricalEncoding:
         codes = np.searchsorted(known, keys).astype(np.int32)
         unseen = np.flatnonzero(known.take(codes, mode="clip") != keys)
         codes[unseen] = -1
-        if len(unseen) and self.matches_loosely and self.kind == "number":
+        if len(unseen) and self.matches_loosely and self.matches_float32 and self.kind == "number":
             codes[unseen] = _match_float32(self.pairs.real, column.values[unseen])
         return codes
 

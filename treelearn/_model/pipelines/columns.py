@@ -231,13 +231,17 @@ class ColumnReader:
         holds_text = holds_text or bool(texts)
         # The empty text would be missing if it were not a category, but scikit-learn sees a value.
         encoding = CategoricalEncoding.learn(_type_cells([*cells, "" if holds_text else None]))
-        return replace(encoding, matches_loosely=not holds_text, codes_unseen=True)
+        # A number or a date may arrive as text, but must have exactly the category's value.
+        return replace(
+            encoding, matches_loosely=not holds_text, matches_float32=False, codes_unseen=True
+        )
 
     def _read(self, column: Raw, encoding: Encoding, *, is_text: bool = False) -> InputTerm:
         """Return the reading of a column, without its replacements. Equal readings are one term."""
         if column.is_after_step:
             encoding = _allow_booleans(encoding)
-        key = column.source, is_text, pickle.dumps(encoding.to_state())
+        state = encoding.to_state(), getattr(encoding, "matches_float32", True)
+        key = column.source, is_text, pickle.dumps(state)
         if key not in self._inputs:
             self._encodings[len(self._inputs)] = encoding
             self._inputs[key] = InputTerm("input", data=len(self._inputs))
@@ -302,9 +306,10 @@ def _type_cells(cells: Sequence[Any]) -> TypedColumn:
 
 def _encode_cells(encoding: Encoding, cells: TypedColumn) -> Floats:
     """Return each cell's number, or its category's code plus 1, which is 0 if it is missing."""
-    encoded = encoding.encode(cells)
     if isinstance(encoding, CategoricalEncoding):
-        return encoded.astype(np.float64) + 1
+        # These cells are a step's constants, which scikit-learn rounded if the table was float32.
+        return replace(encoding, matches_float32=True).encode(cells).astype(np.float64) + 1
+    encoded = encoding.encode(cells)
     return DenseTable(len(encoded), 1, None, {0: encoded}).column(0)
 
 
