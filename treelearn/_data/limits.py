@@ -20,7 +20,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         advice = (
             " Reshape your data with X.reshape(-1, 1) if it is one column, or with"
-            " X.reshape(1, -1) if it is one row."
+            " X.reshape(1, -1) if it is one row. In pandas, table[[label]] selects one column and"
+            " table.iloc[[position]] one row."
         )
         raise ValueError(
             f"Expected a 2D table for X, got {len(shape)}D input of shape {shape}."

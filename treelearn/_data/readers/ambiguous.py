@@ -34,15 +34,18 @@ _DATE = (
 # Other programs write numbers and times in these ways, which are not read either. A unit needs a
 # fraction before it, since "12 A" may be a code.
 _FRACTION, _CLOCK = r"\d+\.\d+", r"\d+:[0-5]\d"
-_OTHER_SPELLINGS = (
+_OTHER_NUMBERS = (
     f"\u2212{_PLAIN}|-?{_PLAIN}[\xa0\u202f]|[\xa0\u202f]-?{_PLAIN}"
     rf"|\({_FRACTION}\)|{_FRACTION}-"
     rf"|-?{_FRACTION} [A-Za-z/]{{1,4}}|[A-Z]{{3}} -?{_FRACTION}"
-    rf"|{_PADDED_DAY}[A-Z][A-Za-z]{{2}}{_YEAR}|{_YEAR}\d{{4}}T\d{{6}}Z?"
+)
+_OTHER_TIMES = (
+    rf"{_PADDED_DAY}[A-Z][A-Za-z]{{2}}{_YEAR}|{_YEAR}\d{{4}}T\d{{6}}Z?"
     rf"|[A-Z][a-z]{{2}}, {_DAY} {_MONTH_NAME} {_YEAR} {_CLOCK}.{{0,12}}"
     rf"|\d:[0-5]\d(?::[0-5]\d)?|(?:\d+ days?,? )?{_CLOCK}:[0-5]\d"
 )
-AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}|{_OTHER_SPELLINGS}) *", re.ASCII)
+AMBIGUOUS = re.compile(f" *(?:{_NUMBER}|{_DATE}|{_OTHER_NUMBERS}|{_OTHER_TIMES}) *", re.ASCII)
+_DATE_OR_TIME = re.compile(f" *(?:{_DATE}|{_OTHER_TIMES}) *", re.ASCII)
 _CENSORED = re.compile(f" *(?:[<>\u2264\u2265]=? ?-?{_PLAIN}|{_PLAIN}\\+) *", re.ASCII)
 _PHONE_NUMBER = re.compile(r"\d+(?: \d+){2,}", re.ASCII)
 _BELOW_THOUSAND = re.compile(r" *-?\d{1,3} *", re.ASCII)
@@ -79,10 +82,19 @@ def find_dotted_thousands(numbers: Sequence[str]) -> list[str]:
 
 
 def ambiguity_error(text: str, *, can_be_categorical: bool) -> InputError:
+    """Return the refusal of a column that has this text, with advice for its kind of value."""
+    if _DATE_OR_TIME.fullmatch(text):
+        advice = (
+            "with pandas.to_datetime(column, format=...), or pandas.to_timedelta for durations."
+        )
+    else:
+        advice = (
+            "with the thousands and decimal options of pandas.read_csv. To make a few such cells "
+            "missing, use pandas.to_numeric(column, errors='coerce')."
+        )
     return InputError(
         f"It holds numbers or dates in a spelling that could be misread, such as {show(text)}. "
-        "Parse the column first, for example with the thousands, decimal, or parse_dates and "
-        "date_format options of pandas.read_csv."
+        f"Parse the column first, for example {advice}"
         + " If its values are names, list it in categorical_features."
         * can_be_categorical
     )

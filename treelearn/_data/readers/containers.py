@@ -82,8 +82,10 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return _read_sequence(value, name)
     if isinstance(value, Mapping) or not (hasattr(value, "__array__") or np.isscalar(value)):
+        advice = " Pass a dict of columns as pandas.DataFrame(X), and a row as DataFrame([row])."
         raise InputError(
             f"{name} must be an array, a list or a data frame. Got {show(value)} instead."
+            + advice * (name == "X" and isinstance(value, Mapping))
         )
     return np.asarray(value)
 
