@@ -134,7 +134,12 @@ def _choose_method(fitted: Fitted) -> str:
 
 def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Grid:
     encoding = schema.encodings.get(column, PLAIN)
-    if isinstance(encoding, NumericEncoding) and encoding.kind == "empty":
+    cells, listed, n_other_texts = table.column(column), np.arange(table.n_rows), 0
+    if isinstance(table, DenseTable) and column in table.texts:
+        # A free text that is no category has no code, but it has words, so it is not missing.
+        is_other = np.isnan(cells) & (table.texts[column] != "")
+        listed, n_other_texts = listed[~is_other], len(set(table.texts[column][is_other]))
+    if not len(listed) or (isinstance(encoding, NumericEncoding) and encoding.kind == "empty"):
         cause = (
             "holds free text" if column in schema.text_columns else "was empty or ignored at fit"
         )
@@ -142,8 +147,7 @@ def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Gr
             f"Column {schema.column_label(column)} {cause}, so it has no values to compare."
         )
     is_ordered = not isinstance(encoding, CategoricalEncoding) and encoding.kind != "hash"
-    cells = table.column(column)
-    distinct, rows, counts = np.unique(cells, return_index=True, return_counts=True)
+    distinct, rows, counts = np.unique(cells[listed], return_index=True, return_counts=True)
     n_known = len(distinct) - int(np.isnan(distinct[-1]))
     known_counts = counts[:n_known]
     if not is_ordered:
@@ -166,8 +170,8 @@ def _make_grid(schema: Schema, table: Table, column: int, max_values: int) -> Gr
         isinstance(encoding, NumericEncoding) and encoding.kind not in ("boolean", "hash"),
         is_ordered,
         np.r_[kept_counts, counts[n_known:]] / table.n_rows,
-        len(distinct) - len(kept),
-        rows[kept],
+        len(distinct) - len(kept) + n_other_texts,
+        listed[rows[kept]],
     )
 
 

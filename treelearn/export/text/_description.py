@@ -20,6 +20,7 @@ from treelearn.export.text._report import Report
 from treelearn.export.text.evaluation._evaluation import evaluate
 
 _MAX_COLUMNS, _MAX_EXAMPLES, _MAX_LISTED = 30, 3, 12
+_MAX_EXAMPLE_LENGTH = 30
 _KINDS = {
     "instant": "datetime",
     "empty": "empty, ignored",
@@ -142,9 +143,16 @@ def _format_type(fitted: Named, index: int) -> str:
     else:
         categories, codes = encoding, list(range(min(len(encoding), _MAX_EXAMPLES)))
         adjective, separator = "", ", "
-    examples = [format_value(decode_category(categories, code))[:30] for code in codes]
+    examples = [_format_example(decode_category(categories, code)) for code in codes]
     count = format_count(len(categories), f"{adjective}category", f"{adjective}categories")
     return f"{count}: {separator.join(examples + ['...'] * (len(categories) > len(examples)))}"
+
+
+def _format_example(category: Any) -> str:
+    """Return a category as text. A long one is cut short, and ends in three dots."""
+    if isinstance(category, str) and len(category) > _MAX_EXAMPLE_LENGTH:
+        category = category[: _MAX_EXAMPLE_LENGTH - 3] + "..."
+    return format_value(category)
 
 
 def _list_facts(fitted: Named) -> Iterator[tuple[str, str]]:
