@@ -90,3 +90,20 @@ def test_a_row_of_units_does_not_turn_the_target_into_classes(run, tmp_path, tab
     with pytest.raises(SystemExit):
         run("table.csv", "price")
     assert "'price' holds numbers, but also 'EUR'" in capsys.readouterr().err
+
+
+def test_a_refused_column_can_be_dropped_or_read_as_categories(run, tmp_path, table, capsys):
+    table.to_csv(tmp_path / "table.csv", index=False, date_format="%d/%m/%Y")
+    with pytest.raises(SystemExit, match="2"):
+        run("table.csv", "price")
+    assert "--drop" in capsys.readouterr().err
+    assert "1 columns" in run("table.csv", "price", "--drop", "day")
+    assert "2 columns" in run("table.csv", "price", "--categorical", "day")
+
+
+def test_a_warning_is_printed_once_below_the_scores(run, tmp_path, table):
+    table["order"] = [f"order-{at}" for at in range(len(table))]
+    table.to_csv(tmp_path / "table.csv", index=False)
+    output = run("table.csv", "price")
+    assert output.count("looks like an identifier") == 1
+    assert output.index("HistGBDTRegressor") < output.index("Warning: Column 'order'")

@@ -61,21 +61,27 @@ def compare(title, X, y, is_classification):
     score = accuracy_score if is_classification else r2_score
     print(f"{title}: {len(X):,} rows, {X.shape[1]} columns, a target of {task}")
     print(ROW.format("on a held-out quarter", measure, "fit", "predict"))
+    messages = {}
     for name, model in make_models(X, is_classification).items():
         start = time.perf_counter()
         try:
-            model.fit(X_train, y_train)
+            with warnings.catch_warnings(record=True, action="always", category=UserWarning) as new:
+                model.fit(X_train, y_train)
+            messages.update(dict.fromkeys(str(each.message) for each in new))
             fitted = time.perf_counter()
             predictions = model.predict(X_test)
         except (TypeError, ValueError) as error:
             if not name.startswith("sklearn"):
                 raise ValueError(
-                    f"{error} This script has options for CSV files: see --help."
+                    f"{error} In this script, give --drop, --categorical or --dates with the "
+                    "column's name, or see --help."
                 ) from None
             print(f"{name:<44}failed: {str(error).splitlines()[0]}")
             continue
         times = (f"{seconds:.3f} s" for seconds in (fitted - start, time.perf_counter() - fitted))
         print(ROW.format(name, f"{score(y_test, predictions):.4f}", *times))
+    for message in messages:
+        print("Warning:", message)
     ranked = pd.Series(model.feature_importances_, X.columns).nlargest(3)
     print("Columns that the booster uses most:", ", ".join(map(str, ranked.index)), end="\n\n")
 
@@ -85,12 +91,15 @@ def main():
     parser.add_argument("file", nargs="?", type=Path, help="a CSV or Parquet file")
     parser.add_argument("target", nargs="?", help="the column to predict")
     parser.add_argument("--task", choices=["classes", "numbers"], help="by default, guessed")
+    columns = {"nargs": "+", "default": [], "metavar": "COLUMN"}
+    parser.add_argument("--drop", **columns, help="columns to leave out, such as ids")
+    parser.add_argument("--categorical", **columns, help="columns to read as categories")
     parser.add_argument("--sep", default=",", help="a CSV file's separator; by default a comma")
     parser.add_argument("--decimal", default=".", help="its decimal mark; by default a point")
     parser.add_argument("--thousands", help="its thousands separator; by default none")
     parser.add_argument("--encoding", default="utf-8", help="its encoding; by default UTF-8")
     parser.add_argument("--skip-lines", type=int, default=0, help="the lines above its header")
-    parser.add_argument("--dates", nargs="+", default=[], metavar="COLUMN", help="its date columns")
+    parser.add_argument("--dates", **columns, help="its date columns")
     parser.add_argument("--date-format", default="ISO8601", help="such as %%d/%%m/%%Y")
     arguments = parser.parse_args()
     if arguments.file is None:
@@ -156,7 +165,7 @@ def explain_header(arguments):
 
 def split_target(table, arguments):
     """Return the other columns and the target, of the rows that have one."""
-    for name in (arguments.target, *arguments.dates):
+    for name in (arguments.target, *arguments.dates, *arguments.drop, *arguments.categorical):
         if name not in table:
             raise ValueError(f"There is no column {name!r}. The columns are {list(table)}.")
     if arguments.task != "classes":
@@ -168,10 +177,10 @@ def split_target(table, arguments):
         table[name] = dates
     if (is_unlabelled := table[arguments.target].isna()).any():
         print(f"Left out {is_unlabelled.sum():,} rows that have no {arguments.target}.")
-    X = table[~is_unlabelled]
+    X = table[~is_unlabelled].astype(dict.fromkeys(arguments.categorical, "category"))
     if len(X) < 2:
         raise ValueError("At least two rows must have a target.")
-    return X, X.pop(arguments.target)
+    return X.drop(columns=[arguments.target, *arguments.drop]), X[arguments.target]
 
 
 def check_no_text_among_numbers(y):
