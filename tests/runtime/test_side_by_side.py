@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from treelearn import HistGBDTRegressor
+from treelearn._runtime import side_by_side
 from treelearn._runtime.side_by_side import SideBySide
 from treelearn._train.boosting.probing import Prober
 
@@ -18,7 +19,8 @@ def test_items_keep_their_order(n_threads):
     assert [list(each) for each in readers[::-1]] == [list(range(n)) for n in (11, 4, 3, 0)]
 
 
-def test_iterators_run_at_once_and_only_a_batch_ahead():
+def test_iterators_run_at_once_and_only_a_batch_ahead(monkeypatch):
+    monkeypatch.setattr(side_by_side, "_MAX_BATCH_SECONDS", np.inf)
     barrier, counts = threading.Barrier(2), [0, 0]
 
     def count(at):
@@ -34,6 +36,14 @@ def test_iterators_run_at_once_and_only_a_batch_ahead():
     for _ in range(5):
         next(first)
     assert counts == [10, 5]
+
+
+def test_a_slow_batch_is_cut_short(monkeypatch):
+    monkeypatch.setattr(side_by_side, "_MAX_BATCH_SECONDS", -1)
+    items = iter(range(6))
+    reader = SideBySide(2, 5).add(items)
+    assert (next(reader), next(items)) == (0, 1)
+    assert list(reader) == [2, 3, 4, 5]
 
 
 def test_an_error_reaches_the_caller():

@@ -1,5 +1,6 @@
 """Advance several independent iterators on threads, a batch of items at a time."""
 
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from itertools import islice
@@ -9,12 +10,16 @@ from treelearn._runtime.threads import map_on_threads
 
 Item = TypeVar("Item")
 
+# Ctrl-C, callbacks and progress bars all wait for the running batches, so a slow one is cut short.
+_MAX_BATCH_SECONDS = 0.25
+
 
 class SideBySide:
     """A group of iterators whose items are computed ahead of their use.
 
-    When one of them has no item ready, all are advanced at once until each has `batch_size`. No
-    thread runs between two requests, so a consumer may stop at any time.
+    When one of them has no item ready, all are advanced at once until each has `batch_size`, or
+    has run for `_MAX_BATCH_SECONDS`. No thread runs between two requests, so a consumer may stop at
+    any time.
     """
 
     def __init__(self, n_threads: int, batch_size: int) -> None:
@@ -42,5 +47,8 @@ class SideBySide:
         return bool(wanted)
 
     def _advance(self, iterator: Iterator[Any]) -> None:
-        ready = self._ready[iterator]
-        ready.extend(islice(iterator, self.batch_size - len(ready)))
+        ready, deadline = self._ready[iterator], time.monotonic() + _MAX_BATCH_SECONDS
+        for item in islice(iterator, self.batch_size - len(ready)):
+            ready.append(item)
+            if time.monotonic() > deadline:
+                break

@@ -64,7 +64,7 @@ class Prober:
     def probe(
         self, plans: Iterator[Plan], label: str | None, to_beat: float = np.inf
     ) -> Iterator[Probe | None]:
-        """Yield None after each round, and then the result.
+        """Yield None after each round, so that `finish` can interleave probes, and then the result.
 
         `plans` are alike, but have growers of their own. The probe gives up early if its recent
         progress would not reach the loss `to_beat`.
@@ -72,6 +72,7 @@ class Prober:
         plan, rows = next(plans), self._start_folds()
         plans = chain([plan], plans if self.group.n_threads > 1 else repeat(plan))
         runs = [self.group.add(self._boost(next(plans), each, at)) for at, each in enumerate(rows)]
+        # Every probe adds its folds to the group before any of them starts to run.
         yield None
         rounds = (zip(*results, strict=True) for results in zip(*runs, strict=True))
         losses, scores = next(rounds)

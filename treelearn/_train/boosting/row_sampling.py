@@ -27,7 +27,7 @@ class RowSampler:
 
     fraction: float
     by_gradient: bool
-    #: `RowSample` explains this.
+    #: Whether the leaves' values come from all the training rows, and not only from the sample.
     refits_leaves: bool = False
 
     def draw(self, rows: ScoredRows, seed: int) -> RowSample | None:

@@ -51,7 +51,7 @@ _FINAL_ROUNDS_FACTOR = 1.25
 _STEP_GROWTH = 0.35
 # Probes take part of a table only if that is at most this fraction, and has this many groups.
 _MAX_PROBE_FRACTION, _MIN_PROBE_GROUPS = 0.6, 1000
-# A table is worth at most this many rows for each that is not in the most common class.
+# The effective size of a table is at most this many rows for each row outside its commonest class.
 _ROWS_PER_RARE_ROW = 10
 # The folds of a time series have less history than the final fit, and may not have seen a season
 # recur. If the target drifts, a member's total step is therefore at least this.
@@ -118,23 +118,23 @@ def plan_fast_fit(
 
 
 def _choose_probe_rows(data: TrainingData, max_rows: int, seed: int) -> Rows | None:
-    """Return a part of a large table that is worth `max_rows` rows, or None to probe on all of it.
+    """Return rows of a large table whose effective size is `max_rows`, or None to probe on all.
 
-    Uneven weights and a rare class each make a table worth fewer rows than it has.
+    Uneven weights and a rare class each make the effective size less than the number of rows.
     """
     n_rows = data.table.n_rows
     if data.splits is not None or n_rows * _MAX_PROBE_FRACTION < max_rows:
         return None
-    worth = float(n_rows)
+    effective_size = float(n_rows)
     if data.weights is not None:
         weights = data.weights / data.weights.max()
-        worth = weights.sum() ** 2 / np.square(weights).sum()
+        effective_size = weights.sum() ** 2 / np.square(weights).sum()
     # In a regression, targets that are mostly equal, as claims are mostly 0, are the common class.
     n_common = np.unique(data.targets[:, 0], return_counts=True)[1].max()
-    worth *= min(_ROWS_PER_RARE_ROW * (1 - n_common / n_rows), 1)
-    if worth * _MAX_PROBE_FRACTION < max_rows:
+    effective_size *= min(_ROWS_PER_RARE_ROW * (1 - n_common / n_rows), 1)
+    if effective_size * _MAX_PROBE_FRACTION < max_rows:
         return None
-    rows = np.flatnonzero(draw_holdout(data, max_rows / worth, seed).is_held)
+    rows = np.flatnonzero(draw_holdout(data, max_rows / effective_size, seed).is_held)
     # A few very large groups cannot be divided as finely as was asked.
     is_usable = data.groups is None or len(np.unique(data.groups[rows])) >= _MIN_PROBE_GROUPS
     return rows if is_usable and len(rows) > max_rows / 2 else None

@@ -17,7 +17,7 @@ from treelearn._train.hist.bundling import MAX_CODES, combine_codes
 # A column is tried in this many of the latest bundles.
 _N_OPEN_BUNDLES = 4
 # A column joins a bundle only if that saves this many times what it costs.
-_LEAST_RETURN = 1.5
+_MIN_SAVING_RATIO = 1.5
 
 
 @dataclass(slots=True)
@@ -37,7 +37,7 @@ def pack_columns(
     groups: list[_Group] = []
     n_bins = np.diff(bin_start)
     for column in sorted(codes, key=n_bins.__getitem__):
-        if 2 * n_bins[column] * CODE_COST * _LEAST_RETURN > len(codes[column]):
+        if 2 * n_bins[column] * CODE_COST * _MIN_SAVING_RATIO > len(codes[column]):
             break
         bins = np.arange(bin_start[column], bin_start[column + 1])
         bins[default_bin[column]] = -1
@@ -50,7 +50,7 @@ def pack_columns(
 def _try_to_add(group: _Group, other: _Group) -> bool:
     """Add a column to a group if that saves time, and return whether it did."""
     # The column saves one update for each row. Each code and each of its bins has a cost.
-    budget = len(group.codes) / CODE_COST / _LEAST_RETURN
+    budget = len(group.codes) / CODE_COST / _MIN_SAVING_RATIO
     budget += _count_work(group.bins) if len(group.columns) > 1 else 0
     found = combine_codes(
         group.codes, other.codes, len(other.bins), int(min(budget, MAX_CODES + 1))
