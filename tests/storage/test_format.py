@@ -98,7 +98,7 @@ PARAMETERS = {
         stride target_type verbose window_sizes
     """,
     "OptimalTree": """
-        categorical_features class_weight complexity_cost max_depth max_work
+        categorical_features class_weight complexity_cost max_depth max_work min_samples_leaf
         min_weight_fraction_leaf n_jobs verbose
     """,
     "QuantileForest": """
