@@ -128,3 +128,13 @@ def test_names_that_spell_positions_are_kept():
     assert model.feature_names_in_.tolist() == list(table)
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(table.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("cls", [tree.DecisionTreeRegressor, ensemble.ExtraTreesRegressor])
+def test_trees_with_categorical_splits_are_refused(cls):
+    if "categorical_features" not in cls().get_params():
+        pytest.skip("These splits need scikit-learn 1.10.")
+    codes = np.arange(40).reshape(-1, 1) % 4
+    fitted = cls(categorical_features=[0]).fit(codes, codes[:, 0] % 2)
+    with pytest.raises(ValueError, match="categorical_features"):
+        import_model(fitted)

@@ -27,6 +27,9 @@ _ENSEMBLES = [
 ]
 # These fields of scikit-learn's node record have other names in ``tree_``.
 _ARRAY_OF_FIELD = {"left_child": "children_left", "right_child": "children_right"}
+# From version 1.10 on, scikit-learn's trees can split on categories, and its nodes have these too.
+_CATEGORY_FIELDS = {"left_cat_bitset", "split_kind"}
+_SPLIT_LEAF, _SPLIT_NUMERIC = -1, 0
 
 
 def to_sklearn(model: Any) -> Any:
@@ -143,9 +146,14 @@ def _build_tree(arrays: TreeArrays) -> Any:
     from sklearn.tree._tree import NODE_DTYPE, Tree
 
     nodes = np.zeros(arrays.node_count, NODE_DTYPE)
-    for field in NODE_DTYPE.names:
+    for field in set(NODE_DTYPE.names) - _CATEGORY_FIELDS:
         nodes[field] = getattr(arrays, _ARRAY_OF_FIELD.get(field, field))
-    built = Tree(arrays.n_features, arrays.n_classes.copy(), arrays.n_outputs)
+    arguments = [arrays.n_features, arrays.n_classes.copy(), arrays.n_outputs]
+    if "split_kind" in NODE_DTYPE.names:
+        nodes["split_kind"] = np.where(arrays.children_left < 0, _SPLIT_LEAF, _SPLIT_NUMERIC)
+        # This is each column's number of categories, which is -1 for a numeric column.
+        arguments.append(np.full(arrays.n_features, -1, np.intp))
+    built = Tree(*arguments)
     sizes = {"max_depth": arrays.max_depth, "node_count": arrays.node_count}
     built.__setstate__({**sizes, "nodes": nodes, "values": arrays.value})
     return built
@@ -161,6 +169,8 @@ def _make_unfitted(source: Any, cls: Any, model: Model) -> Any:
     """Return an estimator of `cls` with the parameters that it shares with the source."""
     ours, theirs = clone(source).get_params(deep=False), inspect.signature(cls).parameters
     shared = {name: ours[name] for name in ours.keys() & theirs.keys()}
+    # The converted estimator reads every column as numbers.
+    shared.pop("categorical_features", None)
     if shared.get("criterion") == "friedman_mse":
         shared["criterion"] = "squared_error"
     if hasattr(source, "ccp_alpha_"):
@@ -176,3 +186,5 @@ def _copy_attributes(source: Any, converted: Any) -> None:
     for name in ("n_features_in_", "feature_names_in_", "classes_", "n_classes_"):
         if hasattr(source, name):
             setattr(converted, name, clone(getattr(source, name), safe=False))
+    if hasattr(converted, "categorical_features"):
+        converted.is_categorical_ = None

@@ -28,6 +28,9 @@ BOOSTERS = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegres
 
 def read_forest(fitted: Any) -> ForeignModel:
     """Read a forest or a single tree."""
+    # scikit-learn 1.10 added such splits, which would otherwise be read as thresholds.
+    if getattr(fitted, "is_categorical_", None) is not None:
+        raise UnsupportedModelError("its trees were fitted with categorical_features")
     classes = []
     if is_classifier(fitted):
         classes = list(
