@@ -7,6 +7,8 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from score_monitors import make_monitor, read_scores
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -37,7 +39,11 @@ def ensemble(request):
     return clone(request.param).set_params(n_estimators=6, random_state=0)
 
 
-class Recorder:
+# In scikit-learn 1.9, having the attribute max_propagation_depth takes the place of this class.
+Propagated = getattr(callback, "AutoPropagatedCallbackMixin", object)
+
+
+class Recorder(callback.FitCallback, Propagated):
     """Lists the calls of its hooks, and stops a fit after some steps."""
 
     max_propagation_depth = None
@@ -142,10 +148,20 @@ def test_search_passes_its_callbacks_down():
 
 
 def test_scoring_monitor_gets_the_queries_of_a_ranker():
-    monitor, groups = callback.ScoringMonitor(scoring={"score": ndcg_scorer}), np.arange(150) // 10
-    ranker = treelearn.HistGBDTRanker(4).set_callbacks(monitor).fit(X, y, groups=groups)
-    scores = [row["score"] for row in monitor.get_logs().data]
+    monitor, groups = make_monitor(ndcg_scorer), np.arange(150) // 10
+    with config_context(enable_metadata_routing=True):
+        ranker = treelearn.HistGBDTRanker(4).set_callbacks(monitor).fit(X, y, groups=groups)
+    scores = read_scores(monitor)
     assert_allclose(sorted(scores), sorted([*ranker.train_score_[1:], ranker.train_score_[-1]]))
+
+
+@pytest.mark.parametrize("n_callbacks", [0, 1])
+def test_weights_that_no_callback_requests_are_still_fitted(ensemble, n_callbacks):
+    weights = 1 + y
+    expected = clone(ensemble).fit(X, y, weights).predict(X)
+    with config_context(enable_metadata_routing=True):
+        ensemble.set_callbacks(*[Recorder()] * n_callbacks).fit(X, y, weights)
+    assert_array_equal(ensemble.predict(X), expected)
 
 
 def test_cluster_fit_can_be_stopped(client):

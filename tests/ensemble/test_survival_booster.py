@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from engines import run_graph, run_query
 from numpy.testing import assert_allclose, assert_array_equal
+from score_monitors import make_monitor, read_scores
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 from survival_checks import as_records, make_censored, parametrize_with_survival_checks
 
@@ -157,10 +158,9 @@ def test_curves_of_a_time_series_reach_as_far_as_its_earliest_rows():
 
 
 def test_callbacks_get_the_curves_of_each_round(make):
-    callback = pytest.importorskip("sklearn.callback")
-    monitor = callback.ScoringMonitor(scoring={"score": integrated_brier_scorer})
+    monitor = make_monitor(integrated_brier_scorer)
     model = make(3).set_callbacks(monitor).fit(X, Y)
-    scores = {row["score"] for row in monitor.get_logs().data}
+    scores = set(read_scores(monitor))
     assert len(scores) == 3 and max(scores) == integrated_brier_scorer(model, X, Y)
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sklearn import get_config
+
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:
@@ -24,8 +26,9 @@ class FitReporter:
     estimator: Any
     #: This is the callback context of the fit, or None if scikit-learn has no callbacks.
     context: Any
-    #: These are the keyword arguments that every hook is called with.
-    arguments: dict[str, Any]
+    #: These are the keyword arguments of the hooks at the beginning and at the end of a task.
+    at_begin: dict[str, Any]
+    at_end: dict[str, Any]
 
     def follow(
         self,
@@ -55,14 +58,14 @@ class FitReporter:
 
         # Only now is the number of steps known, because a booster may have tuned it.
         self.context.max_subtasks = n_steps
-        self.context.call_on_fit_task_begin(**self.arguments)
+        self.context.call_on_fit_task_begin(**self.at_begin)
         for _ in range(n_steps):
-            task = self.context.subcontext(name).call_on_fit_task_begin(**self.arguments)
+            task = self.context.subcontext(name).call_on_fit_task_begin(**self.at_begin)
             if (step := next(steps, None)) is not None:
                 done.append(step)
                 yield step
             must_stop = task.call_on_fit_task_end(
-                **self.arguments, reconstruction_attributes=list_attributes
+                **self.at_end, reconstruction_attributes=list_attributes
             )
             if must_stop or step is None or is_finished():
                 if isinstance(steps, Generator):
@@ -89,14 +92,29 @@ class CallbackMixin(CallbackSupportMixin):
         metadata = {
             key: each for key, each in metadata.items() if key in taken and each is not None
         }
-        arguments = {"estimator": self, "X": X, "y": y, "metadata": metadata}
+        at_begin, at_end = (
+            {"estimator": self, "X": X, "y": y, "metadata": self._select_metadata(metadata, hook)}
+            for hook in ("on_fit_task_begin", "on_fit_task_end")
+        )
         if with_callbacks is None:
-            yield FitReporter(self, None, arguments)
+            yield FitReporter(self, None, at_begin, at_end)
             return
         try:
             context = self._init_callback_context()
-            yield FitReporter(self, context, arguments)
-            context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+            yield FitReporter(self, context, at_begin, at_end)
+            context.call_on_fit_task_end(**at_end, reconstruction_attributes={})
         finally:
             # The decorator's only effect is to tear the callbacks down after the call.
             with_callbacks(lambda estimator: None)(self)
+
+    def _select_metadata(self, metadata: dict[str, Any], hook: str) -> dict[str, Any]:
+        """Return the metadata that may be passed to a hook of the callbacks.
+
+        From version 1.10 on, scikit-learn routes it, and refuses any that no callback requests.
+        """
+        if not (callbacks := getattr(self, "_skl_callbacks", None)):
+            return {}
+        if get_config()["enable_metadata_routing"] and hasattr(callbacks, "get_metadata_routing"):
+            requested = callbacks.get_metadata_routing().consumes(hook, metadata)
+            return {key: metadata[key] for key in requested}
+        return metadata
