@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.special import exp10
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
@@ -138,6 +139,7 @@ class _Converter:
         check_is_fitted(model)
         classes, members = np.array(model.classes_), list[Predictor]()
         for each in model.calibrated_classifiers_:
+            _check_calibration_input(each)
             inner = self.convert_predictor(each.estimator)
             if each.method == "temperature":
                 beta = float(each.calibrators[0].beta_)
@@ -276,6 +278,22 @@ _CONVERTERS: dict[type, Callable[[_Converter, Any], Predictor]] = {
     TunedThresholdClassifierCV: _Converter.convert_tuned_threshold,
     TransformedTargetRegressor: _Converter.convert_target,
 }
+
+
+def _check_calibration_input(calibrated: Any) -> None:
+    """Refuse a calibration that reads other scores than those of scikit-learn 1.9.
+
+    From version 1.10 on, it prefers predict_proba to decision_function, and takes its logit unless
+    the method is isotonic.
+    """
+    version = tuple(map(int, sklearn.__version__.split(".")[:2]))
+    has_decision = hasattr(calibrated.estimator, "decision_function")
+    if version >= (1, 10) and (has_decision or calibrated.method != "isotonic"):
+        raise InputError(
+            "This CalibratedClassifierCV cannot be exported or saved under scikit-learn "
+            f"{sklearn.__version__}, which changed the scores that it calibrates. Use pickle, or "
+            "fit it under scikit-learn 1.9."
+        )
 
 
 def _convert_curve(curve: Any, method: str) -> Sigmoid | Isotonic:
