@@ -99,7 +99,7 @@ def test_engines_compute_every_derived_column_to_the_last_bit(engine, monkeypatc
     columns = list_columns(model.schema, model.derived)
     formula = [Output(columns(at)) for at in range(own, table.n_columns)]
     for module in (_sql, _onnx_graph):
-        monkeypatch.setattr(module, "build_formula", lambda *_: formula)
+        monkeypatch.setattr(module, "build_formula", lambda *_, **__: formula)
     expected = np.column_stack([table.column(at) for at in range(own, table.n_columns)])
     assert {each.kind for each in model.derived} >= {"calendar", "day_means", "words"}
     assert_array_equal(run(engine, estimator, X), expected)

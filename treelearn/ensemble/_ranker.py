@@ -47,8 +47,9 @@ class HistGBDTRanker(Booster):
     offset : str or int, default=None
         A column of ``X`` that is added to the score and never split on, such as the score of an
         earlier ranker.
-    subsample : float, default=1.0
-        The average fraction of the queries from which a round's splits are chosen.
+    subsample : float or "auto", default="auto"
+        The average fraction of the queries from which a round's splits are chosen. ``"auto"`` is
+        all of them, however large the table is.
     validation_fraction : float, default=0.1
         The fraction of queries set aside when ``early_stopping=True`` and there is no ``X_val``.
 
@@ -115,8 +116,8 @@ class HistGBDTRanker(Booster):
         max_bins: int | str = "auto",
         categorical_method: str = "auto",
         l1_regularization: float = 0.0,
-        subsample: float = 1.0,
-        sampling_method: str = "uniform",
+        subsample: float | str = "auto",
+        sampling_method: str = "auto",
         max_features_per_tree: float | str | None = 1.0,
         max_features: float | str | None = "auto",
         monotonic_cst: Any = None,

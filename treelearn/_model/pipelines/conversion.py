@@ -48,6 +48,7 @@ from treelearn._model.pipelines.wrappers import (
     Final,
     Isotonic,
     Predictor,
+    Rescored,
     Sigmoid,
     TemperatureCalibrated,
     Thresholded,
@@ -65,6 +66,11 @@ _INVERSES: dict[Any, list[tuple[str, float]]] = {
     exp10: [("exp", math.log(10))],
 }
 _TRANSFORMERS = (*SCALERS, SimpleImputer, *ENCODERS)
+
+# From version 1.10 on, scikit-learn calibrates a function of the probabilities, which depends on
+# the method. Earlier versions calibrate the decision function wherever there is one.
+_CALIBRATES_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+_CALIBRATED_FUNCTIONS = {"isotonic": "identity", "sigmoid": "logit", "temperature": "log"}
 
 
 def find_pipeline(model: Any, job: str) -> PipelineModel | None:
@@ -139,8 +145,9 @@ class _Converter:
         check_is_fitted(model)
         classes, members = np.array(model.classes_), list[Predictor]()
         for each in model.calibrated_classifiers_:
-            _check_calibration_input(each)
             inner = self.convert_predictor(each.estimator)
+            if _CALIBRATES_PROBABILITIES:
+                inner = Rescored(inner, _CALIBRATED_FUNCTIONS[each.method])
             if each.method == "temperature":
                 beta = float(each.calibrators[0].beta_)
                 members.append(TemperatureCalibrated(inner, classes, beta))
@@ -278,22 +285,6 @@ _CONVERTERS: dict[type, Callable[[_Converter, Any], Predictor]] = {
     TunedThresholdClassifierCV: _Converter.convert_tuned_threshold,
     TransformedTargetRegressor: _Converter.convert_target,
 }
-
-
-def _check_calibration_input(calibrated: Any) -> None:
-    """Refuse a calibration that reads other scores than those of scikit-learn 1.9.
-
-    From version 1.10 on, it prefers predict_proba to decision_function, and takes its logit unless
-    the method is isotonic.
-    """
-    version = tuple(map(int, sklearn.__version__.split(".")[:2]))
-    has_decision = hasattr(calibrated.estimator, "decision_function")
-    if version >= (1, 10) and (has_decision or calibrated.method != "isotonic"):
-        raise InputError(
-            "This CalibratedClassifierCV cannot be exported or saved under scikit-learn "
-            f"{sklearn.__version__}, which changed the scores that it calibrates. Use pickle, or "
-            "fit it under scikit-learn 1.9."
-        )
 
 
 def _convert_curve(curve: Any, method: str) -> Sigmoid | Isotonic:

@@ -26,6 +26,7 @@ PART_TYPES: dict[str, Any] = {
     "transformed": wrappers.Transformed,
     "transformed_target": wrappers.TransformedTarget,
     "thresholded": wrappers.Thresholded,
+    "rescored": wrappers.Rescored,
     "curve_calibrated": wrappers.CurveCalibrated,
     "sigmoid": wrappers.Sigmoid,
     "isotonic": wrappers.Isotonic,

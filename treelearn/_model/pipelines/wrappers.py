@@ -29,6 +29,8 @@ from treelearn._model.validation import is_array, is_integer_in, require
 
 # scikit-learn's temperature scaling adds this to a probability before it takes the logarithm.
 _LOG_OFFSET = 1e-12
+# From version 1.10 on, it keeps a probability this far from 0 and 1 before it takes a logit.
+_EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +185,30 @@ class Thresholded(_Wrapper):
             score = output.probabilities[self.positive]
         is_positive = apply("at_least", score, exact(self.threshold))
         return [replace(output, prediction=case([(is_positive, self.positive)], 1 - self.positive))]
+
+
+@dataclass(frozen=True, eq=False)
+class Rescored(_Wrapper):
+    """A classifier whose decision function is replaced by a function of its probabilities."""
+
+    #: This is "identity", "logit" or "log".
+    function: str
+
+    def trace(
+        self, columns: Sequence[Column], reader: ColumnReader, estimate: Estimate
+    ) -> list[Output]:
+        require(self.function in ("identity", "logit", "log"), "the scores of a calibration")
+        (output,) = self.inner.trace(columns, reader, estimate)
+        return [replace(output, decisions=list(map(self._apply, output.probabilities)))]
+
+    def _apply(self, probability: Term) -> Term:
+        if self.function == "identity":
+            return probability
+        is_high = apply("at_least", probability, 1 - _EPSILON)
+        is_usual = apply("at_least", probability, _EPSILON)
+        clipped = case([(is_high, 1 - _EPSILON), (is_usual, probability)], _EPSILON)
+        odds = clipped / apply("subtract", 1.0, clipped)
+        return apply("log", odds if self.function == "logit" else clipped)
 
 
 @dataclass(frozen=True, eq=False)
