@@ -85,7 +85,7 @@ def test_named_limits_on_interactions(family, name, most):
 def test_a_direction_costs_nothing_where_it_is_true(family):
     x = np.repeat([1, 2, 3, np.nan], 50)
     y = np.repeat([0, 1, 2, -5], 50)
-    model = family[0](monotonic_cst={"dose": 1}, learning_rate=0.5)
+    model = family[0](monotonic_cst={"dose": 1}, learning_rate=0.5, random_state=0)
     X = pd.DataFrame({"dose": x})
     assert np.abs(model.fit(X, y).predict(X) - y).max() < 1e-3
 
