@@ -1,7 +1,7 @@
 """Run the kernels of ``draws.h`` over all the rows, in one pass that threads share.
 
-With NumPy's array operations in their place, fitting 100 trees to a tenth of 1,000,000 rows takes
-1.3 times as long.
+With NumPy's array operations in their place, drawing a tenth of 1,000,000 rows by their gradients
+takes over ten times as long.
 """
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t

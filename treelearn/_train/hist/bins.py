@@ -29,6 +29,7 @@ _SPARSE_ROW_COST = 8
 # About this many columns that are nearly all one bin can be packed into one byte.
 _COLUMNS_PER_BUNDLE = 16
 # Up to this many columns of four-byte codes are summed one by one, and any more from entries.
+# Fitting the flights table, which has one, takes 1.1 times as long from entries.
 _MAX_WIDE_COLUMNS = 3
 # In a column of identifiers, a category needs this many rows to get a bin of its own.
 MIN_IDENTIFIER_ROWS = 10

@@ -9,7 +9,7 @@ two ways, which give the same result:
   of the tree and the number of those rows, and it also serves sparse tables and exact splits.
 
 With partitions alone, fitting 100 trees of 63 leaves to a tenth of 1,000,000 rows of 28 columns
-takes 1.4 times as long.
+takes 1.8 times as long.
 """
 
 cimport cython

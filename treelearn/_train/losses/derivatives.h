@@ -112,7 +112,7 @@ TL_INLINE void tl_exponential_body(TlBatch batch, double *total) {
 TL_KERNEL(tl_exponential, (TlBatch batch, double *total), (batch, total))
 
 /* Return the sum of log(1 + x) over a batch of values from 0 to 1, as the logarithm of one product.
- * That makes the logistic kernel 1.5 times as fast as a logarithm for each row does. */
+ * That makes the logistic kernel 1.4 times as fast as a logarithm for each row does. */
 TL_INLINE double tl_sum_logs_above_one(const double *values, ptrdiff_t n) {
     double products[8] = {1, 1, 1, 1, 1, 1, 1, 1}, product = 1;
     ptrdiff_t i = 0;
