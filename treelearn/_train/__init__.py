@@ -10,7 +10,7 @@ Start with the package for the family that you want:
 
 The files directly in this package are kernels that several families use:
 
-- ``rows`` keeps each node's rows, with the help of ``partition.h`` and ``list_keys.h``.
+- ``rows`` keeps each node's rows, with the help of ``list_keys.h``.
 - ``queue`` is the priority queue for best-first growth and for pruning.
 - ``numerics`` has elementary functions that give the same bits on every machine.
 - ``leaf_sums`` and ``quantiles`` compute what is needed to refit the values of leaves.

@@ -6,7 +6,7 @@
 #ifndef TL_LIST_KEYS_H
 #define TL_LIST_KEYS_H
 
-#include "treelearn/_train/partition.h"
+#include "treelearn/_runtime/partition.h"
 
 #if TL_X86
 TL_FOR_AVX2 TL_INLINE uint32_t tl_min_of_eight(__m256i eight) {

@@ -26,7 +26,7 @@ cdef enum:
     ROWS_PER_PRESORTED_RANK = 10
     ALWAYS_PRESORTED_RANKS = 8192
 
-cdef extern from "treelearn/_train/partition.h" nogil:
+cdef extern from "treelearn/_runtime/partition.h" nogil:
     Py_ssize_t tl_partition(
         const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
         uint32_t* rights

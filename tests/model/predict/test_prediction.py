@@ -136,6 +136,25 @@ def test_predictors_agree_bit_for_bit_across_tiles_byte_columns_and_threads(monk
     assert sizes == [1, 3]
 
 
+@pytest.mark.parametrize("n_rows", [15, 16, 17, 23, 1024, 1025, 2500])
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_rows_that_are_partitioned_reach_the_leaves_of_single_rows(is_binary, n_rows):
+    rng = np.random.default_rng(n_rows)
+    forest = Forest.concatenate([random_tree(rng, 2, 0, is_binary) for _ in range(12)])
+    predictor, X = Model(SCHEMA, forest, np.zeros(2)).tree_predictor, random_rows(rng, n_rows)
+    mask = rng.random((12, n_rows)) < 0.7
+
+    def predict(rows, n_threads):
+        table, sums = DenseTable(len(rows), 4, X[rows]), np.zeros((len(rows), 2))
+        with ThreadPool(n_threads) as thread_pool:
+            predictor.add_values(table, sums, thread_pool, mask[:, rows])
+            return np.c_[sums, predictor.find_leaves(table, thread_pool)]
+
+    expected = np.vstack([predict([row], 1) for row in range(n_rows)])
+    for n_threads in (1, 3):
+        assert_array_equal(predict(np.arange(n_rows), n_threads), expected)
+
+
 def test_a_few_trees_of_256_leaves_fit_the_byte_layout():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 4)), rng.normal(size=600)

@@ -4,7 +4,8 @@ Start with `child_selection.pxd`. Its `choose_child` defines where a node sends 
 rest is a faster way to reach the same children. `Model` picks one of two predictors, and they give
 the same sums bit for bit:
 
-- `tree_predictor.pyx` handles trees of any shape. Its inner loop is in `packed_nodes`.
+- `tree_predictor.pyx` handles trees of any shape. Its inner loops are in ``tile_partition.h`` and
+  `packed_nodes`.
 - `bytewise.pyx` handles many small binary trees. `byte_layout.py` prepares its arrays, `pieces.py`
   cuts up larger trees, and `patterns.py` finds the oblivious ones, for which it has a shortcut.
 

@@ -66,6 +66,20 @@ TL_INLINE uint64_t tl_category_of(double value) {
     return tl_bits_of(value + 4503599627370496.0) & 0x7FFFFFFF;
 }
 
+/* Return the position of the hash table's entry for a category. */
+TL_INLINE uint64_t tl_locate_entry(uint64_t test, uint64_t category) {
+    return (test >> 32) + (category >> TL_BLOCK_BITS & test >> 1);
+}
+
+/* In the next two functions, the lowest bit of the result is the child that a category goes to. */
+TL_INLINE uint64_t tl_test_entry(uint64_t test, uint64_t entry, uint64_t category) {
+    const uint64_t bits = entry & (0 - (uint64_t)(entry >> 32 == category >> TL_BLOCK_BITS));
+    return test ^ bits >> (category & ((1 << TL_BLOCK_BITS) - 1));
+}
+TL_INLINE uint64_t tl_test_bitset(uint64_t test, uint64_t category) {
+    return test >> ((int64_t)category < 63 ? category : 63);
+}
+
 /* Return all ones if the flag is set, and otherwise 0. Such a mask replaces a branch on the kind of
  * test, which would be mispredicted. */
 TL_INLINE uint64_t tl_if_flag(uint64_t info, uint64_t flag) { return 0 - (info / flag & 1); }
@@ -86,11 +100,9 @@ TL_INLINE void tl_advance_with(const TlPackedTrees *packed, const double *tile, 
         scratch[i] = ((current[i].info & 0xFFFFFFFF) >> TL_N_FLAGS) * stride + rows[i];
     TL_SCATTERED(i, n, values[i] = tile[scratch[i]]);
     if (flags & TL_HAS_HASH_TABLE) {
-        for (ptrdiff_t i = 0; i < n; i++) {
-            uint64_t block = tl_category_of(values[i]) >> TL_BLOCK_BITS;
-            scratch[i] = ((current[i].test >> 32) + (block & current[i].test >> 1)) &
+        for (ptrdiff_t i = 0; i < n; i++)
+            scratch[i] = tl_locate_entry(current[i].test, tl_category_of(values[i])) &
                          tl_if_flag(current[i].info, TL_HAS_HASH_TABLE);
-        }
         TL_SCATTERED(i, n, scratch[i] = hash_entries[scratch[i]]);
     }
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -98,15 +110,11 @@ TL_INLINE void tl_advance_with(const TlPackedTrees *packed, const double *tile, 
         const uint64_t category = tl_category_of(values[i]);
         /* Only the lowest bit of `child` counts. */
         uint64_t child = values[i] > tl_from_bits(test) ? 1 : 0;
-        if (flags & TL_HAS_BITSET) {
-            uint64_t by_bitset = test >> ((int64_t)category < 63 ? category : 63);
-            child ^= (child ^ by_bitset) & tl_if_flag(info, TL_HAS_BITSET);
-        }
-        if (flags & TL_HAS_HASH_TABLE) {
-            uint64_t bits = scratch[i] >> 32 == category >> TL_BLOCK_BITS ? scratch[i] : 0;
-            uint64_t by_table = test ^ bits >> (category & ((1 << TL_BLOCK_BITS) - 1));
-            child ^= (child ^ by_table) & tl_if_flag(info, TL_HAS_HASH_TABLE);
-        }
+        if (flags & TL_HAS_BITSET)
+            child ^= (child ^ tl_test_bitset(test, category)) & tl_if_flag(info, TL_HAS_BITSET);
+        if (flags & TL_HAS_HASH_TABLE)
+            child ^= (child ^ tl_test_entry(test, scratch[i], category)) &
+                     tl_if_flag(info, TL_HAS_HASH_TABLE);
         /* A missing value follows TL_MISSING_GOES_RIGHT, which is the lowest bit of `info`. */
         child = values[i] != values[i] ? info : child;
         next[i] = nodes[i] + ((info >> 32) + (child & (info != 0))) * sizeof(TlPackedNode);
@@ -136,14 +144,36 @@ TL_FOR_AVX2 TL_INLINE __m256i tl_choose(__m256i mask, __m256i chosen, __m256i ot
 /* Move a flag of four nodes to the top bit. */
 #define TL_TO_TOP(info, flag) _mm256_slli_epi64(info, __builtin_clzll(flag))
 
-/* Do what `tl_advance_with` does, four rows at a time. Only the top bit of `child` counts. */
+/* Test four values, each at its own node. The top bit of each result is the child. */
+TL_FOR_AVX2 TL_INLINE __m256i tl_test_four(const uint64_t *hash_entries, __m256i test, __m256i info,
+                                           __m256d values, const uint32_t flags) {
+    __m256i child = (__m256i)_mm256_cmp_pd(values, (__m256d)test, _CMP_GT_OQ);
+    __m256i category = (__m256i)(values + 4503599627370496.0) & 0x7FFFFFFF;
+    if (flags & TL_HAS_BITSET) {
+        __m256i bit = _mm256_min_epu32(category, _mm256_set1_epi64x(63));
+        child = tl_choose(TL_TO_TOP(info, TL_HAS_BITSET), _mm256_sllv_epi64(test, bit ^ 63), child);
+    }
+    if (flags & TL_HAS_HASH_TABLE) {
+        __m256i has_table = TL_TO_TOP(info, TL_HAS_HASH_TABLE);
+        __m256i block = _mm256_srli_epi64(category, TL_BLOCK_BITS);
+        __m256i at = _mm256_srli_epi64(test, 32) + (block & _mm256_srli_epi64(test, 1));
+        __m256i entry = tl_load_four(hash_entries, tl_choose(has_table, at, _mm256_setzero_si256()));
+        entry &= _mm256_cmpeq_epi64(_mm256_srli_epi64(entry, 32), block);
+        entry = _mm256_srlv_epi64(entry, category & ((1 << TL_BLOCK_BITS) - 1));
+        child = tl_choose(has_table, _mm256_slli_epi64(test ^ entry, 63), child);
+    }
+    return tl_choose((__m256i)_mm256_cmp_pd(values, values, _CMP_UNORD_Q),
+                     TL_TO_TOP(info, TL_MISSING_GOES_RIGHT), child);
+}
+
+/* Do what `tl_advance_with` does, four rows at a time. */
 TL_FOR_AVX2 TL_INLINE void tl_advance_four_with(const TlPackedTrees *packed, const double *tile,
                                                 uint32_t stride, const int64_t *rows,
                                                 const int64_t *nodes, ptrdiff_t n, int64_t *next,
                                                 const uint32_t flags) {
     const char *node_bytes = (const char *)packed->nodes;
     const uint64_t *hash_entries = packed->hash_entries;
-    const __m256i strides = _mm256_set1_epi64x(stride), zero = _mm256_setzero_si256();
+    const __m256i strides = _mm256_set1_epi64x(stride);
     for (ptrdiff_t i = 0; i < n; i += 4) {
         for (int k = 0; k < 4 && i + TL_ROWS_AHEAD < n; k++)
             TL_PREFETCH(node_bytes + nodes[i + TL_ROWS_AHEAD + k]);
@@ -155,23 +185,7 @@ TL_FOR_AVX2 TL_INLINE void tl_advance_four_with(const TlPackedTrees *packed, con
         __m256i cells = _mm256_mul_epu32(_mm256_srli_epi32(info, TL_N_FLAGS), strides) +
                         _mm256_loadu_si256((const __m256i *)(rows + i));
         __m256d values = (__m256d)tl_load_four(tile, cells);
-        __m256i child = (__m256i)_mm256_cmp_pd(values, (__m256d)test, _CMP_GT_OQ);
-        __m256i category = (__m256i)(values + 4503599627370496.0) & 0x7FFFFFFF;
-        if (flags & TL_HAS_BITSET) {
-            __m256i bit = _mm256_min_epu32(category, _mm256_set1_epi64x(63));
-            child = tl_choose(TL_TO_TOP(info, TL_HAS_BITSET), _mm256_sllv_epi64(test, bit ^ 63), child);
-        }
-        if (flags & TL_HAS_HASH_TABLE) {
-            __m256i has_table = TL_TO_TOP(info, TL_HAS_HASH_TABLE);
-            __m256i block = _mm256_srli_epi64(category, TL_BLOCK_BITS);
-            __m256i at = _mm256_srli_epi64(test, 32) + (block & _mm256_srli_epi64(test, 1));
-            __m256i entry = tl_load_four(hash_entries, tl_choose(has_table, at, zero));
-            entry &= _mm256_cmpeq_epi64(_mm256_srli_epi64(entry, 32), block);
-            entry = _mm256_srlv_epi64(entry, category & ((1 << TL_BLOCK_BITS) - 1));
-            child = tl_choose(has_table, _mm256_slli_epi64(test ^ entry, 63), child);
-        }
-        child = tl_choose((__m256i)_mm256_cmp_pd(values, values, _CMP_UNORD_Q),
-                          TL_TO_TOP(info, TL_MISSING_GOES_RIGHT), child);
+        __m256i child = tl_test_four(hash_entries, test, info, values, flags);
         /* A leaf's distance is 0, so the minimum keeps its rows there. */
         __m256i distance = _mm256_srli_epi64(info, 32);
         distance += _mm256_min_epu32(_mm256_srli_epi64(child, 63), distance);

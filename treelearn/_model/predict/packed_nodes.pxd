@@ -39,7 +39,7 @@ cdef extern from "treelearn/_model/predict/packed_nodes.h" nogil:
 cdef PackedTrees pack_trees(const ForestView* forest, const int* slot_of, Arena arena) except *
 cdef void descend(
     const ForestView* forest, const PackedTrees* packed, const double* tile, Py_ssize_t stride,
-    const int64_t* rows, int64_t* nodes, Py_ssize_t n
+    const int64_t* rows, int64_t* nodes, Py_ssize_t n, bint is_from_root
 ) noexcept nogil
 
 

@@ -165,12 +165,13 @@ cdef void redo_fallback_nodes(
 
 cdef void descend(
     const ForestView* forest, const PackedTrees* packed, const double* tile, Py_ssize_t stride,
-    const int64_t* rows, int64_t* nodes, Py_ssize_t n
+    const int64_t* rows, int64_t* nodes, Py_ssize_t n, bint is_from_root
 ) noexcept nogil:
     """Move each row down from its entry in `nodes`, and overwrite that entry with where it stops.
 
     A row stops at a leaf, or at the first node that does not send it to a single child. Finished
-    rows are dropped from the batch only every few passes, since that costs as much as a pass.
+    rows are dropped from the batch only every few passes, since that costs as much as a pass. Rows
+    that have not started then take their places.
     """
     cdef int64_t moving[MAX_BATCH_SIZE]  # These are the rows that are still in the batch.
     cdef int64_t positions[MAX_BATCH_SIZE]  # These are their positions in `nodes`.
@@ -178,26 +179,28 @@ cdef void descend(
     cdef int64_t buffers[2][MAX_BATCH_SIZE]
     cdef int64_t* reached = buffers[0]
     cdef int64_t* before = buffers[1]
-    cdef Py_ssize_t _, at, n_moved, n_passes = packed.n_first_passes
+    cdef Py_ssize_t _, at, n_new, n_moved, n_padded, n_moving = 0, n_started = 0
+    cdef Py_ssize_t n_passes = packed.n_first_passes if is_from_root else PASSES_BETWEEN_DROPS
     cdef int64_t node, position
-    for at in range(n):
-        moving[at], positions[at], reached[at] = rows[at], at, nodes[at] * sizeof(PackedNode)
-    while n:
-        for at in range(n, (n + PADDING - 1) // PADDING * PADDING):
+    while n_moving or n_started < n:
+        n_new = min(MAX_BATCH_SIZE - n_moving, n - n_started)
+        for at in range(n_new):
+            moving[n_moving + at], positions[n_moving + at] = rows[n_started + at], n_started + at
+            reached[n_moving + at] = nodes[n_started + at] * sizeof(PackedNode)
+        n_moving, n_started = n_moving + n_new, n_started + n_new
+        n_padded = (n_moving + PADDING - 1) // PADDING * PADDING
+        for at in range(n_moving, n_padded):
             moving[at], reached[at] = moving[0], reached[0]
         for _ in range(n_passes):
             before, reached = reached, before
-            advance(packed, tile, stride, moving, before, n, reached)
+            advance(packed, tile, stride, moving, before, n_moving, reached)
             if packed.flags & NEEDS_FALLBACK:
                 # The padding is corrected too, so that it follows a real row's path.
-                redo_fallback_nodes(
-                    forest, packed, tile, stride, moving, before,
-                    (n + PADDING - 1) // PADDING * PADDING, reached
-                )
+                redo_fallback_nodes(forest, packed, tile, stride, moving, before, n_padded, reached)
         n_moved = 0
-        for at in range(n):
+        for at in range(n_moving):
             node, position = reached[at], positions[at]
             nodes[position] = <size_t>node // sizeof(PackedNode)
             moving[n_moved], positions[n_moved], reached[n_moved] = moving[at], position, node
             n_moved += before[at] != node
-        n, n_passes = n_moved, PASSES_BETWEEN_DROPS
+        n_moving, n_passes = n_moved, PASSES_BETWEEN_DROPS

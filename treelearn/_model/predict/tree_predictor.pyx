@@ -1,9 +1,10 @@
 """Predict with trees of any shape, a tile of rows at a time.
 
-A tile is a dense copy of a few rows of the tested columns, in which each column has a slot (see
-`TileReader`). For each tree, `descend` in `packed_nodes.pyx` moves the tile's rows to their leaves,
-and the leaves' values are added to the rows' sums. Threads take whole tiles and add the trees in
-order, so the sums do not depend on the number of threads.
+A tile is a dense copy of some rows of the tested columns, in which each column has a slot (see
+`TileReader`). For each tree, ``tile_partition.h`` takes the tile's rows through the nodes that many
+of them reach, and `descend` in `packed_nodes.pyx` takes them on to their leaves. The leaves' values
+are then added to the rows' sums. Threads take whole tiles and add the trees in order, so the sums
+do not depend on the number of threads.
 
 A packed leaf holds its value itself if it has only one. Otherwise it holds 1 plus its class if it
 is *pure*, with a value of 1 for that class and 0 for the others, or else 0. Most rows of a random
@@ -15,7 +16,7 @@ finishes that row on its own.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -38,6 +39,19 @@ from treelearn._model.sparse_values import SparseValues
 
 cdef extern from "treelearn/_runtime/bits.h" nogil:
     double from_bits "tl_from_bits"(uint64_t bits)
+
+cdef extern from "treelearn/_model/predict/tile_partition.h" nogil:
+    enum:
+        MAX_TILE_ROWS "TL_MAX_TILE_ROWS"
+    ctypedef struct TilePartition "TlTilePartition":
+        uint32_t* rows
+        int64_t* stopped_rows
+        int64_t* stopped_nodes
+        Py_ssize_t n_unfinished
+    void partition_tile "tl_partition_tile"(
+        const PackedTrees* packed, Py_ssize_t root, const double* tile, Py_ssize_t stride,
+        Py_ssize_t n, TilePartition* lists
+    )
 
 cdef enum:
     MIN_TILE_ROWS = 16
@@ -80,6 +94,7 @@ cdef struct Job:
     int64_t* leaves  # Its shape is (rows, trees).
     double* sums  # Its shape is (rows, outputs).
     Py_ssize_t n_outputs
+    TilePartition* partitions  # Each thread has one.
     NodeFraction* stacks  # Each thread has `stack_size` entries for `add_fractional_row`.
     Py_ssize_t stack_size
     Py_ssize_t first_tree, stop_tree  # These bound the current group of trees.
@@ -221,6 +236,17 @@ cdef void add_node_values(
                 row_sums[output] += values[nodes[at] * n_values + output]
 
 
+cdef Py_ssize_t select_rows(
+    const uint8_t* is_selected, Py_ssize_t n_rows, uint32_t* rows
+) noexcept nogil:
+    """List the marked rows, or all of them if there are no marks, and return their number."""
+    cdef Py_ssize_t row, n_selected = 0
+    for row in range(n_rows):
+        rows[n_selected] = row
+        n_selected += is_selected[row] if is_selected else 1
+    return n_selected
+
+
 cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nogil:
     """Send one tile through the current group of trees. This is the thread pool's task."""
     cdef const Job* job = <Job*>context
@@ -229,31 +255,30 @@ cdef void predict_tile(void* context, Py_ssize_t index, int thread) noexcept nog
     cdef Py_ssize_t stride = (<TileReader>job.reader).stride
     cdef Py_ssize_t n_rows = (<TileReader>job.reader).rows_in(index)
     cdef Py_ssize_t start = index * (<TileReader>job.reader).tile_rows
-    cdef Py_ssize_t tree, root, row, n_selected = n_rows
-    cdef int64_t selected[MAX_BATCH_SIZE]
-    cdef int64_t nodes[MAX_BATCH_SIZE]
-    for row in range(n_rows):
-        selected[row] = row
+    cdef Py_ssize_t tree, root, at, n
+    cdef TilePartition* lists = job.partitions + thread
+    cdef int64_t* rows = lists.stopped_rows
+    cdef int64_t* nodes = lists.stopped_nodes
+    cdef const uint8_t* is_selected = NULL
     for tree in range(job.first_tree, job.stop_tree):
         if job.tree_mask:
-            n_selected = 0
-            for row in range(n_rows):
-                selected[n_selected] = row
-                n_selected += job.tree_mask[tree * (<TileReader>job.reader).n_rows + start + row]
-        root = forest.roots[tree]
-        for row in range(n_selected):
-            nodes[row] = root
-        descend(forest, job.packed, tile, stride, selected, nodes, n_selected)
-        if not job.leaves:
-            add_node_values(
-                job, tree, tile, selected, nodes, n_selected, job.sums + start * job.n_outputs,
-                job.stacks + thread * job.stack_size
-            )
+            is_selected = job.tree_mask + tree * (<TileReader>job.reader).n_rows + start
+        root, n = forest.roots[tree], select_rows(is_selected, n_rows, lists.rows)
+        partition_tile(job.packed, root, tile, stride, n, lists)
+        descend(forest, job.packed, tile, stride, rows, nodes, lists.n_unfinished, nodes[0] == root)
+        if job.leaves:
+            for at in range(n):
+                job.leaves[(start + rows[at]) * forest.n_trees + tree] = follow_heaviest(
+                    job, root, nodes[at] - root, tile + rows[at], stride
+                )
             continue
-        for row in range(n_rows):
-            job.leaves[(start + row) * forest.n_trees + tree] = follow_heaviest(
-                job, root, nodes[row] - root, tile + row, stride
+        at = 0
+        while at < n:
+            add_node_values(
+                job, tree, tile, rows + at, nodes + at, min(n - at, <Py_ssize_t>MAX_BATCH_SIZE),
+                job.sums + start * job.n_outputs, job.stacks + thread * job.stack_size
             )
+            at += MAX_BATCH_SIZE
 
 
 @cython.final
@@ -402,7 +427,7 @@ cdef class TreePredictor:
             n_trees = min(<Py_ssize_t>MAX_BATCH_SIZE, self.forest.n_trees - first)
             for tree in range(n_trees):
                 nodes[tree] = self.forest.roots[first + tree]
-            descend(&self.forest, &self.packed, slots, 1, rows, nodes, n_trees)
+            descend(&self.forest, &self.packed, slots, 1, rows, nodes, n_trees, True)
             for tree in range(n_trees):
                 if self.entries.start:
                     at = self.forest.first_output[first + tree]
@@ -429,14 +454,19 @@ cdef class TreePredictor:
         ThreadPool thread_pool
     ):
         """Fill `leaves` or add to `sums`, sending all the tiles through each group of trees."""
+        cdef Py_ssize_t rows_per_thread = (table.n_rows - 1) // thread_pool.size + 1
         cdef TileReader reader = TileReader(
-            table, self.columns, thread_pool.size, MIN_TILE_ROWS, MAX_BATCH_SIZE
+            table, self.columns, thread_pool.size, MIN_TILE_ROWS,
+            min(rows_per_thread, <Py_ssize_t>MAX_TILE_ROWS)
+        )
+        cdef TilePartition* partitions = <TilePartition*>reader.arena.empty(
+            thread_pool.size, sizeof(TilePartition)
         )
         cdef NodeFraction* stacks = <NodeFraction*>reader.arena.empty(
             thread_pool.size * self.stack_size, sizeof(NodeFraction)
         )
         cdef Job job = Job(
-            &self.forest, &self.packed, <void*>reader, leaves, sums, n_outputs, stacks,
+            &self.forest, &self.packed, <void*>reader, leaves, sums, n_outputs, partitions, stacks,
             self.stack_size, 0, 0, tree_mask, self.probabilities, self.entries,
             self.has_pure_leaves
         )

@@ -17,7 +17,7 @@ from treelearn._train.hist.summing cimport ROWS_AHEAD, prefetch_far
 import numpy as np
 
 
-cdef extern from "treelearn/_train/partition.h" nogil:
+cdef extern from "treelearn/_runtime/partition.h" nogil:
     Py_ssize_t tl_partition(
         const uint32_t* rows, const uint8_t* goes_right, Py_ssize_t n, uint32_t* lefts,
         uint32_t* rights
