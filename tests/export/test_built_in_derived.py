@@ -122,7 +122,7 @@ def test_one_row_and_a_graph_of_blank_texts_predict_the_same():
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_query_refuses_numbers_in_place_of_free_text(dialect):
-    with pytest.raises((*REFUSALS, pd.errors.DatabaseError), match=r"value of column .*review"):
+    with pytest.raises((*REFUSALS, pd.errors.DatabaseError), match=r"cannot read column .*review"):
         run(dialect, fitted(), make_table(3, 1).assign(review=1.5))
 
 

@@ -30,7 +30,9 @@ class Cells:
 
     def __init__(self, dialect: Dialect, column: str, label: str, *, skips_strays: bool) -> None:
         self.dialect, self.column, self.skips_strays = dialect, column, skips_strays
-        self.message = dialect.text(f"treelearn cannot read this value of column {label}: ")
+        self.message = dialect.text(
+            f"treelearn cannot read column {label}, which needs the type that it had at fit. Got: "
+        )
 
     def refuse(self, text: str, sql_type: str) -> str:
         """Return an expression of a type that raises an error about a text that is not NULL."""
@@ -266,6 +268,8 @@ class SQLiteCells(Cells):
         column, text = self.column, self.fold(self.column)
         # The comparison converts its text if that is a number, with any white space around it.
         is_number = f"{self.as_text()} = CAST({column} AS NUMERIC) AND {text} NOT GLOB '*[^!-~]*'"
+        # In recent versions of SQLite, both tests stop at a NUL.
+        is_number += f" AND NOT instr({column}, char(0))"
         return (
             f"CASE WHEN {column} < '' THEN {number} WHEN {column} IS NULL THEN NULL "
             f"WHEN {is_number} THEN {parsed} "
