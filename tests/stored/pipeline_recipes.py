@@ -28,6 +28,8 @@ def calibrate(method, **parameters):
 PIPELINES = {
     "isotonic": (after_steps(calibrate("isotonic")), "class"),
     "temperature": (calibrate("temperature", ensemble=False), "class"),
+    # This must be stored under scikit-learn 1.10 or later, which calibrates probabilities.
+    "rescored": (calibrate("sigmoid", ensemble=False), "class"),
     "threshold": (
         FixedThresholdClassifier(calibrate("sigmoid", ensemble=False), threshold=0.3),
         "is_large",
