@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import psycopg
 import pyarrow as pa
@@ -112,6 +111,7 @@ def run_graph(graph, X):
     X is a dict of inputs, or a table, which is then converted by hand as the manual describes.
     """
     onnx.checker.check_model(graph, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime")
     session, feed = onnxruntime.InferenceSession(graph.SerializeToString()), {}
     for each in session.get_inputs():
         column = X[each.name] if isinstance(X, pd.DataFrame | dict) else X

@@ -10,7 +10,6 @@ import pytest
 import zoo
 from engines import REFUSALS, run_graph, run_query
 from numpy.testing import assert_allclose
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import (
@@ -516,7 +515,8 @@ def test_an_unknown_category_is_an_error_if_the_encoder_says_so(cell):
         check_sql(model, known, dialect)
         with pytest.raises((*REFUSALS, pd.errors.DatabaseError), match=message):
             run_query(dialect, tl.export_sql(model, "t", dialect), X)
-    with pytest.raises(InvalidArgument, match=message):
+    errors = pytest.importorskip("onnxruntime.capi.onnxruntime_pybind11_state")
+    with pytest.raises(errors.InvalidArgument, match=message):
         run_graph(tl.export_onnx(model), tl.onnx_inputs(model, X))
     with pytest.raises(ValueError, match=f"Column 'x' has a {message}"):
         tl.RowPredictor(model).predict({"x": cell})
