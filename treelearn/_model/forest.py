@@ -182,8 +182,8 @@ class Forest:
         Each pass doubles the number of ancestors covered, so even a very deep tree takes few.
         """
         # A spare last element, at index -1, serves as the parent of the roots and of itself.
-        ancestor = np.append(self.parents(), -1)
-        totals = np.append(amounts, empty)[ancestor]
+        ancestor = np.append(self.parents(), [-1])
+        totals = np.append(amounts, [empty])[ancestor]
         while (ancestor >= 0).any():
             totals, ancestor = combine(totals, totals[ancestor]), ancestor[ancestor]
         return totals[:-1]
@@ -191,7 +191,7 @@ class Forest:
     def sum_subtrees(self, amounts: NDArray[Any]) -> NDArray[np.float64]:
         """Return, for each node, the sum of its own amount and those of all its descendants."""
         # As in `fold_ancestors`, each pass doubles the depth that is covered.
-        ancestor, totals = np.append(self.parents(), -1), np.append(amounts, 0.0)
+        ancestor, totals = np.append(self.parents(), [-1]), np.append(amounts, 0.0)
         while (ancestor >= 0).any():
             np.add.at(totals, ancestor, totals.copy())
             ancestor = ancestor[ancestor]

@@ -122,5 +122,5 @@ def _read_codes(
     if (order := encoding.declared_order) is None:
         return encoding.encode(Numbers(values))
     positions = np.where((values >= 0) & (values < len(order)), values, -1).astype(np.intp)
-    codes = np.append(order, encoding.unseen_code)[positions]
+    codes = np.append(order, [encoding.unseen_code])[positions]
     return np.where(np.isnan(values), -1, codes).astype(np.int32)

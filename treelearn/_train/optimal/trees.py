@@ -60,7 +60,7 @@ class RankedColumns:
         common = np.uint32(max(self.ranks.common[column], 0))
         at = stored_rows.searchsorted(rows)
         return np.where(
-            np.append(stored_rows, -1)[at] == rows, np.append(stored, common)[at], common
+            np.append(stored_rows, [-1])[at] == rows, np.append(stored, common)[at], common
         )
 
     def read_stored(self, column: int) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
