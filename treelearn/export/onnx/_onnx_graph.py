@@ -118,6 +118,7 @@ class GraphBuilder:
         graph = helper.make_graph(
             self.graph.nodes, self.fitted.name, self._list_inputs(), outputs, self.graph.constants
         )
+        graph.value_info.extend(self.graph.declared_types.values())
         opsets = _OPSETS | (_WORD_OPSETS if any(term.op == "words" for term in terms) else {})
         return helper.make_model(
             graph,

@@ -21,6 +21,8 @@ class Operators:
     def __init__(self, reserved_names: Iterable[str]) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        #: These give the types of some tensors, which ONNX may be unable to infer.
+        self.declared_types: dict[str, Any] = {}
         # These map each node and each constant to its name, so that it is not added again.
         self._node_names: dict[Any, str] = {}
         self._constant_names: dict[Any, str] = {}
@@ -73,6 +75,9 @@ class Operators:
 
     def look_up(self, value: str, keys: NDArray[Any], results: Any, default: int) -> str:
         """Map each value to the integer result of its key, or to `default` if it is not a key."""
+        # No type is inferred after a Tokenizer, and the checker of onnx 1.23 or older then crashes.
+        key_type = helper.np_dtype_to_tensor_dtype(keys.dtype)
+        self.declared_types[value] = helper.make_tensor_value_info(value, key_type, None)
         return self.add(
             "LabelEncoder",
             value,
