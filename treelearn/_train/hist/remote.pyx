@@ -64,7 +64,8 @@ cdef class RemoteGrower(HistGrower):
         # Guessed splits need histograms too, for at most as many leaves again.
         with_guesses = replace(settings, max_leaves=2 * settings.max_leaves)
         super().__init__(table, data, with_guesses, loss, ThreadPool(1))
-        self.max_requests = 1 + MAX_REPLY_BYTES // (table.scheme.bin_start[-1] * sizeof(Stats))
+        cdef Py_ssize_t histogram_bytes = self.search.histograms.total_bins * sizeof(Stats)
+        self.max_requests = 1 + MAX_REPLY_BYTES // histogram_bytes
         self.max_leaves, self.max_depth = settings.max_leaves, settings.max_depth or 1 << 30
         self.rows = rows
         self.search.histograms.defers_panels = False
