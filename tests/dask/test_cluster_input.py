@@ -68,7 +68,9 @@ def test_text_is_decided_for_the_whole_column(rng):
         {
             "amount": np.where(np.arange(N) < 400, "?", amounts.astype(str)),
             "day": np.where(
-                np.arange(N) < 800, (np.datetime64("2024-01-01") + days).astype(str), None
+                np.arange(N) < 800,
+                (np.datetime64("2024-01-01") + days.astype("m8[D]")).astype(str),
+                None,
             ),
             "zip": (10_000 + 37 * zips).astype(str),
             "count": counts.astype(str),

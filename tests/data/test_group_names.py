@@ -29,7 +29,7 @@ COLUMNS = {
     "sex": (False, GROUPS % 2),
     "income": (False, RNG.choice(10**5, 80, replace=False)[GROUPS]),
     "height": (False, RNG.normal(size=80)[GROUPS]),
-    "birthday": (False, np.datetime64("2000-01-01") + GROUPS),
+    "birthday": (False, np.datetime64("2000-01-01") + GROUPS.astype("m8[D]")),
     "mostly missing": (False, [f"p{each}" if each < 9 else None for each in GROUPS]),
 }
 

@@ -121,7 +121,7 @@ def test_shap(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_skl2onnx(name):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    runtime, skl2onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("skl2onnx")
     model, new = fit(name), X_NEW.to_numpy()
     options = {"zipmap": False} if is_classifier(model) else None
     graph = skl2onnx.to_onnx(tl.to_sklearn(model), new[:1], options=options)

@@ -22,7 +22,7 @@ LABELS = {
     "whole floats": (THIRD.astype("f4"), "f4"),
     "text": (np.array(["low", "", "high"])[THIRD], "U4"),
     "bytes": (np.array([b"no", b"yes"])[HIGH], "S3"),
-    "datetime64": (np.datetime64("2020-01-01") + THIRD, "M8[D]"),
+    "datetime64": (np.datetime64("2020-01-01") + THIRD.astype("m8[D]"), "M8[D]"),
     "list of dates": ([dt.date(2020, 1, 1 + third) for third in THIRD], "O"),
     "list of integers": (THIRD.tolist(), "i8"),
     "numbers and text": ([[1, "1", "one"][third] for third in THIRD], "O"),

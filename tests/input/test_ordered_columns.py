@@ -27,7 +27,7 @@ CLOSE_VALUES = {
     "infinite ends": np.array([-np.inf, -LARGEST, -1, 0, 1, 2, LARGEST, np.inf]),
     "int64 ids": 2**62 + EIGHT,
     "uint64 ids": np.uint64(2**64 - 8) + EIGHT.astype(np.uint64),
-    "nanoseconds": np.datetime64("2025-06-01", "ns") + EIGHT,
+    "nanoseconds": np.datetime64("2025-06-01", "ns") + EIGHT.astype("m8[ns]"),
     "long decimals": np.array([1 + Decimal(step).scaleb(-22) for step in range(8)]),
 }
 

@@ -176,7 +176,7 @@ def test_time_zone_changes_nothing_but_the_record():
 
 
 def test_nanoseconds_stay_distinct():
-    stamps = np.datetime64("2024-05-01", "ns") + np.array([2, 0, 1])
+    stamps = np.datetime64("2024-05-01", "ns") + np.array([2, 0, 1], "m8[ns]")
     for vector in (stamps, pl.Series(stamps), pa.array(stamps), list(pd.Series(stamps))):
         assert_array_equal(reread(stamps, vector), [2, 0, 1])
 

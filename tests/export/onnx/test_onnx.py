@@ -98,6 +98,7 @@ threading.Thread(target=run).start()
 
 
 def test_many_categories_and_deep_trees_need_little_stack():
+    pytest.importorskip("onnxruntime")
     names = pd.DataFrame({"c": [f"k{at}" for at in range(5000)] * 3})
     y = np.tile(np.random.default_rng(0).integers(0, 2, 5000), 3)
     steps = np.arange(3000.0)[:, None]

@@ -163,7 +163,8 @@ def test_a_cell_that_could_be_misread_is_an_error(name, dialect):
 @pytest.mark.parametrize(
     ("dialect", "cells", "sql_type", "cell"),
     [
-        ("sqlite", pd.Categorical([1 / 3, 2 / 3]), "TEXT", 1 / 3),
+        # Older versions of SQLite keep only these 15 digits of a number in a column of text.
+        ("sqlite", pd.Categorical([1 / 3, 2 / 3]), "TEXT", f"{1 / 3:.15g}"),
         ("duckdb", 2**62 + np.arange(2), "DOUBLE", 2.0**62),
         ("postgresql", 2**62 + np.arange(2), "float8", 2.0**62),
         ("postgresql", pd.to_timedelta([1, 365], "D"), "interval", "1 year"),

@@ -243,7 +243,7 @@ class SQLiteCells(Cells):
         return self.as_text()
 
     def may_be_rounded(self) -> str | None:
-        # A column of type TEXT keeps 15 digits of a number.
+        # In older versions of SQLite, a column of type TEXT keeps only 15 digits of a number.
         return f"({self.is_text()} AND length({self.column}) > 14)"
 
     def read_number(self, kind: Kind, *, was_float32: bool) -> str:
