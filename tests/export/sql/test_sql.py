@@ -79,6 +79,16 @@ def test_every_value_stays_distinct(name, categorical, dialect):
         check(model, pd.concat([X, X + 1]) if name == "large ids" else X, dialect, "step0")
 
 
+@pytest.mark.parametrize("session_zone", ["UTC", "America/St_Johns"])
+def test_duckdb_reads_nanoseconds_with_a_time_zone(session_zone):
+    pytest.importorskip("duckdb", minversion="2", reason="Older versions drop the nanoseconds.")
+    start = pd.Timestamp("1975-03-31", tz="Asia/Kolkata")
+    X = pd.DataFrame({"x": start + pd.to_timedelta(STEPS * 400, unit="ns")})
+    query = tl.export_sql(tl.CARTRegressor().fit(X, STEPS), dialect="duckdb")
+    found = run_query("duckdb", f"SET TimeZone = '{session_zone}'; {query}", X)
+    assert found.prediction.tolist() == STEPS.tolist()
+
+
 @pytest.mark.parametrize("name", ["zoned", "large ids", "neighbours", "extremes"])
 def test_tables_keep_every_value_distinct(name, monkeypatch):
     monkeypatch.setattr(_sql_tables, "_MIN_NODES", 0)

@@ -208,16 +208,21 @@ class DuckDBCells(Cells):
         types = {"instant": ["TIMESTAMPTZ"], "time": ["TIME"], "duration": ["INTERVAL"]}.get(
             kind, ["TIMESTAMP", "DATE", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"]
         )
-        ticks = f"epoch_us(CAST({self.column} AS {types[0]}))"
-        seconds = f"{ticks} // 1000000 + {ticks} % 1000000 / 1e6"
-        if "TIMESTAMP_NS" in types:
-            ticks = f"epoch_ns(CAST({self.column} AS TIMESTAMP_NS))"
-            precise = f"{ticks} // 1000000000 + {ticks} % 1000000000 / 1e9"
-            seconds = (
-                f"CASE WHEN {self._has_type('TIMESTAMP_NS')} THEN {precise} ELSE {seconds} END"
-            )
+        micros = f"epoch_us(CAST({self.column} AS {types[0]}))"
+        nanos = f"epoch_ns(CAST({self.column} AS TIMESTAMP_NS))"
+        is_native, has_nanos = self._has_type(*types), self._has_type("TIMESTAMP_NS")
+        if kind == "instant":
+            # Older versions lack this type, so it cannot be named in a cast. The cast above gives
+            # the session's wall clock, which differs from UTC by whole seconds.
+            has_nanos = f"typeof({self.column}) = 'TIMESTAMPTZ_NS'"
+            is_native = f"({is_native} OR {has_nanos})"
+            nanos = f"({nanos} - CAST(({nanos} // 1000 - {micros}) / 1e6 AS BIGINT) * 1000000000)"
+        seconds = f"{micros} // 1000000 + {micros} % 1000000 / 1e6"
+        if kind not in ("time", "duration"):
+            precise = f"{nanos} // 1000000000 + {nanos} % 1000000000 / 1e9"
+            seconds = f"CASE WHEN {has_nanos} THEN {precise} ELSE {seconds} END"
         # An infinite date has no ticks, but its text is also that of an infinite double.
-        return self._has_type(*types), f"COALESCE({seconds}, CAST({self.as_text()} AS DOUBLE))"
+        return is_native, f"COALESCE({seconds}, CAST({self.as_text()} AS DOUBLE))"
 
 
 class SQLiteCells(Cells):
