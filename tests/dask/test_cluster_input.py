@@ -74,7 +74,9 @@ def test_text_is_decided_for_the_whole_column(rng):
             ),
             "zip": (10_000 + 37 * zips).astype(str),
             "count": counts.astype(str),
-            "word": np.where(np.arange(N) < 400, counts.astype(str), "w" + counts.astype(str)),
+            "word": np.where(
+                np.arange(N) < 400, counts.astype(str), np.char.add("w", counts.astype(str))
+            ),
         }
     )
     y = amounts + (days > 90) + rng.normal(size=40)[zips] + counts / 30
@@ -127,7 +129,7 @@ def test_large_integers_stay_distinct(rng):
 
 def test_all_categories_are_kept(rng):
     codes = rng.permutation(np.arange(12_000).repeat(2))
-    X, y = pd.DataFrame({"name": "c" + codes.astype(str)}), codes % 2
+    X, y = pd.DataFrame({"name": np.char.add("c", codes.astype(str))}), codes % 2
     model = assert_same_model(X, y, np.full(len(X), 9), min_samples_leaf=1, n_estimators=1)
     assert model._model.schema.n_categories[0] == 12_000
 
@@ -136,10 +138,10 @@ def test_past_the_limit_only_categories_are_refused(rng, monkeypatch):
     monkeypatch.setattr(_categories, "MAX_CATEGORIES", 300)
     monkeypatch.setattr(_categories, "_N_SAMPLED", 200)
     y = rng.normal(size=N)
-    X = pd.DataFrame({"amount": y.astype(str), "id": "u" + np.arange(N).astype(str)})
+    X = pd.DataFrame({"amount": y.astype(str), "id": [f"u{at}" for at in range(N)]})
     assert fit(X, y).score(X, y) > 0.95
     with pytest.raises(ValueError, match=r"column 'id'.*more than 300 categories"):
-        fit(X.assign(id="u" + (np.arange(N) % 400).astype(str)), y)
+        fit(X.assign(id=[f"u{at % 400}" for at in range(N)]), y)
 
 
 def test_weights_are_counts_or_relative_for_the_whole_table(rng):

@@ -154,7 +154,7 @@ def test_outliers_with_a_first_missing_value_keep_their_order():
 def test_a_rare_category_is_abnormal(n_shops, dtype):
     X = make_table(8000)
     is_rare = X.index < 6
-    X["shop"] = np.where(is_rare, "s1 rare", np.char.add("s", (X.index % n_shops).astype(str)))
+    X["shop"] = np.where(is_rare, "s1 rare", [f"s{at % n_shops}" for at in X.index])
     if dtype != "str":
         X["shop"] = pd.Categorical(X.shop, ordered=dtype == "ordered")
     assert roc_auc_score(~is_rare, scores(X)) > 0.97

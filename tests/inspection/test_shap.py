@@ -111,6 +111,6 @@ def test_one_class_keeps_the_shape_of_the_decision():
     X = [[0], [1]]
     model = tl.AdaBoostClassifier().fit(X, ["a", "a"])
     result = tl.shap_values(model, X)
-    assert_allclose(
-        result.values.sum(1) + result.base_values, model.decision_function(X), strict=True
-    )
+    found, expected = result.values.sum(1) + result.base_values, model.decision_function(X)
+    assert found.shape == expected.shape
+    assert_allclose(found, expected)
