@@ -264,6 +264,14 @@ def test_packing_loses_nothing(cells, shape):
     assert len(array) < 500 or len(pickle.dumps(pack(array))) < array.nbytes * 0.6
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
+def test_a_few_large_numbers_leave_the_others_in_one_byte(dtype):
+    array = np.random.default_rng(0).permutation(np.r_[np.arange(5000) % 257, 2**30]).astype(dtype)
+    found = unpack(pack(array))
+    assert (found.dtype, found.tolist()) == (array.dtype, array.tolist())
+    assert len(pickle.dumps(pack(array))) < 1.2 * len(array)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("max_bins", [None, 200])
 def test_copying_subtrees_into_the_cache_changes_nothing(name, max_bins, monkeypatch):

@@ -232,6 +232,7 @@ NESTED_KEYS = {
 PACKED_FORMS = {
     "repeated": (np.zeros(50), {"item", "count"}),
     "narrow": (np.arange(50.0), {"items", "dtype"}),
+    "bytes": (np.arange(300), {"items", "large", "dtype"}),
     "halves": (np.arange(50) / 2, {"items"}),
     "table": (np.arange(50) % 3 / 7, {"items", "codes"}),
 }

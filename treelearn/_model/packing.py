@@ -5,11 +5,12 @@ whose "form" is one of these:
 
 - "repeated": all the items are equal, so one is kept with their count.
 - "narrow": the elements are whole numbers, and are kept in the smallest type that holds them.
+- "bytes": most of those whole numbers fit in a byte, and the few large ones are listed apart.
 - "halves": the low 32 bits of every float64 are zero, so only the high 32 are kept.
 - "table": the distinct items are kept once, with a code for each item.
 
 An array that fits none of the forms is stored as it is. Packing makes the pickle of a random forest
-4.3 times smaller (20 trees on 10,000 rows of ``make_classification``, against no packing).
+over four times smaller (20 trees on 10,000 rows of ``make_classification``, against no packing).
 """
 
 from typing import Any
@@ -20,6 +21,8 @@ from numpy.typing import NDArray
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 # A sample of about this many items decides whether the "table" form is worth trying.
 _SAMPLE_SIZE = 20_000
+# In the form "bytes", this byte stands for the next of the large numbers.
+_LARGE = np.uint8(255)
 
 
 def shorten(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -45,12 +48,20 @@ def pack(array: NDArray[Any]) -> Any:
                 np.array_equal(narrow.astype(array.dtype).view(bits.dtype), bits)
                 and array.ndim == 1
             ):
-                return {"form": "narrow", "items": narrow, "dtype": array.dtype.name}
+                return {**_pack_integers(narrow), "dtype": array.dtype.name}
     if array.dtype != np.float64:
         return array
     if array.ndim == 1 and not (bits & _LOW_HALF).any():
         return {"form": "halves", "items": (bits >> np.uint64(32)).astype(np.uint32)}
     return _pack_as_table(array, bits.reshape(len(array), -1))
+
+
+def _pack_integers(items: NDArray[np.integer]) -> dict[str, Any]:
+    """Return the smaller of the forms "bytes" and "narrow", without its dtype."""
+    large = items[items >= _LARGE]
+    if items.dtype.kind == "u" and len(items) + large.nbytes < items.nbytes:
+        return {"form": "bytes", "items": items.clip(max=_LARGE).astype(np.uint8), "large": large}
+    return {"form": "narrow", "items": items}
 
 
 def _pack_as_table(array: NDArray[np.float64], bits: NDArray[Any]) -> Any:
@@ -78,6 +89,10 @@ def unpack(packed: Any) -> NDArray[Any]:
         return packed["item"].repeat(packed["count"], axis=0)
     if packed["form"] == "narrow":
         return packed["items"].astype(packed["dtype"])
+    if packed["form"] == "bytes":
+        array = packed["items"].astype(packed["dtype"])
+        array[packed["items"] == _LARGE] = packed["large"]
+        return array
     if packed["form"] == "halves":
         return (packed["items"].astype(np.uint64) << np.uint64(32)).view(np.float64)
     return packed["items"][packed["codes"]]

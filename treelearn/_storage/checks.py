@@ -61,7 +61,7 @@ def check_packing(state: Any, n_file_bytes: int) -> None:
             return int(value["count"]) * max(value["item"].nbytes, 1)
         if value.get("form") == "table":
             return value["codes"].size * value["items"][:1].nbytes
-        if value.get("form") == "narrow":
+        if value.get("form") in ("narrow", "bytes"):
             require(value["dtype"] in ("int32", "int64", "float64"), "a packed array")
         # A forest's values take room for every node, however small their packed form is.
         width = _count_values(value["value"]) if isinstance(value.get("value"), list) else 0
