@@ -1,6 +1,6 @@
 """Time exact boosting, RGF, unusual table shapes and each loss against other libraries."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -43,12 +43,16 @@ def hist_shapes() -> Iterator[Row]:
 
     LightGBM is left out on the sparse tables, where it takes far longer.
     """
-    models = {name: make(True, 1).set_params(n_estimators=10) for name, make in BOOSTERS.items()}
     for make_task in (tasks.wide, tasks.many_classes):
-        yield _compare_fits("HistGBDT", models, make_task(), 1.5, n_runs=1)
-    del models["LightGBM"]
+        yield _compare_ten_rounds(make_task(), BOOSTERS)
     for is_skewed in (False, True):
-        yield _compare_fits("HistGBDT", models, tasks.sparse(is_skewed=is_skewed), 1.5, n_runs=1)
+        yield _compare_ten_rounds(tasks.sparse(is_skewed=is_skewed), ["treelearn", "XGBoost"])
+
+
+def _compare_ten_rounds(task: Task, names: Iterable[str]) -> Row:
+    # Each task needs new models, because XGBoost's keeps the objective of its last fit.
+    models = {name: BOOSTERS[name](True, 1).set_params(n_estimators=10) for name in names}
+    return _compare_fits("HistGBDT", models, task, 1.5, n_runs=1)
 
 
 def _huber_loss(y: Any, predicted: Any, delta: float) -> float:

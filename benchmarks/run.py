@@ -99,7 +99,7 @@ def with_mean(rows: Iterable[Row], job: str, target: float) -> Iterator[Row]:
 
 def hist_dense() -> Iterator[Row]:
     for n_threads in THREAD_COUNTS:
-        yield from compare_boosters(tasks.dense(1_000_000), n_threads, 2.5)
+        yield from compare_boosters(tasks.dense(1_000_000), n_threads, 3)
 
 
 def hist_rivals() -> Iterator[Row]:
@@ -126,7 +126,7 @@ def hist_memory() -> Iterator[Row]:
 def hist_real() -> Iterator[Row]:
     for n_threads in THREAD_COUNTS:
         rows = (compare_boosters(task, n_threads, None)[0] for task in tasks.real())
-        yield from with_mean(rows, "HistGBDT fit, real tables", 2)
+        yield from with_mean(rows, "HistGBDT fit, real tables", 3)
 
 
 def cart_dense() -> Iterator[Row]:
