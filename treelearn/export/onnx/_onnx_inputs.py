@@ -70,7 +70,7 @@ class Inputs:
                 return _spell(encoding, values)
         codes = np.nan_to_num(values, nan=-1).astype(np.intp)
         if isinstance(encoding, OrdinalEncoding):
-            codes, encoding = np.append(encoding.order, [-1])[codes], encoding.categories
+            codes, encoding = np.r_[encoding.order, -1][codes], encoding.categories
         if not encoding.texts:
             known = encoding.pairs.real
             unseen = np.setdiff1d(np.arange(len(known) + 1), known)[0]
