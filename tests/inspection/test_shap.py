@@ -112,5 +112,5 @@ def test_one_class_keeps_the_shape_of_the_decision():
     model = tl.AdaBoostClassifier().fit(X, ["a", "a"])
     result = tl.shap_values(model, X)
     found, expected = result.values.sum(1) + result.base_values, model.decision_function(X)
-    assert found.shape == expected.shape
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     assert_allclose(found, expected)

@@ -19,7 +19,7 @@ def check_by_definition(model, X, background):
     expected, base = interventional(model, X, background), explained(model, background).mean(axis=0)
     for interactions, values in [(True, expected), (False, expected.sum(axis=2))]:
         result = tl.shap_values(model, X, background=background, interactions=interactions)
-        assert result.values.shape == values.shape
+        assert (result.values.shape, result.values.dtype) == (values.shape, values.dtype)
         assert_allclose(result.values, values, atol=1e-11)
         assert_allclose(result.base_values - base, 0, atol=1e-11)
 
