@@ -106,7 +106,7 @@ def expand_oblivious(tests: Integers, values: Floats, weights: Floats) -> CatBoo
     depth = len(tests)
     require(depth <= _MAX_OBLIVIOUS_DEPTH and len(values) == 1 << depth, "the sizes of the trees")
     left, right, position, leaf = _lay_out_complete_tree(depth)
-    return CatBoostTree(left, right, np.pad(tests, (0, 1))[position], leaf, values, weights)
+    return CatBoostTree(left, right, np.append(tests, [0])[position], leaf, values, weights)
 
 
 @cache

@@ -76,7 +76,7 @@ def _make_signatures(forest: Forest, nodes: NDArray[np.intp]) -> NDArray[np.comp
     """
     n_keys, first_key = forest.n_keys[nodes], starts_of(forest.n_keys)[nodes]
     sides = forest.missing_child[nodes] + 2 * forest.default_child[nodes]
-    sides += 4 * np.pad(forest.key_child, (0, 1))[first_key] * (n_keys == 1)
+    sides += 4 * np.append(forest.key_child, [0])[first_key] * (n_keys == 1)
     stand_in = np.where(n_keys > 1, -2 - nodes, -1)
     category = np.where(n_keys == 1, np.append(forest.key, 0)[first_key], stand_in)
     signatures = (forest.column[nodes] * 8.0 + sides).astype(np.complex128)
